@@ -1,0 +1,19 @@
+"""Exact decision trees on Parquet data larger than RAM."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from bigtree.errors import BigtreeError
+
+if TYPE_CHECKING:
+    from bigtree.api import Tree, load, train
+
+__version__ = "0.1.0"
+__all__ = ["BigtreeError", "Tree", "load", "train"]
+
+
+def __getattr__(name: str) -> Any:
+    # Imported on first use, so that `bigtree --help` does not wait for numpy and pyarrow.
+    if name in __all__:
+        return getattr(import_module("bigtree.api"), name)
+    raise AttributeError(f"module 'bigtree' has no attribute {name!r}")

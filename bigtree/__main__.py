@@ -1,0 +1,3 @@
+from bigtree.cli.main import main
+
+main()

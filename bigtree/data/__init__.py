@@ -1,0 +1,1 @@
+"""Where rows come from: files, their common schema, and the roles of their columns."""

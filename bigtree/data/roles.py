@@ -1,0 +1,74 @@
+"""Which columns are learned from, and what kind of problem the target poses."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import pyarrow as pa
+
+from bigtree.data.source import Source
+from bigtree.data.types import family, is_ordered, tick_size, to_plain
+from bigtree.errors import BigtreeError
+
+_SURELY_CLASSES = 20
+_SURELY_REGRESSION = 100
+
+
+@dataclass(frozen=True)
+class Column:
+    name: str
+    dtype: pa.DataType
+    categorical: bool
+
+
+@dataclass(frozen=True)
+class Roles:
+    target: Column
+    features: list[Column]
+    left_out: dict[str, str]  # name: reason
+
+
+def assign_roles(
+    source: Source, target: str, feature: Sequence[str], ignore: Sequence[str], categorical: Sequence[str]
+) -> Roles:
+    """Features keep the order of the data's own columns, which is the order that breaks ties."""
+    for name in (target, *feature, *categorical, *(name for name in ignore if name not in source.types)):
+        dtype = source.type_of(name)
+        if family(dtype) is None and not pa.types.is_null(dtype):
+            raise BigtreeError(f"Column {name!r} has the type {dtype}, which a tree cannot use; choose another.")
+    if target in (*feature, *ignore):
+        raise BigtreeError(f"Column {target!r} is the target; take it out of --feature and --ignore.")
+    if both := [name for name in feature if name in ignore]:
+        raise BigtreeError(f"Column {both[0]!r} is in both --feature and --ignore; take it out of one.")
+
+    roles = Roles(Column(target, source.type_of(target), categorical=True), [], {})
+    for name in source.types:
+        if name == target or (feature and name not in feature):
+            continue
+        if name in ignore:
+            roles.left_out[name] = "ignored"
+        elif name.startswith("__index_level_") and not feature:
+            roles.left_out[name] = "a pandas index"
+        elif family(dtype := source.type_of(name)) is None:
+            roles.left_out[name] = "always missing" if pa.types.is_null(dtype) else f"of type {dtype}"
+        else:
+            roles.features.append(Column(name, dtype, name in categorical or not is_ordered(dtype)))
+    return roles
+
+
+def infer_task(target: Column, values: pa.Array | None) -> str:
+    """The task that the target's different values suggest. None stands for very many."""
+    if not is_ordered(target.dtype):
+        return "classification"
+    if values is None or len(values) > _SURELY_REGRESSION or not _all_whole(values):
+        return "regression"
+    if len(values) > _SURELY_CLASSES:
+        raise BigtreeError(
+            f"The target {target.name!r} has {len(values)} different whole numbers, which could be classes or "
+            "amounts; say which with --task."
+        )
+    return "classification"
+
+
+def _all_whole(values: pa.Array) -> bool:
+    per_unit = tick_size(values.type).denominator if pa.types.is_decimal(values.type) else 1
+    return all(isinstance(value, int | float) and value % per_unit == 0 for value in to_plain(values))

@@ -1,0 +1,108 @@
+"""Column types, and the plain form of their values.
+
+Integers, decimals, dates, times, timestamps and durations all count **ticks**: whole numbers of one unit,
+such as a cent or a microsecond. The **plain** form of a value is its ticks, or else its float, bool or str.
+"""
+
+import re
+from fractions import Fraction
+
+import numpy as np
+import pyarrow as pa
+from pyarrow import types
+
+Plain = int | float | bool | str
+_SECONDS = {"s": Fraction(1), "ms": Fraction(1, 10**3), "us": Fraction(1, 10**6), "ns": Fraction(1, 10**9)}
+_TEXT = {pa.string(), pa.large_string(), pa.string_view(), pa.binary(), pa.large_binary(), pa.binary_view()}
+
+
+def canonical(dtype: pa.DataType) -> pa.DataType:
+    """One type for each kind of value, however a file happens to store it."""
+    if types.is_dictionary(dtype):
+        return canonical(dtype.value_type)
+    if dtype in _TEXT:
+        return pa.string()
+    if types.is_float16(dtype):
+        return pa.float32()
+    if types.is_date(dtype):
+        return pa.date32()
+    if types.is_decimal(dtype) and dtype.precision <= 38:
+        return pa.decimal128(dtype.precision, dtype.scale)
+    if types.is_timestamp(dtype) and dtype.tz:
+        return pa.timestamp(dtype.unit, "UTC")
+    return dtype
+
+
+def family(dtype: pa.DataType) -> str | None:
+    """Values of one family can be compared with each other. A type without a family cannot be learned from."""
+    if types.is_integer(dtype) or types.is_floating(dtype) or types.is_decimal(dtype):
+        return "numbers"
+    if types.is_timestamp(dtype) or types.is_date(dtype):
+        return "timestamps with a time zone" if getattr(dtype, "tz", None) else "dates or local timestamps"
+    if types.is_time(dtype):
+        return "times of day"
+    if types.is_duration(dtype):
+        return "durations"
+    return {pa.string(): "text", pa.bool_(): "booleans"}.get(dtype)
+
+
+def is_ordered(dtype: pa.DataType) -> bool:
+    return family(dtype) not in ("text", "booleans", None)
+
+
+def has_ticks(dtype: pa.DataType) -> bool:
+    return is_ordered(dtype) and not types.is_floating(dtype)
+
+
+def common_type(first: pa.DataType, second: pa.DataType) -> pa.DataType | None:
+    """The type that holds the values of both, if there is one."""
+    schemas = [pa.schema([("", first)]), pa.schema([("", second)])]
+    try:
+        return pa.unify_schemas(schemas, promote_options="permissive").field(0).type
+    except (pa.ArrowTypeError, pa.ArrowInvalid):
+        return None
+
+
+def parse_type(name: str) -> pa.DataType:
+    """The inverse of `str`, for canonical types."""
+    if match := re.fullmatch(r"decimal(128|256)\((\d+), (-?\d+)\)", name):
+        return (pa.decimal128 if match[1] == "128" else pa.decimal256)(int(match[2]), int(match[3]))
+    if match := re.fullmatch(r"timestamp\[(\w+), tz=UTC\]", name):
+        return pa.timestamp(match[1], "UTC")
+    return pa.type_for_alias(name)
+
+
+def tick_size(dtype: pa.DataType) -> Fraction:
+    """What one tick is worth, in a measure that the whole family shares."""
+    if types.is_decimal(dtype):
+        return Fraction(10) ** -dtype.scale
+    if types.is_date(dtype):
+        return Fraction(86_400)
+    return _SECONDS[dtype.unit] if types.is_temporal(dtype) else Fraction(1)
+
+
+def ticks(array: pa.Array) -> np.ndarray:
+    """The ticks of every value, with 0 for a null. Those wider than 64 bits come as Python integers."""
+    dtype = array.type
+    if types.is_temporal(dtype):
+        array = array.view(pa.int32() if dtype.bit_width == 32 else pa.int64())
+    if array.null_count:
+        array = array.fill_null(0)
+    if not types.is_decimal(dtype):
+        return array.to_numpy()
+    words = np.frombuffer(array.buffers()[1], np.int64, (array.offset + len(array)) * dtype.byte_width // 8)
+    words = words.reshape(-1, dtype.byte_width // 8)[array.offset :]
+    if (words[:, 1:] == words[:, :1] >> 63).all():
+        return words[:, 0]
+    return np.array([int.from_bytes(value.tobytes(), "little", signed=True) for value in words], object)
+
+
+def to_plain(array: pa.Array) -> list[Plain]:
+    return ticks(array).tolist() if has_ticks(array.type) else array.to_pylist()
+
+
+def from_plain(values: list[Plain], dtype: pa.DataType) -> pa.Array:
+    if types.is_decimal(dtype):
+        raw = b"".join(int(value).to_bytes(dtype.byte_width, "little", signed=True) for value in values)
+        return pa.Array.from_buffers(dtype, len(values), [None, pa.py_buffer(raw)])
+    return pa.array(values, dtype)

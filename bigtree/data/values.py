@@ -1,0 +1,42 @@
+"""Arrays as sets of values: categories and classes."""
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+
+def tidy(array: pa.Array) -> pa.Array:
+    """NaN becomes null and -0.0 becomes 0.0, so that equal values have equal bits."""
+    if not pa.types.is_floating(array.type):
+        return array
+    return pc.if_else(pc.is_nan(array), None, pc.add(array, pa.scalar(0, array.type)))
+
+
+class DistinctValues:
+    """The different values of a stream of arrays. It gives up once they pass a limit."""
+
+    def __init__(self, dtype: pa.DataType, max_values: int, max_bytes: int) -> None:
+        self._max_values, self._max_bytes = max_values, max_bytes
+        self._known = pa.array([], dtype)
+        self._recent: list[pa.Array] = []
+        self._recent_bytes = 0
+        self.present = 0
+        self.overflowed = False
+
+    def add(self, array: pa.Array) -> None:
+        array = tidy(array).drop_null()
+        self.present += len(array)
+        self._recent.append(array.unique())
+        self._recent_bytes += self._recent[-1].nbytes
+        if self._recent_bytes > self._known.nbytes:  # Merging no sooner keeps the total work linear.
+            self._merge()
+
+    def sorted(self) -> pa.Array | None:
+        """The values in order, or None if there were too many."""
+        self._merge()
+        return None if self.overflowed else self._known.sort()
+
+    def _merge(self) -> None:
+        self._known = pa.chunked_array([self._known, *self._recent]).unique()
+        self._recent, self._recent_bytes = [], 0
+        if len(self._known) > self._max_values or self._known.nbytes > self._max_bytes:
+            self.overflowed, self._known = True, pa.array([], self._known.type)

@@ -1,0 +1,23 @@
+"""The error that users see."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class BigtreeError(Exception):
+    """Something that the user can mend, said in one sentence that names the cause."""
+
+
+def suggestion(name: str, known: Iterable[str]) -> str:
+    """The end of a sentence about an unknown name: the nearest known one, or else some to choose from."""
+    known = list(known)
+    by_folded = {candidate.casefold(): candidate for candidate in known}
+    if nearest := get_close_matches(name.casefold(), by_folded, n=1):
+        return f"did you mean {by_folded[nearest[0]]!r}?"
+    return f"choose from {', '.join(map(repr, known[:12]))}{', ...' if len(known) > 12 else '.'}"
+
+
+def cause(error: Exception) -> str:
+    """A library's or the system's own words, fit to stand inside a sentence."""
+    words = getattr(error, "strerror", None) or str(error)
+    return " ".join(words.split()).rstrip(".")

@@ -1,0 +1,67 @@
+"""How hot loops are compiled: serial, without the GIL, and cached on disk."""
+
+import hashlib
+import os
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numba
+from llvmlite import ir
+from numba.extending import intrinsic
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+def _cache_folder() -> str:
+    """Named after the source of all kernels, because numba misses an edit to a callee in another file."""
+    sources = (path.read_bytes() for path in sorted(Path(__file__).parent.rglob("*.py")))
+    digest = hashlib.sha256(b"".join(source for source in sources if b"bigtree.jit" in source)).hexdigest()
+    home = numba.config.CACHE_DIR or os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")  # noqa: PTH111
+    return str(Path(home, "bigtree", digest[:16]))
+
+
+_CACHE_FOLDER = _cache_folder()
+
+
+def _compile(function: Function, **options: bool) -> Function:
+    compiled = numba.njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True, **options)(function)
+    callers_folder, numba.config.CACHE_DIR = numba.config.CACHE_DIR, _CACHE_FOLDER
+    try:
+        compiled.enable_caching()
+    except RuntimeError:
+        pass  # No folder is writable, so each run compiles afresh.
+    finally:
+        numba.config.CACHE_DIR = callers_folder
+    return compiled
+
+
+def kernel(function: Function) -> Function:
+    """Compile a function that may allocate arrays."""
+    return _compile(function)
+
+
+def loop(function: Function) -> Function:
+    """Compile a function that allocates nothing, and so can slice arrays without counting references."""
+    return _compile(function, _nrt=False)
+
+
+def step(function: Function) -> Function:
+    """Compile a few lines that are inlined into the loops that call them."""
+    return _compile(function, _nrt=False, forceinline=True)
+
+
+@intrinsic
+def prefetch(_typing: Any, array: Any, index: Any) -> Any:
+    """Start loading `array[index]` into the processor's cache."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        data = context.make_array(signature.args[0])(context, builder, arguments[0]).data
+        address, int32 = builder.gep(data, [arguments[1]]), ir.IntType(32)
+        shape = ir.FunctionType(ir.VoidType(), [address.type, int32, int32, int32])
+        function = builder.module.declare_intrinsic("llvm.prefetch", [address.type], shape)
+        for_reading, keep_close, as_data = int32(0), int32(3), int32(1)
+        builder.call(function, [address, for_reading, keep_close, as_data])
+        return context.get_dummy_value()
+
+    return numba.void(array, numba.int64), generate

@@ -1,0 +1,1 @@
+"""The table in the form that the builder scans: keys, ranges, sorted attribute lists and the class list."""

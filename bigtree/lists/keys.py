@@ -1,0 +1,110 @@
+"""Keys: unsigned integers that sort as a column's values do. The key 0 means missing.
+
+A **codec** turns one column's values into keys, and keys back into plain values.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from bigtree.data.types import ticks, to_plain
+from bigtree.data.values import tidy
+
+MISSING = 0
+BEYOND = np.uint64(2**64 - 1)  # above every key
+
+
+def key_type(largest: int) -> np.dtype:
+    """Few widths, since each one is another compiled version of the kernels."""
+    return np.dtype(np.uint8 if largest < 2**8 else np.uint32 if largest < 2**32 else np.uint64)
+
+
+@dataclass(frozen=True)
+class FloatCodec:
+    """A float's own bits, with the sign flipped, and for a negative number all the others too."""
+
+    width: int  # in bytes
+
+    @property
+    def largest(self) -> int:
+        return 2 ** (8 * self.width) - 2
+
+    def encode(self, array: pa.Array) -> np.ndarray:
+        with np.errstate(invalid="ignore"):
+            values = array.to_numpy(zero_copy_only=False) + 0  # turns -0.0 into 0.0
+        bits = values.view(f"i{self.width}")
+        keys = bits ^ (bits >> (8 * self.width - 1) | np.iinfo(bits.dtype).min)
+        keys[np.isnan(values)] = MISSING
+        return keys.view(f"u{self.width}")
+
+    def decode(self, keys: np.ndarray) -> np.ndarray:
+        bits = keys.astype(f"u{self.width}").view(f"i{self.width}")
+        bits = bits ^ (~bits >> (8 * self.width - 1) | np.iinfo(bits.dtype).min)
+        return bits.view(f"f{self.width}").astype(np.float64)
+
+
+@dataclass(frozen=True)
+class TickCodec:
+    """The number of steps from the lowest value, plus one."""
+
+    lowest: int
+    step: int
+    largest: int
+
+    def encode(self, array: pa.Array) -> np.ndarray:
+        values, dtype = ticks(array), key_type(self.largest)
+        if values.dtype == object or self.step > 1:
+            keys = ((values.astype(object) - self.lowest) // self.step + 1).clip(0, self.largest).astype(dtype)
+        else:  # The arithmetic wraps around, and still ends on the key, because the key fits.
+            keys = values.astype(dtype) - dtype.type((self.lowest - 1) % 2 ** (8 * dtype.itemsize))
+        return _mark_missing(keys, array)
+
+    def decode(self, keys: np.ndarray) -> np.ndarray:
+        return (keys.astype(object) - 1) * self.step + self.lowest
+
+
+@dataclass(frozen=True)
+class RankCodec:
+    """A value's place among all of the column's ticks, for numbers that no 64-bit step count tells apart."""
+
+    values: np.ndarray
+
+    @property
+    def largest(self) -> int:
+        return len(self.values)
+
+    def encode(self, array: pa.Array) -> np.ndarray:
+        places = np.searchsorted(self.values, ticks(array).astype(self.values.dtype))
+        return _mark_missing((places + 1).astype(key_type(self.largest)), array)
+
+    def decode(self, keys: np.ndarray) -> np.ndarray:
+        return self.values[keys - 1].astype(object)
+
+
+@dataclass(frozen=True)
+class CategoryCodec:
+    """A value's place among the column's sorted categories."""
+
+    values: pa.Array
+
+    @property
+    def largest(self) -> int:
+        return len(self.values)
+
+    def encode(self, array: pa.Array) -> np.ndarray:
+        places = pc.index_in(tidy(array), self.values).fill_null(-1).to_numpy()
+        return (places + 1).astype(key_type(self.largest))
+
+    def decode(self, keys: np.ndarray) -> np.ndarray:
+        return np.array(to_plain(self.values.take(keys - 1)), object)
+
+
+Codec = FloatCodec | TickCodec | RankCodec | CategoryCodec
+
+
+def _mark_missing(keys: np.ndarray, array: pa.Array) -> np.ndarray:
+    if array.null_count:
+        keys *= array.is_valid().to_numpy(zero_copy_only=False)
+    return keys
