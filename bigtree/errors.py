@@ -1,6 +1,6 @@
 """The error that users see."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from difflib import get_close_matches
 
 
@@ -15,6 +15,11 @@ def suggestion(name: str, known: Iterable[str]) -> str:
     if nearest := get_close_matches(name.casefold(), by_folded, n=1):
         return f"did you mean {by_folded[nearest[0]]!r}?"
     return f"choose from {', '.join(map(repr, known[:12]))}{', ...' if len(known) > 12 else '.'}"
+
+
+def require_column(name: str, names: Collection[str]) -> None:
+    if name not in names:
+        raise BigtreeError(f"The data has no column {name!r}; {suggestion(name, names)}")
 
 
 def cause(error: Exception) -> str:

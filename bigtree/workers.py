@@ -20,11 +20,13 @@ Result = TypeVar("Result")
 @dataclass(frozen=True)
 class Workers:
     threads: int
-    pool: ThreadPoolExecutor
+    pool: ThreadPoolExecutor | None
     progress: Progress
 
     def map(self, function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
         """Run one task for each item, and return the results in order."""
+        if self.pool is None:
+            return list(map(function, items))
         graph = {("task", i): Task(("task", i), partial(function, item)) for i, item in enumerate(items)}
         finished = count(1)
 
@@ -38,6 +40,9 @@ class Workers:
         """Deal the items out, as cards are dealt, into a few hands for each thread."""
         hands = min(len(items), self.threads * per_thread)
         return [items[hand::hands] for hand in range(hands)]
+
+
+INLINE = Workers(1, None, Progress())  # for work that is already inside a task
 
 
 @contextmanager

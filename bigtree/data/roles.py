@@ -6,18 +6,11 @@ from dataclasses import dataclass
 import pyarrow as pa
 
 from bigtree.data.source import Source
-from bigtree.data.types import family, is_ordered, tick_size, to_plain
+from bigtree.data.types import Column, family, is_ordered, tick_size, to_plain
 from bigtree.errors import BigtreeError
 
 _SURELY_CLASSES = 20
 _SURELY_REGRESSION = 100
-
-
-@dataclass(frozen=True)
-class Column:
-    name: str
-    dtype: pa.DataType
-    categorical: bool
 
 
 @dataclass(frozen=True)

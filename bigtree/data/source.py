@@ -7,7 +7,7 @@ import os
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import groupby
 from pathlib import Path
 from typing import NamedTuple
@@ -17,7 +17,7 @@ import pyarrow.parquet as pq
 
 from bigtree.data.files import find_files
 from bigtree.data.types import canonical, common_type
-from bigtree.errors import BigtreeError, cause, suggestion
+from bigtree.errors import BigtreeError, cause, require_column
 
 BATCH_ROWS = 1 << 16
 _BATCH_BYTES = 8 << 20
@@ -42,12 +42,13 @@ class Source:
     files: list[Path]
     row_groups: list[RowGroup]
     types: dict[str, pa.DataType]  # wide enough for every file
+    stored_types: dict[str, pa.DataType | None]  # as the files have them, where they all agree
     conflicts: dict[str, str]  # why a column cannot be read; an error only for those who need it
 
     @classmethod
     def open(cls, locations: Iterable[str | os.PathLike[str]]) -> "Source":
         """Read the footers, and nothing else."""
-        source = cls(find_files(locations), [], {}, {})
+        source = cls(find_files(locations), [], {}, {}, {})
         typed_by: dict[str, Path] = {}
         for path in source.files:
             with _reading(path), _open(path) as file:
@@ -62,11 +63,15 @@ class Source:
         return sum(group.rows for group in self.row_groups)
 
     def type_of(self, name: str) -> pa.DataType:
-        if name not in self.types:
-            raise BigtreeError(f"The data has no column {name!r}; {suggestion(name, self.types)}")
+        require_column(name, self.types)
         if name in self.conflicts:
             raise BigtreeError(self.conflicts[name])
         return self.types[name]
+
+    def as_stored(self, names: Iterable[str]) -> "Source":
+        """The same source, in which these columns keep the files' own type."""
+        stored = {name: self.stored_types[name] for name in names if self.stored_types[name] is not None}
+        return replace(self, types=self.types | stored)
 
     def spans(self, rows: int) -> list[Span]:
         """All row groups in order, in spans that end as soon as they hold so many rows."""
@@ -92,6 +97,8 @@ class Source:
 
     def batches(self, names: list[str]) -> Iterator[pa.RecordBatch]:
         """The named columns of every row, in order."""
+        for name in names:
+            self.type_of(name)
         for span in self.spans(BATCH_ROWS):
             with self.reader(span) as reader:
                 yield from reader.batches(names)
@@ -102,6 +109,8 @@ class Source:
                 self.conflicts[name] = f"{path} has {times} columns named {name!r}; rename or --ignore them."
         for field in schema:
             name, dtype = field.name, canonical(field.type)
+            if self.stored_types.setdefault(name, field.type) != field.type:
+                self.stored_types[name] = None
             known = self.types.setdefault(name, dtype)
             if pa.types.is_null(known) or name not in typed_by:
                 typed_by[name] = path

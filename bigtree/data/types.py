@@ -5,15 +5,25 @@ such as a cent or a microsecond. The **plain** form of a value is its ticks, or 
 """
 
 import re
+from dataclasses import dataclass
 from fractions import Fraction
 
 import numpy as np
 import pyarrow as pa
 from pyarrow import types
 
+from bigtree.errors import BigtreeError, cause
+
 Plain = int | float | bool | str
 _SECONDS = {"s": Fraction(1), "ms": Fraction(1, 10**3), "us": Fraction(1, 10**6), "ns": Fraction(1, 10**9)}
 _TEXT = {pa.string(), pa.large_string(), pa.string_view(), pa.binary(), pa.large_binary(), pa.binary_view()}
+
+
+@dataclass(frozen=True)
+class Column:
+    name: str
+    dtype: pa.DataType
+    categorical: bool
 
 
 def canonical(dtype: pa.DataType) -> pa.DataType:
@@ -31,6 +41,14 @@ def canonical(dtype: pa.DataType) -> pa.DataType:
     if types.is_timestamp(dtype) and dtype.tz:
         return pa.timestamp(dtype.unit, "UTC")
     return dtype
+
+
+def in_canonical_type(array: pa.Array, name: str) -> pa.Array:
+    dtype = canonical(array.type)
+    try:
+        return array.cast(dtype)
+    except pa.ArrowException as error:
+        raise BigtreeError(f"Column {name!r} cannot be read as {dtype} ({cause(error)}); convert it.") from error
 
 
 def family(dtype: pa.DataType) -> str | None:

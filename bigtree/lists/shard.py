@@ -12,7 +12,7 @@ import numpy as np
 
 from bigtree.jit import kernel
 from bigtree.lists.class_list import ClassList
-from bigtree.lists.store import Store, Stored
+from bigtree.lists.store import InMemory, Store, Stored
 from bigtree.workers import Workers
 
 
@@ -41,6 +41,12 @@ class Shard:
         for block in self.blocks:
             class_list.words[block.start : block.stop] = block.words.load()
         return class_list
+
+    def loaded(self) -> "Shard":
+        """The same rows as one block in memory."""
+        pieces = zip(*([block.words, *block.keys] for block in self.blocks), strict=True)
+        words, *keys = (InMemory(np.concatenate([piece.load().copy() for piece in column])) for column in pieces)
+        return Shard([Block(0, words, list(keys))], self.counts, self.depth)
 
     def keys_at(self, column: int, rows: np.ndarray) -> np.ndarray:
         """The keys of a few rows."""

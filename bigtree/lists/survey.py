@@ -7,9 +7,8 @@ from functools import partial
 import numpy as np
 import pyarrow as pa
 
-from bigtree.data.roles import Column
 from bigtree.data.source import BATCH_ROWS, NotText
-from bigtree.data.types import has_ticks, ticks
+from bigtree.data.types import Column, has_ticks, ticks
 from bigtree.data.values import DistinctValues
 from bigtree.errors import BigtreeError
 from bigtree.lists.keys import BEYOND, CategoryCodec, Codec, FloatCodec, RankCodec, TickCodec

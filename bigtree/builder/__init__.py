@@ -1,0 +1,1 @@
+"""Growing a tree, a level at a time, from attribute lists."""

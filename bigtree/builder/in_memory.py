@@ -1,0 +1,167 @@
+"""The scanner for a shard that fits in memory.
+
+Each column is one list of items, in which a leaf's rows are a stretch in order of their keys. When a leaf is
+split, its stretch is shared out among its children, so a level costs only as much as its open rows.
+
+    list      a1 b1 a2 b2 a3 | c1 c2       a and b are children of the first leaf
+    becomes   a1 a2 a3 | b1 b2 | c1 c2
+"""
+
+import numpy as np
+
+from bigtree.builder.criteria import Rules, rows_in, split_score
+from bigtree.builder.level import Level, Problem
+from bigtree.builder.splits import Splits
+from bigtree.builder.subsets import NUMERIC, Tally, offer_subset, stands_alone
+from bigtree.builder.sweep import best_cut, label_of, pack, place_of, value_of
+from bigtree.jit import kernel, loop
+from bigtree.lists.keys import BEYOND, MISSING
+from bigtree.lists.radix import sort_stretches
+from bigtree.lists.shard import Shard, group_rows
+
+
+class MemoryScanner:
+    def __init__(self, problem: Problem, shard: Shard) -> None:
+        self._problem, self._shard = problem, shard
+        self._kinds = np.array([attribute.kind for attribute in problem.attributes], np.int64)
+        categories = max((attribute.ranges for attribute in problem.attributes if attribute.kind != NUMERIC), default=0)
+        self._tally = Tally.with_room(min(categories, shard.rows), shard.counts.shape[1])
+        self._lists = np.empty((len(problem.attributes), shard.rows), np.int64)
+        self._starts = np.empty(0, np.int64)  # [leaf] where its stretch begins
+
+    def suits(self, level: Level) -> bool:
+        return True
+
+    def best_splits(self, level: Level) -> Splits:
+        if level.parents is None:
+            self._sort(level)
+        else:
+            self._share_out(level, level.parents)
+        splits = Splits(Splits.none(len(level.counts)).records, np.empty(self._shard.rows, np.uint32))
+        records, rules = splits.records, self._problem.rules
+        records["first_listed"] = self._starts  # A leaf cannot list more keys than it has rows.
+        _scan(rules, self._kinds, self._lists, self._starts, level.counts, level.open, self._tally, *splits)
+
+        by_row = np.flatnonzero(splits.found & (self._kinds[records["column"]] == NUMERIC) & (records["cut"] != BEYOND))
+        columns, cuts = records["column"][by_row], records["cut"]
+        for column in np.unique(columns):
+            leaves = by_row[columns == column]
+            cuts[leaves] = self._shard.blocks[0].keys[column].load()[cuts[leaves]]
+        return splits
+
+    def _sort(self, level: Level) -> None:
+        words, bits, leaves = level.class_list.wide_words(0, self._shard.rows), *level.class_list[1:]
+        grouped, offsets = group_rows(words, bits, np.arange(leaves + 1, dtype=np.uint32), leaves)
+        labels, self._starts = words & ((1 << bits) - 1), offsets[:-1]
+        for kind, stored, items in zip(self._kinds, self._shard.blocks[0].keys, self._lists, strict=True):
+            keys, rows = stored.load().take(grouped).astype(np.uint64), grouped.copy()
+            sort_stretches(keys, rows, offsets)
+            _fill(keys, rows, labels, kind == NUMERIC, items)
+
+    def _share_out(self, level: Level, parents: np.ndarray) -> None:
+        sizes = level.sizes
+        before = np.cumsum(sizes) - sizes
+        self._starts = self._starts[parents] + before - before[np.searchsorted(parents, parents)]
+        wanted = np.unique(parents[level.open])
+        first, stop = np.searchsorted(parents, wanted), np.searchsorted(parents, wanted, side="right")
+        row_to_leaf = level.class_list.wide_words(0, self._shard.rows) >> level.class_list.label_bits
+        _share_out(self._lists, first, stop, self._starts, sizes, row_to_leaf)
+
+
+@loop
+def _fill(keys: np.ndarray, rows: np.ndarray, labels: np.ndarray, ranked: bool, items: np.ndarray) -> None:
+    """A category's value is its key, and a number's is its rank. Either way, missing is 0."""
+    rank, previous = 0, np.uint64(MISSING)
+    for i in range(len(keys)):
+        rank, previous = rank + (keys[i] != previous), keys[i]
+        value = rank if ranked and keys[i] != MISSING else np.int64(keys[i])
+        items[i] = pack(value, labels[rows[i]], rows[i])
+
+
+@kernel
+def _share_out(
+    lists: np.ndarray,
+    first_child: np.ndarray,
+    stop_child: np.ndarray,
+    starts: np.ndarray,
+    sizes: np.ndarray,
+    row_to_leaf: np.ndarray,
+) -> None:
+    spare, cursors = np.empty(lists.shape[1], np.int64), np.empty(len(starts), np.uint32)
+    for column in range(len(lists)):
+        items = lists[column]
+        for family in range(len(first_child)):
+            first, stop = first_child[family], stop_child[family]
+            stretch = items[starts[first] : starts[stop - 1] + sizes[stop - 1]]
+            if value_of(stretch[0]) == value_of(stretch[-1]):
+                continue  # No descendant will look past these equal values.
+            for child in range(first, stop):
+                cursors[child] = starts[child]
+            for i in range(len(stretch)):
+                spare[i] = stretch[i]
+            for i in range(len(stretch)):
+                child = row_to_leaf[place_of(spare[i])]
+                items[cursors[child]] = spare[i]
+                cursors[child] += 1
+
+
+@kernel
+def _scan(
+    rules: Rules,
+    kinds: np.ndarray,
+    lists: np.ndarray,
+    starts: np.ndarray,
+    counts: np.ndarray,
+    leaves: np.ndarray,
+    tally: Tally,
+    records: np.ndarray,
+    listed: np.ndarray,
+) -> None:
+    """Find each leaf's split. Where it has a cut, that is given as the row after it."""
+    passed, missing = np.empty(counts.shape[1], np.int64), np.empty(counts.shape[1], np.int64)
+    for leaf in leaves:
+        total, split, rows = counts[leaf], records[leaf], rows_in(counts[leaf])
+        for column in range(len(lists)):
+            items, kind = lists[column][starts[leaf] : starts[leaf] + rows], kinds[column]
+            if value_of(items[0]) == value_of(items[-1]):
+                continue
+            if kind == NUMERIC:
+                won = _offer_cut(rules, items, total, passed, missing, split)
+            else:
+                won = offer_subset(rules, kind, tally, _count_categories(kind, items, tally), total, split, listed)
+            if won:
+                split["column"] = column
+
+
+@loop
+def _offer_cut(
+    rules: Rules, items: np.ndarray, total: np.ndarray, passed: np.ndarray, missing: np.ndarray, split: np.void
+) -> bool:
+    passed[:], missing[:], skipped = 0, 0, 0
+    while value_of(items[skipped]) == MISSING:
+        missing[label_of(items[skipped])] += 1
+        skipped += 1
+    items = items[skipped:]
+    best, after, missing_left = best_cut(rules, items, -1, passed, missing, total, split["score"])
+    if skipped and split_score(rules, passed, total) > best:
+        best, cut, missing_left = split_score(rules, passed, total), BEYOND, False
+    elif after >= 0:
+        cut = place_of(items[after])
+    else:
+        return False
+    split["score"], split["cut"], split["listed"], split["missing_left"] = best, cut, 0, missing_left
+    return True
+
+
+@loop
+def _count_categories(kind: int, items: np.ndarray, tally: Tally) -> int:
+    """Tally the categories that stand alone, and return their number."""
+    alone, start = 0, 0
+    while start < len(items):
+        key, counts, stop = value_of(items[start]), tally.counts[alone], start
+        tally.keys[alone], counts[:] = key, 0
+        while stop < len(items) and value_of(items[stop]) == key:
+            counts[label_of(items[stop])] += 1
+            stop += 1
+        alone, start = alone + stands_alone(kind, stop - start), stop
+    return alone

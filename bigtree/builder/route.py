@@ -1,0 +1,104 @@
+"""Route: send every row of a split leaf to its child, which gives the next level's class list."""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from bigtree.builder.level import Level, Problem
+from bigtree.builder.splits import Splits
+from bigtree.jit import loop, step
+from bigtree.lists.class_list import ClassList
+from bigtree.lists.keys import BEYOND, MISSING
+from bigtree.lists.shard import Block, Shard, group_rows
+from bigtree.workers import Workers
+
+_BELOW, _ABOVE, _NONE_MISSING = range(3)
+
+
+class Branching(NamedTuple):
+    """What became of the leaves that were split. A cut is now the lowest key on its right."""
+
+    splits: Splits
+    below: np.ndarray  # [split] the highest key on the left of the cut
+    counts: np.ndarray  # [child, class], two children for each split
+
+
+def route(problem: Problem, shard: Shard, level: Level, splits: Splits, workers: Workers) -> tuple[Branching, Level]:
+    """`splits` holds one record for each leaf of the level."""
+    parents = np.flatnonzero(splits.found)
+    splits, classes = splits.take(parents), level.counts.shape[1]
+    new_list = ClassList.empty(shard.rows, 2 * len(parents), classes)
+    task = partial(_route_blocks, level.class_list, parents, splits, classes, new_list)
+    results = workers.map(task, workers.shares(shard.blocks))
+    counts, gaps = np.sum([counts for counts, _ in results], axis=0), np.min([gaps for _, gaps in results], axis=0)
+
+    records, sizes = splits.records, counts.sum(axis=1)
+    below = records["cut"] - 1 - gaps[:, _BELOW]
+    records["cut"] += np.where((records["cut"] > 0) & (records["cut"] < BEYOND), gaps[:, _ABOVE], 0)
+    records["missing_left"] = np.where(gaps[:, _NONE_MISSING], sizes[::2] > sizes[1::2], records["missing_left"])
+    depth = level.depth + 1
+    still_open = np.flatnonzero(problem.may_split(counts, depth))
+    return Branching(splits, below, counts), Level(depth, new_list, counts, still_open, np.repeat(parents, 2))
+
+
+def _route_blocks(
+    old: ClassList, parents: np.ndarray, splits: Splits, classes: int, new: ClassList, blocks: Sequence[Block]
+) -> tuple[np.ndarray, np.ndarray]:
+    columns, split_to_group = np.unique(splits.records["column"], return_inverse=True)
+    leaf_to_group, leaf_to_split = np.full(old.leaves + 1, len(columns), np.uint32), np.zeros(old.leaves, np.uint32)
+    leaf_to_group[parents], leaf_to_split[parents] = split_to_group, np.arange(len(parents))
+    counts, gaps = np.zeros((new.leaves, classes), np.int64), np.full((len(parents), 3), BEYOND)
+    for block in blocks:
+        words = old.wide_words(block.start, block.stop)
+        new_words = np.full(len(words), new.leaves << new.label_bits, np.uint32)
+        rows, offsets = group_rows(words, old.label_bits, leaf_to_group, len(columns))
+        for column, start, stop in zip(columns, offsets, offsets[1:], strict=False):
+            keys = block.keys[column].load()
+            _send(rows[start:stop], keys, words, old.label_bits, leaf_to_split, *splits, new_words, counts, gaps)
+        new.words[block.start : block.stop] = new_words
+    return counts, gaps
+
+
+@loop
+def _send(
+    rows: np.ndarray,
+    keys: np.ndarray,
+    words: np.ndarray,
+    label_bits: int,
+    leaf_to_split: np.ndarray,
+    records: np.ndarray,
+    listed: np.ndarray,
+    new_words: np.ndarray,
+    counts: np.ndarray,
+    gaps: np.ndarray,
+) -> None:
+    """Also count the children's classes, and find how near the keys come to each cut."""
+    bits, one = np.uint64(label_bits), np.uint64(1)
+    for row in rows:
+        key, word = np.uint64(keys[row]), np.uint64(words[row])
+        number, label = np.uint64(leaf_to_split[word >> bits]), word & ((one << bits) - one)
+        split = records[number]
+        if key == MISSING:
+            right, gaps[number, _NONE_MISSING] = not split["missing_left"], 0
+        elif split["listed"]:
+            right = not _contains(listed, split["first_listed"], split["listed"], key)
+        else:
+            # A difference to the wrong side wraps around, to more than any true one.
+            right, below, above = key >= split["cut"], split["cut"] - one - key, key - split["cut"]
+            if (below < gaps[number, _BELOW]) | (above < gaps[number, _ABOVE]):
+                gaps[number, _BELOW] = min(gaps[number, _BELOW], below)
+                gaps[number, _ABOVE] = min(gaps[number, _ABOVE], above)
+        child = number << one | np.uint64(right)
+        new_words[row] = child << bits | label
+        counts[child, label] += 1
+
+
+@step
+def _contains(keys: np.ndarray, first: int, length: int, key: np.uint64) -> bool:
+    while length > 1:
+        half = length >> 1
+        first += half * (keys[first + half] <= key)
+        length -= half
+    return keys[first] == key

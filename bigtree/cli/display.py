@@ -1,0 +1,57 @@
+"""Progress on standard error: a live line on a terminal, and plain lines in a log."""
+
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import rich.console
+import rich.progress
+
+from bigtree.progress import Progress
+
+
+@contextmanager
+def display(quiet: bool) -> Iterator[Progress]:
+    if quiet:
+        yield Progress()
+    elif not sys.stderr.isatty():
+        yield _Log()
+    else:
+        columns = ["{task.description}", rich.progress.BarColumn(), "{task.fields[speed]}"]
+        console = rich.console.Console(stderr=True)
+        with rich.progress.Progress(
+            rich.progress.SpinnerColumn(), *columns, rich.progress.TimeElapsedColumn(), console=console, transient=True
+        ) as bar:
+            yield _Terminal(bar)
+
+
+class _Log(Progress):
+    def __init__(self) -> None:
+        self._started = time.perf_counter()
+
+    @contextmanager
+    def phase(self, name: str, rows: int) -> Iterator[None]:
+        started = time.perf_counter()
+        yield
+        elapsed = time.perf_counter() - self._started
+        print(f"[{elapsed:7.1f} s] {name}: {rows:,} rows, {_speed(rows, started)}", file=sys.stderr, flush=True)
+
+
+class _Terminal(Progress):
+    def __init__(self, bar: rich.progress.Progress) -> None:
+        self._bar, self._line = bar, bar.add_task("starting", total=None, speed="")
+
+    @contextmanager
+    def phase(self, name: str, rows: int) -> Iterator[None]:
+        started = time.perf_counter()
+        self._bar.update(self._line, description=name, completed=0)
+        yield
+        self._bar.update(self._line, speed=_speed(rows, started))
+
+    def tasks_done(self, done: int, total: int) -> None:
+        self._bar.update(self._line, completed=done, total=total * 1.001)  # A bar that fills up stops its clock.
+
+
+def _speed(rows: int, started: float) -> str:
+    return f"{rows / (time.perf_counter() - started):,.0f} rows/s"

@@ -1,0 +1,169 @@
+"""Commands and their options. Each imports its heavy libraries itself, so that `--help` is quick."""
+
+import json
+import signal
+import sys
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+from typer import Argument, Option
+
+import bigtree
+from bigtree.errors import BigtreeError
+from bigtree.output import check_output
+
+MISTAKE = 2  # the exit code for anything that the user can mend
+
+app = typer.Typer(add_completion=False, no_args_is_help=True, rich_markup_mode=None, pretty_exceptions_enable=False)
+
+
+def _count_or_share(text: str) -> int | float:
+    return int(text) if str(text).lstrip("+-").isdigit() else float(text)
+
+
+def _columns(help_text: str) -> Any:
+    return Option(metavar="COLUMN", help=f"{help_text} Repeat it for more.")
+
+
+def _rows(help_text: str) -> Any:
+    return Option(metavar="N", parser=_count_or_share, help=f"{help_text}, or a fraction of all rows.")
+
+
+Data = Annotated[list[str], Argument(metavar="DATA...", help="Parquet files, folders or globs.")]
+ModelFile = Annotated[Path, Argument(metavar="MODEL", help="A file that 'bigtree train' wrote.")]
+Output = Annotated[Path, Option("--output", "-o", metavar="FILE", help="Where to write the result.")]
+Quiet = Annotated[bool, Option("--quiet", "-q", help="Print no progress and no summary.")]
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(f"bigtree {bigtree.__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _root(
+    version: Annotated[bool, Option("--version", callback=_print_version, help="Print the version.")] = False,
+) -> None:
+    """Exact decision trees on Parquet data larger than RAM."""
+
+
+@app.command()
+def train(
+    data: Data,
+    target: Annotated[list[str], Option(metavar="COLUMN", help="The column to predict.")],
+    output: Output,
+    feature: Annotated[list[str] | None, _columns("Learn from this column, and not from all.")] = None,
+    ignore: Annotated[list[str] | None, _columns("Leave this column out.")] = None,
+    categorical: Annotated[list[str] | None, _columns("Treat these numbers as categories.")] = None,
+    task: Annotated[str | None, Option(metavar="NAME", help="classification.  [default: inferred]")] = None,
+    algorithm: Annotated[str, Option(metavar="NAME", help="A preset of criterion and pruning.")] = "sliq",
+    criterion: Annotated[str | None, Option(metavar="NAME", help="gini or entropy.  [default: gini]")] = None,
+    prune: Annotated[
+        str | None, Option(metavar="NAME", help="mdl, mdl-full, mdl-partial, mdl-hybrid or none.  [default: mdl]")
+    ] = None,
+    max_depth: Annotated[int | None, Option(metavar="N", help="Most splits from the root to a leaf.")] = None,
+    min_samples_split: Annotated[float, _rows("Fewest rows in a node that is split")] = 2,
+    min_samples_leaf: Annotated[float, _rows("Fewest rows in a leaf")] = 1,
+    memory: Annotated[
+        str | None, Option(metavar="SIZE", help="Peak memory, such as 1GiB.  [default: half of what there is]")
+    ] = None,
+    threads: Annotated[int | None, Option(metavar="N", help="[default: one for each core]")] = None,
+    work_dir: Annotated[
+        Path | None, Option(metavar="DIR", help="Where to keep working files.  [default: a temporary folder]")
+    ] = None,
+    quiet: Quiet = False,
+) -> None:
+    """Grow and prune a tree, and save it as JSON."""
+    options = {name: value for name, value in locals().items() if name not in ("output", "quiet")}
+    from bigtree.cli.display import display
+    from bigtree.cli.reports import summary_lines
+    from bigtree.data.files import find_files
+
+    check_output(output, find_files(data))
+    with display(quiet) as progress:
+        tree = bigtree.train(**options, progress=progress)
+        tree.save(output)
+    if not quiet:
+        print(*summary_lines(tree, target[0], output), sep="\n", file=sys.stderr)
+
+
+@app.command()
+def show(
+    model_file: ModelFile,
+    max_depth: Annotated[int | None, Option(metavar="N", min=0, help="Show no deeper than this.")] = None,
+) -> None:
+    """Print a tree and the importance of its columns."""
+    from bigtree.export.text import importance_lines, tree_lines
+    from bigtree.tree.json_file import load
+
+    model = load(model_file)
+    _print(tree_lines(model, max_depth))
+    if importances := list(importance_lines(model)):
+        _print(["", "Importance:", *importances])
+
+
+@app.command()
+def evaluate(
+    model_file: ModelFile,
+    data: Data,
+    as_json: Annotated[bool, Option("--json", help="Print one JSON object.")] = False,
+) -> None:
+    """Measure a tree on labelled rows."""
+    from bigtree.cli.reports import evaluation_lines
+
+    metrics = bigtree.load(model_file).evaluate(data)
+    _print([json.dumps(metrics)] if as_json else evaluation_lines(metrics))
+
+
+@app.command()
+def predict(
+    model_file: ModelFile,
+    data: Data,
+    output: Output,
+    keep: Annotated[list[str] | None, _columns("Copy this column to the output.")] = None,
+    proba: Annotated[bool, Option("--proba", help="Add each class's probability.")] = False,
+    leaf: Annotated[bool, Option("--leaf", help="Add the number of the leaf.")] = False,
+    quiet: Quiet = False,
+) -> None:
+    """Write a prediction for every row, in order, as Parquet."""
+    from bigtree.cli.display import display
+    from bigtree.data.source import Source
+    from bigtree.tree.json_file import load
+    from bigtree.tree.scoring import write_predictions
+
+    model = load(model_file)
+    check_output(output, [model_file])
+    with display(quiet) as progress:
+        write_predictions(model, Source.open(data), output, keep or [], proba, leaf, progress)
+
+
+def _print(lines: Iterable[str]) -> None:
+    sys.stdout.writelines(line + "\n" for line in lines)
+    sys.stdout.flush()
+
+
+def _stop(signal_number: int, _frame: object) -> None:
+    """Unwind, so that working files are removed. A second signal must not interrupt that."""
+    for each in _STOP_SIGNALS:
+        signal.signal(each, signal.SIG_IGN)
+    raise SystemExit(128 + signal_number)
+
+
+_STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+
+
+def main() -> None:
+    # Arrow and numba import these if they can. No command needs them, and they cost a second and 70 MiB.
+    sys.modules.update(dict.fromkeys(["pandas", "scipy"]))  # type: ignore[arg-type]
+    for each in _STOP_SIGNALS:
+        if signal.getsignal(each) != signal.SIG_IGN:  # as under nohup
+            signal.signal(each, _stop)
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    try:
+        app(prog_name="bigtree")
+    except BigtreeError as error:
+        print(f"Error: {error}", file=sys.stderr)
+        sys.exit(MISTAKE)

@@ -1,0 +1,1 @@
+"""A tree in forms other than its own file."""

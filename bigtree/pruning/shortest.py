@@ -1,0 +1,20 @@
+"""The subtree with the shortest description, under any code."""
+
+import numpy as np
+
+from bigtree.tree.nodes import Nodes
+
+
+def worthwhile_splits(nodes: Nodes, leaf_cost: np.ndarray, split_cost: np.ndarray) -> np.ndarray:
+    """The nodes that are cheaper as a split, with the best subtrees below it, than as a leaf."""
+    cost, keeps_split = leaf_cost.astype(np.float64), np.zeros(len(nodes), bool)
+    for level in reversed(list(nodes.levels())):
+        as_split = split_cost[level] + nodes.sum_over_children(cost, level)
+        keeps_split[level] = (nodes.branches[level] > 0) & (as_split < cost[level])
+        cost[level] = np.where(keeps_split[level], as_split, cost[level])
+    return keeps_split
+
+
+def errors(nodes: Nodes) -> np.ndarray:
+    """The training rows that each node would misclassify as a leaf."""
+    return nodes.rows - nodes.counts.max(axis=1)

@@ -1,0 +1,1 @@
+"""The trained tree: its nodes, its file, and what it predicts."""

@@ -1,0 +1,55 @@
+"""Plain values as JSON, in the column's own terms and without loss.
+
+What a reader of doubles would round, or strict JSON cannot hold, is a string.
+"""
+
+import math
+from decimal import Decimal
+from fractions import Fraction
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from pyarrow import types
+
+from bigtree.data.types import Plain, has_ticks, tick_size
+
+_INFINITIES = {"Infinity": math.inf, "-Infinity": -math.inf}
+_DAY_ZERO = "1970-01-01T"
+
+
+def to_literal(value: Any, dtype: pa.DataType) -> Plain:
+    if types.is_floating(dtype):
+        return value if math.isfinite(value) else "Infinity" if value > 0 else "-Infinity"
+    if types.is_decimal(dtype):
+        return format(Decimal(f"{value}e{-dtype.scale}"), "f")
+    if _is_calendar(dtype):
+        text = str(np.datetime64(value, getattr(dtype, "unit", "D")))
+        return text.removeprefix(_DAY_ZERO) if types.is_time(dtype) else text + "Z" * bool(getattr(dtype, "tz", None))
+    return str(value) if has_ticks(dtype) and abs(value) >= 2**53 else value
+
+
+def from_literal(literal: Any, dtype: pa.DataType) -> Plain:
+    """Raises ValueError for what `to_literal` cannot have written."""
+    kind = type(literal)
+    if types.is_floating(dtype) and (kind in (int, float) or literal in _INFINITIES):
+        return float(_INFINITIES.get(literal, literal))
+    if types.is_decimal(dtype) and kind is str:
+        return math.floor(Fraction(literal) / tick_size(dtype))
+    if _is_calendar(dtype) and kind is str:
+        text = _DAY_ZERO + literal if types.is_time(dtype) and "T" not in literal else literal.removesuffix("Z")
+        return int(np.datetime64(text, getattr(dtype, "unit", "D")).astype(np.int64))
+    if (types.is_integer(dtype) or types.is_duration(dtype)) and kind in (int, str):
+        return int(literal)
+    if (dtype, kind) in ((pa.string(), str), (pa.bool_(), bool)):
+        return literal
+    raise ValueError(f"{literal!r} is not a value of type {dtype}")
+
+
+def to_text(value: Any, dtype: pa.DataType) -> str:
+    literal = to_literal(value, dtype)
+    return str(literal).lower() if isinstance(literal, bool) else str(literal)
+
+
+def _is_calendar(dtype: pa.DataType) -> bool:
+    return types.is_temporal(dtype) and not types.is_duration(dtype)

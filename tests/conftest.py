@@ -1,0 +1,57 @@
+import json
+from dataclasses import replace
+from itertools import count
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+import bigtree
+from bigtree.builder.plan import Plan
+
+PUBLIC_DATA = Path(__file__).parents[2] / "shared" / "data"
+
+
+class Bench:
+    """Writes tables and trains on them, in one test's folder."""
+
+    def __init__(self, folder):
+        self.folder, self._numbers = folder, count()
+
+    def write(self, table, name=None, **options):
+        path = self.folder / (name or f"table-{next(self._numbers)}.parquet")
+        path.parent.mkdir(parents=True, exist_ok=True)
+        pq.write_table(pa.table(table), path, **options)
+        return path
+
+    def train(self, data, plan=None, **options):
+        """Unpruned unless asked. `plan` overrides fields of the memory plan."""
+        data = self.write(data) if isinstance(data, dict | pa.Table) else data
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setattr(Plan, "of", lambda *arguments, of=Plan.of: replace(of(*arguments), **plan or {}))
+            return bigtree.train(data, **{"target": "y", "prune": "none", **options})
+
+    def saved(self, tree):
+        path = self.folder / f"tree-{next(self._numbers)}.json"
+        tree.save(path)
+        return path
+
+    def reloaded(self, tree):
+        return bigtree.load(self.saved(tree))
+
+    def document(self, tree):
+        return json.loads(self.saved(tree).read_text(), parse_constant=pytest.fail)
+
+
+@pytest.fixture
+def bench(tmp_path):
+    return Bench(tmp_path)
+
+
+@pytest.fixture
+def public():
+    """The path of a public data set. The test is skipped where there are none."""
+    if not PUBLIC_DATA.is_dir():
+        pytest.skip(f"no public data sets in {PUBLIC_DATA}")
+    return lambda name: PUBLIC_DATA / f"{name}.parquet"
