@@ -10,6 +10,7 @@ from bigtree.builder.criteria import Rules
 from bigtree.builder.decode import decode
 from bigtree.builder.level import Attribute, Problem
 from bigtree.builder.plan import Plan
+from bigtree.builder.site import Site
 from bigtree.builder.subsets import CATEGORICAL, MANY_VALUED, NUMERIC
 from bigtree.data.roles import Roles
 from bigtree.data.source import Source
@@ -66,7 +67,7 @@ def train_model(
         store = folder if plan.on_disk else Store()
         with progress.phase("reading", data.rows):
             root = ingest(data, {each.name: codec for each, codec in codecs.items()}, plan.block_rows, store, workers)
-        grown = build(problem, root, plan, store, workers)
+        grown = build(problem, root, Site(plan, store, workers))
         del root
 
     with progress.phase("pruning", data.rows):

@@ -41,6 +41,11 @@ class Workers:
         hands = min(len(items), self.threads * per_thread)
         return [items[hand::hands] for hand in range(hands)]
 
+    def runs(self, items: Sequence[Item], ways: int = 1) -> list[Sequence[Item]]:
+        """Cut the items into stretches, enough to keep all threads busy if each stretch gives so many tasks."""
+        number = min(len(items), -(-self.threads // ways))
+        return [items[len(items) * run // number : len(items) * (run + 1) // number] for run in range(number)]
+
 
 INLINE = Workers(1, None, Progress())  # for work that is already inside a task
 

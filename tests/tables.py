@@ -4,12 +4,13 @@ import numpy as np
 import pyarrow as pa
 
 STREAMED = {"bundle_rows": 0, "memory_rows": 0}
-SPILLED = STREAMED | {"on_disk": True, "block_rows": 257, "segment_rows": 150}
+SPILLED = STREAMED | {"on_disk": True, "block_rows": 600, "segment_rows": 250, "always_sort": True}
 PLANS = {
     "in memory": {},
     "streamed": STREAMED,
-    "unbounded": STREAMED | {"bounds": False},
+    "plain SLIQ": STREAMED | {"bounds": False, "always_sort": True},
     "spilled": SPILLED,
+    "class list on disk": SPILLED | {"class_list_rows": 0, "picked_rows": 0},
     "finished in memory": {"on_disk": True, "block_rows": 500, "bundle_rows": 20, "memory_rows": 60},
     "few histograms": STREAMED | {"max_slots": 20},
 }

@@ -34,10 +34,12 @@ def test_files_and_row_order_do_not_matter(bench, case):
     assert bench.saved(bench.train(bench.folder / "parts", SPILLED, prune="mdl", threads=2)).read_bytes() == whole
 
 
+@pytest.mark.parametrize("class_list_rows", [0, 6000])
 @pytest.mark.parametrize("segment_rows", [3, 40])
-def test_a_range_larger_than_a_segment_is_swept_across_segments(bench, segment_rows):
+def test_a_range_larger_than_a_segment_is_swept_across_segments(bench, segment_rows, class_list_rows):
     random = np.random.default_rng(5)
     x = np.where(random.random(6000) < 0.1, np.nan, random.integers(0, 1500, 6000) ** 2.0)
     path = bench.write({"x": x, "z": random.integers(0, 3, 6000), "y": random.integers(0, 2, 6000)})
     plan = SPILLED | {"segment_rows": segment_rows, "block_rows": 2000, "on_disk": False, "bounds": False}
+    plan |= {"class_list_rows": class_list_rows}
     assert bench.document(bench.train(path, plan, max_depth=5)) == bench.document(bench.train(path, max_depth=5))

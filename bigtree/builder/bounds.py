@@ -13,10 +13,10 @@ from bigtree.jit import kernel, step
 @kernel
 def live_ranges(
     rules: Rules, ranges: np.ndarray, histogram: np.ndarray, totals: np.ndarray, floors: np.ndarray
-) -> np.ndarray:
-    """`live[range, slot]`, among the given ranges. One more slot, never live, stands for closed leaves."""
+) -> tuple[np.ndarray, np.ndarray]:
+    """`live[range, slot]`, among the given ranges, and how many rows of each range are in live slots."""
     slots, classes = totals.shape
-    live = np.zeros((histogram.shape[2], slots + 1), np.bool_)
+    live, live_rows = np.zeros((histogram.shape[2], slots + 1), np.bool_), np.zeros(histogram.shape[2], np.int64)
     below, inside = np.empty(classes, np.int64), np.empty(classes, np.int64)
     for slot in range(slots):
         cells, total = histogram[slot], totals[slot]
@@ -35,7 +35,9 @@ def live_ranges(
                     bound = _above_all_corners(rules, below, inside, rows, total)
                 if bound >= floor:
                     live[number, slot] = True
-    return live
+                    live_rows[number] += rows
+                    break
+    return live, live_rows
 
 
 @step

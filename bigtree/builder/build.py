@@ -1,6 +1,7 @@
 """From the root shard to the whole tree: grow a shard, partition what is still open, and grow the parts."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -10,84 +11,83 @@ from bigtree.builder.grow import grow
 from bigtree.builder.in_memory import MemoryScanner
 from bigtree.builder.level import Problem
 from bigtree.builder.plan import Plan
+from bigtree.builder.site import Site
 from bigtree.builder.streamed import StreamedScanner
 from bigtree.errors import BigtreeError
-from bigtree.lists.shard import Shard, partition
+from bigtree.lists.partition import Part, partition
+from bigtree.lists.shard import Shard
 from bigtree.lists.store import Store
-from bigtree.workers import INLINE, Workers
+from bigtree.workers import INLINE
 
 
 class _Job(NamedTuple):
-    shard: Shard
+    part: Part
     roots: np.ndarray  # [leaf] its node in the forest
 
 
-def build(problem: Problem, root: Shard, plan: Plan, store: Store, workers: Workers) -> GrownTree:
-    builder = _Builder(problem, plan, store, workers, Forest(root.counts))
-    job = _Job(root, np.zeros(1, np.int64))
+def build(problem: Problem, root: Shard, site: Site) -> GrownTree:
+    builder, roots = _Builder(problem, site, Forest(root.counts)), np.zeros(1, np.int64)
     if problem.may_split(root.counts, depth=0).all():
-        if root.rows <= plan.bundle_rows:
-            builder.finish_in_memory([job])
+        if root.rows <= site.plan.bundle_rows:
+            builder.finish_in_memory([_Job(Part.whole(root), roots)])
         else:
-            builder.stream_all(job)
+            builder.stream(root, roots, site.scratch())
+            builder.stream_waiting()
     return builder.forest.finish()
 
 
 @dataclass
 class _Builder:
     problem: Problem
-    plan: Plan
-    store: Store
-    workers: Workers
+    site: Site
     forest: Forest
-    waiting: list[_Job | Store] = field(default_factory=list)  # Each store lies under the shards that it holds.
+    waiting: list[_Job | Store] = field(default_factory=list)  # a stack; each store lies under the parts that it holds
 
-    def stream_all(self, root: _Job) -> None:
-        self.waiting.append(root)
+    def stream(self, shard: Shard, roots: np.ndarray, store: Store) -> None:
+        """Grow for as long as streaming suits. Then small open leaves are finished, and large ones left waiting."""
+        site = replace(self.site, store=store)
+        growth, level = grow(self.problem, shard, StreamedScanner(self.problem, shard, site), site)
+        nodes = self._graft(roots, growth)[len(roots) :][-len(level.counts) :]
+        small, large = site.plan.groups(level)
+        jobs, parts = [], self.site.scratch()
+        if groups := small + large:
+            with site.workers.progress.phase("partitioning", shard.rows):
+                pairs = zip(partition(level.shard, groups, parts, site.workers), groups, strict=True)
+            jobs = [_Job(part, nodes[leaves]) for part, leaves in pairs]
+        del level
+        store.clear()
+        self.finish_in_memory(jobs[: len(small)])
+        self.waiting += [parts, *jobs[len(small) :]]
+
+    def stream_waiting(self) -> None:
         while self.waiting:
             item = self.waiting.pop()
             if isinstance(item, Store):
                 item.clear()
             else:
-                self.finish_in_memory(self._stream(item))
+                store = self.site.scratch()
+                self.stream(item.part.gather(self.site.plan.block_rows, store, self.site.workers), item.roots, store)
 
     def finish_in_memory(self, jobs: list[_Job]) -> None:
-        jobs, at_once = sorted(jobs, key=lambda job: -job.shard.rows), 32 * self.workers.threads
+        workers, task = self.site.workers, partial(_grow_in_memory, self.problem, self.site.plan)
+        jobs, at_once = sorted(jobs, key=lambda job: -job.part.rows), 32 * workers.threads
         for first in range(0, len(jobs), at_once):
-            batch = jobs[first : first + at_once]
-            name = f"level {batch[0].shard.depth + 1} and below, in memory"
-            with self.workers.progress.phase(name, sum(job.shard.rows for job in batch)):
-                for job, growth in zip(batch, self.workers.map(self._grow_in_memory, batch), strict=True):
-                    self._graft(job.roots, growth)
-
-    def _grow_in_memory(self, job: _Job) -> Growth:
-        shard = job.shard.loaded()
-        return grow(self.problem, shard, MemoryScanner(self.problem, shard), INLINE)[0]
-
-    def _stream(self, job: _Job) -> list[_Job]:
-        """Grow for as long as streaming suits. Large open leaves are left waiting, and small ones are returned."""
-        problem, shard, workers, lists = self.problem, job.shard, self.workers, self.store.section()
-        growth, level = grow(problem, shard, StreamedScanner(problem, shard, self.plan, lists, workers), workers)
-        lists.clear()
-        nodes = self._graft(job.roots, growth)
-        if not len(level.open):
-            return []
-
-        (small, large), parts = self.plan.groups(level), self.store.section()
-        with workers.progress.phase("partitioning", shard.rows):
-            all_blocks = partition(shard, level.class_list, small + large, parts, workers)
-        jobs = [
-            _Job(Shard(blocks, level.counts[leaves], level.depth), nodes[-len(level.counts) :][leaves])
-            for leaves, blocks in zip(small + large, all_blocks, strict=True)
-        ]
-        self.waiting += [parts, *jobs[len(small) :]]
-        return jobs[: len(small)]
+            parts, all_roots = zip(*jobs[first : first + at_once], strict=True)
+            name = f"level {parts[0].depth + 1} and below, in memory"
+            with workers.progress.phase(name, sum(part.rows for part in parts)):
+                for roots, growth in zip(all_roots, workers.map(task, parts), strict=True):
+                    self._graft(roots, growth)
 
     def _graft(self, roots: np.ndarray, growth: Growth) -> np.ndarray:
-        numbers = self.forest.graft(roots, growth)
-        if self.forest.nodes > self.plan.max_nodes:
+        numbers, limit = self.forest.graft(roots, growth), self.site.plan.max_nodes
+        if self.forest.nodes > limit:
             raise BigtreeError(
-                f"The tree has passed {self.plan.max_nodes:,} nodes, which is all that the memory budget holds; "
+                f"The tree has passed {limit:,} nodes, which is all that the memory budget holds; "
                 "set --max-depth or --min-samples-leaf, or raise --memory."
             )
         return numbers
+
+
+def _grow_in_memory(problem: Problem, plan: Plan, part: Part) -> Growth:
+    shard = part.gather(part.rows, Store(), INLINE)
+    return grow(problem, shard, MemoryScanner(problem, shard), Site(plan, Store(), INLINE))[0]

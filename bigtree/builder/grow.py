@@ -7,9 +7,10 @@ import numpy as np
 from bigtree.builder.forest import Growth
 from bigtree.builder.level import Level, Problem
 from bigtree.builder.route import route
+from bigtree.builder.site import Site
 from bigtree.builder.splits import Splits
 from bigtree.lists.shard import Shard
-from bigtree.workers import Workers
+from bigtree.lists.store import Store
 
 
 class Scanner(Protocol):
@@ -22,14 +23,15 @@ class Scanner(Protocol):
         """False once the open leaves are better off in shards of their own."""
 
 
-def grow(problem: Problem, shard: Shard, scanner: Scanner, workers: Workers) -> tuple[Growth, Level]:
+def grow(problem: Problem, shard: Shard, scanner: Scanner, site: Site) -> tuple[Growth, Level]:
     """Grow from the shard's leaves, which are all open. The last level's leaves are the growth's last nodes."""
-    level = Level(shard.depth, shard.class_list(), shard.counts, open=np.arange(len(shard.counts)))
-    parts, first_node = [], 0
+    level, parts, first_node, class_list = Level.first(shard), [], 0, Store()
     while True:
-        with workers.progress.phase(f"level {level.depth + 1}", level.open_rows):
+        old_class_list, class_list = class_list, site.scratch(fits=shard.rows <= site.plan.class_list_rows)
+        with site.workers.progress.phase(f"level {level.shard.depth + 1}", level.open_rows):
             splits = scanner.best_splits(level)
-            branching, next_level = route(problem, shard, level, splits, workers)
+            branching, next_level = route(problem, level, splits, class_list, site.workers)
+        old_class_list.clear()
         parts.append(Growth(first_node + np.flatnonzero(splits.found), branching))
         first_node, level = first_node + len(level.counts), next_level
         if not len(level.open) or not scanner.suits(level):

@@ -1,7 +1,6 @@
 """Count: class histograms of every open leaf over a column's ranges.
 
-`histogram[slot, class, range]` is the number of rows in that range *or a lower one*. A **slot** is a leaf's place
-among the open leaves.
+`histogram[slot, class, range]` is the number of rows in that range *or a lower one*.
 """
 
 from collections.abc import Sequence
@@ -11,8 +10,8 @@ import numpy as np
 
 from bigtree.builder.level import Level
 from bigtree.jit import kernel, loop
-from bigtree.lists.attribute_list import AttributeList
-from bigtree.lists.shard import Shard
+from bigtree.lists.class_list import label_bits
+from bigtree.lists.store import Store, Stored
 
 
 class Census(NamedTuple):
@@ -23,12 +22,14 @@ class Census(NamedTuple):
     subtractions: np.ndarray  # rows of (slot, parent's slot in the level before, sibling's slot)
 
     @classmethod
-    def of(cls, level: Level, open_before: np.ndarray) -> "Census":
+    def direct(cls, level: Level) -> "Census":
         leaf_to_slot = np.full(len(level.counts) + 1, -1, np.int64)
         leaf_to_slot[level.open] = np.arange(len(level.open))
-        if level.parents is None:
-            return cls(leaf_to_slot, len(level.open), np.empty((0, 3), np.int64))
-        sizes = level.sizes
+        return cls(leaf_to_slot, len(level.open), np.empty((0, 3), np.int64))
+
+    @classmethod
+    def with_subtraction(cls, level: Level, open_before: np.ndarray) -> "Census":
+        leaf_to_slot, sizes = cls.direct(level).leaf_to_slot, level.sizes
         larger = np.arange(0, len(sizes), 2) + (sizes[1::2] > sizes[::2])
         larger = larger[leaf_to_slot[larger] >= 0]
         spare = larger[leaf_to_slot[larger ^ 1] < 0] ^ 1
@@ -39,20 +40,33 @@ class Census(NamedTuple):
         return cls(leaf_to_slot, len(level.open) + len(spare), subtractions)
 
 
-def count(
-    shard: Shard, level: Level, census: Census, lists: Sequence[AttributeList], before: Sequence[np.ndarray]
-) -> list[np.ndarray]:
-    """The histograms of some columns, given those of the level before."""
-    classes, class_list = level.counts.shape[1], level.class_list
-    histograms = [np.zeros((census.slots, classes, len(each.starts)), np.int32) for each in lists]
-    for number, block in enumerate(shard.blocks):
-        words = class_list.wide_words(block.start, block.stop)
-        rows, lines = _select(words, class_list.label_bits, census.leaf_to_slot, classes)
-        for attribute_list, histogram in zip(lists, histograms, strict=True):
-            _add(rows, lines, attribute_list.numbers[number].load(), histogram.reshape(-1), histogram.shape[2])
-    for histogram, parents in zip(histograms, before, strict=True):
-        _finish(histogram, census.leaf_to_slot, census.subtractions, parents)
-    return histograms
+class Stretch(NamedTuple):
+    """What one task counts: some blocks of some columns."""
+
+    words: Sequence[Stored]  # [block]
+    numbers: Sequence[Sequence[Stored]]  # [column][block]
+    ranges: Sequence[int]  # [column] how many
+
+
+def count(census: Census, classes: int, dtype: type, store: Store, stretch: Stretch) -> list[Stored]:
+    """For each column, its rows in each cell."""
+    histograms = [np.zeros(census.slots * classes * ranges, dtype) for ranges in stretch.ranges]
+    for block, words in enumerate(stretch.words):
+        rows, lines = _select(words.load().astype(np.uint32), label_bits(classes), census.leaf_to_slot, classes)
+        for numbers, histogram, ranges in zip(stretch.numbers, histograms, stretch.ranges, strict=True):
+            _add(rows, lines, numbers[block].load(), histogram, ranges)
+    return store.put_all(histograms)
+
+
+def complete(census: Census, classes: int, counted: Sequence[Stored], before: Stored | None) -> np.ndarray:
+    """One column's histogram, from what each stretch counted and from that of the level before."""
+    cells = counted[0].load()
+    for more in counted[1:]:
+        cells += more.load()
+    histogram = cells.reshape(census.slots, classes, -1)
+    parents = histogram if before is None else before.load().reshape(-1, *histogram.shape[1:])
+    _finish(histogram, census.leaf_to_slot, census.subtractions, parents)
+    return histogram
 
 
 @kernel

@@ -15,9 +15,10 @@ from bigtree.builder.splits import Splits
 from bigtree.builder.subsets import NUMERIC, Tally, offer_subset, stands_alone
 from bigtree.builder.sweep import best_cut, label_of, pack, place_of, value_of
 from bigtree.jit import kernel, loop
+from bigtree.lists.class_list import group_rows
 from bigtree.lists.keys import BEYOND, MISSING
 from bigtree.lists.radix import sort_stretches
-from bigtree.lists.shard import Shard, group_rows
+from bigtree.lists.shard import Shard
 
 
 class MemoryScanner:
@@ -33,10 +34,10 @@ class MemoryScanner:
         return True
 
     def best_splits(self, level: Level) -> Splits:
-        if level.parents is None:
-            self._sort(level)
+        if len(level.parents):
+            self._share_out(level)
         else:
-            self._share_out(level, level.parents)
+            self._sort(level)
         splits = Splits(Splits.none(len(level.counts)).records, np.empty(self._shard.rows, np.uint32))
         records, rules = splits.records, self._problem.rules
         records["first_listed"] = self._starts  # A leaf cannot list more keys than it has rows.
@@ -50,7 +51,7 @@ class MemoryScanner:
         return splits
 
     def _sort(self, level: Level) -> None:
-        words, bits, leaves = level.class_list.wide_words(0, self._shard.rows), *level.class_list[1:]
+        words, bits, leaves = level.shard.class_list().astype(np.uint32), level.shard.label_bits, len(level.counts)
         grouped, offsets = group_rows(words, bits, np.arange(leaves + 1, dtype=np.uint32), leaves)
         labels, self._starts = words & ((1 << bits) - 1), offsets[:-1]
         for kind, stored, items in zip(self._kinds, self._shard.blocks[0].keys, self._lists, strict=True):
@@ -58,13 +59,13 @@ class MemoryScanner:
             sort_stretches(keys, rows, offsets)
             _fill(keys, rows, labels, kind == NUMERIC, items)
 
-    def _share_out(self, level: Level, parents: np.ndarray) -> None:
-        sizes = level.sizes
+    def _share_out(self, level: Level) -> None:
+        sizes, parents = level.sizes, level.parents
         before = np.cumsum(sizes) - sizes
         self._starts = self._starts[parents] + before - before[np.searchsorted(parents, parents)]
         wanted = np.unique(parents[level.open])
         first, stop = np.searchsorted(parents, wanted), np.searchsorted(parents, wanted, side="right")
-        row_to_leaf = level.class_list.wide_words(0, self._shard.rows) >> level.class_list.label_bits
+        row_to_leaf = level.shard.class_list().astype(np.uint32) >> level.shard.label_bits
         _share_out(self._lists, first, stop, self._starts, sizes, row_to_leaf)
 
 

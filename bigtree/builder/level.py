@@ -7,9 +7,9 @@ import numpy as np
 
 from bigtree.builder.criteria import Rules
 from bigtree.builder.subsets import NUMERIC
-from bigtree.lists.class_list import ClassList
 from bigtree.lists.keys import key_type
 from bigtree.lists.ranges import RANGES
+from bigtree.lists.shard import Shard
 
 
 class Attribute(NamedTuple):
@@ -46,11 +46,24 @@ class Problem:
 class Level:
     """The leaves of one depth in one shard. Siblings are neighbours, in the order of their parents."""
 
-    depth: int
-    class_list: ClassList
-    counts: np.ndarray  # [leaf, class]
+    shard: Shard  # whose class list names these leaves
     open: np.ndarray  # the leaves that may be split
-    parents: np.ndarray | None = None  # [leaf] its parent among the leaves of the level before
+    parents: np.ndarray  # [leaf] its parent among the leaves of the level before; empty in the first
+
+    @classmethod
+    def first(cls, shard: Shard) -> "Level":
+        return cls(shard, np.arange(len(shard.counts)), parents=np.arange(0))
+
+    @property
+    def counts(self) -> np.ndarray:
+        return self.shard.counts
+
+    @property
+    def leaf_to_slot(self) -> np.ndarray:
+        """A **slot** is a leaf's place among the open leaves. All others share one more slot."""
+        slots = np.full(len(self.counts) + 1, len(self.open), np.uint32)
+        slots[self.open] = np.arange(len(self.open))
+        return slots
 
     @property
     def sizes(self) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""The memory plan: how large every buffer may be, and when a shard is partitioned. It never changes the tree."""
+"""The memory plan: how large every buffer may be, and which way of working is cheaper. It never changes the tree."""
 
 from dataclasses import dataclass
 
@@ -6,85 +6,101 @@ import numpy as np
 
 from bigtree.builder.level import Attribute, Level, Problem
 from bigtree.builder.sweep import MAX_ITEMS
-from bigtree.errors import BigtreeError
-from bigtree.lists.attribute_list import MAX_SHARD_ROWS
 from bigtree.lists.class_list import word_type
+from bigtree.lists.external_sort import MAX_TAGS
 from bigtree.resources import Resources
 
-# Shares of the free memory. Growth in memory takes the place of the first three.
-_CLASS_LISTS, _HISTOGRAMS, _TASKS, _RESIDENT_LISTS = 0.25, 0.3, 0.25, 0.1
+# Shares of the free memory. Growth in memory takes the place of the first four.
+_CLASS_LISTS, _HISTOGRAMS, _TASKS, _PICKED, _RESIDENT_LISTS = 0.2, 0.3, 0.25, 0.05, 0.1
 _IN_MEMORY = 0.55
 
 # More than this gains no speed.
-_BLOCK_ROWS, _SEGMENT_ROWS, _BUNDLE_BYTES, _SLOTS = 1 << 19, 1 << 20, 24 << 20, 1 << 14
+_BLOCK_ROWS, _SEGMENT_ROWS, _BUNDLE_BYTES, _SLOTS = 1 << 19, 1 << 20, 24 << 20, 1 << 13
 
-# Rough nanoseconds that one level takes for each of these.
-_STREAMED_ENTRY, _HISTOGRAM_CELL, _ENTRY_IN_MEMORY = 2, 8, 6
-_LEVELS_TO_REPAY_A_PARTITION = 4
+# Rough nanoseconds: for each entry or cell in one level, and for sorting an entry once.
+_COUNTED, _HISTOGRAM_CELL, _PICKED_ENTRY, _IN_MEMORY_ENTRY, _SORTED_ENTRY = 2, 8, 25, 6, 35
+_LEVELS_AHEAD = 4  # over which a sort or a partition must repay itself
+_PASSES = 4  # over one level, a group of leaves each, before a partition is cheaper
+_PARTS = 256  # More would make each block's stretch of a part too short to read quickly.
 
 
 @dataclass(frozen=True)
 class Plan:
     block_rows: int
     segment_rows: int  # sorted in memory at once
+    picked_rows: int  # that can wait in memory to be sorted
+    class_list_rows: int  # A larger shard keeps its class list on disk.
     max_slots: int  # open leaves whose histograms fit
     bundle_rows: int  # Small leaves are bundled into shards of about this size,
     memory_rows: int  # and a leaf up to this size is finished in memory.
     max_nodes: int
     on_disk: bool
     bounds: bool = True
+    always_sort: bool = False
 
     @classmethod
     def of(cls, resources: Resources, rows: int, classes: int, attributes: list[Attribute]) -> "Plan":
         free, threads = resources.free, resources.threads
         key_bytes = sum(attribute.key_bytes for attribute in attributes)
-        list_bytes = 17 * sum(attribute.needs_sort for attribute in attributes)  # with the runs of the sort
-        # Histograms of two levels, with the live flags and the best split of each column.
-        slot_bytes = sum(attribute.ranges * (8 * classes + 1) + 100 for attribute in attributes) + 1
+        list_bytes = sum(5 + attribute.key_bytes for attribute in attributes if attribute.needs_sort)
+        # Histograms, with the live flags and the best split of each column.
+        cell_bytes = 4 if rows < 2**31 else 8
+        slot_bytes = sum(attribute.ranges * (cell_bytes * classes + 1) + 100 for attribute in attributes)
         # Keys and an item for each column; then the sort, the class lists, and the nodes of a full tree.
         loaded_bytes = key_bytes + 8 * len(attributes) + 100 + 8 * classes
         max_slots = min(int(free * _HISTOGRAMS / slot_bytes), _SLOTS)
+        word_bytes = word_type(2 * _PASSES * max_slots, classes).itemsize
         memory_rows = min(int(free * _IN_MEMORY / threads / loaded_bytes), MAX_ITEMS)
         plan = cls(
             block_rows=min(int(free * _TASKS / threads / 48), _BLOCK_ROWS),
             segment_rows=min(int(free * _TASKS / threads / 32), _SEGMENT_ROWS),
+            picked_rows=int(free * _PICKED / 12),
+            class_list_rows=min(int(free * _CLASS_LISTS / (2 * word_bytes)), MAX_TAGS),
             max_slots=max_slots,
             bundle_rows=min(_BUNDLE_BYTES // loaded_bytes, memory_rows),
             memory_rows=memory_rows,
             max_nodes=int(0.8 * free / (200 + 32 * classes)),
-            on_disk=rows * (3 * key_bytes + list_bytes + 8) > free * _RESIDENT_LISTS,
+            on_disk=rows * (3 * key_bytes + list_bytes + 20) > free * _RESIDENT_LISTS,
         )
-        if rows >= MAX_SHARD_ROWS:
-            raise BigtreeError(
-                f"The data has {rows:,} rows, over the limit of {MAX_SHARD_ROWS:,}; train on fewer files."
-            )
         if rows > plan.bundle_rows:
-            class_list_bytes = 2 * rows * word_type(2 * max_slots, classes).itemsize
-            resources.require(class_list_bytes / _CLASS_LISTS, f"the class list of {rows:,} rows")
             resources.require(slot_bytes / _HISTOGRAMS, f"counting {classes:,} classes in these columns")
         return plan
 
-    def keeps_streaming(self, problem: Problem, shard_rows: int, level: Level) -> bool:
-        if len(level.open) > self.max_slots:
+    def sorting_pays(self, rows: int, live_rows: int, levels_left: float) -> bool:
+        """Whether a column's whole list is cheaper than picking its live rows at every level."""
+        picking = live_rows * _PICKED_ENTRY * min(levels_left, _LEVELS_AHEAD)
+        return rows <= self.class_list_rows and (self.always_sort or picking > rows * _SORTED_ENTRY)
+
+    def keeps_streaming(self, problem: Problem, level: Level, picked_rows: int) -> bool:
+        if len(level.open) > _PASSES * self.max_slots:
             return False
-        if problem.max_depth - level.depth < _LEVELS_TO_REPAY_A_PARTITION or not self.memory_rows:
+        if problem.max_depth - level.shard.depth <= _LEVELS_AHEAD or not self.memory_rows:
             return True
-        columns, classes = len(problem.attributes), level.counts.shape[1]
-        cells = len(level.open) * classes * sum(attribute.ranges for attribute in problem.attributes)
-        streamed = shard_rows * columns * _STREAMED_ENTRY + cells * _HISTOGRAM_CELL
-        return streamed < level.open_rows * columns * _ENTRY_IN_MEMORY
+        columns, passes = len(problem.attributes), -(-len(level.open) // self.max_slots)
+        cells = len(level.open) * level.counts.shape[1] * sum(attribute.ranges for attribute in problem.attributes)
+        streamed = passes * level.shard.rows * columns * _COUNTED + cells * _HISTOGRAM_CELL
+        return streamed + picked_rows * _PICKED_ENTRY < level.open_rows * columns * _IN_MEMORY_ENTRY
 
     def groups(self, level: Level) -> tuple[list[np.ndarray], list[np.ndarray]]:
         """The open leaves, in bundles to finish in memory and in groups to stream for a few more levels."""
-        sizes = level.sizes[level.open]
-        fits = sizes <= self.memory_rows
-        bundles: list[list[int]] = []
-        room = 0
-        for leaf, size in zip(level.open[fits].tolist(), sizes[fits].tolist(), strict=True):
-            if size > room:
-                bundles.append([])
-                room = self.bundle_rows
-            bundles[-1].append(leaf)
-            room -= size
-        large, together = level.open[~fits], max(1, self.max_slots >> _LEVELS_TO_REPAY_A_PARTITION)
-        return list(map(np.array, bundles)), [large[i : i + together] for i in range(0, len(large), together)]
+        leaves, sizes = level.open, level.sizes[level.open]
+        least_rows = level.open_rows // _PARTS
+        small = sizes <= (self.memory_rows if least_rows <= self.memory_rows else 0)
+        together = max(1, self.max_slots >> _LEVELS_AHEAD)
+        return (
+            _pack(leaves[small], sizes[small], max(self.bundle_rows, least_rows), len(leaves)),
+            _pack(leaves[~small], sizes[~small], max(self.class_list_rows, least_rows), together),
+        )
+
+
+def _pack(leaves: np.ndarray, sizes: np.ndarray, max_rows: int, max_leaves: int) -> list[np.ndarray]:
+    """Neighbouring leaves in groups within both limits. A leaf with more rows stands alone."""
+    groups: list[list[int]] = []
+    room = 0
+    for leaf, size in zip(leaves.tolist(), sizes.tolist(), strict=True):
+        if size > room or len(groups[-1]) == max_leaves:
+            groups.append([])
+            room = max_rows
+        groups[-1].append(leaf)
+        room -= size
+    return list(map(np.array, groups))

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import partial
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -9,9 +10,10 @@ import numpy as np
 from bigtree.builder.level import Level, Problem
 from bigtree.builder.splits import Splits
 from bigtree.jit import loop, step
-from bigtree.lists.class_list import ClassList
+from bigtree.lists.class_list import group_rows, label_bits, word_type
 from bigtree.lists.keys import BEYOND, MISSING
-from bigtree.lists.shard import Block, Shard, group_rows
+from bigtree.lists.shard import Block, Shard
+from bigtree.lists.store import Store, Stored
 from bigtree.workers import Workers
 
 _BELOW, _ABOVE, _NONE_MISSING = range(3)
@@ -25,40 +27,44 @@ class Branching(NamedTuple):
     counts: np.ndarray  # [child, class], two children for each split
 
 
-def route(problem: Problem, shard: Shard, level: Level, splits: Splits, workers: Workers) -> tuple[Branching, Level]:
-    """`splits` holds one record for each leaf of the level."""
-    parents = np.flatnonzero(splits.found)
-    splits, classes = splits.take(parents), level.counts.shape[1]
-    new_list = ClassList.empty(shard.rows, 2 * len(parents), classes)
-    task = partial(_route_blocks, level.class_list, parents, splits, classes, new_list)
-    results = workers.map(task, workers.shares(shard.blocks))
-    counts, gaps = np.sum([counts for counts, _ in results], axis=0), np.min([gaps for _, gaps in results], axis=0)
+def route(problem: Problem, level: Level, splits: Splits, store: Store, workers: Workers) -> tuple[Branching, Level]:
+    """`splits` holds one record for each leaf of the level. The new class list is put in the store."""
+    shard, parents = level.shard, np.flatnonzero(splits.found)
+    splits = splits.take(parents)
+    results = workers.map(
+        partial(_route_blocks, *shard.counts.shape, parents, splits, store), workers.runs(shard.blocks)
+    )
+    all_words, all_counts, all_gaps = zip(*results, strict=True)
+    counts, gaps = sum(all_counts), np.min(all_gaps, axis=0)
 
     records, sizes = splits.records, counts.sum(axis=1)
     below = records["cut"] - 1 - gaps[:, _BELOW]
     records["cut"] += np.where((records["cut"] > 0) & (records["cut"] < BEYOND), gaps[:, _ABOVE], 0)
     records["missing_left"] = np.where(gaps[:, _NONE_MISSING], sizes[::2] > sizes[1::2], records["missing_left"])
-    depth = level.depth + 1
-    still_open = np.flatnonzero(problem.may_split(counts, depth))
-    return Branching(splits, below, counts), Level(depth, new_list, counts, still_open, np.repeat(parents, 2))
+
+    blocks = [block._replace(words=words) for block, words in zip(shard.blocks, chain(*all_words), strict=True)]
+    still_open = np.flatnonzero(problem.may_split(counts, shard.depth + 1))
+    next_level = Level(Shard(blocks, counts, shard.depth + 1), still_open, np.repeat(parents, 2))
+    return Branching(splits, below, counts), next_level
 
 
 def _route_blocks(
-    old: ClassList, parents: np.ndarray, splits: Splits, classes: int, new: ClassList, blocks: Sequence[Block]
-) -> tuple[np.ndarray, np.ndarray]:
+    leaves: int, classes: int, parents: np.ndarray, splits: Splits, store: Store, blocks: Sequence[Block]
+) -> tuple[list[Stored], np.ndarray, np.ndarray]:
     columns, split_to_group = np.unique(splits.records["column"], return_inverse=True)
-    leaf_to_group, leaf_to_split = np.full(old.leaves + 1, len(columns), np.uint32), np.zeros(old.leaves, np.uint32)
+    leaf_to_group, leaf_to_split = np.full(leaves + 1, len(columns), np.uint32), np.zeros(leaves, np.uint32)
     leaf_to_group[parents], leaf_to_split[parents] = split_to_group, np.arange(len(parents))
-    counts, gaps = np.zeros((new.leaves, classes), np.int64), np.full((len(parents), 3), BEYOND)
+    children, bits, new_list = 2 * len(parents), label_bits(classes), []
+    counts, gaps = np.zeros((children, classes), np.int64), np.full((len(parents), 3), BEYOND)
     for block in blocks:
-        words = old.wide_words(block.start, block.stop)
-        new_words = np.full(len(words), new.leaves << new.label_bits, np.uint32)
-        rows, offsets = group_rows(words, old.label_bits, leaf_to_group, len(columns))
+        words = block.words.load().astype(np.uint32)  # One width needs one compiled version of each kernel.
+        new_words = np.full(len(words), children << bits, np.uint32)
+        rows, offsets = group_rows(words, bits, leaf_to_group, len(columns))
         for column, start, stop in zip(columns, offsets, offsets[1:], strict=False):
             keys = block.keys[column].load()
-            _send(rows[start:stop], keys, words, old.label_bits, leaf_to_split, *splits, new_words, counts, gaps)
-        new.words[block.start : block.stop] = new_words
-    return counts, gaps
+            _send(rows[start:stop], keys, words, bits, leaf_to_split, *splits, new_words, counts, gaps)
+        new_list.append(store.put(new_words.astype(word_type(children, classes))))
+    return new_list, counts, gaps
 
 
 @loop

@@ -1,80 +1,137 @@
 """The scanner for a shard of any size: count, bound, and sweep only what can still win."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
 from bigtree.builder.bounds import live_ranges
+from bigtree.builder.criteria import Rules
 from bigtree.builder.edges import best_edges
-from bigtree.builder.histograms import Census, count
+from bigtree.builder.histograms import Census, Stretch, complete, count
 from bigtree.builder.level import Level, Problem
-from bigtree.builder.plan import Plan
+from bigtree.builder.site import Site
 from bigtree.builder.splits import Splits, best_of
-from bigtree.builder.walk import walk
-from bigtree.lists.attribute_list import AttributeList, sorted_lists, unsorted_list
+from bigtree.builder.sweeper import Sweeper
+from bigtree.builder.walk import Bounded, Slots
+from bigtree.lists.attribute_list import Ranged, ranged_by_key, ranged_by_sample
+from bigtree.lists.ranges import may_differ
 from bigtree.lists.shard import Shard
-from bigtree.lists.store import Store
-from bigtree.workers import Workers
+from bigtree.lists.store import Store, Stored
+
+
+class _Histograms(NamedTuple):
+    leaves: np.ndarray  # [slot]
+    slots: int  # with the spare ones
+    columns: Sequence[Stored]
+    store: Store
 
 
 class StreamedScanner:
-    def __init__(self, problem: Problem, shard: Shard, plan: Plan, store: Store, workers: Workers) -> None:
-        self._problem, self._shard, self._plan, self._workers = problem, shard, plan, workers
-        self._lists = _attribute_lists(problem, shard, plan, store, workers)
-        self._histograms = [np.empty((0, 0, 0), np.int32) for _ in self._lists]
-        self._open_before = np.empty(0, np.int64)
+    def __init__(self, problem: Problem, shard: Shard, site: Site) -> None:
+        self._problem, self._site = problem, site
+        with site.workers.progress.phase("finding ranges", shard.rows):
+            self._ranged = _ranged_columns(problem, shard, site)
+        self._sweeper = Sweeper(problem, self._ranged, site)
+        self._before: _Histograms | None = None  # those of the level before, if they all fitted at once
 
     def suits(self, level: Level) -> bool:
-        return self._plan.keeps_streaming(self._problem, self._shard.rows, level)
+        return self._site.plan.keeps_streaming(self._problem, level, self._sweeper.picked_rows)
 
     def best_splits(self, level: Level) -> Splits:
-        workers, leaves, columns = self._workers, len(level.counts), range(len(self._lists))
-        counted = workers.map(partial(self._count, level, Census.of(level, self._open_before)), workers.shares(columns))
-        self._open_before = level.open
-        at_edges = best_of([(level.open, splits) for share in counted for splits in share], leaves)
+        room, self._sweeper.picked_rows = self._site.plan.max_slots, 0
+        if self._before:
+            census = Census.with_subtraction(level, self._before.leaves)
+            if self._before.slots + census.slots <= room:
+                return self._scan(level, census)
+        found = []
+        for first in range(0, len(level.open), room):
+            self._keep(None)
+            group = replace(level, open=level.open[first : first + room])
+            found.append((group.open, self._scan(group, Census.direct(group)).take(group.open)))
+        if len(found) > 1:
+            self._keep(None)
+        return best_of(found, len(level.counts))
+
+    def _scan(self, level: Level, census: Census) -> Splits:
+        rules, workers, leaves = self._problem.rules, self._site.workers, len(level.counts)
+        store, totals = self._site.scratch(fits=True), level.counts[level.open]
+        histograms, at_edges = self._count(level, census, store)
+        self._keep(_Histograms(level.open, census.slots, histograms, store))
 
         floors = at_edges.records["score"][level.open]
-        sorted_columns = [column for column in columns if self._lists[column].segments]
-        bounded = workers.map(partial(self._bound, level.counts[level.open], floors), sorted_columns)
-        walks = [
-            (column, self._histograms[column], live, segments)
-            for column, live in zip(sorted_columns, bounded, strict=True)
-            for segments in self._lists[column].segments
-            if live[segments[0].ranges].any()
+        tasks = [
+            (column, ranged.starts, histograms[column])
+            for column, ranged in enumerate(self._ranged)
+            if self._problem.attributes[column].needs_sort
         ]
-        inside = workers.map(partial(walk, self._problem.rules, self._shard, level, floors), walks)
+        lowered = floors if self._site.plan.bounds else np.full_like(floors, -np.inf)
+        bounded = [each for each in workers.map(partial(_bound, rules, totals, lowered, store), tasks) if each]
+
+        inside = self._sweeper.sweep(level.shard, Slots(level.open, totals, floors, level.leaf_to_slot), bounded)
         return best_of([(np.arange(leaves), at_edges), *inside], leaves)
 
-    def _count(self, level: Level, census: Census, columns: Sequence[int]) -> list[Splits]:
-        """Replace the columns' histograms, and return the best splits at their edges."""
-        lists, before = [self._lists[column] for column in columns], [self._histograms[column] for column in columns]
-        for column, histogram in zip(columns, count(self._shard, level, census, lists, before), strict=True):
-            self._histograms[column] = histogram
-        rules, attributes, totals = self._problem.rules, self._problem.attributes, level.counts[level.open]
-        return [
-            best_edges(rules, column, attributes[column].kind, each.starts, self._histograms[column], totals)
-            for column, each in zip(columns, lists, strict=True)
+    def _count(self, level: Level, census: Census, store: Store) -> tuple[list[Stored], Splits]:
+        """Every column's histogram, and the best splits at their edges."""
+        shard, workers, ranged = level.shard, self._site.workers, self._ranged
+        shares = workers.shares(range(len(ranged)))
+        grid = [
+            (columns, blocks) for columns in shares for blocks in workers.runs(range(len(shard.blocks)), len(shares))
         ]
+        stretches = [
+            Stretch(
+                [shard.blocks[block].words for block in blocks],
+                [[ranged[column].numbers[block] for block in blocks] for column in columns],
+                [len(ranged[column].starts) for column in columns],
+            )
+            for columns, blocks in grid
+        ]
+        task = partial(count, census, shard.counts.shape[1], np.int32 if shard.rows < 2**31 else np.int64, store)
+        counted: list[list[Stored]] = [[] for _ in ranged]
+        for (columns, _), results in zip(grid, workers.map(task, stretches), strict=True):
+            for column, cells in zip(columns, results, strict=True):
+                counted[column].append(cells)
 
-    def _bound(self, totals: np.ndarray, floors: np.ndarray, column: int) -> np.ndarray:
-        ranges = np.concatenate([segments[0].ranges for segments in self._lists[column].segments])
-        floors = floors if self._plan.bounds else np.full_like(floors, -np.inf)
-        return live_ranges(self._problem.rules, ranges, self._histograms[column], totals, floors)
+        before = self._before.columns if self._before else [None] * len(ranged)
+        tasks = [(column, each.starts, counted[column], before[column]) for column, each in enumerate(ranged)]
+        settled = workers.map(partial(_settle, self._problem, census, level.counts[level.open], store), tasks)
+        at_edges = best_of([(level.open, splits) for _, splits in settled], len(level.counts))
+        return [histogram for histogram, _ in settled], at_edges
+
+    def _keep(self, histograms: _Histograms | None) -> None:
+        if self._before:
+            self._before.store.clear()
+        self._before = histograms
 
 
-def _attribute_lists(problem: Problem, shard: Shard, plan: Plan, store: Store, workers: Workers) -> list[AttributeList]:
-    """Sorted a few columns at a time, so that only their runs take up room at once."""
-    lists, unsorted = {}, []
-    for column, attribute in enumerate(problem.attributes):
-        if attribute.needs_sort:
-            unsorted.append(column)
-        else:
-            lists[column] = unsorted_list(shard, column, attribute.largest_key)
-    at_once = max(1, 8 * workers.threads * plan.segment_rows // shard.rows)
-    for first in range(0, len(unsorted), at_once):
-        columns, spill = unsorted[first : first + at_once], store.section()
-        with workers.progress.phase(f"sorting column {first + 1} of {len(unsorted)}", shard.rows):
-            lists |= zip(columns, sorted_lists(shard, columns, plan.segment_rows, store, spill, workers), strict=True)
-        spill.clear()
-    return [lists[column] for column in range(len(lists))]
+def _ranged_columns(problem: Problem, shard: Shard, site: Site) -> list[Ranged]:
+    columns = [column for column, attribute in enumerate(problem.attributes) if attribute.needs_sort]
+    sampled = dict(zip(columns, ranged_by_sample(shard, columns, site.store, site.workers), strict=True))
+    return [
+        sampled.get(column) or ranged_by_key(shard, column, attribute.largest_key)
+        for column, attribute in enumerate(problem.attributes)
+    ]
+
+
+def _settle(
+    problem: Problem,
+    census: Census,
+    totals: np.ndarray,
+    store: Store,
+    task: tuple[int, np.ndarray, list[Stored], Stored | None],
+) -> tuple[Stored, Splits]:
+    column, starts, counted, before = task
+    histogram = complete(census, totals.shape[1], counted, before)
+    splits = best_edges(problem.rules, column, problem.attributes[column].kind, starts, histogram, totals)
+    return store.put(histogram.ravel()), splits
+
+
+def _bound(
+    rules: Rules, totals: np.ndarray, floors: np.ndarray, store: Store, task: tuple[int, np.ndarray, Stored]
+) -> Bounded | None:
+    column, starts, histogram = task
+    cells = histogram.load().reshape(-1, totals.shape[1], len(starts))
+    live, live_rows = live_ranges(rules, np.flatnonzero(may_differ(starts)), cells, totals, floors)
+    return Bounded(column, histogram, store.put(live.ravel()), live_rows) if live_rows.any() else None

@@ -1,20 +1,38 @@
 """Walk a sorted list as SLIQ does: look each row up in the class list, and sweep it for its leaf."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
 
 from bigtree.builder.criteria import Rules
-from bigtree.builder.level import Level
 from bigtree.builder.splits import Splits
 from bigtree.builder.sweep import best_cut, pack, place_of, value_of
 from bigtree.jit import kernel, loop, prefetch
-from bigtree.lists.attribute_list import Segment
-from bigtree.lists.shard import Shard
+from bigtree.lists.class_list import label_bits
+from bigtree.lists.external_sort import Segment
+from bigtree.lists.store import Stored
 
 _LOOK_AHEAD = 48  # entries between asking for a row's word and using it
 _NOT_STARTED, _OTHER_VALUE = -2, -1
+
+
+class Bounded(NamedTuple):
+    """One column's state after the bound."""
+
+    column: int
+    histogram: Stored
+    live: Stored
+    live_rows: np.ndarray  # [range]
+
+
+class Slots(NamedTuple):
+    """What every walk of one level needs to know of its open leaves."""
+
+    leaves: np.ndarray  # [slot]
+    totals: np.ndarray  # [slot, class]
+    floors: np.ndarray  # [slot] the score of the best split that it has
+    leaf_to_slot: np.ndarray
 
 
 class _Sweeps(NamedTuple):
@@ -24,38 +42,35 @@ class _Sweeps(NamedTuple):
     passed: np.ndarray  # [slot, class]
     previous: np.ndarray  # [slot] the value of its last row; values count from 0 in each segment
     bars: np.ndarray  # [slot] the score to beat
-    records: np.ndarray  # [slot] the best split so far, whose cut is given as the row after it
+    places: np.ndarray  # [slot] the entry after its best cut, if that is in this segment
+    missing_left: np.ndarray  # [slot]
 
 
 def walk(
-    rules: Rules,
-    shard: Shard,
-    level: Level,
-    floors: np.ndarray,
-    task: tuple[int, np.ndarray, np.ndarray, Sequence[Segment]],
+    rules: Rules, slots: Slots, words: np.ndarray, bounded: Bounded, segments: Iterable[Segment]
 ) -> tuple[np.ndarray, Splits]:
-    """The leaves for which the live ranges of some segments hold a cut that reaches their floor, and the cuts."""
-    column, histogram, live, segments = task
-    words, bits, leaves = level.class_list
-    slots, totals = len(level.open), level.counts[level.open]
-    leaf_to_slot = np.full(leaves + 1, slots, np.uint32)
-    leaf_to_slot[level.open] = np.arange(slots)
-    records, bars = Splits.none(slots, column).records, np.nextafter(floors, -np.inf)
-    sweeps = _Sweeps(totals, np.empty_like(totals), np.empty(slots, np.int64), bars, records)
-    for order, (entries, ranges, offsets) in enumerate(segments):
-        _walk(rules, entries.load(), ranges, offsets, order > 0, words, bits, leaf_to_slot, histogram, live, sweeps)
-
+    """The leaves for which a bundle's live ranges hold a cut that reaches their floor, and the cuts."""
+    (size, classes), ranges = slots.totals.shape, len(bounded.live_rows)
+    histogram, live = bounded.histogram.load().reshape(-1, classes, ranges), bounded.live.load().reshape(ranges, -1)
+    records, bars = Splits.none(size, bounded.column).records, np.nextafter(slots.floors, -np.inf)
+    previous, places = np.empty((2, size), np.int64)
+    sweeps = _Sweeps(slots.totals, np.empty_like(slots.totals), previous, bars, places, np.zeros(size, bool))
+    for order, (entries, keys, first, offsets) in enumerate(segments):
+        places[:] = -1
+        lookup = (words, label_bits(classes), slots.leaf_to_slot)
+        _walk(rules, entries.load(), first, offsets, order > 0, *lookup, histogram, live, sweeps)
+        if len(won := np.flatnonzero(places >= 0)):
+            records["score"][won], records["cut"][won] = bars[won], keys.load()[places[won]]
+    records["missing_left"] = sweeps.missing_left
     found = np.flatnonzero(Splits(records).found)
-    records = records.take(found)
-    records["cut"] = shard.keys_at(column, records["cut"].astype(np.int64))
-    return level.open[found], Splits(records)
+    return slots.leaves[found], Splits(records.take(found))
 
 
 @kernel
 def _walk(
     rules: Rules,
     entries: np.ndarray,
-    ranges: np.ndarray,
+    first_range: int,
     offsets: np.ndarray,
     resumed: bool,
     words: np.ndarray,
@@ -66,13 +81,13 @@ def _walk(
     sweeps: _Sweeps,
 ) -> None:
     longest = 0
-    for i in range(len(ranges)):
+    for i in range(len(offsets) - 1):
         longest = max(longest, offsets[i + 1] - offsets[i])
     found, owners, items = np.empty(longest, np.int64), np.empty(longest, np.uint32), np.empty(longest, np.int64)
     leaf_is_live, starts = np.empty(len(leaf_to_slot), np.bool_), np.empty(len(sweeps.totals) + 2, np.uint32)
     missing = np.empty(sweeps.totals.shape[1], np.int64)
-    for i in range(len(ranges)):
-        number, stretch, any_live = ranges[i], entries[offsets[i] : offsets[i + 1]], False
+    for i in range(len(offsets) - 1):
+        number, stretch, any_live = first_range + i, entries[offsets[i] : offsets[i + 1]], False
         for leaf in range(len(leaf_to_slot)):
             leaf_is_live[leaf] = live[number, leaf_to_slot[leaf]]
             any_live |= leaf_is_live[leaf]
@@ -81,7 +96,7 @@ def _walk(
                 sweeps.previous[:] = _NOT_STARTED
             kept, last_value = _look_up(stretch, words, label_bits, leaf_is_live, found, owners)
             _group(found[:kept], owners, label_bits, leaf_to_slot, starts, items)
-            _sweep_slots(rules, stretch, items, starts, last_value, histogram, number, missing, sweeps)
+            _sweep_slots(rules, offsets[i], items, starts, last_value, histogram, number, missing, sweeps)
 
 
 @loop
@@ -131,7 +146,7 @@ def _group(
 @loop
 def _sweep_slots(
     rules: Rules,
-    entries: np.ndarray,
+    first_place: int,
     items: np.ndarray,
     starts: np.ndarray,
     last_value: int,
@@ -140,7 +155,7 @@ def _sweep_slots(
     missing: np.ndarray,
     sweeps: _Sweeps,
 ) -> None:
-    totals, passed, previous, bars, records = sweeps
+    totals, passed, previous, bars, places, missing_lefts = sweeps
     for slot in range(len(totals)):
         own = items[starts[slot] : starts[slot + 1]]
         if len(own):
@@ -152,12 +167,8 @@ def _sweep_slots(
                 rules, own, previous[slot], passed[slot], missing, totals[slot], bars[slot]
             )
             if after >= 0:
-                split, bars[slot] = records[slot], best
-                split["score"], split["cut"], split["missing_left"] = (
-                    best,
-                    entries[place_of(own[after])] >> 1,
-                    missing_left,
-                )
+                bars[slot], missing_lefts[slot] = best, missing_left
+                places[slot] = first_place + np.int64(place_of(own[after]))
             previous[slot] = value_of(own[-1])
         if previous[slot] >= 0:
             previous[slot] = 0 if previous[slot] == last_value else _OTHER_VALUE

@@ -155,9 +155,16 @@ def _stop(signal_number: int, _frame: object) -> None:
 _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
 
+class _Unneeded:
+    """Arrow and numba import pandas and scipy if they can. That costs a second and 70 MiB, and no command gains."""
+
+    def find_spec(self, name: str, *_: object) -> None:
+        if name in ("pandas", "scipy"):
+            raise ModuleNotFoundError(name=name)
+
+
 def main() -> None:
-    # Arrow and numba import these if they can. No command needs them, and they cost a second and 70 MiB.
-    sys.modules.update(dict.fromkeys(["pandas", "scipy"]))  # type: ignore[arg-type]
+    sys.meta_path.insert(0, _Unneeded())
     for each in _STOP_SIGNALS:
         if signal.getsignal(each) != signal.SIG_IGN:  # as under nohup
             signal.signal(each, _stop)

@@ -1,28 +1,38 @@
-"""The class list: for every row, its leaf and its label, packed into one word of 1, 2 or 4 bytes.
+"""The class list: for every row, its leaf and its label, packed into one word of 2 or 4 bytes.
 
     word = leaf << label_bits | label
 
 Leaves are numbered from 0 within their level. A row whose leaf has closed carries the number `leaves`.
 """
 
-from typing import NamedTuple
-
 import numpy as np
 
+from bigtree.jit import kernel
 
-class ClassList(NamedTuple):
-    words: np.ndarray
-    label_bits: int
-    leaves: int
 
-    @classmethod
-    def empty(cls, rows: int, leaves: int, classes: int) -> "ClassList":
-        return cls(np.empty(rows, word_type(leaves, classes)), (classes - 1).bit_length(), leaves)
-
-    def wide_words(self, start: int, stop: int) -> np.ndarray:
-        """A copy at full width, so that kernels which go in row order are compiled only once."""
-        return self.words[start:stop].astype(np.uint32)
+def label_bits(classes: int) -> int:
+    return (classes - 1).bit_length()
 
 
 def word_type(leaves: int, classes: int) -> np.dtype:
-    return np.min_scalar_type(((leaves + 1) << (classes - 1).bit_length()) - 1)
+    return np.dtype(np.uint16 if (leaves + 1) << label_bits(classes) <= 2**16 else np.uint32)
+
+
+@kernel
+def group_rows(
+    words: np.ndarray, label_bits: int, leaf_to_group: np.ndarray, groups: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """Rows in order of their leaf's group, and where each group starts. The group numbered `groups` is dropped."""
+    bits, offsets = np.uint64(label_bits), np.zeros(groups + 2, np.int64)
+    sizes = offsets[1:]
+    for word in words:
+        sizes[leaf_to_group[word >> bits]] += 1
+    cursors, rows = np.empty(groups + 1, np.uint32), np.empty(len(words), np.uint32)
+    for group in range(groups + 1):
+        cursors[group] = offsets[group]
+        offsets[group + 1] += offsets[group]
+    for row in range(len(words)):
+        group = leaf_to_group[words[row] >> bits]
+        rows[cursors[group]] = row
+        cursors[group] += 1
+    return rows[: offsets[groups]], offsets[: groups + 1]

@@ -8,6 +8,7 @@ import pyarrow as pa
 
 from bigtree.data.source import Span
 from bigtree.errors import BigtreeError
+from bigtree.lists.class_list import word_type
 from bigtree.lists.keys import CategoryCodec, Codec
 from bigtree.lists.labelled import LabelledRows
 from bigtree.lists.shard import Shard, numbered_blocks
@@ -37,7 +38,7 @@ class _LabelCodec(CategoryCodec):
     """Labels count from 0, since none is missing. They are the class list of the root."""
 
     def encode(self, array: pa.Array) -> np.ndarray:
-        return super().encode(array) - 1
+        return (super().encode(array) - 1).astype(word_type(1, len(self.values)))
 
 
 def _read_span(

@@ -7,22 +7,26 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from bigtree.jit import kernel
+from bigtree.jit import loop
 from bigtree.lists.keys import BEYOND
 from bigtree.lists.store import Stored
 
 RANGES = 256
 _SAMPLE = 1 << 15
+_GUIDE_BITS = 15
 
 # Narrower towards both ends, where a few rows move the impurity most and so bounds are weakest.
 _EVEN = np.linspace(0, 1, RANGES)[1:-1]
 _QUANTILES = 0.3 * _EVEN + 0.7 * (1 - np.cos(np.pi * _EVEN)) / 2
 
 
-def choose_ranges(pieces: Sequence[Stored]) -> np.ndarray:
-    """Range starts, from a sample of the keys. They decide how much work is skipped, never the tree."""
-    share, random = _SAMPLE / sum(piece.size for piece in pieces), np.random.default_rng(0)
-    samples = [piece.load()[random.integers(0, piece.size, int(share * piece.size) + 1)] for piece in pieces]
+def sample_keys(piece: Stored, rows: int) -> np.ndarray:
+    """A piece's share of the sample of a column that has so many rows."""
+    return piece.load()[np.random.default_rng(0).integers(0, piece.size, _SAMPLE * piece.size // rows + 1)]
+
+
+def choose_ranges(samples: Sequence[np.ndarray]) -> np.ndarray:
+    """Range starts. They decide how much work is skipped, never the tree."""
     sample = np.sort(np.concatenate(samples)).astype(np.uint64)
     sample = sample[sample > 0]
     picks = sample[(_QUANTILES * len(sample)).astype(int)] if len(sample) else sample
@@ -36,15 +40,35 @@ def may_differ(starts: np.ndarray) -> np.ndarray:
     return np.diff(starts, append=BEYOND) > 1
 
 
-@kernel
 def range_numbers(keys: np.ndarray, starts: np.ndarray) -> np.ndarray:
-    padded = np.full(RANGES, BEYOND)
-    for number in range(len(starts)):
-        padded[number] = starts[number]
+    """A guide, indexed by a key's leading bits, leaves a binary search only a step or two."""
+    lowest = starts[min(2, len(starts) - 1)]
+    shift = np.uint64(max(int(starts[-1] - lowest).bit_length() - _GUIDE_BITS, 0))
+    # Cell 0 holds the keys below `lowest`, and the last cell all from the last start on.
+    cells = np.append([0] * 2, ((starts[2:] - lowest) >> shift).astype(np.intp) + 1)
+    crowds = np.bincount(cells[1:])
+    guide = (np.cumsum(crowds) - crowds).astype(np.uint8)
+    padded = np.append(starts, np.full(2 * RANGES - len(starts), BEYOND))
     numbers = np.empty(len(keys), np.uint8)
-    for row in range(len(keys)):
-        key, found = np.uint64(keys[row]), np.uint64(0)
-        for bit in range(7, -1, -1):  # a binary search without branches
-            found += np.uint64(padded[found + np.uint64(1 << bit)] <= key) << np.uint64(bit)
-        numbers[row] = found
+    _search(keys, lowest, shift, guide, int(crowds.max()).bit_length(), padded, numbers)
     return numbers
+
+
+@loop
+def _search(
+    keys: np.ndarray,
+    lowest: np.uint64,
+    shift: np.uint64,
+    guide: np.ndarray,
+    steps: int,
+    starts: np.ndarray,
+    numbers: np.ndarray,
+) -> None:
+    last = np.uint64(len(guide) - 1)
+    for row in range(len(keys)):
+        key = np.uint64(keys[row])
+        numbers[row] = guide[min(((key - lowest) >> shift) + np.uint64(1), last) * np.uint64(key >= lowest)]
+    for bit in range(steps - 1, -1, -1):
+        stride = np.uint64(1 << bit)
+        for row in range(len(keys)):
+            numbers[row] += stride * np.uint64(starts[numbers[row] + stride] <= keys[row])

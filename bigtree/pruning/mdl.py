@@ -16,18 +16,13 @@ from bigtree.tree.nodes import Categories, Nodes
 def prune(model: Model) -> Nodes:
     nodes = model.nodes
     listed = np.array([sum(map(len, test.listed)) if isinstance(test, Categories) else 0 for test in nodes.test])
-    test_in_errors = max(2, math.log2(nodes.rows[0]) / 2 - 4) + np.maximum(listed - 1, 0) * ERR
-    test_in_bits = 1 + math.log2(len(model.features) or 1) + np.maximum(np.log2(nodes.rows), listed * BITS)
-    by_errors = worthwhile_splits(nodes, 1 + errors(nodes), test_in_errors)
-    by_probabilities = worthwhile_splits(nodes, 1 + _label_bits(nodes), test_in_bits)
-    if UNION:
-        return nodes.pruned(
-            by_errors & nodes.reachable(by_errors) | by_probabilities & nodes.reachable(by_probabilities)
-        )
-    return nodes.pruned(by_errors | by_probabilities)
-
-
-ERR, BITS, UNION = 0.5, 1, True
+    test_in_errors = max(2, math.log2(nodes.rows[0]) / 2 - 4) + np.maximum(listed - 1, 0) / 2
+    test_in_bits = 1 + math.log2(len(model.features)) + np.maximum(np.log2(nodes.rows), listed)
+    kept = np.zeros(len(nodes), bool)
+    for leaf_cost, split_cost in ((1 + errors(nodes), test_in_errors), (1 + _label_bits(nodes), test_in_bits)):
+        worthwhile = worthwhile_splits(nodes, leaf_cost, split_cost)
+        kept |= worthwhile & nodes.reachable(worthwhile)
+    return nodes.pruned(kept)
 
 
 def _label_bits(nodes: Nodes) -> np.ndarray:

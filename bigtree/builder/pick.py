@@ -1,0 +1,68 @@
+"""Lists that carry their labels, as SPRINT's do: a column's live rows, picked out and sorted for one level.
+
+They need no class list in memory and no row numbers, so they serve any number of rows. Where few rows are live,
+they also cost far less than sorting the whole column.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from bigtree.builder.criteria import Rules
+from bigtree.builder.splits import Splits
+from bigtree.builder.walk import Bounded, Slots, walk
+from bigtree.jit import kernel
+from bigtree.lists.class_list import label_bits, word_type
+from bigtree.lists.external_sort import Bundle, Run, deal, sort_bundle
+from bigtree.lists.store import Store, Stored
+
+
+class Piece(NamedTuple):
+    """One column of one block."""
+
+    words: Stored
+    numbers: Stored
+    keys: Stored
+
+
+def pick(slots: Slots, run_rows: int, spill: Store, task: tuple[Bounded, Sequence[Piece]]) -> list[Run]:
+    """Runs of the live rows' keys, tagged with their words."""
+    bounded, pieces = task
+    live = bounded.live.load().reshape(len(bounded.live_rows), -1)
+    is_live = np.packbits(live.take(slots.leaf_to_slot, axis=1).T, axis=1, bitorder="little")  # [leaf, range / 8]
+    bits, runs, held = label_bits(slots.totals.shape[1]), [], []
+    for place, piece in enumerate(pieces):
+        numbers = piece.numbers.load()
+        rows, tags = _live_rows(piece.words.load(), bits, numbers, np.ascontiguousarray(is_live))
+        if len(rows):
+            held.append((piece.keys.load().take(rows), tags, numbers.take(rows)))
+        if held and (place == len(pieces) - 1 or 2 * sum(len(tags) for _, tags, _ in held) >= run_rows):
+            keys, tags, numbers = map(np.concatenate, zip(*held, strict=True))
+            held.clear()
+            runs.append(deal(keys, tags, numbers, bounded.live_rows > 0, spill))
+    return runs
+
+
+def sort_and_walk(
+    rules: Rules, slots: Slots, segment_rows: int, spill: Store, task: tuple[Bounded, Bundle]
+) -> tuple[np.ndarray, Splits]:
+    bounded, bundle = task
+    leaves, classes = len(slots.leaf_to_slot) - 1, slots.totals.shape[1]
+    own_words = np.arange(leaves << label_bits(classes), dtype=word_type(leaves, classes))  # Each tag is a word.
+    return walk(rules, slots, own_words, bounded, sort_bundle(bundle, segment_rows, spill))
+
+
+@kernel
+def _live_rows(
+    words: np.ndarray, label_bits: int, numbers: np.ndarray, is_live: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    rows, kept, bits = np.empty(len(words), np.int64), np.uint64(0), np.uint64(label_bits)
+    for row in range(len(words)):
+        number = np.uint64(numbers[row])
+        rows[kept] = row
+        kept += is_live[words[row] >> bits, number >> np.uint64(3)] >> (number & np.uint64(7)) & np.uint64(1)
+    tags = np.empty(kept, np.uint32)
+    for i in range(len(tags)):
+        tags[i] = words[rows[i]]
+    return rows[:kept], tags

@@ -1,0 +1,99 @@
+"""Sweep a level's live ranges, in whichever kind of list is cheaper for each column."""
+
+from functools import partial
+
+import numpy as np
+
+from bigtree.builder.criteria import Rules
+from bigtree.builder.level import Problem
+from bigtree.builder.pick import Piece, pick, sort_and_walk
+from bigtree.builder.site import Site
+from bigtree.builder.splits import Splits
+from bigtree.builder.walk import Bounded, Slots, walk
+from bigtree.lists.attribute_list import Ranged, SortedList, sorted_list
+from bigtree.lists.external_sort import Segment, bundles
+from bigtree.lists.shard import Shard
+from bigtree.lists.store import Store, Stored
+
+Found = list[tuple[np.ndarray, Splits]]
+
+
+class Sweeper:
+    def __init__(self, problem: Problem, ranged: list[Ranged], site: Site) -> None:
+        self._problem, self._ranged, self._site = problem, ranged, site
+        self._lists: dict[int, SortedList] = {}
+        self.picked_rows = 0
+
+    def sweep(self, shard: Shard, slots: Slots, columns: list[Bounded]) -> Found:
+        levels_left = self._problem.max_depth - shard.depth
+        for each in columns:
+            pays = self._site.plan.sorting_pays(shard.rows, int(each.live_rows.sum()), levels_left)
+            if pays and each.column not in self._lists:
+                self._lists[each.column] = self._sort(shard, each.column)
+        found = self._walk_lists(shard, slots, [each for each in columns if each.column in self._lists])
+
+        # A few columns at a time, so that only their runs take up room at once.
+        waiting = [each for each in columns if each.column not in self._lists]
+        while waiting:
+            rows = np.cumsum([each.live_rows.sum() for each in waiting])
+            some = max(1, int(np.searchsorted(rows, self._site.plan.picked_rows)))
+            found += self._walk_picked(shard, slots, waiting[:some], int(rows[some - 1]))
+            del waiting[:some]
+        return found
+
+    def _sort(self, shard: Shard, column: int) -> SortedList:
+        site, spill = self._site, self._site.scratch()
+        segments = sorted_list(
+            shard, column, self._ranged[column], site.plan.segment_rows, site.store, spill, site.workers
+        )
+        spill.clear()
+        return segments
+
+    def _walk_lists(self, shard: Shard, slots: Slots, columns: list[Bounded]) -> Found:
+        tasks = [
+            (each, segments)
+            for each in columns
+            for segments in self._lists[each.column]
+            if each.live_rows[segments[0].first :][: len(segments[0].offsets) - 1].any()
+        ]
+        if not tasks:
+            return []
+        workers, store = self._site.workers, self._site.scratch(fits=True)
+        (class_list,) = workers.map(partial(_join_class_list, store), [shard])
+        found = workers.map(partial(_walk_list, self._problem.rules, slots, class_list), tasks)
+        store.clear()
+        return found
+
+    def _walk_picked(self, shard: Shard, slots: Slots, columns: list[Bounded], rows: int) -> Found:
+        plan, workers, spill = (
+            self._site.plan,
+            self._site.workers,
+            self._site.scratch(fits=rows <= self._site.plan.picked_rows),
+        )
+        stretches = workers.runs(range(len(shard.blocks)))
+        picks = [(each, self._pieces(shard, each.column, blocks)) for each in columns for blocks in stretches]
+        picked = iter(workers.map(partial(pick, slots, plan.block_rows, spill), picks))
+        size = min(plan.segment_rows, max(plan.segment_rows >> 4, rows // (2 * workers.threads)))
+        sorts = [
+            (each, bundle)
+            for each in columns
+            for bundle in bundles([run for _ in stretches for run in next(picked)], size)
+        ]
+        found = workers.map(partial(sort_and_walk, self._problem.rules, slots, plan.segment_rows, spill), sorts)
+        spill.clear()
+        self.picked_rows += rows
+        return found
+
+    def _pieces(self, shard: Shard, column: int, blocks: range) -> list[Piece]:
+        numbers = self._ranged[column].numbers
+        return [Piece(shard.blocks[block].words, numbers[block], shard.blocks[block].keys[column]) for block in blocks]
+
+
+def _join_class_list(store: Store, shard: Shard) -> Stored:
+    return store.put(shard.class_list())
+
+
+def _walk_list(
+    rules: Rules, slots: Slots, class_list: Stored, task: tuple[Bounded, list[Segment]]
+) -> tuple[np.ndarray, Splits]:
+    return walk(rules, slots, class_list.load(), *task)

@@ -1,0 +1,85 @@
+"""Partition: filter a shard into smaller ones, a **part** for each group of its leaves."""
+
+from dataclasses import dataclass
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from bigtree.lists.class_list import group_rows, word_type
+from bigtree.lists.shard import Block, Shard, numbered_blocks
+from bigtree.lists.store import Store, Stored, concatenate
+from bigtree.workers import Workers
+
+
+@dataclass(frozen=True)
+class Part:
+    """A shard to be, whose rows are still a stretch in each of many blocks."""
+
+    blocks: list[Block]  # shared with the other parts
+    starts: np.ndarray  # [block]
+    stops: np.ndarray
+    counts: np.ndarray
+    depth: int
+
+    @classmethod
+    def whole(cls, shard: Shard) -> "Part":
+        sizes = np.array([block.words.size for block in shard.blocks])
+        return cls(shard.blocks, np.zeros_like(sizes), sizes, shard.counts, shard.depth)
+
+    @property
+    def rows(self) -> int:
+        return int(self.counts.sum())
+
+    def gather(self, block_rows: int, store: Store, workers: Workers) -> Shard:
+        """Join the stretches into blocks of up to `block_rows`."""
+        runs, room = [], 0
+        for number, size in enumerate((self.stops - self.starts).tolist()):
+            if size > room:
+                runs.append([number])
+                room = block_rows
+            elif size:
+                runs[-1].append(number)
+            room -= size
+        return Shard(numbered_blocks(workers.map(partial(self._join, store), runs)), self.counts, self.depth)
+
+    def _join(self, store: Store, numbers: list[int]) -> tuple[Stored, list[Stored]]:
+        stretches = [(self.blocks[number], int(self.starts[number]), int(self.stops[number])) for number in numbers]
+        words = concatenate([block.words.slice(start, stop) for block, start, stop in stretches])
+        columns = (
+            concatenate([block.keys[column].slice(start, stop) for block, start, stop in stretches])
+            for column in range(len(self.blocks[0].keys))
+        )
+        return store.put(words.astype(word_type(*self.counts.shape))), store.put_all(columns)
+
+
+class _Renumbering(NamedTuple):
+    label_bits: int
+    groups: int
+    leaf_to_group: np.ndarray
+    leaf_to_new_leaf: np.ndarray
+
+
+def partition(shard: Shard, groups: list[np.ndarray], store: Store, workers: Workers) -> list[Part]:
+    """Rows of leaves that are in no group are dropped."""
+    leaf_to_group = np.full(len(shard.counts) + 1, len(groups), np.uint32)
+    leaf_to_new_leaf = np.zeros_like(leaf_to_group)
+    for number, leaves in enumerate(groups):
+        leaf_to_group[leaves], leaf_to_new_leaf[leaves] = number, np.arange(len(leaves))
+    renumbering = _Renumbering(shard.label_bits, len(groups), leaf_to_group, leaf_to_new_leaf)
+    results = workers.map(partial(_group_block, renumbering, store), shard.blocks)
+    blocks, offsets = [block for block, _ in results], np.array([offsets for _, offsets in results]).T
+    return [
+        Part(blocks, starts, stops, shard.counts[leaves], shard.depth)
+        for leaves, starts, stops in zip(groups, offsets, offsets[1:], strict=False)
+    ]
+
+
+def _group_block(renumbering: _Renumbering, store: Store, block: Block) -> tuple[Block, np.ndarray]:
+    bits, groups, leaf_to_group, leaf_to_new_leaf = renumbering
+    words = block.words.load().astype(np.uint32)
+    rows, offsets = group_rows(words, bits, leaf_to_group, groups)
+    rows = rows.astype(np.intp)
+    words = words[rows]
+    new_words = store.put(leaf_to_new_leaf[words >> bits] << bits | words & ((1 << bits) - 1))
+    return Block(0, new_words, store.put_all(keys.load().take(rows) for keys in block.keys)), offsets
