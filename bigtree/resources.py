@@ -7,6 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
 import psutil
 from dask.system import CPU_COUNT
 from dask.utils import parse_bytes
@@ -43,6 +44,14 @@ class Resources:
         if free > self.free:
             enough = math.ceil((free + _LIBRARIES) / MIB)
             raise BigtreeError(f"The memory budget is too small for {purpose}; give --memory {enough}MiB or more.")
+
+
+def recycle_buffers(size: int) -> None:
+    """Have the C library keep freed buffers up to this size for reuse, which saves a page fault for every 4 KiB.
+
+    glibc does so for all sizes up to the largest block that it has ever given back to the system.
+    """
+    np.empty(size, np.uint8)
 
 
 def peak_memory() -> int:

@@ -23,7 +23,7 @@ from bigtree.lists.store import Store, work_folder
 from bigtree.lists.survey import FEW_CATEGORIES, choose_codecs
 from bigtree.progress import Progress
 from bigtree.pruning import METHODS
-from bigtree.resources import Resources, peak_memory
+from bigtree.resources import Resources, peak_memory, recycle_buffers
 from bigtree.settings import Settings, in_rows
 from bigtree.tree.model import Model
 from bigtree.workers import local_workers
@@ -64,6 +64,7 @@ def train_model(
 
         problem = _problem(codecs, settings, data.rows)
         plan = Plan.of(resources, data.rows, len(data.classes), problem.attributes)
+        recycle_buffers(30 * plan.block_rows)
         store = folder if plan.on_disk else Store()
         with progress.phase("reading", data.rows):
             root = ingest(data, {each.name: codec for each, codec in codecs.items()}, plan.block_rows, store, workers)

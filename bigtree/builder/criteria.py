@@ -58,6 +58,12 @@ def term(rules: Rules, count: int) -> float:
 
 
 @step
+def term_rise(rules: Rules, count: int) -> float:
+    """How much the term grows with one more row."""
+    return float(2 * count + 1) if rules.criterion == GINI else term(rules, count + 1) - term(rules, count)
+
+
+@step
 def purity(rules: Rules, rows: int, terms: float) -> float:
     return terms / max(rows, 1) if rules.criterion == GINI else terms - term(rules, rows)
 

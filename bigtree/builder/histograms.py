@@ -52,7 +52,7 @@ def count(census: Census, classes: int, dtype: type, store: Store, stretch: Stre
     """For each column, its rows in each cell."""
     histograms = [np.zeros(census.slots * classes * ranges, dtype) for ranges in stretch.ranges]
     for block, words in enumerate(stretch.words):
-        rows, lines = _select(words.load().astype(np.uint32), label_bits(classes), census.leaf_to_slot, classes)
+        rows, lines = _select(words.load(), label_bits(classes), census.leaf_to_slot, classes)
         for numbers, histogram, ranges in zip(stretch.numbers, histograms, stretch.ranges, strict=True):
             _add(rows, lines, numbers[block].load(), histogram, ranges)
     return store.put_all(histograms)

@@ -51,9 +51,9 @@ class MemoryScanner:
         return splits
 
     def _sort(self, level: Level) -> None:
-        words, bits, leaves = level.shard.class_list().astype(np.uint32), level.shard.label_bits, len(level.counts)
+        words, bits, leaves = level.shard.class_list(), level.shard.label_bits, len(level.counts)
         grouped, offsets = group_rows(words, bits, np.arange(leaves + 1, dtype=np.uint32), leaves)
-        labels, self._starts = words & ((1 << bits) - 1), offsets[:-1]
+        labels, self._starts = (words & ((1 << bits) - 1)).astype(np.uint16), offsets[:-1]
         for kind, stored, items in zip(self._kinds, self._shard.blocks[0].keys, self._lists, strict=True):
             keys, rows = stored.load().take(grouped).astype(np.uint64), grouped.copy()
             sort_stretches(keys, rows, offsets)
@@ -65,7 +65,7 @@ class MemoryScanner:
         self._starts = self._starts[parents] + before - before[np.searchsorted(parents, parents)]
         wanted = np.unique(parents[level.open])
         first, stop = np.searchsorted(parents, wanted), np.searchsorted(parents, wanted, side="right")
-        row_to_leaf = level.shard.class_list().astype(np.uint32) >> level.shard.label_bits
+        row_to_leaf = (level.shard.class_list() >> level.shard.label_bits).astype(np.uint32)
         _share_out(self._lists, first, stop, self._starts, sizes, row_to_leaf)
 
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from bigtree.builder.level import Level, Problem
 from bigtree.builder.splits import Splits
-from bigtree.jit import loop, step
+from bigtree.jit import loop, prefetch, step
 from bigtree.lists.class_list import group_rows, label_bits, word_type
 from bigtree.lists.keys import BEYOND, MISSING
 from bigtree.lists.shard import Block, Shard
@@ -57,13 +57,13 @@ def _route_blocks(
     children, bits, new_list = 2 * len(parents), label_bits(classes), []
     counts, gaps = np.zeros((children, classes), np.int64), np.full((len(parents), 3), BEYOND)
     for block in blocks:
-        words = block.words.load().astype(np.uint32)  # One width needs one compiled version of each kernel.
-        new_words = np.full(len(words), children << bits, np.uint32)
+        words = block.words.load()
+        new_words = np.full(len(words), children << bits, word_type(children, classes))
         rows, offsets = group_rows(words, bits, leaf_to_group, len(columns))
         for column, start, stop in zip(columns, offsets, offsets[1:], strict=False):
             keys = block.keys[column].load()
             _send(rows[start:stop], keys, words, bits, leaf_to_split, *splits, new_words, counts, gaps)
-        new_list.append(store.put(new_words.astype(word_type(children, classes))))
+        new_list.append(store.put(new_words))
     return new_list, counts, gaps
 
 
@@ -82,7 +82,9 @@ def _send(
 ) -> None:
     """Also count the children's classes, and find how near the keys come to each cut."""
     bits, one = np.uint64(label_bits), np.uint64(1)
-    for row in rows:
+    for i in range(len(rows)):
+        row, ahead = rows[i], rows[np.uint64(min(i + 32, len(rows) - 1))]
+        prefetch(keys, ahead)
         key, word = np.uint64(keys[row]), np.uint64(words[row])
         number, label = np.uint64(leaf_to_split[word >> bits]), word & ((one << bits) - one)
         split = records[number]

@@ -9,7 +9,7 @@ It reads **items**, which pack all that it needs into one word:
 
 import numpy as np
 
-from bigtree.builder.criteria import Rules, rows_in, score, sides, slack, split_score, term
+from bigtree.builder.criteria import Rules, rows_in, score, sides, slack, split_score, term_rise
 from bigtree.jit import loop, step
 
 MAX_ITEMS = 2**24 - 1
@@ -76,12 +76,12 @@ def _sweep(
     for i in range(len(items)):
         value, label = value_of(items[i]), label_of(items[i])
         estimate = score(rules, left_rows, left_terms, right_rows, right_terms)
-        if (estimate >= bar - margin) & (value != previous) & (left_rows >= least_left):
+        if estimate >= bar - margin and value != previous and left_rows >= least_left:
             exact = split_score(rules, left, total)
             if exact > bar:
                 bar, after = exact, i
         on_left, on_right = left[label], total[label] - left[label]
-        left_terms += term(rules, on_left + 1) - term(rules, on_left)
-        right_terms += term(rules, on_right - 1) - term(rules, on_right)
+        left_terms += term_rise(rules, on_left)
+        right_terms -= term_rise(rules, on_right - 1)
         left[label], left_rows, right_rows, previous = on_left + 1, left_rows + 1, right_rows - 1, value
     return bar, after

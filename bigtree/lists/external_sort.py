@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bigtree.jit import kernel, loop
+from bigtree.jit import kernel, loop, prefetch
 from bigtree.lists.radix import sort_stretches
 from bigtree.lists.ranges import RANGES, choose_ranges, may_differ, range_numbers, sample_keys
 from bigtree.lists.store import InMemory, Store, Stored
@@ -129,6 +129,8 @@ def _deal(
         number = numbers[i]
         place = cursors[number]
         dealt_keys[place], dealt_tags[place] = keys[i], tags[i]
+        prefetch(dealt_keys, place + 16)  # The processor cannot follow so many streams by itself.
+        prefetch(dealt_tags, place + 16)
         cursors[number] = place + wanted[number]
 
 

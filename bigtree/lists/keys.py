@@ -34,9 +34,11 @@ class FloatCodec:
     def encode(self, array: pa.Array) -> np.ndarray:
         with np.errstate(invalid="ignore"):
             values = array.to_numpy(zero_copy_only=False) + 0  # turns -0.0 into 0.0
-        bits = values.view(f"i{self.width}")
-        keys = bits ^ (bits >> (8 * self.width - 1) | np.iinfo(bits.dtype).min)
-        keys[np.isnan(values)] = MISSING
+        missing, keys = np.isnan(values), values.view(f"i{self.width}")
+        flips = keys >> (8 * self.width - 1)
+        flips |= np.iinfo(keys.dtype).min
+        keys ^= flips
+        keys[missing] = MISSING
         return keys.view(f"u{self.width}")
 
     def decode(self, keys: np.ndarray) -> np.ndarray:

@@ -77,7 +77,7 @@ def partition(shard: Shard, groups: list[np.ndarray], store: Store, workers: Wor
 
 def _group_block(renumbering: _Renumbering, store: Store, block: Block) -> tuple[Block, np.ndarray]:
     bits, groups, leaf_to_group, leaf_to_new_leaf = renumbering
-    words = block.words.load().astype(np.uint32)
+    words = block.words.load()
     rows, offsets = group_rows(words, bits, leaf_to_group, groups)
     rows = rows.astype(np.intp)
     words = words[rows]
