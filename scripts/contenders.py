@@ -11,7 +11,9 @@ import time
 from pathlib import Path
 
 import numpy as np
+import pandas  # noqa: F401 (Arrow and numba would import these two on the clock; the peers import them anyway)
 import pyarrow.parquet as pq
+import scipy.linalg  # noqa: F401
 
 
 def matrix(folder):

@@ -9,6 +9,8 @@ PLANS = {
     "in memory": {},
     "streamed": STREAMED,
     "plain SLIQ": STREAMED | {"bounds": False, "always_sort": True},
+    "refined": STREAMED | {"always_refine": True, "class_list_rows": 0},
+    "refined and sorted": SPILLED | {"always_refine": True},
     "spilled": SPILLED,
     "class list on disk": SPILLED | {"class_list_rows": 0, "picked_rows": 0},
     "finished in memory": {"on_disk": True, "block_rows": 500, "bundle_rows": 20, "memory_rows": 60},

@@ -4,40 +4,78 @@ A cut inside a range sends left the rows below the range, and any part of each c
 fill a box, and since the score is convex, it is highest in one of the box's corners.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
 from bigtree.builder.criteria import Rules, purity, rows_in, score, slack, term
+from bigtree.builder.histograms import Histogram, rows_inside
 from bigtree.jit import kernel, step
+from bigtree.lists.ranges import may_differ
+from bigtree.lists.store import Store, Stored
+
+
+class Bounded(NamedTuple):
+    histogram: Histogram
+    stored_live: Stored
+    live_rows: np.ndarray  # [range]
+    live_share: float  # of the rows that a sorted list would hold
+
+    @property
+    def column(self) -> int:
+        return self.histogram.column
+
+    def live(self) -> np.ndarray:
+        """A bit for each [slot, range]; see `is_live`. One more slot, never live, stands for the other leaves."""
+        return self.stored_live.load().reshape(-1, -(-len(self.live_rows) // 8))
+
+
+@step
+def is_live(live: np.ndarray, slot: int, number: int) -> np.uint64:
+    bit = np.uint64(number)
+    return live[slot, bit >> np.uint64(3)] >> (bit & np.uint64(7)) & np.uint64(1)
+
+
+def bound(rules: Rules, totals: np.ndarray, floors: np.ndarray, store: Store, histogram: Histogram) -> Bounded | None:
+    """None if no range is live."""
+    size, varied = len(histogram.starts), np.flatnonzero(may_differ(histogram.starts))
+    live, live_rows = np.zeros((len(totals) + 1, -(-size // 8)), np.uint8), np.zeros(size, np.int64)
+    rows = _mark(rules, histogram.cells(), varied, totals, floors, live, live_rows)
+    return Bounded(histogram, store.put(live.ravel()), live_rows, live_rows.sum() / rows) if live_rows.any() else None
 
 
 @kernel
-def live_ranges(
-    rules: Rules, ranges: np.ndarray, histogram: np.ndarray, totals: np.ndarray, floors: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """`live[range, slot]`, among the given ranges, and how many rows of each range are in live slots."""
-    slots, classes = totals.shape
-    live, live_rows = np.zeros((histogram.shape[2], slots + 1), np.bool_), np.zeros(histogram.shape[2], np.int64)
+def _mark(
+    rules: Rules,
+    histogram: np.ndarray,
+    ranges: np.ndarray,
+    totals: np.ndarray,
+    floors: np.ndarray,
+    live: np.ndarray,
+    live_rows: np.ndarray,
+) -> int:
+    """Returns how many rows the ranges hold in all."""
+    classes, all_rows = totals.shape[1], 0
     below, inside = np.empty(classes, np.int64), np.empty(classes, np.int64)
-    for slot in range(slots):
+    for slot in range(len(totals)):
         cells, total = histogram[slot], totals[slot]
-        floor, missing_rows = floors[slot] - slack(rows_in(total)), rows_in(cells[:, 0])
+        floor, sides = floors[slot] - slack(rows_in(total)), 1 + (rows_in(cells[:, 0]) > 0)
         for number in ranges:
-            rows = 0
-            for label in range(classes):
-                inside[label] = cells[label, number] - cells[label, number - 1]
-                rows += inside[label]
-            for missing_left in range(1 + (missing_rows > 0) if rows > 1 else 0):
+            rows = rows_inside(cells, number)
+            all_rows += rows
+            for missing_left in range(sides if rows > 1 else 0):
                 for label in range(classes):
+                    inside[label] = cells[label, number] - cells[label, number - 1]
                     below[label] = cells[label, number - 1] - cells[label, 0] * (1 - missing_left)
                 if classes == 2:
-                    bound = _best_corner(rules, below, inside, total)
+                    highest = _best_corner(rules, below, inside, total)
                 else:
-                    bound = _above_all_corners(rules, below, inside, rows, total)
-                if bound >= floor:
-                    live[number, slot] = True
+                    highest = _above_all_corners(rules, below, inside, rows, total)
+                if highest >= floor:
+                    live[slot, number >> 3] |= 1 << (number & 7)
                     live_rows[number] += rows
                     break
-    return live, live_rows
+    return all_rows
 
 
 @step

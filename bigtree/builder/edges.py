@@ -3,48 +3,48 @@
 import numpy as np
 
 from bigtree.builder.criteria import Rules, rows_in, split_score
+from bigtree.builder.histograms import Histogram, rows_inside
 from bigtree.builder.splits import Splits
 from bigtree.builder.subsets import NUMERIC, Tally, offer_subset, stands_alone
 from bigtree.jit import kernel
 from bigtree.lists.keys import BEYOND
 
 
-def best_edges(
-    rules: Rules, column: int, kind: int, starts: np.ndarray, histogram: np.ndarray, totals: np.ndarray
-) -> Splits:
+def best_edges(rules: Rules, kind: int, histogram: Histogram, totals: np.ndarray) -> Splits:
     """One column's best such split in each slot. `totals[slot]` are its class counts."""
-    records = Splits.none(len(totals), column).records
+    records, cells = Splits.none(len(totals), histogram.column).records, histogram.cells()
     if kind == NUMERIC:
-        _best_cuts(rules, starts, histogram, totals, records)
+        _best_cuts(rules, cells, histogram.starts, totals, records)
         return Splits(records)
-    listed = np.empty(min(len(totals) * len(starts), totals.sum()), np.uint32)
-    tally = Tally.with_room(len(starts), totals.shape[1])
-    return Splits(records, listed[: _best_subsets(rules, kind, histogram, totals, tally, records, listed)].copy())
+    classes, categories = cells.shape[1:]
+    listed, tally = (
+        np.empty(min(len(totals) * categories, totals.sum()), np.uint32),
+        Tally.with_room(categories, classes),
+    )
+    return Splits(records, listed[: _best_subsets(rules, kind, cells, totals, tally, records, listed)].copy())
 
 
 @kernel
 def _best_cuts(
-    rules: Rules, starts: np.ndarray, histogram: np.ndarray, totals: np.ndarray, records: np.ndarray
+    rules: Rules, histogram: np.ndarray, starts: np.ndarray, totals: np.ndarray, records: np.ndarray
 ) -> None:
-    classes = totals.shape[1]
+    """Try a cut before each range that has rows, but the first, and then one after them all."""
+    classes, size = histogram.shape[1:]
     left = np.empty(classes, np.int64)
     for slot in range(len(totals)):
         cells, total, split = histogram[slot], totals[slot], records[slot]
-        rows, missing_rows = rows_in(total), rows_in(cells[:, 0])
-        passed = missing_rows
-        for number in range(1, len(starts)):
-            passed_before, passed = passed, 0
-            for label in range(classes):
-                passed += cells[label, number]
-            if passed == passed_before:
+        sides, started = 1 + (rows_in(cells[:, 0]) > 0), False
+        for number in range(1, size + 1):
+            if number < size and not rows_inside(cells, number):
                 continue
-            for missing_left in range(1 + (missing_rows > 0)):
+            for missing_left in range(sides if started else 0):
                 for label in range(classes):
-                    left[label] = cells[label, number] - cells[label, 0] * (1 - missing_left)
+                    left[label] = cells[label, number - 1] - cells[label, 0] * (1 - missing_left)
                 candidate = split_score(rules, left, total)
                 if candidate > split["score"]:
                     split["score"], split["missing_left"] = candidate, missing_left
-                    split["cut"] = starts[number + 1] if passed < rows else BEYOND
+                    split["cut"] = starts[number] if number < size else BEYOND
+            started = True
 
 
 @kernel

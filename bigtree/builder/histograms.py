@@ -9,9 +9,28 @@ from typing import NamedTuple
 import numpy as np
 
 from bigtree.builder.level import Level
-from bigtree.jit import kernel, loop
+from bigtree.jit import kernel, loop, step
 from bigtree.lists.class_list import label_bits
 from bigtree.lists.store import Store, Stored
+
+
+class Histogram(NamedTuple):
+    column: int
+    classes: int
+    starts: np.ndarray  # [range]
+    stored: Stored
+
+    def cells(self) -> np.ndarray:
+        return self.stored.load().reshape(-1, self.classes, len(self.starts))
+
+
+@step
+def rows_inside(cells: np.ndarray, number: int) -> int:
+    """The rows of one slot's `cells[class, range]` in a range after the first."""
+    rows = 0
+    for label in range(len(cells)):
+        rows += cells[label, np.uint64(number)] - cells[label, np.uint64(number - 1)]
+    return rows
 
 
 class Census(NamedTuple):
@@ -58,15 +77,16 @@ def count(census: Census, classes: int, dtype: type, store: Store, stretch: Stre
     return store.put_all(histograms)
 
 
-def complete(census: Census, classes: int, counted: Sequence[Stored], before: Stored | None) -> np.ndarray:
+def complete(
+    census: Census, store: Store, draft: Histogram, more: Sequence[Stored], before: Stored | None
+) -> Histogram:
     """One column's histogram, from what each stretch counted and from that of the level before."""
-    cells = counted[0].load()
-    for more in counted[1:]:
-        cells += more.load()
-    histogram = cells.reshape(census.slots, classes, -1)
-    parents = histogram if before is None else before.load().reshape(-1, *histogram.shape[1:])
-    _finish(histogram, census.leaf_to_slot, census.subtractions, parents)
-    return histogram
+    cells = draft.cells()
+    for counted in more:
+        cells += counted.load().reshape(cells.shape)
+    parents = cells if before is None else before.load().reshape(-1, *cells.shape[1:])
+    _finish(cells, census.leaf_to_slot, census.subtractions, parents)
+    return draft._replace(stored=store.put(cells.ravel()))
 
 
 @kernel

@@ -9,12 +9,15 @@ from typing import NamedTuple
 
 import numpy as np
 
+from bigtree.builder.bounds import Bounded, is_live
 from bigtree.builder.criteria import Rules
 from bigtree.builder.splits import Splits
-from bigtree.builder.walk import Bounded, Slots, walk
+from bigtree.builder.walk import Slots, walk
 from bigtree.jit import kernel
+from bigtree.lists.attribute_list import Ranged
 from bigtree.lists.class_list import label_bits, word_type
 from bigtree.lists.external_sort import Bundle, Run, deal, sort_bundle
+from bigtree.lists.shard import Shard
 from bigtree.lists.store import Store, Stored
 
 
@@ -26,15 +29,19 @@ class Piece(NamedTuple):
     keys: Stored
 
 
+def pieces_of(shard: Shard, column: int, ranged: Ranged) -> list[Piece]:
+    pairs = zip(shard.blocks, ranged.numbers, strict=True)
+    return [Piece(block.words, numbers, block.keys[column]) for block, numbers in pairs]
+
+
 def pick(slots: Slots, run_rows: int, spill: Store, task: tuple[Bounded, Sequence[Piece]]) -> list[Run]:
     """Runs of the live rows' keys, tagged with their words."""
     bounded, pieces = task
-    live = bounded.live.load().reshape(len(bounded.live_rows), -1)
-    is_live = np.packbits(live.take(slots.leaf_to_slot, axis=1).T, axis=1, bitorder="little")  # [leaf, range / 8]
+    live = bounded.live()[slots.leaf_to_slot]
     bits, runs, held = label_bits(slots.totals.shape[1]), [], []
     for place, piece in enumerate(pieces):
         numbers = piece.numbers.load()
-        rows, tags = _live_rows(piece.words.load(), bits, numbers, np.ascontiguousarray(is_live))
+        rows, tags = _live_rows(piece.words.load(), bits, numbers, live)
         if len(rows):
             held.append((piece.keys.load().take(rows), tags, numbers.take(rows)))
         if held and (place == len(pieces) - 1 or 2 * sum(len(tags) for _, tags, _ in held) >= run_rows):
@@ -55,13 +62,12 @@ def sort_and_walk(
 
 @kernel
 def _live_rows(
-    words: np.ndarray, label_bits: int, numbers: np.ndarray, is_live: np.ndarray
+    words: np.ndarray, label_bits: int, numbers: np.ndarray, live: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     rows, kept, bits = np.empty(len(words), np.int64), np.uint64(0), np.uint64(label_bits)
     for row in range(len(words)):
-        number = np.uint64(numbers[row])
         rows[kept] = row
-        kept += is_live[words[row] >> bits, number >> np.uint64(3)] >> (number & np.uint64(7)) & np.uint64(1)
+        kept += is_live(live, words[row] >> bits, numbers[row])
     tags = np.empty(kept, np.uint32)
     for i in range(len(tags)):
         tags[i] = words[rows[i]]

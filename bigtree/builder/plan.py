@@ -17,9 +17,10 @@ _IN_MEMORY = 0.55
 # More than this gains no speed.
 _BLOCK_ROWS, _SEGMENT_ROWS, _BUNDLE_BYTES, _SLOTS = 1 << 19, 1 << 20, 24 << 20, 1 << 13
 
-# Rough nanoseconds: for each entry or cell in one level, and for sorting an entry once.
-_COUNTED, _HISTOGRAM_CELL, _PICKED_ENTRY, _IN_MEMORY_ENTRY, _SORTED_ENTRY = 2, 8, 25, 6, 35
-_LEVELS_AHEAD = 4  # over which a sort or a partition must repay itself
+# Rough nanoseconds for each entry or cell: in every level, and once.
+_COUNTED, _HISTOGRAM_CELL, _PICKED_ENTRY, _WALKED_ENTRY, _IN_MEMORY_ENTRY = 2, 8, 35, 10, 6
+_REFINED_ENTRY, _SORTED_ENTRY = 8, 40
+_LEVELS_AHEAD = 4  # over which work that is done once must repay itself
 _PASSES = 4  # over one level, a group of leaves each, before a partition is cheaper
 _PARTS = 256  # More would make each block's stretch of a part too short to read quickly.
 
@@ -31,11 +32,14 @@ class Plan:
     picked_rows: int  # that can wait in memory to be sorted
     class_list_rows: int  # A larger shard keeps its class list on disk.
     max_slots: int  # open leaves whose histograms fit
+    histogram_ranges: int  # (leaf, range) pairs that fit
     bundle_rows: int  # Small leaves are bundled into shards of about this size,
     memory_rows: int  # and a leaf up to this size is finished in memory.
     max_nodes: int
     on_disk: bool
+    fine_ranges: int = 2048
     bounds: bool = True
+    always_refine: bool = False
     always_sort: bool = False
 
     @classmethod
@@ -43,20 +47,22 @@ class Plan:
         free, threads = resources.free, resources.threads
         key_bytes = sum(attribute.key_bytes for attribute in attributes)
         list_bytes = sum(5 + attribute.key_bytes for attribute in attributes if attribute.needs_sort)
-        # Histograms, with the live flags and the best split of each column.
+        # Histograms, and the best split of each column.
         cell_bytes = 4 if rows < 2**31 else 8
-        slot_bytes = sum(attribute.ranges * (cell_bytes * classes + 1) + 100 for attribute in attributes)
+        slot_bytes = sum(attribute.ranges * cell_bytes * classes + 100 for attribute in attributes)
         # Keys and an item for each column; then the sort, the class lists, and the nodes of a full tree.
         loaded_bytes = key_bytes + 8 * len(attributes) + 100 + 8 * classes
         max_slots = min(int(free * _HISTOGRAMS / slot_bytes), _SLOTS)
         word_bytes = word_type(2 * _PASSES * max_slots, classes).itemsize
         memory_rows = min(int(free * _IN_MEMORY / threads / loaded_bytes), MAX_ITEMS)
+        class_list_bytes = min(2 * word_bytes * rows, int(free * _CLASS_LISTS))
         plan = cls(
             block_rows=min(int(free * _TASKS / threads / 48), _BLOCK_ROWS),
             segment_rows=min(int(free * _TASKS / threads / 32), _SEGMENT_ROWS),
-            picked_rows=int(free * _PICKED / 12),
-            class_list_rows=min(int(free * _CLASS_LISTS / (2 * word_bytes)), MAX_TAGS),
+            picked_rows=int((free * (_PICKED + _CLASS_LISTS) - class_list_bytes) / 12),
+            class_list_rows=min(class_list_bytes // (2 * word_bytes), MAX_TAGS),
             max_slots=max_slots,
+            histogram_ranges=int(free * _HISTOGRAMS / (cell_bytes * classes)),
             bundle_rows=min(_BUNDLE_BYTES // loaded_bytes, memory_rows),
             memory_rows=memory_rows,
             max_nodes=int(0.8 * free / (200 + 32 * classes)),
@@ -66,18 +72,30 @@ class Plan:
             resources.require(slot_bytes / _HISTOGRAMS, f"counting {classes:,} classes in these columns")
         return plan
 
-    def sorting_pays(self, rows: int, live_rows: int, levels_left: float) -> bool:
-        """Whether a column's whole list is cheaper than picking its live rows at every level."""
-        picking = live_rows * _PICKED_ENTRY * min(levels_left, _LEVELS_AHEAD)
-        return rows <= self.class_list_rows and (self.always_sort or picking > rows * _SORTED_ENTRY)
+    def slots(self, ranges: int) -> int:
+        """How many leaves' histograms fit, if the columns have so many ranges in all."""
+        return max(1, min(self.histogram_ranges // ranges, self.max_slots))
 
-    def keeps_streaming(self, problem: Problem, level: Level, picked_rows: int) -> bool:
-        if len(level.open) > _PASSES * self.max_slots:
+    def refining_pays(self, problem: Problem, level: Level, live_share: float, ranges: int) -> bool:
+        """Whether finer ranges for one more column save more than they cost, in the levels ahead."""
+        levels = min(problem.max_depth - level.shard.depth, _LEVELS_AHEAD)
+        slots = len(level.open) * 2 ** (levels - 1)
+        cost = _REFINED_ENTRY + 2 * slots * self.fine_ranges * _HISTOGRAM_CELL / level.shard.rows
+        pays = live_share * _PICKED_ENTRY * levels > cost and 1.5 * slots <= self.slots(ranges + self.fine_ranges)
+        return pays or self.always_refine
+
+    def sorting_pays(self, rows: int, live_share: float, levels_left: float) -> bool:
+        """Whether a column's whole list is cheaper than picking its live rows at every level."""
+        saving = (live_share * _PICKED_ENTRY - _WALKED_ENTRY) * min(levels_left, 2 * _LEVELS_AHEAD)
+        return rows <= self.class_list_rows and (self.always_sort or saving > _SORTED_ENTRY)
+
+    def keeps_streaming(self, problem: Problem, level: Level, ranges: int, picked_rows: int) -> bool:
+        passes = -(-len(level.open) // self.slots(ranges))
+        if passes > _PASSES:
             return False
         if problem.max_depth - level.shard.depth <= _LEVELS_AHEAD or not self.memory_rows:
             return True
-        columns, passes = len(problem.attributes), -(-len(level.open) // self.max_slots)
-        cells = len(level.open) * level.counts.shape[1] * sum(attribute.ranges for attribute in problem.attributes)
+        columns, cells = len(problem.attributes), len(level.open) * level.counts.shape[1] * ranges
         streamed = passes * level.shard.rows * columns * _COUNTED + cells * _HISTOGRAM_CELL
         return streamed + picked_rows * _PICKED_ENTRY < level.open_rows * columns * _IN_MEMORY_ENTRY
 

@@ -16,6 +16,7 @@ from bigtree.lists.shard import Block, Shard
 from bigtree.lists.store import Store, Stored
 from bigtree.workers import Workers
 
+_LOOK_AHEAD = 512  # rows
 _BELOW, _ABOVE, _NONE_MISSING = range(3)
 
 
@@ -82,9 +83,8 @@ def _send(
 ) -> None:
     """Also count the children's classes, and find how near the keys come to each cut."""
     bits, one = np.uint64(label_bits), np.uint64(1)
-    for i in range(len(rows)):
-        row, ahead = rows[i], rows[np.uint64(min(i + 32, len(rows) - 1))]
-        prefetch(keys, ahead)
+    for row in rows:
+        prefetch(keys, row + _LOOK_AHEAD)
         key, word = np.uint64(keys[row]), np.uint64(words[row])
         number, label = np.uint64(leaf_to_split[word >> bits]), word & ((one << bits) - one)
         split = records[number]

@@ -7,25 +7,24 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bigtree.builder.bounds import live_ranges
-from bigtree.builder.criteria import Rules
+from bigtree.builder.bounds import Bounded, bound
 from bigtree.builder.edges import best_edges
-from bigtree.builder.histograms import Census, Stretch, complete, count
+from bigtree.builder.histograms import Census, Histogram, Stretch, complete, count
 from bigtree.builder.level import Level, Problem
 from bigtree.builder.site import Site
 from bigtree.builder.splits import Splits, best_of
 from bigtree.builder.sweeper import Sweeper
-from bigtree.builder.walk import Bounded, Slots
+from bigtree.builder.walk import Slots
 from bigtree.lists.attribute_list import Ranged, ranged_by_key, ranged_by_sample
-from bigtree.lists.ranges import may_differ
+from bigtree.lists.ranges import RANGES
 from bigtree.lists.shard import Shard
 from bigtree.lists.store import Store, Stored
 
 
-class _Histograms(NamedTuple):
+class _Counted(NamedTuple):
     leaves: np.ndarray  # [slot]
     slots: int  # with the spare ones
-    columns: Sequence[Stored]
+    histograms: dict[int, Histogram]
     store: Store
 
 
@@ -34,81 +33,113 @@ class StreamedScanner:
         self._problem, self._site = problem, site
         with site.workers.progress.phase("finding ranges", shard.rows):
             self._ranged = _ranged_columns(problem, shard, site)
+        self._refined: set[int] = set()
         self._sweeper = Sweeper(problem, self._ranged, site)
-        self._before: _Histograms | None = None  # those of the level before, if they all fitted at once
+        self._before: _Counted | None = None  # the level before, if its histograms all fitted at once
 
     def suits(self, level: Level) -> bool:
-        return self._site.plan.keeps_streaming(self._problem, level, self._sweeper.picked_rows)
+        return self._site.plan.keeps_streaming(self._problem, level, self._cells, self._sweeper.picked_rows)
 
     def best_splits(self, level: Level) -> Splits:
-        room, self._sweeper.picked_rows = self._site.plan.max_slots, 0
+        room, self._sweeper.picked_rows = self._site.plan.slots(self._cells), 0
+        if len(level.open) > room:
+            return self._scan_in_groups(level, room)
         if self._before:
             census = Census.with_subtraction(level, self._before.leaves)
             if self._before.slots + census.slots <= room:
                 return self._scan(level, census)
+        self._keep(None)
+        return self._scan(level, Census.direct(level))
+
+    def _scan_in_groups(self, level: Level, room: int) -> Splits:
         found = []
         for first in range(0, len(level.open), room):
             self._keep(None)
             group = replace(level, open=level.open[first : first + room])
-            found.append((group.open, self._scan(group, Census.direct(group)).take(group.open)))
-        if len(found) > 1:
-            self._keep(None)
+            found.append((group.open, self._scan(group, Census.direct(group), may_refine=False).take(group.open)))
+        self._keep(None)
         return best_of(found, len(level.counts))
 
-    def _scan(self, level: Level, census: Census) -> Splits:
-        rules, workers, leaves = self._problem.rules, self._site.workers, len(level.counts)
-        store, totals = self._site.scratch(fits=True), level.counts[level.open]
-        histograms, at_edges = self._count(level, census, store)
-        self._keep(_Histograms(level.open, census.slots, histograms, store))
+    def _scan(self, level: Level, census: Census, may_refine: bool = True) -> Splits:
+        leaves, store = len(level.counts), self._site.scratch(fits=True)
+        histograms, found = self._count(level, census, range(len(self._ranged)), store)
+        self._keep(_Counted(level.open, census.slots, histograms, store))
+        best = best_of(found, leaves)
+        bounded = self._bound(level, best, histograms, store)
 
-        floors = at_edges.records["score"][level.open]
-        tasks = [
-            (column, ranged.starts, histograms[column])
-            for column, ranged in enumerate(self._ranged)
-            if self._problem.attributes[column].needs_sort
-        ]
-        lowered = floors if self._site.plan.bounds else np.full_like(floors, -np.inf)
-        bounded = [each for each in workers.map(partial(_bound, rules, totals, lowered, store), tasks) if each]
+        if may_refine and (refined := self._refine(level, bounded)):
+            finer, found = self._count(level, Census.direct(level), refined, store)
+            histograms |= finer
+            best = best_of([(np.arange(leaves), best), *found], leaves)
+            bounded = [each for each in bounded if each.column not in finer] + self._bound(level, best, finer, store)
 
-        inside = self._sweeper.sweep(level.shard, Slots(level.open, totals, floors, level.leaf_to_slot), bounded)
-        return best_of([(np.arange(leaves), at_edges), *inside], leaves)
+        slots = Slots(level.open, level.counts[level.open], best.records["score"][level.open], level.leaf_to_slot)
+        return best_of([(np.arange(leaves), best), *self._sweeper.sweep(level.shard, slots, bounded)], leaves)
 
-    def _count(self, level: Level, census: Census, store: Store) -> tuple[list[Stored], Splits]:
-        """Every column's histogram, and the best splits at their edges."""
-        shard, workers, ranged = level.shard, self._site.workers, self._ranged
-        shares = workers.shares(range(len(ranged)))
-        grid = [
-            (columns, blocks) for columns in shares for blocks in workers.runs(range(len(shard.blocks)), len(shares))
-        ]
+    def _count(
+        self, level: Level, census: Census, columns: Sequence[int], store: Store
+    ) -> tuple[dict[int, Histogram], list[tuple[np.ndarray, Splits]]]:
+        """The columns' histograms, and the best splits at their edges."""
+        shard, workers, ranged, classes = level.shard, self._site.workers, self._ranged, level.counts.shape[1]
+        # Sharing out rows reads the class list only once, but takes a set of histograms for each thread.
+        slots = (self._before.slots if self._before else 0) + workers.threads * census.slots
+        small = slots <= self._site.plan.slots(self._cells) and slots * classes * self._cells < shard.rows
+        shares = [columns] if small and len(shard.blocks) >= 2 * workers.threads else workers.shares(columns)
+        grid = [(share, blocks) for share in shares for blocks in workers.runs(range(len(shard.blocks)), len(shares))]
         stretches = [
             Stretch(
                 [shard.blocks[block].words for block in blocks],
-                [[ranged[column].numbers[block] for block in blocks] for column in columns],
-                [len(ranged[column].starts) for column in columns],
+                [[ranged[column].numbers[block] for block in blocks] for column in share],
+                [len(ranged[column].starts) for column in share],
             )
-            for columns, blocks in grid
+            for share, blocks in grid
         ]
-        task = partial(count, census, shard.counts.shape[1], np.int32 if shard.rows < 2**31 else np.int64, store)
-        counted: list[list[Stored]] = [[] for _ in ranged]
-        for (columns, _), results in zip(grid, workers.map(task, stretches), strict=True):
-            for column, cells in zip(columns, results, strict=True):
+        task = partial(count, census, classes, np.int32 if shard.rows < 2**31 else np.int64, store)
+        counted: dict[int, list[Stored]] = {column: [] for column in columns}
+        for (share, _), results in zip(grid, workers.map(task, stretches), strict=True):
+            for column, cells in zip(share, results, strict=True):
                 counted[column].append(cells)
 
-        before = self._before.columns if self._before else [None] * len(ranged)
-        tasks = [(column, each.starts, counted[column], before[column]) for column, each in enumerate(ranged)]
+        tasks = []
+        for column, (cells, *more) in counted.items():
+            before = self._before.histograms[column].stored if self._before and len(census.subtractions) else None
+            tasks.append((Histogram(column, classes, ranged[column].starts, cells), more, before))
         settled = workers.map(partial(_settle, self._problem, census, level.counts[level.open], store), tasks)
-        at_edges = best_of([(level.open, splits) for _, splits in settled], len(level.counts))
-        return [histogram for histogram, _ in settled], at_edges
+        return {each.column: each for each, _ in settled}, [(level.open, splits) for _, splits in settled]
 
-    def _keep(self, histograms: _Histograms | None) -> None:
+    def _bound(self, level: Level, best: Splits, histograms: dict[int, Histogram], store: Store) -> list[Bounded]:
+        floors = best.records["score"][level.open] if self._site.plan.bounds else np.full(len(level.open), -np.inf)
+        task = partial(bound, self._problem.rules, level.counts[level.open], floors, store)
+        numeric = [each for column, each in histograms.items() if self._problem.attributes[column].needs_sort]
+        return [each for each in self._site.workers.map(task, numeric) if each]
+
+    def _refine(self, level: Level, bounded: list[Bounded]) -> list[int]:
+        """Give finer ranges to columns in which the bound rules out too little. A sorted list is tied to its own."""
+        site, columns, cells = self._site, [], self._cells
+        for each in sorted(bounded, key=lambda each: -each.live_share):
+            settled = each.column in self._refined or self._sweeper.has_list(each.column)
+            if not settled and site.plan.refining_pays(self._problem, level, each.live_share, cells):
+                columns.append(each.column)
+                cells += site.plan.fine_ranges
+        finer = ranged_by_sample(level.shard, columns, site.plan.fine_ranges, site.store, site.workers)
+        for column, ranged in zip(columns, finer, strict=True):
+            self._ranged[column] = ranged
+        self._refined.update(columns)
+        return columns
+
+    @property
+    def _cells(self) -> int:
+        return sum(len(ranged.starts) for ranged in self._ranged)
+
+    def _keep(self, counted: _Counted | None) -> None:
         if self._before:
             self._before.store.clear()
-        self._before = histograms
+        self._before = counted
 
 
 def _ranged_columns(problem: Problem, shard: Shard, site: Site) -> list[Ranged]:
     columns = [column for column, attribute in enumerate(problem.attributes) if attribute.needs_sort]
-    sampled = dict(zip(columns, ranged_by_sample(shard, columns, site.store, site.workers), strict=True))
+    sampled = dict(zip(columns, ranged_by_sample(shard, columns, RANGES, site.store, site.workers), strict=True))
     return [
         sampled.get(column) or ranged_by_key(shard, column, attribute.largest_key)
         for column, attribute in enumerate(problem.attributes)
@@ -120,18 +151,7 @@ def _settle(
     census: Census,
     totals: np.ndarray,
     store: Store,
-    task: tuple[int, np.ndarray, list[Stored], Stored | None],
-) -> tuple[Stored, Splits]:
-    column, starts, counted, before = task
-    histogram = complete(census, totals.shape[1], counted, before)
-    splits = best_edges(problem.rules, column, problem.attributes[column].kind, starts, histogram, totals)
-    return store.put(histogram.ravel()), splits
-
-
-def _bound(
-    rules: Rules, totals: np.ndarray, floors: np.ndarray, store: Store, task: tuple[int, np.ndarray, Stored]
-) -> Bounded | None:
-    column, starts, histogram = task
-    cells = histogram.load().reshape(-1, totals.shape[1], len(starts))
-    live, live_rows = live_ranges(rules, np.flatnonzero(may_differ(starts)), cells, totals, floors)
-    return Bounded(column, histogram, store.put(live.ravel()), live_rows) if live_rows.any() else None
+    task: tuple[Histogram, list[Stored], Stored | None],
+) -> tuple[Histogram, Splits]:
+    histogram = complete(census, store, *task)
+    return histogram, best_edges(problem.rules, problem.attributes[histogram.column].kind, histogram, totals)

@@ -4,12 +4,13 @@ from functools import partial
 
 import numpy as np
 
+from bigtree.builder.bounds import Bounded
 from bigtree.builder.criteria import Rules
 from bigtree.builder.level import Problem
-from bigtree.builder.pick import Piece, pick, sort_and_walk
+from bigtree.builder.pick import pick, pieces_of, sort_and_walk
 from bigtree.builder.site import Site
 from bigtree.builder.splits import Splits
-from bigtree.builder.walk import Bounded, Slots, walk
+from bigtree.builder.walk import Slots, walk
 from bigtree.lists.attribute_list import Ranged, SortedList, sorted_list
 from bigtree.lists.external_sort import Segment, bundles
 from bigtree.lists.shard import Shard
@@ -24,10 +25,13 @@ class Sweeper:
         self._lists: dict[int, SortedList] = {}
         self.picked_rows = 0
 
+    def has_list(self, column: int) -> bool:
+        return column in self._lists
+
     def sweep(self, shard: Shard, slots: Slots, columns: list[Bounded]) -> Found:
         levels_left = self._problem.max_depth - shard.depth
         for each in columns:
-            pays = self._site.plan.sorting_pays(shard.rows, int(each.live_rows.sum()), levels_left)
+            pays = self._site.plan.sorting_pays(shard.rows, each.live_share, levels_left)
             if pays and each.column not in self._lists:
                 self._lists[each.column] = self._sort(shard, each.column)
         found = self._walk_lists(shard, slots, [each for each in columns if each.column in self._lists])
@@ -42,7 +46,7 @@ class Sweeper:
         return found
 
     def _sort(self, shard: Shard, column: int) -> SortedList:
-        site, spill = self._site, self._site.scratch()
+        site, spill = self._site, self._site.scratch(fits=shard.rows <= self._site.plan.picked_rows)
         segments = sorted_list(
             shard, column, self._ranged[column], site.plan.segment_rows, site.store, spill, site.workers
         )
@@ -65,28 +69,18 @@ class Sweeper:
         return found
 
     def _walk_picked(self, shard: Shard, slots: Slots, columns: list[Bounded], rows: int) -> Found:
-        plan, workers, spill = (
-            self._site.plan,
-            self._site.workers,
-            self._site.scratch(fits=rows <= self._site.plan.picked_rows),
-        )
-        stretches = workers.runs(range(len(shard.blocks)))
-        picks = [(each, self._pieces(shard, each.column, blocks)) for each in columns for blocks in stretches]
+        plan, workers = self._site.plan, self._site.workers
+        spill = self._site.scratch(fits=rows <= plan.picked_rows)
+        stretches = [workers.runs(pieces_of(shard, each.column, self._ranged[each.column])) for each in columns]
+        picks = [(each, pieces) for each, own in zip(columns, stretches, strict=True) for pieces in own]
         picked = iter(workers.map(partial(pick, slots, plan.block_rows, spill), picks))
-        size = min(plan.segment_rows, max(plan.segment_rows >> 4, rows // (2 * workers.threads)))
-        sorts = [
-            (each, bundle)
-            for each in columns
-            for bundle in bundles([run for _ in stretches for run in next(picked)], size)
-        ]
+        size, sorts = min(plan.segment_rows, max(plan.segment_rows >> 4, rows // (4 * workers.threads))), []
+        for each, own in zip(columns, stretches, strict=True):
+            sorts += [(each, bundle) for bundle in bundles([run for _ in own for run in next(picked)], size)]
         found = workers.map(partial(sort_and_walk, self._problem.rules, slots, plan.segment_rows, spill), sorts)
         spill.clear()
         self.picked_rows += rows
         return found
-
-    def _pieces(self, shard: Shard, column: int, blocks: range) -> list[Piece]:
-        numbers = self._ranged[column].numbers
-        return [Piece(shard.blocks[block].words, numbers[block], shard.blocks[block].keys[column]) for block in blocks]
 
 
 def _join_class_list(store: Store, shard: Shard) -> Stored:

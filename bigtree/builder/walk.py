@@ -5,25 +5,16 @@ from typing import NamedTuple
 
 import numpy as np
 
+from bigtree.builder.bounds import Bounded, is_live
 from bigtree.builder.criteria import Rules
 from bigtree.builder.splits import Splits
 from bigtree.builder.sweep import best_cut, pack, place_of, value_of
 from bigtree.jit import kernel, loop, prefetch
 from bigtree.lists.class_list import label_bits
 from bigtree.lists.external_sort import Segment
-from bigtree.lists.store import Stored
 
-_LOOK_AHEAD = 48  # entries between asking for a row's word and using it
+_LOOK_AHEAD = 64  # entries between asking for a row's word and using it
 _NOT_STARTED, _OTHER_VALUE = -2, -1
-
-
-class Bounded(NamedTuple):
-    """One column's state after the bound."""
-
-    column: int
-    histogram: Stored
-    live: Stored
-    live_rows: np.ndarray  # [range]
 
 
 class Slots(NamedTuple):
@@ -50,8 +41,7 @@ def walk(
     rules: Rules, slots: Slots, words: np.ndarray, bounded: Bounded, segments: Iterable[Segment]
 ) -> tuple[np.ndarray, Splits]:
     """The leaves for which a bundle's live ranges hold a cut that reaches their floor, and the cuts."""
-    (size, classes), ranges = slots.totals.shape, len(bounded.live_rows)
-    histogram, live = bounded.histogram.load().reshape(-1, classes, ranges), bounded.live.load().reshape(ranges, -1)
+    (size, classes), histogram, live = slots.totals.shape, bounded.histogram.cells(), bounded.live()
     records, bars = Splits.none(size, bounded.column).records, np.nextafter(slots.floors, -np.inf)
     previous, places = np.empty((2, size), np.int64)
     sweeps = _Sweeps(slots.totals, np.empty_like(slots.totals), previous, bars, places, np.zeros(size, bool))
@@ -88,8 +78,8 @@ def _walk(
     missing = np.empty(sweeps.totals.shape[1], np.int64)
     for i in range(len(offsets) - 1):
         number, stretch, any_live = first_range + i, entries[offsets[i] : offsets[i + 1]], False
-        for leaf in range(len(leaf_to_slot)):
-            leaf_is_live[leaf] = live[number, leaf_to_slot[leaf]]
+        for leaf in range(len(leaf_to_slot) if len(stretch) else 0):
+            leaf_is_live[leaf] = is_live(live, leaf_to_slot[leaf], number)
             any_live |= leaf_is_live[leaf]
         if any_live:
             if not resumed:

@@ -19,7 +19,7 @@ def summary_lines(tree: Tree, target: str, output: Path) -> Iterator[str]:
     yield f"Saved {output}"
     yield f"  task         classification of {readable(target)}, {len(tree.classes):,} classes"
     yield f"  rows         {summary.rows:,}{unlabelled if summary.unlabelled_rows else ''}"
-    yield f"  columns      {len(tree.features):,} learned from, {len(tested):,} used{': ' * bool(tested)}{_some(tested)}"
+    yield f"  columns      {len(tree.features):,} learned from, {len(tested):,} used{_some(tested)}"
     for name, reason in summary.left_out.items():
         yield f"  left out     {readable(name)} ({readable(reason)})"
     yield f"  nodes        {summary.grown_nodes:,} grown, {tree.node_count:,} after pruning, depth {tree.depth}"
@@ -55,7 +55,7 @@ def evaluation_lines(metrics: dict[str, Any]) -> Iterator[str]:
 
 
 def _some(names: list[str]) -> str:
-    return ", ".join(names[:_NAMES_SHOWN] + ["..."] * (len(names) > _NAMES_SHOWN))
+    return ": " * bool(names) + ", ".join(names[:_NAMES_SHOWN] + ["..."] * (len(names) > _NAMES_SHOWN))
 
 
 def _percent(share: float | None) -> str:

@@ -28,9 +28,11 @@ def ranged_by_key(shard: Shard, column: int, largest_key: int) -> Ranged:
     return Ranged(np.arange(largest_key + 1, dtype=np.uint64), [block.keys[column] for block in shard.blocks])
 
 
-def ranged_by_sample(shard: Shard, columns: Sequence[int], store: Store, workers: Workers) -> list[Ranged]:
-    all_starts = workers.map(_choose_ranges, [[block.keys[column] for block in shard.blocks] for column in columns])
-    numbers = workers.map(partial(_number_block, columns, all_starts, store), shard.blocks)
+def ranged_by_sample(shard: Shard, columns: Sequence[int], ranges: int, store: Store, workers: Workers) -> list[Ranged]:
+    all_starts = workers.map(
+        partial(_choose_ranges, ranges), [[block.keys[column] for block in shard.blocks] for column in columns]
+    )
+    numbers = workers.map(partial(_number_block, columns, all_starts, store), shard.blocks if columns else [])
     return [Ranged(starts, list(own)) for starts, own in zip(all_starts, zip(*numbers, strict=True), strict=True)]
 
 
@@ -42,9 +44,9 @@ def sorted_list(
     return workers.map(partial(_sort_and_store, segment_rows, store, spill), bundles(runs, segment_rows))
 
 
-def _choose_ranges(pieces: list[Stored]) -> np.ndarray:
+def _choose_ranges(ranges: int, pieces: list[Stored]) -> np.ndarray:
     rows = sum(piece.size for piece in pieces)
-    return choose_ranges([sample_keys(piece, rows) for piece in pieces])
+    return choose_ranges([sample_keys(piece, rows, ranges) for piece in pieces], ranges)
 
 
 def _number_block(columns: Sequence[int], all_starts: list[np.ndarray], store: Store, block: Block) -> list[Stored]:

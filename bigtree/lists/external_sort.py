@@ -48,7 +48,7 @@ class Segment(NamedTuple):
 
 def deal(keys: np.ndarray, tags: np.ndarray, numbers: np.ndarray, wanted: np.ndarray, spill: Store) -> Run:
     """A run of those keys whose range is wanted."""
-    offsets = np.append(0, np.cumsum(_range_sizes(numbers)[: len(wanted)] * wanted))
+    offsets = np.append(0, np.cumsum(_range_sizes(numbers, len(wanted)) * wanted))
     kept = offsets[-1]
     cursors = np.where(wanted, offsets[:-1], kept).astype(np.uint32)  # Unwanted keys overwrite a spare slot.
     dealt_keys, dealt_tags = np.empty(kept + 1, keys.dtype), np.empty(kept + 1, np.uint32)
@@ -78,7 +78,7 @@ def sort_bundle(bundle: Bundle, segment_rows: int, spill: Store) -> Iterator[Seg
 
 
 def _sort_large_range(bundle: Bundle, segment_rows: int, spill: Store) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    starts = choose_ranges([sample_keys(run.keys, bundle.size) for run in bundle.runs])
+    starts = choose_ranges([sample_keys(run.keys, bundle.size, RANGES) for run in bundle.runs], RANGES)
     everything, runs = np.ones(len(starts), bool), []
     for run in bundle.runs:
         keys = run.keys.load()
@@ -108,8 +108,8 @@ def _sort_in_memory(bundle: Bundle) -> tuple[np.ndarray, np.ndarray, np.ndarray]
 
 
 @kernel
-def _range_sizes(numbers: np.ndarray) -> np.ndarray:
-    sizes = np.zeros(RANGES, np.int64)
+def _range_sizes(numbers: np.ndarray, ranges: int) -> np.ndarray:
+    sizes = np.zeros(ranges, np.int64)
     for number in numbers:
         sizes[number] += 1
     return sizes

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import pyarrow as pa
 
 from bigtree.data.roles import infer_task
-from bigtree.data.types import Column
 from bigtree.data.source import Source, SpanReader
+from bigtree.data.types import Column
 from bigtree.data.values import DistinctValues, tidy
 from bigtree.errors import BigtreeError
 

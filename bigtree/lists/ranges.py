@@ -1,4 +1,4 @@
-"""Ranges: at most 256 intervals of keys that never divide a value.
+"""Ranges: intervals of keys that never divide a value.
 
 `starts[r]` is the lowest key of range r. Range 0 is the missing key alone.
 """
@@ -11,25 +11,25 @@ from bigtree.jit import loop
 from bigtree.lists.keys import BEYOND
 from bigtree.lists.store import Stored
 
-RANGES = 256
-_SAMPLE = 1 << 15
+RANGES = 256  # at first, so that a row's range takes a byte
+_SAMPLES_PER_RANGE = 64
 _GUIDE_BITS = 15
 
-# Narrower towards both ends, where a few rows move the impurity most and so bounds are weakest.
-_EVEN = np.linspace(0, 1, RANGES)[1:-1]
-_QUANTILES = 0.3 * _EVEN + 0.7 * (1 - np.cos(np.pi * _EVEN)) / 2
 
-
-def sample_keys(piece: Stored, rows: int) -> np.ndarray:
+def sample_keys(piece: Stored, rows: int, ranges: int) -> np.ndarray:
     """A piece's share of the sample of a column that has so many rows."""
-    return piece.load()[np.random.default_rng(0).integers(0, piece.size, _SAMPLE * piece.size // rows + 1)]
+    size = ranges * _SAMPLES_PER_RANGE * piece.size // rows + 1
+    return piece.load()[np.random.default_rng(0).integers(0, piece.size, size)]
 
 
-def choose_ranges(samples: Sequence[np.ndarray]) -> np.ndarray:
+def choose_ranges(samples: Sequence[np.ndarray], ranges: int) -> np.ndarray:
     """Range starts. They decide how much work is skipped, never the tree."""
     sample = np.sort(np.concatenate(samples)).astype(np.uint64)
     sample = sample[sample > 0]
-    picks = sample[(_QUANTILES * len(sample)).astype(int)] if len(sample) else sample
+    # Narrower towards both ends, where a few rows move the impurity most and so bounds are weakest.
+    even = np.linspace(0, 1, ranges)[1:-1]
+    quantiles = 0.3 * even + 0.7 * (1 - np.cos(np.pi * even)) / 2
+    picks = sample[(quantiles * len(sample)).astype(int)] if len(sample) else sample
     values, times = np.unique(picks, return_counts=True)
     # A value that is picked twice has a spare start with which to close a range of its own.
     return np.unique(np.concatenate([np.arange(2, dtype=np.uint64), values, values[times > 1] + 1]))
@@ -47,9 +47,9 @@ def range_numbers(keys: np.ndarray, starts: np.ndarray) -> np.ndarray:
     # Cell 0 holds the keys below `lowest`, and the last cell all from the last start on.
     cells = np.append([0] * 2, ((starts[2:] - lowest) >> shift).astype(np.intp) + 1)
     crowds = np.bincount(cells[1:])
-    guide = (np.cumsum(crowds) - crowds).astype(np.uint8)
-    padded = np.append(starts, np.full(2 * RANGES - len(starts), BEYOND))
-    numbers = np.empty(len(keys), np.uint8)
+    guide = (np.cumsum(crowds) - crowds).astype(np.min_scalar_type(len(starts) - 1))
+    padded = np.append(starts, np.full(len(starts), BEYOND))
+    numbers = np.empty(len(keys), guide.dtype)
     _search(keys, lowest, shift, guide, int(crowds.max()).bit_length(), padded, numbers)
     return numbers
 

@@ -89,9 +89,9 @@ class Store(NamedTuple):
         path, stored = str(self.folder / uuid.uuid4().hex), list[Stored]()
         with Path(path).open("xb") as file:
             for array in arrays:
-                file.write(bytes(-file.tell() % array.itemsize))
+                file.write(bytes(-file.tell() % 8))
                 stored.append(OnDisk(path, array.dtype, file.tell(), len(array)))
-                file.write(array.data)
+                file.write(array.view(np.uint8).data)
         return stored
 
     def section(self) -> "Store":

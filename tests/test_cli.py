@@ -1,0 +1,131 @@
+"""The commands, run as a user runs them."""
+
+import json
+import os
+import pty
+import signal
+import subprocess
+import sys
+import time
+from contextlib import suppress
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+from tables import random_table
+
+import bigtree
+from bigtree.loans import applicants
+
+COMMAND = [sys.executable, "-m", "bigtree"]
+TRAIN = "train data.parquet --target y -o tree.json"
+
+
+@pytest.fixture
+def run(bench):
+    """Runs a command in a folder with `data.parquet` and `tree.json`, and with a temporary folder of its own."""
+    bench.train(bench.write(random_table(0, rows=500, classes=2), "data.parquet")).save(bench.folder / "tree.json")
+    (bench.folder / "tmp").mkdir()
+
+    def run(arguments, start=subprocess.run, **streams):
+        environment = os.environ | {"TMPDIR": str(bench.folder / "tmp"), "TERM": "xterm"}
+        streams = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE} | streams
+        return start(COMMAND + arguments.split(), cwd=bench.folder, env=environment, text=True, **streams)
+
+    return run
+
+
+def test_train_show_and_evaluate(bench, run):
+    trained = run(f"{TRAIN} --ignore few --criterion entropy --max-depth 4 --min-samples-leaf 0.01 --memory 1GiB")
+    assert (trained.returncode, trained.stdout) == (0, "")
+    for words in ("rows/s", "classification", "500", "few (ignored)", "after pruning", "peak memory"):
+        assert words in trained.stderr
+    options = {"ignore": "few", "criterion": "entropy", "max_depth": 4, "min_samples_leaf": 0.01}
+    tree = bigtree.train(bench.folder / "data.parquet", "y", **options)
+    assert bench.saved(tree).read_bytes() == (bench.folder / "tree.json").read_bytes()
+
+    assert run("show tree.json").stdout.startswith(tree.export() + "\nImportance:\n")
+    metrics = json.loads(run("evaluate tree.json data.parquet --json").stdout)
+    assert metrics == tree.evaluate(bench.folder / "data.parquet")
+    assert f"accuracy  {metrics['accuracy']:.2%} (majority baseline" in run("evaluate tree.json data.parquet").stdout
+
+
+def test_predict_keeps_order_and_types(bench, run):
+    x = np.random.default_rng(0).random(150_000)
+    kept = {"id": pa.array([b"\xff%d" % row for row in range(len(x))]), "nested": pa.array([[1]] * len(x))}
+    table = pa.table({"x": x, "y": (x > 0.5).astype(np.int8), **kept})
+    for number, part in enumerate((table[:100_000], table[100_000:])):
+        bench.write(part, f"d/{number}.parquet")
+    bench.train(table, feature="x").save(bench.folder / "tree.json")
+    assert run("predict tree.json d -o out.parquet --keep id --keep nested --keep x --proba --leaf").returncode == 0
+    out = pq.read_table(bench.folder / "out.parquet")
+    assert out.column_names == ["id", "nested", "x", "prediction", "proba_0", "proba_1", "leaf"]
+    assert out.select(["x", "prediction", "id", "nested"]).rename_columns(table.column_names) == table
+    assert np.array_equal(out["proba_1"], x > 0.5)
+    assert np.array_equal(out["leaf"], 1 + (x > 0.5))
+
+
+MISTAKES = {
+    "train nowhere.parquet --target y -o tree.json": "No file or folder matches nowhere.parquet",
+    "train data.parquet --target reel -o tree.json": "no column 'reel'; did you mean 'real'?",
+    "train data.parquet cut.parquet --target y -o tree.json": "cut.parquet is truncated",
+    "train empty.parquet --target y -o tree.json": "no rows",
+    "train cut.parquet --target y -o nowhere/tree.json": "Cannot write nowhere/tree.json",
+    "train data.parquet --target y -o data.parquet": "also an input",
+    "train cut.parquet --target y -o tree.json --prune mld": "did you mean 'mdl'?",
+    f"{TRAIN} --memory 100MiB": "smallest budget is 384MiB",
+    f"{TRAIN} --memory lots": "not a size",
+    f"{TRAIN} --min-samples-leaf 1.5": "--min-samples-leaf",
+    f"{TRAIN} --work-dir data.parquet": "--work-dir",
+    "show cut.json": "cut.json is damaged",
+    "show nowhere.json": "Cannot read the model nowhere.json",
+    "evaluate data.parquet tree.json": "not a model",
+    "predict tree.json data.parquet -o tree.json": "also an input",
+    "predict tree.json data.parquet garbled.parquet -o cut.json": "garbled.parquet is truncated, damaged",
+}
+
+
+@pytest.mark.parametrize("arguments", MISTAKES)
+def test_a_mistake_is_one_sentence_and_changes_nothing(bench, run, arguments):
+    data = (bench.folder / "data.parquet").read_bytes()
+    (bench.folder / "cut.parquet").write_bytes(data[:-100])
+    (bench.folder / "garbled.parquet").write_bytes(data[:4] + bytes(2000) + data[2004:])
+    (bench.folder / "cut.json").write_bytes((bench.folder / "tree.json").read_bytes()[:-100])
+    bench.write(random_table(0, rows=5)[:0], "empty.parquet")
+
+    def contents():
+        return {path: path.is_file() and path.read_bytes() for path in bench.folder.rglob("*")}
+
+    before, result = contents(), run(arguments)
+    assert (result.returncode, result.stdout, result.stderr.count("\n")) == (2, "", 1)
+    assert MISTAKES[arguments] in result.stderr
+    assert contents() == before
+
+
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
+def test_an_interrupted_run_leaves_nothing_behind(bench, run, stop):
+    bench.write(applicants(np.random.default_rng(0), 1_000_000), "loans.parquet")
+    before = (bench.folder / "tree.json").read_bytes()
+    with run("train loans.parquet --target target -o tree.json --memory 400MiB", subprocess.Popen) as process:
+        while process.poll() is None and not any(path.is_file() for path in bench.folder.glob("tmp/*/*")):
+            time.sleep(0.01)
+        process.send_signal(stop)
+        assert "Traceback" not in process.communicate()[1]
+    assert process.returncode == 128 + stop
+    assert list(bench.folder.glob("tmp/*")) == []
+    assert (bench.folder / "tree.json").read_bytes() == before
+
+
+def test_a_terminal_gets_a_live_display(run):
+    ours, theirs = pty.openpty()
+    shown = b""
+    with run(TRAIN, subprocess.Popen, stderr=theirs) as process, suppress(OSError):
+        os.close(theirs)
+        while chunk := os.read(ours, 4096):
+            shown += chunk
+    os.close(ours)
+    assert process.wait() == 0
+    assert b"\x1b[" in shown
+    assert b"rows/s" in shown
+    assert b"Saved tree.json" in shown

@@ -1,0 +1,88 @@
+"""Parquet as it lies in real folders."""
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pytest
+
+from bigtree import BigtreeError
+
+ROWS = {"x": [1, 2, 3, 4], "y": [0, 0, 1, 1]}
+
+
+def test_files_folders_and_globs_name_the_same_rows(bench):
+    paths = [bench.write(ROWS, name) for name in ("d/a.parquet", "d/more/b.snappy")]
+    for junk, text in {"_SUCCESS": "", ".a.parquet.crc": "x", "empty.parquet": "", "README.md": "x"}.items():
+        (bench.folder / "d" / junk).write_text(text)
+    bench.write(ROWS, "d/_temporary/c.parquet")
+    for data in (paths, bench.folder / "d", f"{bench.folder}/d/*", f"{bench.folder}/d/**", [*paths, paths[0]]):
+        assert bench.train(data).summary.rows == 8
+
+
+def test_categories_are_matched_by_value_across_dictionaries(bench):
+    for number, words in enumerate((["a", "b"], ["b", "a"])):
+        bench.write({"x": pa.array(words).dictionary_encode(), "y": words}, f"d/{number}.parquet")
+    assert bench.train(bench.folder / "d").predict({"x": ["a", "b"]}).tolist() == ["a", "b"]
+
+
+def test_drifting_schemas_are_widened_and_an_absent_column_is_null(bench):
+    bench.write({"i": pa.array([1], pa.int32()), "f": pa.array([0.5], pa.float32()), "y": [0]}, "d/0.parquet")
+    bench.write({"y": [1, 2], "f": [0.5, 0.5 + 1e-12], "i": [2**40, 2**40], "new": ["a", "a"]}, "d/1.parquet")
+    whole = {"i": [1, 2**40, 2**40], "f": [0.5, 0.5, 0.5 + 1e-12], "new": [None, "a", "a"], "y": [0, 1, 2]}
+    assert bench.document(bench.train(bench.folder / "d")) == bench.document(bench.train(whole))
+
+
+def test_a_number_in_one_file_and_text_in_another_names_both(bench):
+    paths = [
+        bench.write(ROWS | {"z": values}, f"{name}.parquet") for name, values in (("n", [1] * 4), ("t", ["1"] * 4))
+    ]
+    with pytest.raises(BigtreeError, match=r"'z' is int64 in .*n\.parquet but string in .*t\.parquet"):
+        bench.train(paths)
+    assert bench.train(paths, ignore="z").features == ["x"]
+
+
+@pytest.mark.parametrize(("marker", "name"), [("_delta_log/0.json", "Delta"), ("metadata/v1.metadata.json", "Iceberg")])
+def test_table_formats_are_refused_by_name(bench, marker, name):
+    bench.write(ROWS, "t/a.parquet")
+    bench.write(ROWS, f"t/{marker}")
+    for data in (bench.folder / "t", f"{bench.folder}/t/*.parquet"):
+        with pytest.raises(BigtreeError, match=name):
+            bench.train(data)
+
+
+def test_unusable_columns_are_left_out_with_their_reasons(bench):
+    rows = range(40)
+    table = {"x": rows, "y": [row > 9 for row in rows], "id": [f"u{row}" for row in rows], "nothing": [None] * 40}
+    table |= {"nested": [[1]] * 40, "bytes": [b"\xff"] * 40, "skipped": rows}
+    tree = bench.train(table, ignore=["skipped"])
+    assert tree.features == ["x"]
+    reasons = {"id": "identifier", "nothing": "missing", "nested": "list", "bytes": "binary", "skipped": "ignored"}
+    assert tree.summary.left_out.keys() == reasons.keys()
+    assert all(word in tree.summary.left_out[name] for name, word in reasons.items())
+
+
+def test_a_pandas_index_is_not_learned_from(bench):
+    pd.DataFrame(ROWS, index=[9, 3, 5, 1]).to_parquet(bench.folder / "frame.parquet")
+    assert bench.train(bench.folder / "frame.parquet").features == ["x"]
+
+
+def test_a_dot_in_a_name_is_not_a_path_into_a_struct(bench):
+    table = {"a": [{"b": 4 - x} for x in ROWS["x"]], "a.b": ROWS["x"], "y": ROWS["y"]}
+    assert bench.train(table).predict(bench.write(table)).tolist() == ROWS["y"]
+
+
+@pytest.mark.parametrize(
+    ("labels", "message"),
+    [(np.arange(50), "50 different whole numbers.*--task"), (np.arange(500), "regression"), ([0.5, 1.5], "regression")],
+)
+def test_a_target_that_may_be_an_amount_needs_the_task(bench, labels, message):
+    table = {"x": np.arange(len(labels)), "y": labels}
+    with pytest.raises(BigtreeError, match=message):
+        bench.train(table)
+    assert len(bench.train(table, task="classification", max_depth=2).classes) == len(labels)
+
+
+def test_the_work_folder_is_left_as_it_was(bench):
+    keep = bench.write(ROWS, "work/keep.parquet")
+    bench.train(ROWS, {"on_disk": True, "bundle_rows": 0}, work_dir=keep.parent)
+    assert list(keep.parent.iterdir()) == [keep]
