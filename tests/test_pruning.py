@@ -57,9 +57,11 @@ def mdl(nodes, columns):
 
     base = max(2, math.log2(nodes[0]["rows"]) / 2 - 4)
     by_errors = shortest(nodes, lambda node: 1 + errors(node), lambda node: base + max(listed(node) - 1, 0) / 2)
-    by_bits = shortest(
-        nodes, label_bits, lambda node: 1 + math.log2(columns) + max(math.log2(node["rows"]), listed(node))
-    )
+
+    def split_bits(node):
+        return 1 + math.log2(columns) + max(math.log2(min(node["rows"], 2 * errors(node))) / 2, listed(node))
+
+    by_bits = shortest(nodes, label_bits, split_bits)
     return by_errors[1] | by_bits[1]
 
 
@@ -87,7 +89,7 @@ def test_a_dropped_child_predicts_as_its_parent(bench):
 
 def test_a_rare_class_keeps_its_ranking(bench):
     random = np.random.default_rng(0)
-    x = random.random((4, 400_000))
+    x = random.random((4, 1_000_000))
     risk = 0.005 * 10 ** x[0] / np.mean(10 ** x[0])
     y = random.random(len(risk)) < risk
     train, test = ({"y": y[half], **dict(zip("abcd", x[:, half], strict=True))} for half in (np.s_[::2], np.s_[1::2]))

@@ -69,7 +69,7 @@ class Stretch(NamedTuple):
 
 def count(census: Census, classes: int, dtype: type, store: Store, stretch: Stretch) -> list[Stored]:
     """For each column, its rows in each cell."""
-    histograms = [np.zeros(census.slots * classes * ranges, dtype) for ranges in stretch.ranges]
+    histograms: list[np.ndarray] = [np.zeros(census.slots * classes * ranges, dtype) for ranges in stretch.ranges]
     for block, words in enumerate(stretch.words):
         rows, lines = _select(words.load(), label_bits(classes), census.leaf_to_slot, classes)
         for numbers, histogram, ranges in zip(stretch.numbers, histograms, stretch.ranges, strict=True):

@@ -33,10 +33,10 @@ def route(problem: Problem, level: Level, splits: Splits, store: Store, workers:
     shard, parents = level.shard, np.flatnonzero(splits.found)
     splits = splits.take(parents)
     results = workers.map(
-        partial(_route_blocks, *shard.counts.shape, parents, splits, store), workers.runs(shard.blocks)
+        partial(_route_blocks, shard.counts.shape, parents, splits, store), workers.runs(shard.blocks)
     )
     all_words, all_counts, all_gaps = zip(*results, strict=True)
-    counts, gaps = sum(all_counts), np.min(all_gaps, axis=0)
+    counts, gaps = np.sum(all_counts, axis=0), np.min(all_gaps, axis=0)
 
     records, sizes = splits.records, counts.sum(axis=1)
     below = records["cut"] - 1 - gaps[:, _BELOW]
@@ -50,8 +50,9 @@ def route(problem: Problem, level: Level, splits: Splits, store: Store, workers:
 
 
 def _route_blocks(
-    leaves: int, classes: int, parents: np.ndarray, splits: Splits, store: Store, blocks: Sequence[Block]
+    shape: tuple[int, ...], parents: np.ndarray, splits: Splits, store: Store, blocks: Sequence[Block]
 ) -> tuple[list[Stored], np.ndarray, np.ndarray]:
+    leaves, classes = shape
     columns, split_to_group = np.unique(splits.records["column"], return_inverse=True)
     leaf_to_group, leaf_to_split = np.full(leaves + 1, len(columns), np.uint32), np.zeros(leaves, np.uint32)
     leaf_to_group[parents], leaf_to_split[parents] = split_to_group, np.arange(len(parents))

@@ -16,7 +16,7 @@ MAX_ITEMS = 2**24 - 1
 
 
 @step
-def pack(value: int, label: int, place: int) -> int:
+def pack(value: int | np.int64, label: int, place: int) -> np.int64:
     return np.int64(value) << 40 | np.int64(label) << 24 | np.int64(place)
 
 

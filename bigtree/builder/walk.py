@@ -97,7 +97,7 @@ def _look_up(
     leaf_is_live: np.ndarray,
     found: np.ndarray,
     owners: np.ndarray,
-) -> tuple[int, int]:
+) -> tuple[np.int64, int]:
     """Keep the entries of live leaves, as items without labels, and their words. Also returns the last value."""
     kept, value, one = np.uint64(0), 0, np.uint64(1)
     for place in range(len(entries)):

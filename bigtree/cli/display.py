@@ -18,7 +18,11 @@ def display(quiet: bool) -> Iterator[Progress]:
     elif not sys.stderr.isatty():
         yield _Log()
     else:
-        columns = ["{task.description}", rich.progress.BarColumn(), "{task.fields[speed]}"]
+        columns: list[str | rich.progress.ProgressColumn] = [
+            "{task.description}",
+            rich.progress.BarColumn(),
+            "{task.fields[speed]}",
+        ]
         console = rich.console.Console(stderr=True)
         with rich.progress.Progress(
             rich.progress.SpinnerColumn(), *columns, rich.progress.TimeElapsedColumn(), console=console, transient=True

@@ -13,7 +13,7 @@ _SIDECAR_SUFFIXES = {".crc", ".json", ".log", ".md", ".txt"}
 def find_files(locations: Iterable[str | os.PathLike[str]]) -> list[Path]:
     """Each location's files in sorted order. A file that is named twice is read once."""
     files: dict[Path, Path] = {}
-    for location in map(os.fspath, locations):
+    for location in (os.fspath(each) for each in locations):
         try:
             found = [file for path in _expand(location) for file in _data_files(path)]
         except OSError as error:
@@ -22,6 +22,8 @@ def find_files(locations: Iterable[str | os.PathLike[str]]) -> list[Path]:
             raise BigtreeError(f"There is no Parquet data in {location}; check the path.")
         for file in found:
             files.setdefault(file.resolve(), file)
+    for folder in {file.parent for file in files}:
+        _refuse_table_format(folder)
     if not files:
         raise BigtreeError("No data was given; name a Parquet file, a folder or a glob.")
     return list(files.values())
@@ -43,7 +45,6 @@ def _expand(location: str) -> list[Path]:
 
 def _data_files(path: Path) -> Iterator[Path]:
     if path.is_dir():
-        _refuse_table_format(path)
         for entry in sorted(path.iterdir()):
             if not _is_hidden(entry.name) and _is_data(entry):
                 yield from _data_files(entry)
@@ -61,6 +62,8 @@ def _is_data(path: Path) -> bool:
 
 def _refuse_table_format(folder: Path) -> None:
     """Such a table keeps deleted rows in its files, and only its log knows which."""
+    while "=" in folder.name:
+        folder = folder.parent
     for name, marker in (("a Delta", "_delta_log"), ("an Iceberg", "metadata/*.metadata.json")):
-        if any(folder.glob(marker)):
+        if any(folder.glob(marker)) or (folder.name == "data" and any(folder.parent.glob(marker))):
             raise BigtreeError(f"{folder} is {name} table, whose files may hold deleted rows; export it to Parquet.")

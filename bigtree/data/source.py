@@ -178,7 +178,7 @@ def _reading(path: Path) -> Iterator[None]:
     try:
         yield
     except (PermissionError, FileNotFoundError) as error:
-        raise BigtreeError(f"Cannot open {path} ({os.strerror(error.errno)}); check the file.") from error
+        raise BigtreeError(f"Cannot open {path} ({os.strerror(error.errno or 0)}); check the file.") from error
     except (pa.ArrowException, OSError, UnicodeDecodeError) as error:
         detail = cause(error).split(". ")[0]
         raise BigtreeError(f"{path} is truncated, damaged or not Parquet ({detail}); replace or remove it.") from error

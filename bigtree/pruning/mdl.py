@@ -17,7 +17,9 @@ def prune(model: Model) -> Nodes:
     nodes = model.nodes
     listed = np.array([sum(map(len, test.listed)) if isinstance(test, Categories) else 0 for test in nodes.test])
     test_in_errors = max(2, math.log2(nodes.rows[0]) / 2 - 4) + np.maximum(listed - 1, 0) / 2
-    test_in_bits = 1 + math.log2(len(model.features)) + np.maximum(np.log2(nodes.rows), listed)
+    # Only cuts between rows of different classes can be best, and as with any fitted number, half its digits suffice.
+    cuts = np.minimum(nodes.rows, 2 * errors(nodes)).clip(min=1)
+    test_in_bits = 1 + math.log2(len(model.features)) + np.maximum(np.log2(cuts) / 2, listed)
     kept = np.zeros(len(nodes), bool)
     for leaf_cost, split_cost in ((1 + errors(nodes), test_in_errors), (1 + _label_bits(nodes), test_in_bits)):
         worthwhile = worthwhile_splits(nodes, leaf_cost, split_cost)
