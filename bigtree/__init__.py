@@ -3,13 +3,13 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from bigtree.errors import BigtreeError
+from bigtree.errors import BigtreeError, TransientError
 
 if TYPE_CHECKING:
     from bigtree.api import Tree, load, train
 
 __version__ = "0.1.0"
-__all__ = ["BigtreeError", "Tree", "load", "train"]
+__all__ = ["BigtreeError", "TransientError", "Tree", "load", "train"]
 
 
 def __getattr__(name: str) -> Any:

@@ -1,28 +1,29 @@
 """The Python interface."""
 
-import os
-from collections.abc import Sequence
+import json
+from collections.abc import Iterable, Sequence
+from dataclasses import asdict
 from functools import cached_property
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from bigtree.data.roles import assign_roles
 from bigtree.data.source import Source
-from bigtree.data.tables import as_locations, batches_of
+from bigtree.data.tables import as_locations, table_batches
 from bigtree.errors import BigtreeError, suggestion
 from bigtree.export.text import tree_lines
-from bigtree.progress import Progress
+from bigtree.runtime.progress import Progress
+from bigtree.storage.location import Location, PathOrUrl, StorageOptions
+from bigtree.storage.output import check_output, replacing
 from bigtree.tree import json_file
-from bigtree.tree.metrics import evaluate
+from bigtree.tree.metrics import measures, tally
 from bigtree.tree.model import Model
 from bigtree.tree.predictor import Predictor
+from bigtree.version import BUILD
 
 if TYPE_CHECKING:
-    from bigtree.training import Summary
-
-Location = str | os.PathLike[str]
+    from bigtree.training.summary import Summary
 
 
 class Tree:
@@ -57,26 +58,42 @@ class Tree:
         """Each feature's share of the impurity that the tree removes, highest first."""
         return self._model.importances()
 
-    def save(self, path: Location) -> None:
+    def save(self, path: PathOrUrl, *, storage_options: StorageOptions = None) -> None:
         """Write the model as JSON. The file appears whole or not at all."""
-        json_file.save(self._model, Path(path).expanduser())
+        json_file.save(self._model, Location.of(path, storage_options))
 
-    def apply(self, data: Any) -> np.ndarray:
+    def apply(self, data: Any, *, storage_options: StorageOptions = None) -> np.ndarray:
         """The number of each row's leaf."""
-        batches = batches_of(data, self._predictor.names)
+        names, locations = self._predictor.names, as_locations(data, storage_options)
+        batches = table_batches(data, names) if locations is None else Source.open(locations).batches(names)
         return np.concatenate([np.empty(0, np.int64), *map(self._predictor.leaves, batches)])
 
-    def predict(self, data: Any) -> np.ndarray:
-        return self.classes[self._model.nodes.prediction[self.apply(data)]]
+    def predict(self, data: Any, *, storage_options: StorageOptions = None) -> np.ndarray:
+        return self.classes[self._model.nodes.prediction[self.apply(data, storage_options=storage_options)]]
 
-    def predict_proba(self, data: Any) -> np.ndarray:
+    def predict_proba(self, data: Any, *, storage_options: StorageOptions = None) -> np.ndarray:
         """For each row, the classes' shares among the training rows of its leaf."""
-        return self._model.nodes.probabilities(self.apply(data))
+        return self._model.nodes.probabilities(self.apply(data, storage_options=storage_options))
 
-    def evaluate(self, data: Any) -> dict[str, Any]:
-        """Accuracy and other measures, as `bigtree evaluate --json` prints them."""
-        names = list(dict.fromkeys([self._model.target.name, *self._predictor.names]))
-        return evaluate(self._model, self._predictor, batches_of(data, names))
+    def evaluate(
+        self,
+        data: Any,
+        *,
+        memory: int | str | None = None,
+        threads: int | None = None,
+        scheduler: str | None = None,
+        client: Any = None,
+        storage_options: StorageOptions = None,
+    ) -> dict[str, Any]:
+        """Accuracy and other measures, as `bigtree evaluate --json` prints them. The keywords apply to files."""
+        if (locations := as_locations(data, storage_options)) is None:
+            names = list(dict.fromkeys([self._model.target.name, *self._predictor.names]))
+            return measures(self._model, [tally(self._model, self._predictor, table_batches(data, names))])
+        from bigtree.runtime.options import Runtime
+        from bigtree.scoring import evaluate_files
+
+        runtime = Runtime(memory, threads, scheduler, client)
+        return evaluate_files(self._model, Source.open(locations), runtime, Progress())
 
     def export(self, format: str = "text", *, max_depth: int | None = None) -> str:
         """The tree as text, down to `max_depth`."""
@@ -89,13 +106,13 @@ class Tree:
         return Predictor(self._model)
 
 
-def load(path: Location) -> Tree:
+def load(path: PathOrUrl, *, storage_options: StorageOptions = None) -> Tree:
     """Read a model file. It is only data: loading it runs no code."""
-    return Tree(json_file.load(Path(path).expanduser()))
+    return Tree(json_file.load(Location.of(path, storage_options)))
 
 
 def train(
-    data: Location | Sequence[Location],
+    data: PathOrUrl | Sequence[PathOrUrl],
     target: str,
     *,
     feature: str | Sequence[str] | None = None,
@@ -110,27 +127,51 @@ def train(
     min_samples_leaf: int | float = 1,
     memory: int | str | None = None,
     threads: int | None = None,
-    work_dir: Location | None = None,
+    scheduler: str | None = None,
+    client: Any = None,
+    work_dir: PathOrUrl | None = None,
+    storage_options: StorageOptions = None,
+    report: PathOrUrl | None = None,
+    dry_run: bool = False,
     progress: Progress | None = None,
-) -> Tree:
-    """Grow and prune a tree on Parquet files, folders or globs. The keywords are the options of `bigtree train`."""
+) -> Any:
+    """Grow and prune a `Tree` on Parquet files, folders, globs or URLs.
+
+    The keywords are the options of `bigtree train`. With `dry_run`, the result is an estimate that can be printed.
+    """
     # Imported here, so that a service that only predicts loads neither the builder nor Dask.
-    from bigtree.resources import Resources
-    from bigtree.settings import TASKS, Settings, choice
-    from bigtree.training import train_model
+    from bigtree.runtime.options import Runtime
+    from bigtree.training.estimate import estimate
+    from bigtree.training.job import Job
+    from bigtree.training.run import train_model
+    from bigtree.training.settings import TASKS, Settings, choice
 
     settings = Settings.of(algorithm, criterion, prune, max_depth, min_samples_split, min_samples_leaf)
     task = None if task is None else choice("task", task, TASKS)
-    resources = Resources.of(memory, threads)
+    runtime, progress = Runtime(memory, threads, scheduler, client), progress or Progress()
     if len(targets := _names(target)) != 1:
         raise BigtreeError(f"A tree predicts one column, not {len(targets)}; give --target once.")
-    if (locations := as_locations(data)) is None:
+    if (locations := as_locations(data, storage_options)) is None:
         raise BigtreeError(f"Training reads Parquet files, not a {type(data).__name__}; save it and pass the path.")
+    folder, report_file = (None if each is None else Location.of(each, storage_options) for each in (work_dir, report))
     source = Source.open(locations)
+    if report_file:
+        check_output(report_file, source.locations)
     roles = assign_roles(source, targets[0], _names(feature), _names(ignore), _names(categorical))
-    folder = None if work_dir is None else Path(work_dir).expanduser()
-    return Tree(*train_model(source, roles, task, settings, resources, folder, progress or Progress()))
+    job = Job(source, roles, task, settings)
+    if dry_run:
+        with runtime.start(progress, source.is_remote) as (_, resources):
+            return estimate(job, resources)
+
+    model, summary = train_model(job, locations, runtime, folder, progress)
+    if report_file:
+        fields = {"bigtree": BUILD, "model_sha256": json_file.sha256(model), "nodes": len(model.nodes)}
+        with replacing(report_file) as file:
+            file.write(json.dumps(fields | asdict(summary), indent=2).encode() + b"\n")
+    return Tree(model, summary)
 
 
 def _names(names: str | Sequence[str] | None) -> list[str]:
-    return [] if names is None else [names] if isinstance(names, str) else list(names)
+    if names is None:
+        return []
+    return list(map(str, names if isinstance(names, Iterable) and not isinstance(names, str) else [names]))

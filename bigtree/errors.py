@@ -8,6 +8,10 @@ class BigtreeError(Exception):
     """Something that the user can mend, said in one sentence that names the cause."""
 
 
+class TransientError(BigtreeError):
+    """A failure of a disk, a network or a cluster, after which the same run is worth repeating."""
+
+
 def suggestion(name: str, known: Iterable[str]) -> str:
     """The end of a sentence about an unknown name: the nearest known one, or else some to choose from."""
     known = list(known)
@@ -24,5 +28,5 @@ def require_column(name: str, names: Collection[str]) -> None:
 
 def cause(error: Exception) -> str:
     """A library's or the system's own words, fit to stand inside a sentence."""
-    words = getattr(error, "strerror", None) or str(error)
+    words = getattr(error, "strerror", None) or str(error) or type(error).__name__
     return " ".join(words.split()).rstrip(".")

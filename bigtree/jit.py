@@ -2,31 +2,35 @@
 
 import hashlib
 import os
+import sys
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar
 
+import llvmlite.binding
 import numba
 from llvmlite import ir
 from numba.extending import intrinsic
+
+from bigtree.version import SOURCES
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
 def _cache_folder() -> str:
     """Named after the source of all kernels, because numba misses an edit to a callee in another file."""
-    sources = (path.read_bytes() for path in sorted(Path(__file__).parent.rglob("*.py")))
-    digest = hashlib.sha256(b"".join(source for source in sources if b"bigtree.jit" in source)).hexdigest()
+    versions = f"{sys.version} {numba.__version__} {llvmlite.binding.get_host_cpu_name()} {__file__}".encode()
+    digest = hashlib.sha256(b"".join([versions, *(each for each in SOURCES if b"bigtree.jit" in each)])).hexdigest()
     home = numba.config.CACHE_DIR or os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")  # noqa: PTH111
     return str(Path(home, "bigtree", digest[:16]))
 
 
-_CACHE_FOLDER = _cache_folder()
+CACHE_FOLDER = _cache_folder()
 
 
 def _compile(function: Function, **options: bool) -> Function:
     compiled = numba.njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True, **options)(function)
-    callers_folder, numba.config.CACHE_DIR = numba.config.CACHE_DIR, _CACHE_FOLDER
+    callers_folder, numba.config.CACHE_DIR = numba.config.CACHE_DIR, CACHE_FOLDER
     try:
         compiled.enable_caching()
     except RuntimeError:
@@ -47,8 +51,8 @@ def loop(function: Function) -> Function:
 
 
 def step(function: Function) -> Function:
-    """Compile a few lines that are inlined into the loops that call them."""
-    return _compile(function, _nrt=False, forceinline=True)
+    """Compile a few lines that are inlined into the loops that call them. Python cannot call them."""
+    return _compile(function, _nrt=False, forceinline=True, no_cpython_wrapper=True)
 
 
 @intrinsic

@@ -33,7 +33,7 @@ def on_matrix(predict):
 
 
 def bigtree(depth, memory):
-    import bigtree.training
+    import bigtree.training.run
 
     options = {"max_depth": depth, "prune": "none" if depth else None, "memory": memory}
     return lambda folder: bigtree.train(folder, "target", **options).predict
@@ -71,7 +71,7 @@ def measure(name, train_folder, test_folder, depth, memory):
     predict = fit(Path(train_folder))
     seconds = time.perf_counter() - started
 
-    from bigtree.resources import peak_memory
+    from bigtree.runtime.resources import peak_memory
 
     peak, labels = peak_memory(), matrix(Path(test_folder))[1]
     return {"seconds": seconds, "peak_mib": peak >> 20, "error": float(np.mean(predict(Path(test_folder)) != labels))}

@@ -1,4 +1,5 @@
 import json
+import os
 from dataclasses import replace
 from itertools import count
 from pathlib import Path
@@ -10,6 +11,7 @@ import pytest
 import bigtree
 from bigtree.builder.plan import Plan
 
+os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
 PUBLIC_DATA = Path(__file__).parents[2] / "shared" / "data"
 
 

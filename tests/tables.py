@@ -14,6 +14,7 @@ PLANS = {
     "spilled": SPILLED,
     "class list on disk": SPILLED | {"class_list_rows": 0, "picked_rows": 0},
     "finished in memory": {"on_disk": True, "block_rows": 500, "bundle_rows": 20, "memory_rows": 60},
+    "few nodes": {"nodes_in_memory": 30},
     "few histograms": STREAMED | {"max_slots": 20},
 }
 

@@ -1,5 +1,7 @@
 """Parquet as it lies in real folders."""
 
+from decimal import Decimal
+
 import numpy as np
 import pandas as pd
 import pyarrow as pa
@@ -15,6 +17,8 @@ def test_files_folders_and_globs_name_the_same_rows(bench):
     for junk, text in {"_SUCCESS": "", ".a.parquet.crc": "x", "empty.parquet": "", "README.md": "x"}.items():
         (bench.folder / "d" / junk).write_text(text)
     bench.write(ROWS, "d/_temporary/c.parquet")
+    bench.write(ROWS, "d/.staging_x=1/c.parquet")
+    bench.write({"x": pa.array([], pa.string())}, "d/no-rows.parquet")
     for data in (paths, bench.folder / "d", f"{bench.folder}/d/*", f"{bench.folder}/d/**", [*paths, paths[0]]):
         assert bench.train(data).summary.rows == 8
 
@@ -27,9 +31,26 @@ def test_categories_are_matched_by_value_across_dictionaries(bench):
 
 def test_drifting_schemas_are_widened_and_an_absent_column_is_null(bench):
     bench.write({"i": pa.array([1], pa.int32()), "f": pa.array([0.5], pa.float32()), "y": [0]}, "d/0.parquet")
-    bench.write({"y": [1, 2], "f": [0.5, 0.5 + 1e-12], "i": [2**40, 2**40], "new": ["a", "a"]}, "d/1.parquet")
+    bench.write({"y": [1, 2], "i": [2**40, 2**40], "f": [0.5, 0.5 + 1e-12], "new": ["a", "a"]}, "d/1.parquet")
     whole = {"i": [1, 2**40, 2**40], "f": [0.5, 0.5, 0.5 + 1e-12], "new": [None, "a", "a"], "y": [0, 1, 2]}
     assert bench.document(bench.train(bench.folder / "d")) == bench.document(bench.train(whole))
+
+
+def test_integers_widen_to_decimals(bench):
+    paths = [bench.write({"x": [x], "y": [y]}) for y, x in enumerate([2**63 - 1, Decimal("0.25")])]
+    assert bench.train(paths).predict(paths).tolist() == [0, 1]
+
+
+def test_ties_do_not_depend_on_which_file_comes_first(bench):
+    paths = [bench.write(dict.fromkeys(names, ROWS["x"]) | {"y": ROWS["y"]}) for names in ("ab", "ba")]
+    assert bench.document(bench.train(paths)) == bench.document(bench.train(paths[::-1]))
+
+
+def test_extension_types_are_read_as_what_they_store(bench):
+    frame = pd.DataFrame({"month": pd.period_range("2020-01", periods=4, freq="M"), "y": ROWS["y"]})
+    frame.to_parquet(bench.folder / "frame.parquet")
+    tree = bench.train(bench.folder / "frame.parquet")
+    assert tree.predict(frame.assign(unused=[1, "a", 2, "b"])).tolist() == ROWS["y"]
 
 
 def test_a_number_in_one_file_and_text_in_another_names_both(bench):
@@ -43,9 +64,9 @@ def test_a_number_in_one_file_and_text_in_another_names_both(bench):
 
 @pytest.mark.parametrize(("marker", "name"), [("_delta_log/0.json", "Delta"), ("metadata/v1.metadata.json", "Iceberg")])
 def test_table_formats_are_refused_by_name(bench, marker, name):
-    bench.write(ROWS, "t/a.parquet")
+    bench.write(ROWS, "t/data/01/a.parquet")
     bench.write(ROWS, f"t/{marker}")
-    for data in (bench.folder / "t", f"{bench.folder}/t/*.parquet"):
+    for data in (bench.folder / "t", f"{bench.folder}/t/data/*/*.parquet"):
         with pytest.raises(BigtreeError, match=name):
             bench.train(data)
 
@@ -82,7 +103,7 @@ def test_a_target_that_may_be_an_amount_needs_the_task(bench, labels, message):
     assert len(bench.train(table, task="classification", max_depth=2).classes) == len(labels)
 
 
-def test_the_work_folder_is_left_as_it_was(bench):
+def test_a_work_folder_may_hold_other_files(bench):
     keep = bench.write(ROWS, "work/keep.parquet")
     bench.train(ROWS, {"on_disk": True, "bundle_rows": 0}, work_dir=keep.parent)
-    assert list(keep.parent.iterdir()) == [keep]
+    assert sorted(path.name for path in keep.parent.iterdir()) == ["bigtree-work", "keep.parquet"]

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow.parquet as pq
 import pytest
 from sklearn.metrics import roc_auc_score
-from tables import random_table
+from tables import PLANS, random_table
 
 
 def paths(nodes, number=0, path=""):
@@ -75,6 +75,15 @@ def test_methods_follow_their_definitions(bench, seed):
     assert paths(nodes["mdl-partial"]) == sliq(nodes["none"], 2, may_drop=True)
     assert paths(nodes["mdl-hybrid"]) == sliq(nodes["mdl-full"], 2, may_drop=True, may_stop=False)
     assert 1 < len(nodes["mdl"]) < len(nodes["none"]) / 4
+
+
+@pytest.mark.parametrize("plan", ["in memory", "streamed", "finished in memory", "few nodes"])
+@pytest.mark.parametrize("seed", range(3))
+def test_pruning_while_growing_equals_pruning_afterwards(bench, seed, plan):
+    path = bench.write(random_table(10 + seed, rows=4000, categories=40))
+    full, pruned = bench.train(path), bench.train(path, PLANS[plan], prune="mdl")
+    assert paths(bench.document(pruned)["nodes"]) == mdl(bench.document(full)["nodes"], columns=6)
+    assert pruned.summary.grown_nodes < full.node_count
 
 
 def test_a_dropped_child_predicts_as_its_parent(bench):

@@ -97,6 +97,15 @@ def test_prediction_takes_another_type_of_the_same_family(bench, trained, given)
     assert bench.train({"x": trained, "y": [0, 1]}).predict({"x": given}).tolist() == [0, 1]
 
 
+@pytest.mark.parametrize("categorical", [None, "x"])
+@pytest.mark.parametrize("given", [pa.float32(), pa.float64(), pa.decimal128(9, 3)], ids=str)
+@pytest.mark.parametrize("trained", [pa.float32(), pa.float64(), pa.decimal128(4, 2)], ids=str)
+def test_a_fraction_is_the_same_in_any_type(bench, trained, given, categorical):
+    cents = pa.array([f"0.{cents}" for cents in range(30, 50)])
+    tree = bench.train({"x": cents.cast(trained), "y": range(20)}, categorical=categorical)
+    assert tree.predict({"x": cents.cast(given)}).tolist() == list(range(20))
+
+
 def test_prediction_refuses_a_type_of_another_family(bench):
     with pytest.raises(BigtreeError, match="'x' is string in the data, but held numbers"):
         bench.train({"x": [1, 2], "y": [0, 1]}).predict({"x": ["1"]})

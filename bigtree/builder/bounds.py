@@ -12,7 +12,7 @@ from bigtree.builder.criteria import Rules, purity, rows_in, score, slack, term
 from bigtree.builder.histograms import Histogram, rows_inside
 from bigtree.jit import kernel, step
 from bigtree.lists.ranges import may_differ
-from bigtree.lists.store import Store, Stored
+from bigtree.storage.store import Store, Stored
 
 
 class Bounded(NamedTuple):

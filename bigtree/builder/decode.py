@@ -5,14 +5,14 @@ from collections.abc import Sequence
 import numpy as np
 
 from bigtree.builder.criteria import impurity
-from bigtree.builder.forest import GrownTree
+from bigtree.builder.growth import Growth
 from bigtree.lists.keys import BEYOND, CategoryCodec, Codec, FloatCodec
 from bigtree.tree.nodes import Categories, Nodes
 
 _DIGITS = {4: 7, 8: 15}  # that a float of so many bytes is good for
 
 
-def decode(tree: GrownTree, codecs: Sequence[Codec], criterion: str) -> Nodes:
+def decode(tree: Growth, codecs: Sequence[Codec], criterion: str) -> Nodes:
     records, size, inner = tree.splits.records, len(tree.counts), np.flatnonzero(tree.inner)
     feature, test, missing = np.full(size, -1, np.int32), np.full(size, None), np.zeros(size, np.int32)
     feature[inner], missing[inner] = records["column"], ~records["missing_left"]
@@ -30,8 +30,8 @@ def decode(tree: GrownTree, codecs: Sequence[Codec], criterion: str) -> Nodes:
             test[inner[splits]] = (
                 _halfway(low, high, codec.width) if isinstance(codec, FloatCodec) else (low + high) // 2
             )
-    branches, inherits = 2 * tree.inner.astype(np.int32), np.zeros(size, bool)
-    return Nodes(tree.counts, impurity(criterion, tree.counts), branches, feature, test, missing, inherits)
+    impurities = np.concatenate([impurity(criterion, each) for each in np.array_split(tree.counts, size // 256 + 1)])
+    return Nodes(tree.counts, tree.shape.branches, impurities, feature, test, missing, np.zeros(size, bool))
 
 
 def _halfway(low: np.ndarray, high: np.ndarray, width: int) -> np.ndarray:

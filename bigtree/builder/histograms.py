@@ -11,7 +11,7 @@ import numpy as np
 from bigtree.builder.level import Level
 from bigtree.jit import kernel, loop, step
 from bigtree.lists.class_list import label_bits
-from bigtree.lists.store import Store, Stored
+from bigtree.storage.store import Store, Stored
 
 
 class Histogram(NamedTuple):

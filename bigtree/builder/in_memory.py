@@ -11,6 +11,7 @@ import numpy as np
 
 from bigtree.builder.criteria import Rules, rows_in, split_score
 from bigtree.builder.level import Level, Problem
+from bigtree.builder.plan import Plan
 from bigtree.builder.splits import Splits
 from bigtree.builder.subsets import NUMERIC, Tally, offer_subset, stands_alone
 from bigtree.builder.sweep import best_cut, label_of, pack, place_of, value_of
@@ -19,11 +20,12 @@ from bigtree.lists.class_list import group_rows
 from bigtree.lists.keys import BEYOND, MISSING
 from bigtree.lists.radix import sort_stretches
 from bigtree.lists.shard import Shard
+from bigtree.runtime.stopping import raise_if_stopped
 
 
 class MemoryScanner:
-    def __init__(self, problem: Problem, shard: Shard) -> None:
-        self._problem, self._shard = problem, shard
+    def __init__(self, problem: Problem, shard: Shard, plan: Plan) -> None:
+        self._problem, self._shard, self._room = problem, shard, plan.nodes_in_memory
         self._kinds = np.array([attribute.kind for attribute in problem.attributes], np.int64)
         categories = max((attribute.ranges for attribute in problem.attributes if attribute.kind != NUMERIC), default=0)
         self._tally = Tally.with_room(min(categories, shard.rows), shard.counts.shape[1])
@@ -31,9 +33,12 @@ class MemoryScanner:
         self._starts = np.empty(0, np.int64)  # [leaf] where its stretch begins
 
     def suits(self, level: Level) -> bool:
-        return True
+        """Until the next level could bring more nodes than there is room for."""
+        self._room -= len(level.counts)
+        return 2 * len(level.open) <= self._room or len(level.open) == 1
 
     def best_splits(self, level: Level) -> Splits:
+        raise_if_stopped()
         if len(level.parents):
             self._share_out(level)
         else:

@@ -1,7 +1,7 @@
 """What the steps of growth share: the problem, and the state between two levels."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
@@ -10,6 +10,7 @@ from bigtree.builder.subsets import NUMERIC
 from bigtree.lists.keys import key_type
 from bigtree.lists.ranges import RANGES
 from bigtree.lists.shard import Shard
+from bigtree.tree.shape import Shape
 
 
 class Attribute(NamedTuple):
@@ -29,17 +30,31 @@ class Attribute(NamedTuple):
         return key_type(self.largest_key).itemsize
 
 
+class Pruner(Protocol):
+    """A pruning method whose verdict on a subtree does not wait for the rest of the tree."""
+
+    def hopeless(self, counts: np.ndarray) -> np.ndarray:
+        """Which leaves would lose whatever grew from them."""
+
+    def worthwhile(self, shape: Shape, listed: np.ndarray) -> np.ndarray:
+        """Which nodes keep their splits, given how many categories each lists."""
+
+
 @dataclass(frozen=True)
 class Problem:
     attributes: list[Attribute]
     rules: Rules
     min_split: int
     max_depth: float
+    pruner: Pruner | None
 
     def may_split(self, counts: np.ndarray, depth: int) -> np.ndarray:
         rows = counts.sum(axis=1)
         enough = rows >= max(self.min_split, 2 * self.rules.min_leaf)
-        return enough & (counts.max(axis=1, initial=0) < rows) & (depth < self.max_depth)
+        may = enough & (counts.max(axis=1, initial=0) < rows) & (depth < self.max_depth)
+        if self.pruner:
+            may[may] = ~self.pruner.hopeless(counts[may])
+        return may
 
 
 @dataclass(frozen=True)

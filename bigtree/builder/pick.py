@@ -18,7 +18,7 @@ from bigtree.lists.attribute_list import Ranged
 from bigtree.lists.class_list import label_bits, word_type
 from bigtree.lists.external_sort import Bundle, Run, deal, sort_bundle
 from bigtree.lists.shard import Shard
-from bigtree.lists.store import Store, Stored
+from bigtree.storage.store import Store, Stored
 
 
 class Piece(NamedTuple):

@@ -6,13 +6,14 @@ import numpy as np
 
 from bigtree.builder.level import Attribute, Level, Problem
 from bigtree.builder.sweep import MAX_ITEMS
+from bigtree.errors import BigtreeError
 from bigtree.lists.class_list import word_type
 from bigtree.lists.external_sort import MAX_TAGS
-from bigtree.resources import Resources
+from bigtree.runtime.resources import Resources
 
 # Shares of the free memory. Growth in memory takes the place of the first four.
 _CLASS_LISTS, _HISTOGRAMS, _TASKS, _PICKED, _RESIDENT_LISTS = 0.2, 0.3, 0.25, 0.05, 0.1
-_IN_MEMORY = 0.55
+_IN_MEMORY, _NODES = 0.45, 0.15
 
 # More than this gains no speed.
 _BLOCK_ROWS, _SEGMENT_ROWS, _BUNDLE_BYTES, _SLOTS = 1 << 19, 1 << 20, 24 << 20, 1 << 13
@@ -35,6 +36,7 @@ class Plan:
     histogram_ranges: int  # (leaf, range) pairs that fit
     bundle_rows: int  # Small leaves are bundled into shards of about this size,
     memory_rows: int  # and a leaf up to this size is finished in memory.
+    nodes_in_memory: int  # that one task may hold before it prunes
     max_nodes: int
     on_disk: bool
     fine_ranges: int = 2048
@@ -50,27 +52,35 @@ class Plan:
         # Histograms, and the best split of each column.
         cell_bytes = 4 if rows < 2**31 else 8
         slot_bytes = sum(attribute.ranges * cell_bytes * classes + 100 for attribute in attributes)
-        # Keys and an item for each column; then the sort, the class lists, and the nodes of a full tree.
-        loaded_bytes = key_bytes + 8 * len(attributes) + 100 + 8 * classes
+        # Keys and an item for each column; then the sort, the class lists, and a tally of categories.
+        loaded_bytes = key_bytes + 8 * len(attributes) + 60 + classes
         max_slots = min(int(free * _HISTOGRAMS / slot_bytes), _SLOTS)
         word_bytes = word_type(2 * _PASSES * max_slots, classes).itemsize
         memory_rows = min(int(free * _IN_MEMORY / threads / loaded_bytes), MAX_ITEMS)
         class_list_bytes = min(2 * word_bytes * rows, int(free * _CLASS_LISTS))
         plan = cls(
-            block_rows=min(int(free * _TASKS / threads / 48), _BLOCK_ROWS),
-            segment_rows=min(int(free * _TASKS / threads / 32), _SEGMENT_ROWS),
+            block_rows=_power_of_two(min(free * _TASKS / threads / 48, _BLOCK_ROWS)),
+            segment_rows=_power_of_two(min(free * _TASKS / threads / 32, _SEGMENT_ROWS)),
             picked_rows=int((free * (_PICKED + _CLASS_LISTS) - class_list_bytes) / 12),
             class_list_rows=min(class_list_bytes // (2 * word_bytes), MAX_TAGS),
             max_slots=max_slots,
             histogram_ranges=int(free * _HISTOGRAMS / (cell_bytes * classes)),
             bundle_rows=min(_BUNDLE_BYTES // loaded_bytes, memory_rows),
             memory_rows=memory_rows,
-            max_nodes=int(0.8 * free / (200 + 32 * classes)),
+            nodes_in_memory=int(free * _NODES / threads / (100 + 32 * classes)),
+            max_nodes=int(0.8 * free / (200 + 24 * classes)),
             on_disk=rows * (3 * key_bytes + list_bytes + 20) > free * _RESIDENT_LISTS,
         )
         if rows > plan.bundle_rows:
             resources.require(slot_bytes / _HISTOGRAMS, f"counting {classes:,} classes in these columns")
         return plan
+
+    def check_nodes(self, nodes: int) -> None:
+        if nodes > self.max_nodes:
+            raise BigtreeError(
+                f"The tree has passed {self.max_nodes:,} nodes, which is all that the memory budget holds; "
+                "set --max-depth or --min-samples-leaf, or raise --memory."
+            )
 
     def slots(self, ranges: int) -> int:
         """How many leaves' histograms fit, if the columns have so many ranges in all."""
@@ -93,7 +103,9 @@ class Plan:
         passes = -(-len(level.open) // self.slots(ranges))
         if passes > _PASSES:
             return False
-        if problem.max_depth - level.shard.depth <= _LEVELS_AHEAD or not self.memory_rows:
+        # A partition that leaves most rows together in a streamed shard would gain nothing.
+        one_large_leaf = level.sizes[level.open].max() > max(self.memory_rows, level.shard.rows / 2)
+        if problem.max_depth - level.shard.depth <= _LEVELS_AHEAD or one_large_leaf or not self.memory_rows:
             return True
         columns, cells = len(problem.attributes), len(level.open) * level.counts.shape[1] * ranges
         streamed = passes * level.shard.rows * columns * _COUNTED + cells * _HISTOGRAM_CELL
@@ -109,6 +121,21 @@ class Plan:
             _pack(leaves[small], sizes[small], max(self.bundle_rows, least_rows), len(leaves)),
             _pack(leaves[~small], sizes[~small], max(self.class_list_rows, least_rows), together),
         )
+
+
+def scratch_bytes(rows: int, attributes: list[Attribute]) -> tuple[int, int]:
+    """The least and the most that working files take, apart from histograms on a cluster."""
+    keys = sum(attribute.key_bytes for attribute in attributes)
+    sorted_keys = [attribute.key_bytes for attribute in attributes if attribute.needs_sort]
+    # Keys, labels and range numbers. At most, also: finer ranges, sorted lists, the runs of one sort, two class
+    # lists, and the copies of a partition.
+    least = keys + 2 + len(sorted_keys)
+    return rows * least, rows * (least + sum(size + 6 for size in sorted_keys) + 24 + 8 + 2 * (keys + 4))
+
+
+def _power_of_two(limit: float) -> int:
+    """Few sizes, so that runs with different budgets can share their lists."""
+    return 1 << int(limit).bit_length() - 1
 
 
 def _pack(leaves: np.ndarray, sizes: np.ndarray, max_rows: int, max_leaves: int) -> list[np.ndarray]:

@@ -2,38 +2,30 @@
 
 from collections.abc import Sequence
 from functools import partial
-from itertools import chain
-from typing import NamedTuple
 
 import numpy as np
 
+from bigtree.builder.growth import Growth
 from bigtree.builder.level import Level, Problem
 from bigtree.builder.splits import Splits
 from bigtree.jit import loop, prefetch, step
 from bigtree.lists.class_list import group_rows, label_bits, word_type
 from bigtree.lists.keys import BEYOND, MISSING
 from bigtree.lists.shard import Block, Shard
-from bigtree.lists.store import Store, Stored
-from bigtree.workers import Workers
+from bigtree.runtime.workers import Workers, undeal
+from bigtree.storage.store import Store, Stored
 
 _LOOK_AHEAD = 512  # rows
 _BELOW, _ABOVE, _NONE_MISSING = range(3)
 
 
-class Branching(NamedTuple):
-    """What became of the leaves that were split. A cut is now the lowest key on its right."""
-
-    splits: Splits
-    below: np.ndarray  # [split] the highest key on the left of the cut
-    counts: np.ndarray  # [child, class], two children for each split
-
-
-def route(problem: Problem, level: Level, splits: Splits, store: Store, workers: Workers) -> tuple[Branching, Level]:
+def route(problem: Problem, level: Level, splits: Splits, store: Store, workers: Workers) -> tuple[Growth, Level]:
     """`splits` holds one record for each leaf of the level. The new class list is put in the store."""
-    shard, parents = level.shard, np.flatnonzero(splits.found)
+    shard, found = level.shard, splits.found
+    parents = np.flatnonzero(found)
     splits = splits.take(parents)
     results = workers.map(
-        partial(_route_blocks, shard.counts.shape, parents, splits, store), workers.runs(shard.blocks)
+        partial(_route_blocks, shard.counts.shape, parents, splits, store), workers.shares(shard.blocks)
     )
     all_words, all_counts, all_gaps = zip(*results, strict=True)
     counts, gaps = np.sum(all_counts, axis=0), np.min(all_gaps, axis=0)
@@ -43,10 +35,10 @@ def route(problem: Problem, level: Level, splits: Splits, store: Store, workers:
     records["cut"] += np.where((records["cut"] > 0) & (records["cut"] < BEYOND), gaps[:, _ABOVE], 0)
     records["missing_left"] = np.where(gaps[:, _NONE_MISSING], sizes[::2] > sizes[1::2], records["missing_left"])
 
-    blocks = [block._replace(words=words) for block, words in zip(shard.blocks, chain(*all_words), strict=True)]
+    blocks = [block._replace(words=words) for block, words in zip(shard.blocks, undeal(all_words), strict=True)]
     still_open = np.flatnonzero(problem.may_split(counts, shard.depth + 1))
     next_level = Level(Shard(blocks, counts, shard.depth + 1), still_open, np.repeat(parents, 2))
-    return Branching(splits, below, counts), next_level
+    return Growth(shard.counts, found, splits, below), next_level
 
 
 def _route_blocks(

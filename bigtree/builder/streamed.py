@@ -18,7 +18,8 @@ from bigtree.builder.walk import Slots
 from bigtree.lists.attribute_list import Ranged, ranged_by_key, ranged_by_sample
 from bigtree.lists.ranges import RANGES
 from bigtree.lists.shard import Shard
-from bigtree.lists.store import Store, Stored
+from bigtree.runtime.workers import deal
+from bigtree.storage.store import Store, Stored
 
 
 class _Counted(NamedTuple):
@@ -31,8 +32,7 @@ class _Counted(NamedTuple):
 class StreamedScanner:
     def __init__(self, problem: Problem, shard: Shard, site: Site) -> None:
         self._problem, self._site = problem, site
-        with site.workers.progress.phase("finding ranges", shard.rows):
-            self._ranged = _ranged_columns(problem, shard, site)
+        self._ranged = _ranged_columns(problem, shard, site)
         self._refined: set[int] = set()
         self._sweeper = Sweeper(problem, self._ranged, site)
         self._before: _Counted | None = None  # the level before, if its histograms all fitted at once
@@ -81,11 +81,7 @@ class StreamedScanner:
     ) -> tuple[dict[int, Histogram], list[tuple[np.ndarray, Splits]]]:
         """The columns' histograms, and the best splits at their edges."""
         shard, workers, ranged, classes = level.shard, self._site.workers, self._ranged, level.counts.shape[1]
-        # Sharing out rows reads the class list only once, but takes a set of histograms for each thread.
-        slots = (self._before.slots if self._before else 0) + workers.threads * census.slots
-        small = slots <= self._site.plan.slots(self._cells) and slots * classes * self._cells < shard.rows
-        shares = [columns] if small and len(shard.blocks) >= 2 * workers.threads else workers.shares(columns)
-        grid = [(share, blocks) for share in shares for blocks in workers.runs(range(len(shard.blocks)), len(shares))]
+        grid = self._grid(shard, census, columns)
         stretches = [
             Stretch(
                 [shard.blocks[block].words for block in blocks],
@@ -107,6 +103,17 @@ class StreamedScanner:
         settled = workers.map(partial(_settle, self._problem, census, level.counts[level.open], store), tasks)
         return {each.column: each for each, _ in settled}, [(level.open, splits) for _, splits in settled]
 
+    def _grid(self, shard: Shard, census: Census, columns: Sequence[int]) -> list[tuple[Sequence[int], Sequence[int]]]:
+        """Columns and blocks for each counting task. Each share of the blocks takes its own set of histograms."""
+        workers, blocks = self._site.workers, range(len(shard.blocks))
+        room = self._site.plan.slots(self._cells) - (self._before.slots if self._before else 0)
+        sets, cells = room // census.slots, census.slots * shard.counts.shape[1] * self._cells
+        if workers.threads <= min(sets, len(blocks) // 2) and workers.threads * cells < shard.rows:
+            return [(columns, share) for share in workers.shares(blocks)]  # This reads the class list only once.
+        ways = -(-workers.threads // len(columns))
+        block_shares = deal(blocks, min(ways, sets) if workers.share_memory else ways)
+        return [(hand, share) for hand in workers.shares(columns) for share in block_shares]
+
     def _bound(self, level: Level, best: Splits, histograms: dict[int, Histogram], store: Store) -> list[Bounded]:
         floors = best.records["score"][level.open] if self._site.plan.bounds else np.full(len(level.open), -np.inf)
         task = partial(bound, self._problem.rules, level.counts[level.open], floors, store)
@@ -121,9 +128,8 @@ class StreamedScanner:
             if not settled and site.plan.refining_pays(self._problem, level, each.live_share, cells):
                 columns.append(each.column)
                 cells += site.plan.fine_ranges
-        finer = ranged_by_sample(level.shard, columns, site.plan.fine_ranges, site.store, site.workers)
-        for column, ranged in zip(columns, finer, strict=True):
-            self._ranged[column] = ranged
+        for column in columns:
+            (self._ranged[column],) = _sampled(level.shard, [column], site.plan.fine_ranges, site)
         self._refined.update(columns)
         return columns
 
@@ -139,11 +145,18 @@ class StreamedScanner:
 
 def _ranged_columns(problem: Problem, shard: Shard, site: Site) -> list[Ranged]:
     columns = [column for column, attribute in enumerate(problem.attributes) if attribute.needs_sort]
-    sampled = dict(zip(columns, ranged_by_sample(shard, columns, RANGES, site.store, site.workers), strict=True))
+    sampled = dict(zip(columns, _sampled(shard, columns, RANGES, site), strict=True))
     return [
         sampled.get(column) or ranged_by_key(shard, column, attribute.largest_key)
         for column, attribute in enumerate(problem.attributes)
     ]
+
+
+def _sampled(shard: Shard, columns: list[int], ranges: int, site: Site) -> list[Ranged]:
+    def compute(store: Store) -> list[Ranged]:
+        return ranged_by_sample(shard, columns, ranges, store, site.workers)
+
+    return site.lists.within("ranges", columns, ranges).step([Ranged], site.store, compute) if columns else []
 
 
 def _settle(

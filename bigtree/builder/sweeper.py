@@ -14,7 +14,7 @@ from bigtree.builder.walk import Slots, walk
 from bigtree.lists.attribute_list import Ranged, SortedList, sorted_list
 from bigtree.lists.external_sort import Segment, bundles
 from bigtree.lists.shard import Shard
-from bigtree.lists.store import Store, Stored
+from bigtree.storage.store import Store, Stored
 
 Found = list[tuple[np.ndarray, Splits]]
 
@@ -46,10 +46,11 @@ class Sweeper:
         return found
 
     def _sort(self, shard: Shard, column: int) -> SortedList:
-        site, spill = self._site, self._site.scratch(fits=shard.rows <= self._site.plan.picked_rows)
-        segments = sorted_list(
-            shard, column, self._ranged[column], site.plan.segment_rows, site.store, spill, site.workers
-        )
+        site, ranged, segment_rows = self._site, self._ranged[column], self._site.plan.segment_rows
+        spill = site.scratch(fits=shard.rows <= site.plan.picked_rows)
+        step = site.lists.within("sorted list", column, ranged.starts, segment_rows)
+        sort = partial(sorted_list, shard, column, ranged, segment_rows, spill, site.workers)
+        segments = step.step([Segment], site.store, sort)
         spill.clear()
         return segments
 
@@ -71,7 +72,7 @@ class Sweeper:
     def _walk_picked(self, shard: Shard, slots: Slots, columns: list[Bounded], rows: int) -> Found:
         plan, workers = self._site.plan, self._site.workers
         spill = self._site.scratch(fits=rows <= plan.picked_rows)
-        stretches = [workers.runs(pieces_of(shard, each.column, self._ranged[each.column])) for each in columns]
+        stretches = [workers.shares(pieces_of(shard, each.column, self._ranged[each.column])) for each in columns]
         picks = [(each, pieces) for each, own in zip(columns, stretches, strict=True) for pieces in own]
         picked = iter(workers.map(partial(pick, slots, plan.block_rows, spill), picks))
         size, sorts = min(plan.segment_rows, max(plan.segment_rows >> 4, rows // (4 * workers.threads))), []

@@ -1,14 +1,15 @@
 """Progress on standard error: a live line on a terminal, and plain lines in a log."""
 
+import os
 import sys
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 import rich.console
 import rich.progress
 
-from bigtree.progress import Progress
+from bigtree.runtime.progress import Progress
 
 
 @contextmanager
@@ -30,6 +31,11 @@ def display(quiet: bool) -> Iterator[Progress]:
             yield _Terminal(bar)
 
 
+def say(text: str) -> None:
+    with suppress(OSError):  # A log that has gone away must not cost the run.
+        os.write(sys.stderr.fileno(), f"{text}\n".encode(errors="backslashreplace"))
+
+
 class _Log(Progress):
     def __init__(self) -> None:
         self._started = time.perf_counter()
@@ -37,9 +43,12 @@ class _Log(Progress):
     @contextmanager
     def phase(self, name: str, rows: int) -> Iterator[None]:
         started = time.perf_counter()
+        if not rows:  # There will be no speed to tell, so it is announced.
+            say(f"[{started - self._started:7.1f} s] {name}")
         yield
         elapsed = time.perf_counter() - self._started
-        print(f"[{elapsed:7.1f} s] {name}: {rows:,} rows, {_speed(rows, started)}", file=sys.stderr, flush=True)
+        if rows:
+            say(f"[{elapsed:7.1f} s] {name}: {rows:,} rows, {_speed(rows, started)}")
 
 
 class _Terminal(Progress):

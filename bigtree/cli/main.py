@@ -4,17 +4,16 @@ import json
 import signal
 import sys
 from collections.abc import Iterable
-from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 from typer import Argument, Option
 
 import bigtree
-from bigtree.errors import BigtreeError
-from bigtree.output import check_output
+from bigtree.errors import BigtreeError, TransientError, cause
+from bigtree.lean import skip_unneeded
 
-MISTAKE = 2  # the exit code for anything that the user can mend
+MISTAKE, WORTH_RETRYING = 2, 75  # exit codes; the second is EX_TEMPFAIL
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, rich_markup_mode=None, pretty_exceptions_enable=False)
 
@@ -31,9 +30,15 @@ def _rows(help_text: str) -> Any:
     return Option(metavar="N", parser=_count_or_share, help=f"{help_text}, or a fraction of all rows.")
 
 
-Data = Annotated[list[str], Argument(metavar="DATA...", help="Parquet files, folders or globs.")]
-ModelFile = Annotated[Path, Argument(metavar="MODEL", help="A file that 'bigtree train' wrote.")]
-Output = Annotated[Path, Option("--output", "-o", metavar="FILE", help="Where to write the result.")]
+Data = Annotated[list[str], Argument(metavar="DATA...", help="Parquet files, folders, globs or URLs.")]
+ModelFile = Annotated[str, Argument(metavar="MODEL", help="A file that 'bigtree train' wrote.")]
+_OUTPUT = Option("--output", "-o", metavar="FILE", help="Where to write the result.")
+Memory = Annotated[
+    str | None, Option(metavar="SIZE", help="Peak memory, such as 1GiB.  [default: half of what there is]")
+]
+Threads = Annotated[int | None, Option(metavar="N", help="[default: one for each core]")]
+Scheduler = Annotated[str | None, Option(metavar="ADDRESS", help="Run on this Dask cluster.")]
+UnusedWorkDir = Annotated[str | None, Option(hidden=True)]  # so that a job can give all commands the same options
 Quiet = Annotated[bool, Option("--quiet", "-q", help="Print no progress and no summary.")]
 
 
@@ -54,7 +59,7 @@ def _root(
 def train(
     data: Data,
     target: Annotated[list[str], Option(metavar="COLUMN", help="The column to predict.")],
-    output: Output,
+    output: Annotated[str | None, _OUTPUT] = None,
     feature: Annotated[list[str] | None, _columns("Learn from this column, and not from all.")] = None,
     ignore: Annotated[list[str] | None, _columns("Leave this column out.")] = None,
     categorical: Annotated[list[str] | None, _columns("Treat these numbers as categories.")] = None,
@@ -67,27 +72,39 @@ def train(
     max_depth: Annotated[int | None, Option(metavar="N", help="Most splits from the root to a leaf.")] = None,
     min_samples_split: Annotated[float, _rows("Fewest rows in a node that is split")] = 2,
     min_samples_leaf: Annotated[float, _rows("Fewest rows in a leaf")] = 1,
-    memory: Annotated[
-        str | None, Option(metavar="SIZE", help="Peak memory, such as 1GiB.  [default: half of what there is]")
-    ] = None,
-    threads: Annotated[int | None, Option(metavar="N", help="[default: one for each core]")] = None,
+    memory: Memory = None,
+    threads: Threads = None,
+    scheduler: Scheduler = None,
     work_dir: Annotated[
-        Path | None, Option(metavar="DIR", help="Where to keep working files.  [default: a temporary folder]")
+        str | None,
+        Option(metavar="DIR", help="Keep lists here, to reuse and to resume.  [default: a temporary folder]"),
     ] = None,
+    report: Annotated[str | None, Option(metavar="FILE", help="Record the run, as JSON.")] = None,
+    dry_run: Annotated[bool, Option("--dry-run", help="Only print the plan, from a small sample.")] = False,
     quiet: Quiet = False,
 ) -> None:
     """Grow and prune a tree, and save it as JSON."""
     options = {name: value for name, value in locals().items() if name not in ("output", "quiet")}
-    from bigtree.cli.display import display
+    from bigtree.cli.display import display, say
     from bigtree.cli.reports import summary_lines
     from bigtree.data.files import find_files
+    from bigtree.storage.location import Location
+    from bigtree.storage.output import check_output
 
-    check_output(output, find_files(data))
+    if output is not None:
+        check_output(Location.of(output), find_files(map(Location.of, data)))
+        if report and Location.of(report).identity == Location.of(output).identity:
+            raise BigtreeError(f"--report and --output both name {output}; choose another path for one.")
+    if dry_run:
+        _print([str(bigtree.train(**options))])
+        return
+    if output is None:
+        raise BigtreeError("Say where to save the tree, with -o FILE.")
     with display(quiet) as progress:
         tree = bigtree.train(**options, progress=progress)
         tree.save(output)
     if not quiet:
-        print(*summary_lines(tree, target[0], output), sep="\n", file=sys.stderr)
+        say("\n".join(summary_lines(tree, target[0], output)))
 
 
 @app.command()
@@ -97,9 +114,10 @@ def show(
 ) -> None:
     """Print a tree and the importance of its columns."""
     from bigtree.export.text import importance_lines, tree_lines
+    from bigtree.storage.location import Location
     from bigtree.tree.json_file import load
 
-    model = load(model_file)
+    model = load(Location.of(model_file))
     _print(tree_lines(model, max_depth))
     if importances := list(importance_lines(model)):
         _print(["", "Importance:", *importances])
@@ -110,11 +128,23 @@ def evaluate(
     model_file: ModelFile,
     data: Data,
     as_json: Annotated[bool, Option("--json", help="Print one JSON object.")] = False,
+    memory: Memory = None,
+    threads: Threads = None,
+    scheduler: Scheduler = None,
+    work_dir: UnusedWorkDir = None,
 ) -> None:
     """Measure a tree on labelled rows."""
+    from bigtree.cli.display import display
     from bigtree.cli.reports import evaluation_lines
+    from bigtree.data.source import Source
+    from bigtree.runtime.options import Runtime
+    from bigtree.scoring import evaluate_files, load_within
+    from bigtree.storage.location import Location
 
-    metrics = bigtree.load(model_file).evaluate(data)
+    runtime = Runtime(memory, threads, scheduler)
+    model = load_within(Location.of(model_file), runtime)
+    with display(quiet=not sys.stderr.isatty()) as progress:
+        metrics = evaluate_files(model, Source.open(map(Location.of, data)), runtime, progress)
     _print([json.dumps(metrics)] if as_json else evaluation_lines(metrics))
 
 
@@ -122,27 +152,40 @@ def evaluate(
 def predict(
     model_file: ModelFile,
     data: Data,
-    output: Output,
+    output: Annotated[str, _OUTPUT],
     keep: Annotated[list[str] | None, _columns("Copy this column to the output.")] = None,
     proba: Annotated[bool, Option("--proba", help="Add each class's probability.")] = False,
     leaf: Annotated[bool, Option("--leaf", help="Add the number of the leaf.")] = False,
+    memory: Memory = None,
+    threads: Threads = None,
+    scheduler: Scheduler = None,
+    work_dir: UnusedWorkDir = None,
     quiet: Quiet = False,
 ) -> None:
     """Write a prediction for every row, in order, as Parquet."""
     from bigtree.cli.display import display
     from bigtree.data.source import Source
-    from bigtree.tree.json_file import load
-    from bigtree.tree.scoring import write_predictions
+    from bigtree.runtime.options import Runtime
+    from bigtree.scoring import load_within, write_predictions
+    from bigtree.storage.location import Location
+    from bigtree.storage.output import check_output
 
-    model = load(model_file)
-    check_output(output, [model_file])
+    runtime, target = Runtime(memory, threads, scheduler), Location.of(output)
+    model = load_within(Location.of(model_file), runtime)
+    check_output(target, [Location.of(model_file)])
     with display(quiet) as progress:
-        write_predictions(model, Source.open(data), output, keep or [], proba, leaf, progress)
+        source = Source.open(map(Location.of, data))
+        write_predictions(model, source, target, keep or [], proba, leaf, runtime, progress)
 
 
 def _print(lines: Iterable[str]) -> None:
-    sys.stdout.writelines(line + "\n" for line in lines)
-    sys.stdout.flush()
+    try:
+        sys.stdout.writelines(line + "\n" for line in lines)
+        sys.stdout.flush()
+    except BrokenPipeError:
+        raise  # as under `head`, which Typer ends quietly
+    except OSError as error:
+        raise TransientError(f"Cannot write the output ({cause(error)}).") from error
 
 
 def _stop(signal_number: int, _frame: object) -> None:
@@ -155,16 +198,8 @@ def _stop(signal_number: int, _frame: object) -> None:
 _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
 
-class _Unneeded:
-    """Arrow and numba import pandas and scipy if they can. That costs a second and 70 MiB, and no command gains."""
-
-    def find_spec(self, name: str, *_: object) -> None:
-        if name in ("pandas", "scipy"):
-            raise ModuleNotFoundError(name=name)
-
-
 def main() -> None:
-    sys.meta_path.insert(0, _Unneeded())
+    skip_unneeded()
     for each in _STOP_SIGNALS:
         if signal.getsignal(each) != signal.SIG_IGN:  # as under nohup
             signal.signal(each, _stop)
@@ -173,4 +208,4 @@ def main() -> None:
         app(prog_name="bigtree")
     except BigtreeError as error:
         print(f"Error: {error}", file=sys.stderr)
-        sys.exit(MISTAKE)
+        sys.exit(WORTH_RETRYING if isinstance(error, TransientError) else MISTAKE)

@@ -1,7 +1,6 @@
 """The closing summary of a run, and the evaluation of a tree, as lines for people to read."""
 
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Any
 
 from bigtree.api import Tree
@@ -11,7 +10,7 @@ _NAMES_SHOWN = 10
 _LARGEST_MATRIX = 30
 
 
-def summary_lines(tree: Tree, target: str, output: Path) -> Iterator[str]:
+def summary_lines(tree: Tree, target: str, output: str) -> Iterator[str]:
     summary = tree.summary
     assert summary is not None
     unlabelled = f" ({summary.unlabelled_rows:,} more have no label and were left out)"
@@ -25,6 +24,8 @@ def summary_lines(tree: Tree, target: str, output: Path) -> Iterator[str]:
     yield f"  nodes        {summary.grown_nodes:,} grown, {tree.node_count:,} after pruning, depth {tree.depth}"
     yield f"  time         {summary.seconds:,.1f} s"
     yield f"  peak memory  {summary.peak_memory >> 20:,} MiB of {summary.memory_budget >> 20:,} MiB"
+    if summary.peak_memory_by_worker:
+        yield f"  on a worker  {max(summary.peak_memory_by_worker.values()) >> 20:,} MiB"
 
 
 def evaluation_lines(metrics: dict[str, Any]) -> Iterator[str]:

@@ -1,69 +1,87 @@
-"""From files, folders and globs to a fixed list of files."""
+"""From files, folders, globs and URLs to a fixed list of files."""
 
-import glob
-import os
 from collections.abc import Iterable, Iterator
-from pathlib import Path
+from contextlib import suppress
+from typing import Any
 
-from bigtree.errors import BigtreeError, cause
+from fsspec.core import has_magic
 
-_SIDECAR_SUFFIXES = {".crc", ".json", ".log", ".md", ".txt"}
+from bigtree.errors import BigtreeError
+from bigtree.storage.location import Location
+
+_SIDECAR_SUFFIXES = (".crc", ".json", ".log", ".md", ".txt")
+
+Info = dict[str, Any]
 
 
-def find_files(locations: Iterable[str | os.PathLike[str]]) -> list[Path]:
+def find_files(locations: Iterable[Location]) -> list[Location]:
     """Each location's files in sorted order. A file that is named twice is read once."""
-    files: dict[Path, Path] = {}
-    for location in (os.fspath(each) for each in locations):
-        try:
-            found = [file for path in _expand(location) for file in _data_files(path)]
-        except OSError as error:
-            raise BigtreeError(f"Cannot read {error.filename} ({cause(error)}); check the path.") from error
+    files: dict[str, Location] = {}
+    checked: set[Location] = set()
+    for location in locations:
+        with location.explained("read", "check the path"):
+            found = [file for each, info in _expand(location) for file in _data_files(each, info)]
+            checked |= _refuse_table_formats({file.parent for file in found}, checked)
         if not found:
             raise BigtreeError(f"There is no Parquet data in {location}; check the path.")
         for file in found:
-            files.setdefault(file.resolve(), file)
-    for folder in {file.parent for file in files}:
-        _refuse_table_format(folder)
+            files.setdefault(file.identity, file)
     if not files:
         raise BigtreeError("No data was given; name a Parquet file, a folder or a glob.")
     return list(files.values())
 
 
-def _expand(location: str) -> list[Path]:
-    if "://" in location or not location:
-        raise BigtreeError(f"Cannot read {location!r}: name a local file, folder or glob.")
-    path = Path(location).expanduser()
-    if path.exists():
-        return [path]
-    if matches := glob.glob(str(path), recursive=True):  # noqa: PTH207 (Path.glob takes no absolute pattern)
-        hidden = sum(map(_is_hidden, path.parts))  # those that the pattern itself asks for
-        return sorted(
-            match for match in map(Path, matches) if sum(map(_is_hidden, match.parts)) <= hidden and _is_data(match)
-        )
-    raise BigtreeError(f"No file or folder matches {location}; check the path.")
+def _expand(location: Location) -> list[tuple[Location, Info]]:
+    try:
+        return [(location, location.fs.info(location.path))]
+    except FileNotFoundError:
+        matches = location.fs.glob(location.path, detail=True) if has_magic(location.path) else {}
+    if not matches:
+        raise BigtreeError(f"No file or folder matches {location}; check the path.")
+    hidden = _hidden_parts(location.path)  # those that the pattern itself asks for
+    wanted = (path for path, info in matches.items() if _hidden_parts(path) <= hidden and _is_data(info))
+    return [(location.sibling(path), matches[path]) for path in sorted(wanted, key=lambda path: path.split("/"))]
 
 
-def _data_files(path: Path) -> Iterator[Path]:
-    if path.is_dir():
-        for entry in sorted(path.iterdir()):
-            if not _is_hidden(entry.name) and _is_data(entry):
-                yield from _data_files(entry)
-    elif path.stat().st_size:
-        yield path
+def _data_files(location: Location, info: Info) -> Iterator[Location]:
+    if info.get("islink"):
+        info = location.fs.info(location.identity)
+    if info["type"] == "directory":
+        entries = {entry["name"].rstrip("/"): entry for entry in location.fs.ls(location.path, detail=True)}
+        for path in sorted(entries.keys() - {location.path.rstrip("/")}):
+            name = path.rpartition("/")[2]
+            if not _hidden_parts(name) and _is_data(entries[path]):
+                yield from _data_files(location / name, entries[path])
+    elif info["size"] != 0:
+        yield location
 
 
-def _is_hidden(name: str) -> bool:
-    return name.startswith(("_", ".")) and "=" not in name
+def _hidden_parts(path: str) -> int:
+    return sum(name.startswith(".") or (name.startswith("_") and "=" not in name) for name in path.split("/"))
 
 
-def _is_data(path: Path) -> bool:
-    return path.suffix not in _SIDECAR_SUFFIXES or path.is_dir()
+def _is_data(info: Info) -> bool:
+    return info["type"] == "directory" or not info["name"].endswith(_SIDECAR_SUFFIXES)
 
 
-def _refuse_table_format(folder: Path) -> None:
-    """Such a table keeps deleted rows in its files, and only its log knows which."""
-    while "=" in folder.name:
-        folder = folder.parent
-    for name, marker in (("a Delta", "_delta_log"), ("an Iceberg", "metadata/*.metadata.json")):
-        if any(folder.glob(marker)) or (folder.name == "data" and any(folder.parent.glob(marker))):
-            raise BigtreeError(f"{folder} is {name} table, whose files may hold deleted rows; export it to Parquet.")
+def _refuse_table_formats(folders: set[Location], checked: set[Location]) -> set[Location]:
+    """Such a table keeps deleted rows in its files, and only its log knows which. Returns the folders looked at."""
+    seen: set[Location] = set()
+    for folder in folders:
+        while folder not in checked and folder not in seen and folder.path.strip("/"):
+            seen.add(folder)
+            if "=" not in folder.name and (kind := _table_format(folder)):
+                raise BigtreeError(
+                    f"{folder} is {kind} table, whose files may hold deleted rows; export it to Parquet."
+                )
+            folder = folder.parent
+    return seen
+
+
+def _table_format(folder: Location) -> str | None:
+    with suppress(PermissionError):  # above what the user may list
+        if (folder / "_delta_log").names():
+            return "a Delta"
+        if any(name.endswith(".metadata.json") for name in (folder / "metadata").names()):
+            return "an Iceberg"
+    return None

@@ -3,13 +3,11 @@
 A **span** is a run of consecutive row groups, in one file or several: what one task reads.
 """
 
-import os
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, replace
 from itertools import groupby
-from pathlib import Path
 from typing import NamedTuple
 
 import pyarrow as pa
@@ -17,20 +15,49 @@ import pyarrow.parquet as pq
 
 from bigtree.data.files import find_files
 from bigtree.data.types import canonical, common_type
-from bigtree.errors import BigtreeError, cause, require_column
+from bigtree.errors import BigtreeError, TransientError, cause, require_column
+from bigtree.runtime.stopping import raise_if_stopped
+from bigtree.storage.location import Location
 
 BATCH_ROWS = 1 << 16
-_BATCH_BYTES = 8 << 20
-_FILES_PER_SPAN = 16  # They are all open at once.
+_BATCH_BYTES = 4 << 20
+_FILES_PER_SPAN, _FOOTER_BYTES_PER_SPAN = 32, 1 << 20  # They are all open at once.
+_STAMP_FIELDS = {"size", "mtime", "created", "etag", "lastmodified", "last_modified", "updated", "generation"}
+
+
+class File(NamedTuple):
+    location: Location
+    stamp: str  # changes whenever the file does
+    footer_bytes: int = 0
+
+    @classmethod
+    def at(cls, location: Location) -> "File":
+        info = location.fs.info(location.identity if location.is_local else location.path)
+        return cls(location, str(sorted((k, str(value)) for k, value in info.items() if k.lower() in _STAMP_FIELDS)))
+
+    def check_unchanged(self) -> None:
+        with self.location.explained("read", "check the file"):
+            if File.at(self.location).stamp != self.stamp:
+                raise TransientError(f"{self.location} changed during the run; run again once the data is complete.")
+
+
+def sees(files: Sequence[File]) -> bool:
+    """Whether this process finds the same files."""
+    with suppress(BigtreeError):
+        for file in files:
+            file.check_unchanged()
+        return True
+    return False
 
 
 class RowGroup(NamedTuple):
-    path: Path
+    file: File
     number: int
     rows: int
 
 
 Span = Sequence[RowGroup]
+_Seen = tuple[pa.Schema, Location]
 
 
 class NotText(BigtreeError):
@@ -39,24 +66,40 @@ class NotText(BigtreeError):
 
 @dataclass(frozen=True)
 class Source:
-    files: list[Path]
+    files: list[File]
     row_groups: list[RowGroup]
     types: dict[str, pa.DataType]  # wide enough for every file
-    stored_types: dict[str, pa.DataType | None]  # as the files have them, where they all agree
+    stored_types: dict[str, pa.DataType | None]  # as near as can be to how the files have them
     conflicts: dict[str, str]  # why a column cannot be read; an error only for those who need it
+    sampled: bool = False  # whether row groups stand only for their first rows
 
     @classmethod
-    def open(cls, locations: Iterable[str | os.PathLike[str]]) -> "Source":
-        """Read the footers, and nothing else."""
-        source = cls(find_files(locations), [], {}, {}, {})
-        typed_by: dict[str, Path] = {}
-        for path in source.files:
-            with _reading(path), _open(path) as file:
-                footer, schema = file.metadata, file.schema_arrow
-            groups = (RowGroup(path, i, footer.row_group(i).num_rows) for i in range(footer.num_row_groups))
+    def open(cls, locations: Iterable[Location]) -> "Source":
+        """Read the footers, and nothing else. The list of files is fixed from here on."""
+        source = cls([], [], {}, {}, {})
+        schemas, empty_schemas = dict[bytes, _Seen](), dict[bytes, _Seen]()
+        for location in find_files(locations):
+            with _reading(location), _open(file := File.at(location)) as parquet:
+                footer, schema = parquet.metadata, parquet.schema_arrow.remove_metadata()
+            source.files.append(file := file._replace(footer_bytes=footer.serialized_size))
+            groups = (RowGroup(file, i, footer.row_group(i).num_rows) for i in range(footer.num_row_groups))
             source.row_groups.extend(group for group in groups if group.rows)
-            source._widen(schema, path, typed_by)
+            (schemas if footer.num_rows else empty_schemas).setdefault(
+                schema.serialize().to_pybytes(), (schema, location)
+            )
+        # The order of the columns breaks ties, so it must not depend on which file comes first.
+        typed_by: dict[str, Location] = {}
+        for schema, location in sorted((schemas or empty_schemas).values(), key=lambda s: (-len(s[0]), s[0].names)):
+            source._widen(schema, location, typed_by)
         return source
+
+    @property
+    def locations(self) -> list[Location]:
+        return [file.location for file in self.files]
+
+    @property
+    def is_remote(self) -> bool:
+        return not all(file.location.is_local for file in self.files)
 
     @property
     def rows(self) -> int:
@@ -73,27 +116,40 @@ class Source:
         stored = {name: self.stored_types[name] for name in names if self.stored_types[name] is not None}
         return replace(self, types=self.types | stored)
 
+    def sample(self, groups: int, rows_each: int) -> "Source":
+        """The first rows of a few row groups that are spread over the data."""
+        chosen = self.row_groups[:: max(1, len(self.row_groups) // groups)]
+        return replace(
+            self, row_groups=[each._replace(rows=min(each.rows, rows_each)) for each in chosen], sampled=True
+        )
+
+    def only(self, spans: Iterable[Span]) -> "Source":
+        """A source of some spans, which is small to send to a worker."""
+        groups = [group for span in spans for group in span]
+        return replace(self, files=list(dict.fromkeys(group.file for group in groups)), row_groups=groups)
+
     def spans(self, rows: int) -> list[Span]:
         """All row groups in order, in spans that end as soon as they hold so many rows."""
         spans: list[list[RowGroup]] = []
-        held, files = rows, set[Path]()
+        held, files = rows, set[File]()
         for group in self.row_groups:
-            if held >= rows or len(files | {group.path}) > _FILES_PER_SPAN:
+            crowded = len(files) >= _FILES_PER_SPAN or sum(f.footer_bytes for f in files) > _FOOTER_BYTES_PER_SPAN
+            if held >= rows or self.sampled or (crowded and group.file not in files):
                 spans.append([])
                 held, files = 0, set()
             spans[-1].append(group)
-            held, files = held + group.rows, files | {group.path}
+            held, files = held + group.rows, files | {group.file}
         return list(spans)
 
     @contextmanager
     def reader(self, span: Span) -> Iterator["SpanReader"]:
         with ExitStack() as stack:
             files = []
-            for path, groups in groupby(span, lambda group: group.path):
-                with _reading(path):
-                    file = stack.enter_context(_open(path))
-                    files.append(_OpenFile(path, file, set(file.schema_arrow.names), list(groups)))
-            yield SpanReader(self.types, files)
+            for file, groups in groupby(span, lambda group: group.file):
+                with _reading(file.location):
+                    parquet = stack.enter_context(_open(file))
+                    files.append(_OpenFile.of(file.location, parquet, list(groups)))
+            yield SpanReader(self.types, files, self.sampled)
 
     def batches(self, names: list[str]) -> Iterator[pa.RecordBatch]:
         """The named columns of every row, in order."""
@@ -103,14 +159,14 @@ class Source:
             with self.reader(span) as reader:
                 yield from reader.batches(names)
 
-    def _widen(self, schema: pa.Schema, path: Path, typed_by: dict[str, Path]) -> None:
+    def _widen(self, schema: pa.Schema, path: Location, typed_by: dict[str, Location]) -> None:
         for name, times in Counter(schema.names).items():
             if times > 1:
                 self.conflicts[name] = f"{path} has {times} columns named {name!r}; rename or --ignore them."
         for field in schema:
             name, dtype = field.name, canonical(field.type)
-            if self.stored_types.setdefault(name, field.type) != field.type:
-                self.stored_types[name] = None
+            if (stored := self.stored_types.setdefault(name, field.type)) is not None and stored != field.type:
+                self.stored_types[name] = common_type(stored, field.type)
             known = self.types.setdefault(name, dtype)
             if pa.types.is_null(known) or name not in typed_by:
                 typed_by[name] = path
@@ -125,10 +181,20 @@ class Source:
 
 
 class _OpenFile(NamedTuple):
-    path: Path
+    path: Location
     parquet: pq.ParquetFile
-    names: set[str]
     groups: list[RowGroup]
+    row_bytes: dict[str, float]  # [column] roughly
+
+    @classmethod
+    def of(cls, path: Location, parquet: pq.ParquetFile, groups: list[RowGroup]) -> "_OpenFile":
+        row_bytes = dict.fromkeys(parquet.schema_arrow.names, 8.0)
+        for group in (parquet.metadata.row_group(each.number) for each in groups):
+            for chunk in map(group.column, range(group.num_columns)):
+                name = chunk.path_in_schema if chunk.path_in_schema in row_bytes else chunk.path_in_schema.split(".")[0]
+                if name in row_bytes:
+                    row_bytes[name] = max(row_bytes[name], chunk.total_uncompressed_size / group.num_rows)
+        return cls(path, parquet, groups, row_bytes)
 
 
 @dataclass(frozen=True)
@@ -137,24 +203,29 @@ class SpanReader:
 
     types: dict[str, pa.DataType]
     files: list[_OpenFile]
+    sampled: bool
 
     def batches(self, names: list[str]) -> Iterator[pa.RecordBatch]:
         """The named columns in the source's types. One that a file lacks is null there."""
-        batch_rows = min(BATCH_ROWS, max(1024, _BATCH_BYTES // (8 * len(names) or 1)))
         for file in self.files:
-            present, numbers = [name for name in names if name in file.names], [g.number for g in file.groups]
-            unread = sum(group.rows for group in file.groups)
+            present, numbers = [name for name in names if name in file.row_bytes], [g.number for g in file.groups]
+            row_bytes, unread = sum(file.row_bytes.get(name, 8) for name in names), sum(g.rows for g in file.groups)
+            batch_rows = min(BATCH_ROWS, unread, int(_BATCH_BYTES / (row_bytes or 1)) + 1)
             with _reading(file.path):
                 for batch in file.parquet.iter_batches(batch_rows, numbers, present, use_threads=False):
+                    raise_if_stopped()
+                    batch = batch.slice(0, unread) if self.sampled else batch
                     unread -= batch.num_rows
                     columns = [self._column(batch, name, file) for name in names]
                     yield pa.record_batch(columns, names=names) if names else batch
+                    if self.sampled and not unread:
+                        break
                 if unread:
                     raise pa.ArrowInvalid("its pages do not hold the rows that its footer promises")
 
     def _column(self, batch: pa.RecordBatch, name: str, file: _OpenFile) -> pa.Array:
         dtype = self.types[name]
-        if name not in file.names:
+        if name not in file.row_bytes:
             return pa.nulls(batch.num_rows, dtype)
         try:
             return batch[name].cast(dtype)
@@ -165,20 +236,35 @@ class SpanReader:
             ) from error
 
 
-def _open(path: Path) -> pq.ParquetFile:
+@contextmanager
+def _open(file: File) -> Iterator[pq.ParquetFile]:
+    location = file.location
+    file.check_unchanged()
     # Without pre-buffering, and with a small buffer, a row group of any size is read a page at a time.
     # INT96 timestamps past the year 2262, such as 9999-12-31, would wrap around as nanoseconds.
-    return pq.ParquetFile(
-        path, pre_buffer=False, buffer_size=1 << 18, coerce_int96_timestamp_unit="us", page_checksum_verification=True
-    )
+    with (
+        pa.OSFile(location.path) if location.is_local else location.fs.open(location.path, cache_type="none") as stream,
+        pq.ParquetFile(
+            stream,
+            pre_buffer=False,
+            buffer_size=1 << 18 if location.is_local else 1 << 21,
+            coerce_int96_timestamp_unit="us",
+            page_checksum_verification=True,
+        ) as parquet,
+    ):
+        yield parquet
+    file.check_unchanged()
 
 
 @contextmanager
-def _reading(path: Path) -> Iterator[None]:
-    try:
-        yield
-    except (PermissionError, FileNotFoundError) as error:
-        raise BigtreeError(f"Cannot open {path} ({os.strerror(error.errno or 0)}); check the file.") from error
-    except (pa.ArrowException, OSError, UnicodeDecodeError) as error:
-        detail = cause(error).split(". ")[0]
-        raise BigtreeError(f"{path} is truncated, damaged or not Parquet ({detail}); replace or remove it.") from error
+def _reading(location: Location) -> Iterator[None]:
+    with location.explained("read", "check the file"):
+        try:
+            yield
+        except (pa.ArrowException, OSError, UnicodeDecodeError) as error:
+            if isinstance(error, OSError) and (error.errno or type(error) is not OSError):
+                raise  # from the system or the store, and not from the Parquet reader
+            detail = cause(error).split(". ")[0]
+            raise BigtreeError(
+                f"{location} is truncated, damaged or not Parquet ({detail}); replace or remove it."
+            ) from error

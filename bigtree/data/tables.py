@@ -1,4 +1,4 @@
-"""Rows to predict for: files, or a table that the caller holds."""
+"""What callers pass as data: paths and URLs, or a table that they hold."""
 
 import os
 from collections.abc import Iterator
@@ -6,22 +6,28 @@ from typing import Any
 
 import pyarrow as pa
 
-from bigtree.data.source import BATCH_ROWS, Source
+from bigtree.data.source import BATCH_ROWS
 from bigtree.errors import BigtreeError, cause, require_column
+from bigtree.storage.location import Location, StorageOptions
 
 
-def as_locations(data: Any) -> list[str | os.PathLike[str]] | None:
+def as_locations(data: Any, options: StorageOptions) -> list[Location] | None:
     """The paths that `data` names, if it names any."""
     items = data if isinstance(data, list | tuple) else [data]
-    return list(items) if all(isinstance(item, str | os.PathLike) for item in items) else None
+    if not all(isinstance(item, str | os.PathLike) for item in items):
+        return None
+    return [Location.of(item, options) for item in items]
 
 
-def batches_of(data: Any, names: list[str]) -> Iterator[pa.RecordBatch]:
-    if (locations := as_locations(data)) is not None:
-        return Source.open(locations).batches(names)
+def table_batches(data: Any, names: list[str]) -> Iterator[pa.RecordBatch]:
+    if hasattr(data, "keys") and names:  # Other columns of a dict or a pandas frame need not suit Arrow.
+        keys = {str(key): key for key in data}
+        for name in names:
+            require_column(name, keys)
+        data = {name: data[keys[name]] for name in names}
     try:
         table = pa.table(data)
-    except (pa.ArrowException, TypeError, ValueError) as error:
+    except (pa.ArrowException, TypeError, ValueError, OverflowError) as error:
         raise BigtreeError(
             f"Cannot read a {type(data).__name__} as a table ({cause(error)}); pass Parquet paths, an Arrow table, "
             "a data frame or a dict of columns."

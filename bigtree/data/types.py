@@ -30,6 +30,8 @@ def canonical(dtype: pa.DataType) -> pa.DataType:
     """One type for each kind of value, however a file happens to store it."""
     if types.is_dictionary(dtype):
         return canonical(dtype.value_type)
+    if isinstance(dtype, pa.BaseExtensionType):  # Which of them Arrow knows depends on what has been imported.
+        return canonical(dtype.storage_type)
     if dtype in _TEXT:
         return pa.string()
     if types.is_float16(dtype):
@@ -74,6 +76,10 @@ def has_ticks(dtype: pa.DataType) -> bool:
 
 def common_type(first: pa.DataType, second: pa.DataType) -> pa.DataType | None:
     """The type that holds the values of both, if there is one."""
+    if any(map(types.is_decimal, (first, second))):
+        if any(map(types.is_floating, (first, second))):
+            return None
+        first, second = (pa.decimal128(20, 0) if types.is_integer(each) else each for each in (first, second))
     schemas = [pa.schema([("", first)]), pa.schema([("", second)])]
     try:
         return pa.unify_schemas(schemas, promote_options="permissive").field(0).type

@@ -30,6 +30,15 @@ class DistinctValues:
         if self._recent_bytes > self._known.nbytes:  # Merging no sooner keeps the total work linear.
             self._merge()
 
+    def merge(self, other: "DistinctValues") -> None:
+        self._recent += [other._known, *other._recent]
+        self.present, self.overflowed = self.present + other.present, self.overflowed or other.overflowed
+        self._merge()
+
+    @property
+    def nbytes(self) -> int:
+        return self._known.nbytes + self._recent_bytes
+
     def sorted(self) -> pa.Array | None:
         """The values in order, or None if there were too many."""
         self._merge()
@@ -38,5 +47,5 @@ class DistinctValues:
     def _merge(self) -> None:
         self._known = pa.chunked_array([self._known, *self._recent]).unique()
         self._recent, self._recent_bytes = [], 0
-        if len(self._known) > self._max_values or self._known.nbytes > self._max_bytes:
+        if self.overflowed or len(self._known) > self._max_values or self._known.nbytes > self._max_bytes:
             self.overflowed, self._known = True, pa.array([], self._known.type)

@@ -9,8 +9,10 @@ import numpy as np
 from bigtree.lists.external_sort import Bundle, Run, Segment, bundles, deal, sort_bundle
 from bigtree.lists.ranges import choose_ranges, may_differ, range_numbers, sample_keys
 from bigtree.lists.shard import Block, Shard
-from bigtree.lists.store import Store, Stored
-from bigtree.workers import Workers
+from bigtree.runtime.workers import Workers
+from bigtree.storage.store import Store, Stored
+
+_SAMPLED_BLOCKS = 256
 
 
 class Ranged(NamedTuple):
@@ -32,12 +34,12 @@ def ranged_by_sample(shard: Shard, columns: Sequence[int], ranges: int, store: S
     all_starts = workers.map(
         partial(_choose_ranges, ranges), [[block.keys[column] for block in shard.blocks] for column in columns]
     )
-    numbers = workers.map(partial(_number_block, columns, all_starts, store), shard.blocks if columns else [])
+    numbers = workers.map(partial(_number_block, columns, all_starts, store), shard.blocks)
     return [Ranged(starts, list(own)) for starts, own in zip(all_starts, zip(*numbers, strict=True), strict=True)]
 
 
 def sorted_list(
-    shard: Shard, column: int, ranged: Ranged, segment_rows: int, store: Store, spill: Store, workers: Workers
+    shard: Shard, column: int, ranged: Ranged, segment_rows: int, spill: Store, workers: Workers, store: Store
 ) -> SortedList:
     blocks = zip(shard.blocks, ranged.numbers, strict=True)
     runs = workers.map(partial(_deal_block, column, may_differ(ranged.starts), spill), blocks)
@@ -45,6 +47,7 @@ def sorted_list(
 
 
 def _choose_ranges(ranges: int, pieces: list[Stored]) -> np.ndarray:
+    pieces = pieces[:: len(pieces) // _SAMPLED_BLOCKS + 1]
     rows = sum(piece.size for piece in pieces)
     return choose_ranges([sample_keys(piece, rows, ranges) for piece in pieces], ranges)
 

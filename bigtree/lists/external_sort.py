@@ -15,7 +15,7 @@ import numpy as np
 from bigtree.jit import kernel, loop, prefetch
 from bigtree.lists.radix import sort_stretches
 from bigtree.lists.ranges import RANGES, choose_ranges, may_differ, range_numbers, sample_keys
-from bigtree.lists.store import InMemory, Store, Stored
+from bigtree.storage.store import InMemory, Store, Stored
 
 MAX_TAGS = 2**31
 

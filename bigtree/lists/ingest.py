@@ -7,31 +7,33 @@ import numpy as np
 import pyarrow as pa
 
 from bigtree.data.source import Span
-from bigtree.errors import BigtreeError
 from bigtree.lists.class_list import word_type
 from bigtree.lists.keys import CategoryCodec, Codec
 from bigtree.lists.labelled import LabelledRows
 from bigtree.lists.shard import Shard, numbered_blocks
-from bigtree.lists.store import Store, Stored
-from bigtree.workers import Workers
+from bigtree.runtime.workers import Workers, deal
+from bigtree.storage.journal import Journal
+from bigtree.storage.store import Store, Stored
+
+_SPANS_PER_STEP = 64
+
+Columns = dict[str, list[Stored]]  # [name][block]
 
 
-def ingest(data: LabelledRows, codecs: dict[str, Codec], block_rows: int, store: Store, workers: Workers) -> Shard:
+def ingest(
+    data: LabelledRows, codecs: dict[str, Codec], block_rows: int, store: Store, journal: Journal, workers: Workers
+) -> Shard:
     """Stream every column into blocks of keys."""
-    spans = data.source.spans(block_rows)
-    codecs = {data.target: _LabelCodec(data.classes), **codecs}
-    hands = workers.shares(list(codecs), per_thread=2 if len(spans) < 4 * workers.threads else 1)
-    tasks = [(span, names) for span in spans for names in hands]
-    columns: dict[str, list[Stored]] = {name: [] for name in codecs}
-    for result in workers.map(partial(_read_span, data, codecs, block_rows, store), tasks):
-        for name, blocks in result.items():
-            columns[name] += blocks
-
-    pieces = [(labels, keys) for labels, *keys in zip(*columns.values(), strict=True)]
-    counts = sum(np.bincount(labels.load(), minlength=len(data.classes)) for labels, _ in pieces)
-    if np.sum(counts) != data.rows:
-        raise BigtreeError("The data changed while it was being read; run again once it is complete.")
-    return Shard(numbered_blocks(pieces), np.atleast_2d(counts), depth=0)
+    spans, classes = data.source.spans(block_rows), data.labels.classes
+    codecs = {data.target: _LabelCodec(classes), **codecs}
+    pieces, counts = [], np.zeros((1, len(classes)), np.int64)
+    for first in range(0, len(spans), _SPANS_PER_STEP):
+        some = spans[first : first + _SPANS_PER_STEP]
+        read = partial(_read_spans, data, codecs, block_rows, some, workers)
+        columns, more_counts = journal.within("keys", first).step([], store, read)
+        pieces += [(labels, keys) for labels, *keys in zip(*columns.values(), strict=True)]
+        counts += more_counts
+    return Shard(numbered_blocks(pieces), counts, depth=0)
 
 
 class _LabelCodec(CategoryCodec):
@@ -41,17 +43,33 @@ class _LabelCodec(CategoryCodec):
         return (super().encode(array) - 1).astype(word_type(1, len(self.values)))
 
 
-def _read_span(
-    data: LabelledRows, codecs: dict[str, Codec], block_rows: int, store: Store, task: tuple[Span, Sequence[str]]
-) -> dict[str, list[Stored]]:
-    span, names = task
+def _read_spans(
+    data: LabelledRows, codecs: dict[str, Codec], block_rows: int, spans: list[Span], workers: Workers, store: Store
+) -> tuple[Columns, np.ndarray]:
+    with workers.progress.phase("reading", sum(group.rows for span in spans for group in span)):
+        hands = deal(list(codecs), -(-8 * workers.threads // len(spans)))
+        tasks = [(data.only([span]), span, {name: codecs[name] for name in names}) for span in spans for names in hands]
+        columns: Columns = {name: [] for name in codecs}
+        for result in workers.map(partial(_read_span, block_rows, store), tasks):
+            for name, blocks in result.items():
+                columns[name] += blocks
+        counts = workers.map(partial(_count_classes, len(data.labels.classes)), workers.shares(columns[data.target]))
+    return columns, sum(counts, np.zeros(len(data.labels.classes), np.int64))
+
+
+def _read_span(block_rows: int, store: Store, task: tuple[LabelledRows, Span, dict[str, Codec]]) -> Columns:
+    data, span, codecs = task
     rows = sum(group.rows for group in span)
     even_rows = -(-rows // -(-rows // block_rows))
     with data.source.reader(span) as reader:
         return {
-            name: [store.put(keys) for keys in _recut(map(codecs[name].encode, data.column(reader, name)), even_rows)]
-            for name in names
+            name: [store.put(keys) for keys in _recut(map(codec.encode, data.column(reader, name)), even_rows)]
+            for name, codec in codecs.items()
         }
+
+
+def _count_classes(classes: int, blocks: Sequence[Stored]) -> np.ndarray:
+    return np.sum([np.bincount(labels.load(), minlength=classes) for labels in blocks], axis=0)
 
 
 def _recut(arrays: Iterable[np.ndarray], size: int) -> Iterator[np.ndarray]:

@@ -26,6 +26,7 @@ class FloatCodec:
     """A float's own bits, with the sign flipped, and for a negative number all the others too."""
 
     width: int  # in bytes
+    nbytes = 0
 
     @property
     def largest(self) -> int:
@@ -54,6 +55,7 @@ class TickCodec:
     lowest: int
     step: int
     largest: int
+    nbytes = 0
 
     def encode(self, array: pa.Array) -> np.ndarray:
         values, dtype = ticks(array), key_type(self.largest)
@@ -74,6 +76,10 @@ class RankCodec:
     values: np.ndarray
 
     @property
+    def nbytes(self) -> int:
+        return 64 * len(self.values)  # They are Python integers.
+
+    @property
     def largest(self) -> int:
         return len(self.values)
 
@@ -90,6 +96,10 @@ class CategoryCodec:
     """A value's place among the column's sorted categories."""
 
     values: pa.Array
+
+    @property
+    def nbytes(self) -> int:
+        return self.values.nbytes
 
     @property
     def largest(self) -> int:

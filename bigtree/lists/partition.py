@@ -8,8 +8,8 @@ import numpy as np
 
 from bigtree.lists.class_list import group_rows, word_type
 from bigtree.lists.shard import Block, Shard, numbered_blocks
-from bigtree.lists.store import Store, Stored, concatenate
-from bigtree.workers import Workers
+from bigtree.runtime.workers import Workers
+from bigtree.storage.store import Store, Stored, concatenate
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ import numpy as np
 
 from bigtree.jit import loop
 from bigtree.lists.keys import BEYOND
-from bigtree.lists.store import Stored
+from bigtree.storage.store import Stored
 
 RANGES = 256  # at first, so that a row's range takes a byte
 _SAMPLES_PER_RANGE = 64

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bigtree.lists.class_list import label_bits, word_type
-from bigtree.lists.store import Stored, concatenate
+from bigtree.storage.store import Stored, concatenate
 
 
 class Block(NamedTuple):

@@ -2,7 +2,8 @@
 
 import math
 from collections.abc import Sequence
-from functools import partial
+from functools import partial, reduce
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -13,88 +14,119 @@ from bigtree.data.values import DistinctValues
 from bigtree.errors import BigtreeError
 from bigtree.lists.keys import BEYOND, CategoryCodec, Codec, FloatCodec, RankCodec, TickCodec
 from bigtree.lists.labelled import LabelledRows
-from bigtree.workers import Workers
+from bigtree.runtime.workers import Workers
 
 # These limits are fixed, so that the tree does not depend on the budget.
 FEW_CATEGORIES = 32
 MAX_CATEGORIES = 250_000
-MAX_CATEGORY_BYTES = 32 << 20
+MAX_CATEGORY_BYTES = 16 << 20
 
 _BYTES_PER_RANKED_VALUE = 160
+_MERGE_OVERHEAD = 6  # times the size of the values
+
+Choice = Codec | str  # or, as text, the reason to leave the column out
 
 
-def choose_codecs(
-    data: LabelledRows, columns: list[Column], memory: int, workers: Workers
-) -> dict[Column, Codec | str]:
-    """Each column's codec or, as text, the reason to leave it out. A task may take `memory` bytes."""
-    unknown = [column for column in columns if column.categorical or has_ticks(column.dtype)]
-    shares = workers.map(partial(_survey, data, memory), workers.shares(unknown, per_thread=2))
-    found = {column: codec for share in shares for column, codec in share.items()}
-    return {column: found.get(column) or FloatCodec(column.dtype.byte_width) for column in columns}
+def choose_codecs(data: LabelledRows, columns: list[Column], memory: int, workers: Workers) -> list[Choice]:
+    """A choice for each column. A task may take `memory` bytes."""
+    found: dict[Column, Choice] = {}
+    categorical = [column for column in columns if column.categorical]
+    for share in workers.map(partial(_survey_categories, data, memory), workers.shares(categorical, per_thread=2)):
+        found |= share
+
+    if counted := [column for column in columns if not column.categorical and has_ticks(column.dtype)]:
+        shares = map(data.only, workers.shares(data.source.spans(BATCH_ROWS)))
+        for column, *extents in zip(counted, *workers.map(partial(_extents, counted), shares), strict=True):
+            found[column] = reduce(_Extent.union, extents).codec()
+    too_wide = [each for each, codec in found.items() if isinstance(codec, TickCodec) and codec.largest >= int(BEYOND)]
+    found |= zip(too_wide, workers.map(partial(_rank_codec, data, memory), too_wide), strict=True)
+    return [found.get(column) or FloatCodec(column.dtype.byte_width) for column in columns]
 
 
-class _Categories:
-    def __init__(self, column: Column) -> None:
-        self._distinct = DistinctValues(column.dtype, MAX_CATEGORIES, MAX_CATEGORY_BYTES)
-
-    def add(self, array: pa.Array) -> str | None:
-        self._distinct.add(array)
-        return self._too_many() if self._distinct.overflowed else None
-
-    def codec(self) -> Codec | str:
-        values = self._distinct.sorted()
-        if values is None:
-            return self._too_many()
-        if FEW_CATEGORIES < len(values) == self._distinct.present:
-            return "an identifier or free text: no value repeats"
-        return CategoryCodec(values) if len(values) else "always missing"
-
-    @staticmethod
-    def _too_many() -> str:
-        return f"an identifier or free text: over {MAX_CATEGORIES:,} values or {MAX_CATEGORY_BYTES >> 20} MiB of them"
-
-
-class _Extent:
-    def __init__(self, column: Column) -> None:
-        self._extremes: list[int] = []
-        self._step = 0 if pa.types.is_decimal(column.dtype) else 1
-
-    def add(self, array: pa.Array) -> None:
-        if len(values := ticks(array.drop_null())):
-            extremes = [*self._extremes, int(values.min()), int(values.max())]
-            self._extremes = [min(extremes), max(extremes)]
-            if self._step != 1:  # A wide decimal type mostly pads its values with zeros.
-                self._step = math.gcd(self._step, int(np.gcd.reduce(values)))
-
-    def codec(self) -> Codec | str:
-        if not self._extremes:
-            return "always missing"
-        lowest, highest = self._extremes
-        step = max(self._step, 1) if max(-lowest, highest) >= 2**63 else 1
-        return TickCodec(lowest, step, (highest - lowest) // step + 1)
-
-
-def _survey(data: LabelledRows, memory: int, columns: Sequence[Column]) -> dict[Column, Codec | str]:
-    tallies = {column: _Categories(column) if column.categorical else _Extent(column) for column in columns}
-    found: dict[Column, Codec | str] = {}
-    for span in data.source.spans(BATCH_ROWS):
-        with data.source.reader(span) as reader:
-            for column, tally in list(tallies.items()):
-                try:
-                    reason = next(filter(None, map(tally.add, data.column(reader, column.name))), None)
-                except NotText:
-                    reason = "binary, not text"
-                if reason:
-                    found[column] = reason
-                    del tallies[column]
-    for column, tally in tallies.items():
-        codec = tally.codec()
-        too_wide = isinstance(codec, TickCodec) and codec.largest >= int(BEYOND)
-        found[column] = _rank_codec(data, column, memory) if too_wide else codec
+def _survey_categories(data: LabelledRows, memory: int, columns: Sequence[Column]) -> dict[Column, Choice]:
+    found: dict[Column, Choice] = {}
+    while waiting := [column for column in columns if column not in found]:
+        found |= _survey_what_fits(data, memory, waiting)
+        if sum(codec.nbytes for codec in found.values() if not isinstance(codec, str)) > memory / 2:
+            raise BigtreeError(
+                f"The categories of {waiting[0].name!r} and other columns do not fit the memory budget; "
+                "--ignore those with many values, or raise --memory."
+            )
     return found
 
 
-def _rank_codec(data: LabelledRows, column: Column, memory: int) -> RankCodec:
+def _survey_what_fits(data: LabelledRows, memory: int, columns: Sequence[Column]) -> dict[Column, Choice]:
+    """One pass over the data. A tally that no longer fits beside the others is given up until the next."""
+    tallies = {column: DistinctValues(column.dtype, MAX_CATEGORIES, MAX_CATEGORY_BYTES) for column in columns}
+    found: dict[Column, Choice] = {}
+    for span in data.source.spans(BATCH_ROWS):
+        if not tallies:
+            break
+        with data.source.reader(span) as reader:
+            held = sum(tally.nbytes for tally in tallies.values())
+            for column, tally in list(tallies.items()):
+                held -= tally.nbytes
+                try:
+                    for array in data.column(reader, column.name):
+                        tally.add(array)
+                        if tally.overflowed:
+                            found[column] = _category_codec(tally)
+                            break
+                except NotText:
+                    found[column] = "binary, not text"
+                if column in found or (held and (held + tally.nbytes) * _MERGE_OVERHEAD > memory):
+                    del tallies[column]
+                else:
+                    held += tally.nbytes
+    return found | {column: _category_codec(tally) for column, tally in tallies.items()}
+
+
+def _category_codec(tally: DistinctValues) -> Choice:
+    if (values := tally.sorted()) is None:
+        return f"an identifier or free text: over {MAX_CATEGORIES:,} values or {MAX_CATEGORY_BYTES >> 20} MiB of them"
+    if FEW_CATEGORIES < len(values) == tally.present:
+        return "an identifier or free text: no value repeats"
+    return CategoryCodec(values) if len(values) else "always missing"
+
+
+class _Extent(NamedTuple):
+    lowest: int | float = math.inf
+    highest: int | float = -math.inf
+    step: int = 0  # divides every value
+
+    @classmethod
+    def of(cls, array: pa.Array) -> "_Extent":
+        if not len(values := ticks(array.drop_null())):
+            return cls()
+        # A wide decimal type mostly pads its values with zeros.
+        step = abs(int(np.gcd.reduce(values))) if pa.types.is_decimal(array.type) else 1
+        return cls(int(values.min()), int(values.max()), step)
+
+    def union(self, other: "_Extent") -> "_Extent":
+        return _Extent(
+            min(self.lowest, other.lowest), max(self.highest, other.highest), math.gcd(self.step, other.step)
+        )
+
+    def codec(self) -> Choice:
+        if self.lowest > self.highest:
+            return "always missing"
+        lowest, highest = int(self.lowest), int(self.highest)
+        step = max(self.step, 1) if max(-lowest, highest) >= 2**63 else 1
+        return TickCodec(lowest, step, (highest - lowest) // step + 1)
+
+
+def _extents(columns: Sequence[Column], data: LabelledRows) -> list[_Extent]:
+    extents = [_Extent()] * len(columns)
+    for span in data.source.spans(BATCH_ROWS):
+        with data.source.reader(span) as reader:
+            for number, column in enumerate(columns):
+                extents[number] = reduce(
+                    _Extent.union, map(_Extent.of, data.column(reader, column.name)), extents[number]
+                )
+    return extents
+
+
+def _rank_codec(data: LabelledRows, memory: int, column: Column) -> RankCodec:
     distinct = DistinctValues(column.dtype, memory // _BYTES_PER_RANKED_VALUE, memory)
     for batch in data.source.batches([column.name]):
         distinct.add(batch[column.name])

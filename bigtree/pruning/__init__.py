@@ -13,3 +13,6 @@ METHODS: dict[str, Callable[[Model], Nodes]] = {
     "mdl-partial": sliq.prune_partially,
     "mdl-hybrid": sliq.prune_hybrid,
 }
+
+# Methods that the builder can apply as it goes, made from the table's rows and features.
+WHILE_GROWING = {"mdl": mdl.Codes}

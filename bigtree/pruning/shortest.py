@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from bigtree.tree.nodes import Nodes
+from bigtree.tree.shape import Shape
 
 
-def worthwhile_splits(nodes: Nodes, leaf_cost: np.ndarray, split_cost: np.ndarray) -> np.ndarray:
+def worthwhile_splits(nodes: Shape, leaf_cost: np.ndarray, split_cost: np.ndarray) -> np.ndarray:
     """The nodes that are cheaper as a split, with the best subtrees below it, than as a leaf."""
     cost, keeps_split = leaf_cost.astype(np.float64), np.zeros(len(nodes), bool)
     for level in reversed(list(nodes.levels())):
@@ -15,6 +15,6 @@ def worthwhile_splits(nodes: Nodes, leaf_cost: np.ndarray, split_cost: np.ndarra
     return keeps_split
 
 
-def errors(nodes: Nodes) -> np.ndarray:
+def errors(counts: np.ndarray) -> np.ndarray:
     """The training rows that each node would misclassify as a leaf."""
-    return nodes.rows - nodes.counts.max(axis=1)
+    return counts.sum(axis=1) - counts.max(axis=1)

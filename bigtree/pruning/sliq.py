@@ -11,7 +11,7 @@ from bigtree.tree.nodes import Nodes
 
 def prune_fully(model: Model) -> Nodes:
     """A node is a leaf or keeps both children: one bit."""
-    return model.nodes.pruned(worthwhile_splits(model.nodes, 1 + errors(model.nodes), 1 + _test_costs(model)))
+    return model.nodes.pruned(worthwhile_splits(model.nodes, 1 + errors(model.nodes.counts), 1 + _test_costs(model)))
 
 
 def prune_partially(model: Model) -> Nodes:
@@ -35,7 +35,7 @@ def _test_costs(model: Model) -> np.ndarray:
 def _drop_children(model: Model, may_become_leaf: bool) -> Nodes:
     """A dropped child stays as a leaf that inherits, so its rows are predicted by the parent's counts."""
     nodes, test_costs = model.nodes, _test_costs(model)
-    cost = 2.0 + errors(nodes)
+    cost = 2.0 + errors(nodes.counts)
     if_dropped = nodes.rows - nodes.counts[np.arange(len(nodes)), nodes.prediction[nodes.parent]]
     keeps_split, dropped = np.zeros(len(nodes), bool), np.zeros(len(nodes), bool)
     for level in reversed(list(nodes.levels())):

@@ -4,15 +4,17 @@ The data's type may differ from the one that was trained on, so tests are transl
 """
 
 import math
+from contextlib import suppress
 from fractions import Fraction
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from bigtree.data.types import Column, Plain, common_type, family, from_plain, tick_size, ticks
+from bigtree.data.types import Column, family, from_plain, tick_size, ticks, to_plain
 from bigtree.data.values import tidy
-from bigtree.errors import BigtreeError, cause
+from bigtree.errors import BigtreeError
 
 _EXACT_BELOW = 2**53
 
@@ -29,24 +31,39 @@ def check_type(column: Column, array: pa.Array) -> bool:
     return True
 
 
-def places_among(values: pa.Array, array: pa.Array, name: str) -> np.ndarray:
-    """Each item's index in `values`, -1 if it is not there, or NaN."""
-    array, dtype = tidy(array), common_type(values.type, array.type) or values.type
-    try:
-        places = pc.index_in(array.cast(dtype), values.cast(dtype))
-    except pa.ArrowException as error:
-        raise BigtreeError(f"Column {name!r} cannot be read as {values.type} ({cause(error)}); convert it.") from error
-    return _with_missing(places.fill_null(-1).to_numpy(), array)
-
-
 class CategoryEncoder:
-    """A category becomes its place among those that the tree lists."""
+    """A value becomes its place among some categories, or -1."""
 
-    def __init__(self, column: Column, listed: list[Plain]) -> None:
-        self._name, self._listed = column.name, from_plain(listed, column.dtype)
+    def __init__(self, categories: pa.Array) -> None:
+        self._categories = categories
+        self._in_type = {categories.type: (categories, np.append(np.arange(len(categories)), -1))}
 
     def encode(self, array: pa.Array) -> np.ndarray:
-        return places_among(self._listed, array, self._name)
+        if array.type not in self._in_type:
+            self._in_type[array.type] = self._translate(array.type)
+        (values, places), array = self._in_type[array.type], tidy(array)
+        return _with_missing(places[pc.index_in(array, values).fill_null(-1).to_numpy()], array)
+
+    def _translate(self, dtype: pa.DataType) -> tuple[pa.Array, np.ndarray]:
+        """The values of another type that stand for the categories, and their places."""
+        trained, values, places = self._categories.type, [], []
+        printed = self._categories.cast(pa.string()).to_pylist() if pa.types.is_floating(trained) else None
+        for place, value in enumerate(to_plain(self._categories)):
+            # A float stands for itself, and for the decimal that it prints as.
+            for meaning in (value, printed[place]) if printed else (value,):
+                with suppress(ValueError, OverflowError, pa.ArrowInvalid):  # The type has no such value.
+                    values.append(from_plain([_same_value(meaning, trained, dtype)], dtype))
+                    places.append(place)
+        return pa.concat_arrays([pa.array([], dtype), *values]), np.array([*places, -1])
+
+
+def _same_value(value: Any, trained: pa.DataType, dtype: pa.DataType) -> int | float:
+    if pa.types.is_floating(dtype):
+        return float(value if pa.types.is_floating(trained) else value * tick_size(trained))
+    exact = Fraction(value) * tick_size(trained) / tick_size(dtype)
+    if exact.denominator != 1:
+        raise ValueError
+    return exact.numerator
 
 
 class NumberEncoder:
@@ -76,6 +93,8 @@ def _translate(threshold: int | float, trained: pa.DataType, dtype: pa.DataType)
     exact = Fraction(threshold if threshold % 1 == 0 else repr(threshold)) * tick_size(trained)
     if not pa.types.is_floating(dtype):
         return math.floor(exact / tick_size(dtype))
+    if pa.types.is_decimal(trained) and exact.denominator > 1:  # It may be a value, and must meet that value's float.
+        return pa.scalar(float(exact), dtype).as_py()
     return math.nextafter(exact, -math.inf) if exact.denominator == 1 and float(exact) > exact else float(exact)
 
 

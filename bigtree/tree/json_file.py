@@ -1,15 +1,16 @@
 """The model file: strict JSON with one node to a line. `model.schema.json` describes it."""
 
+import hashlib
 import json
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from bigtree.data.types import Column, family, from_plain, is_ordered, parse_type, to_plain
 from bigtree.errors import BigtreeError, cause
-from bigtree.output import replacing
+from bigtree.storage.location import Location
+from bigtree.storage.output import replacing
 from bigtree.tree.literals import from_literal, to_literal
 from bigtree.tree.model import Model
 from bigtree.tree.nodes import Categories, Nodes, Test
@@ -20,24 +21,32 @@ Json = dict[str, Any]
 _dumps = json.JSONEncoder(ensure_ascii=False, allow_nan=False).encode
 
 
-def save(model: Model, path: Path) -> None:
+def save(model: Model, path: Location) -> None:
     with replacing(path) as file:
         file.writelines(text.encode() for text in _texts(model))
 
 
-def load(path: Path) -> Model:
+def sha256(model: Model) -> str:
+    """Of the file that `save` writes."""
+    digest = hashlib.sha256()
+    for text in _texts(model):
+        digest.update(text.encode())
+    return digest.hexdigest()
+
+
+def load(path: Location) -> Model:
+    with path.explained("read the model", "check the path"), path.fs.open(path.path) as file:
+        if file.read(4) == b"PAR1":
+            raise BigtreeError(f"{path} is a Parquet file, not a model; name the model's JSON file first.")
+        file.seek(0)
+        text = file.read()
     try:
-        with path.open("rb") as file:
-            if file.peek(4).startswith(b"PAR1"):
-                raise BigtreeError(f"{path} is a Parquet file, not a model; name the model's JSON file first.")
-            document = json.load(file, parse_constant=lambda name: _expect(False, f"{name} is not JSON"))
+        document = json.loads(text, parse_constant=lambda name: _expect(False, f"{name} is not JSON"))
         if not isinstance(document, dict) or document.get("format") != "bigtree":
             raise BigtreeError(f"{path} is not a bigtree model; name a file that 'bigtree train' wrote.")
         if document["version"] > VERSION:
             raise BigtreeError(f"{path} has model format {document['version']}, which is newer; upgrade bigtree.")
         return _model(document)
-    except OSError as error:
-        raise BigtreeError(f"Cannot read the model {path} ({cause(error)}); check the path.") from error
     except (ValueError, TypeError, LookupError, ArithmeticError, RecursionError) as error:
         detail = f"{error} is missing" if isinstance(error, KeyError) else cause(error)
         raise BigtreeError(f"The model {path} is damaged ({detail}); restore it or train it again.") from error
@@ -122,7 +131,7 @@ def _nodes(records: list[Json], features: list[Column], classes: int) -> Nodes:
     below = np.zeros_like(counts)
     np.add.at(below, nodes.parent[1:], counts[1:])
     add_up = (below == counts)[nodes.branches > 0].all() and [record["rows"] for record in records] == list(nodes.rows)
-    _expect(add_up and counts.min() >= 0 and nodes.votes.any(axis=1).all(), "its row counts do not add up")
+    _expect(add_up and counts.min() >= 0 and nodes.rows[nodes.voter].all(), "its row counts do not add up")
     return nodes
 
 

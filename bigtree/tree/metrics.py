@@ -1,14 +1,14 @@
 """How well a tree does on labelled rows. Every measure follows from the count of rows in each (leaf, class)."""
 
-from collections.abc import Iterable
-from typing import Any
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
 from bigtree.data.types import in_canonical_type, to_plain
 from bigtree.errors import BigtreeError
-from bigtree.tree.encoding import check_type, places_among
+from bigtree.tree.encoding import CategoryEncoder, check_type
 from bigtree.tree.literals import to_literal
 from bigtree.tree.model import Model
 from bigtree.tree.predictor import Predictor
@@ -16,15 +16,20 @@ from bigtree.tree.predictor import Predictor
 _LEAST_PROBABILITY = float(np.finfo(np.float64).eps)  # in the log loss, as in scikit-learn
 
 
-def evaluate(model: Model, predictor: Predictor, batches: Iterable[pa.RecordBatch]) -> dict[str, Any]:
-    tally, unlabelled = _tally(model, predictor, batches)
-    nodes, rows, classes = model.nodes, int(tally.sum()), len(model.classes)
+class Tally(NamedTuple):
+    counts: np.ndarray  # [node, class], with a last class for those that training never saw
+    unlabelled: int
+
+
+def measures(model: Model, tallies: Sequence[Tally]) -> dict[str, Any]:
+    counts, unlabelled = np.sum([each.counts for each in tallies], axis=0), sum(each.unlabelled for each in tallies)
+    nodes, rows, classes = model.nodes, int(counts.sum()), len(model.classes)
     if not rows:
         raise BigtreeError(f"No row has a value for the target {model.target.name!r}; there is nothing to evaluate.")
-    leaves = np.flatnonzero(tally.any(axis=1))
-    known, unseen, probabilities = tally[leaves, :-1], tally[leaves, -1], nodes.probabilities(leaves)
+    leaves = np.flatnonzero(counts.any(axis=1))
+    known, unseen, probabilities = counts[leaves, :-1], counts[leaves, -1], nodes.probabilities(leaves)
     confusion = np.zeros((classes, classes + 1), np.int64)  # [predicted, actual]
-    np.add.at(confusion, nodes.prediction[leaves], tally[leaves])
+    np.add.at(confusion, nodes.prediction[leaves], counts[leaves])
     hits, predicted, actual = confusion.diagonal(), confusion.sum(axis=1), known.sum(axis=0)
     surprise = -(known * np.log(probabilities.clip(min=_LEAST_PROBABILITY))).sum() - unseen.sum() * np.log(
         _LEAST_PROBABILITY
@@ -45,18 +50,18 @@ def evaluate(model: Model, predictor: Predictor, batches: Iterable[pa.RecordBatc
     }
 
 
-def _tally(model: Model, predictor: Predictor, batches: Iterable[pa.RecordBatch]) -> tuple[np.ndarray, int]:
-    """Rows by [node, class], with a last class for those that training never saw; and rows without a label."""
-    tally, unlabelled, name = np.zeros((len(model.nodes), len(model.classes) + 1), np.int64), 0, model.target.name
+def tally(model: Model, predictor: Predictor, batches: Iterable[pa.RecordBatch]) -> Tally:
+    counts, unlabelled, name = np.zeros((len(model.nodes), len(model.classes) + 1), np.int64), 0, model.target.name
+    encoder = CategoryEncoder(model.classes)
     for batch in batches:
         array = in_canonical_type(batch[name], name)
         unlabelled += batch.num_rows
         if check_type(model.target, array):
-            labels = places_among(model.classes, array, name)
+            labels = encoder.encode(array)
             labelled = ~np.isnan(labels)
-            np.add.at(tally, (predictor.leaves(batch)[labelled], labels[labelled].astype(np.intp)), 1)
+            np.add.at(counts, (predictor.leaves(batch)[labelled], labels[labelled].astype(np.intp)), 1)
             unlabelled -= int(labelled.sum())
-    return tally, unlabelled
+    return Tally(counts, unlabelled)
 
 
 def _auc(scores: np.ndarray, counts: np.ndarray) -> float | None:

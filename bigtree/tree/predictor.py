@@ -5,12 +5,13 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from bigtree.data.types import Column, in_canonical_type
+from bigtree.data.types import Column, from_plain, in_canonical_type
 from bigtree.jit import kernel
 from bigtree.tree.encoding import CategoryEncoder, NumberEncoder, check_type
 from bigtree.tree.model import Model
 from bigtree.tree.nodes import Categories
 
+_VALUES_AT_ONCE = 1 << 20
 _STEP = np.dtype(
     [
         ("first_child", np.int64),
@@ -52,6 +53,10 @@ class Predictor:
         return [line.column.name for line in self._lines]
 
     def leaves(self, batch: pa.RecordBatch) -> np.ndarray:
+        rows = _VALUES_AT_ONCE // (len(self._lines) or 1)
+        return np.concatenate([self._leaves(batch.slice(start, rows)) for start in range(0, batch.num_rows or 1, rows)])
+
+    def _leaves(self, batch: pa.RecordBatch) -> np.ndarray:
         matrix, thresholds = np.empty((len(self._lines), batch.num_rows)), np.zeros(len(self._steps))
         for line, encoded in zip(self._lines, matrix, strict=True):
             array = in_canonical_type(batch[line.column.name], line.column.name)
@@ -76,7 +81,7 @@ class Predictor:
             step = self._steps[node]
             step["first_listed"], step["listed"], step["otherwise"] = len(listed), len(pairs), test.otherwise
             listed += pairs
-        return CategoryEncoder(column, known)
+        return CategoryEncoder(from_plain(known, column.dtype))
 
 
 @kernel

@@ -1,0 +1,1 @@
+"""Where tasks run, and with how much memory."""

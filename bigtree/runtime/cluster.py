@@ -1,0 +1,129 @@
+"""Tasks on a `dask.distributed` cluster."""
+
+import pickle
+import time
+import uuid
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import CancelledError
+from contextlib import ExitStack, contextmanager, suppress
+from pkgutil import resolve_name
+from typing import Any
+
+from distributed import Client, KilledWorker
+from distributed.comm import CommClosedError
+
+from bigtree.errors import BigtreeError, TransientError, cause
+from bigtree.runtime.progress import Progress
+from bigtree.runtime.workers import Item, Result, Workers
+from bigtree.version import BUILD
+
+_SECONDS_TO_CONNECT = 20
+_SECONDS_WITHOUT_WORKERS = 300
+
+
+class Cluster(Workers):
+    share_memory = False
+
+    def __init__(self, client: Client, progress: Progress) -> None:
+        self._client, self.progress = client, progress
+        self.keeps_places = False  # whether workers cache what they read, so that a task is best run where it was
+        self._look_around()
+        builds = client.run(resolve_name, "bigtree.version:BUILD", on_error="return")
+        for address, build in builds.items():
+            _check_build(address, build if isinstance(build, str) else "none")
+
+    @property
+    def sizes(self) -> list[tuple[int, int]]:
+        """Each worker's memory limit, or 0 if it has none, and its threads."""
+        workers = self._client.scheduler_info(n_workers=-1)["workers"].values()
+        return [(worker["memory_limit"] or 0, worker["nthreads"]) for worker in workers]
+
+    def map(self, function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
+        # As bytes, the function is pickled once, and the scheduler need not look inside.
+        shared, name = pickle.dumps((self.prelude, function)), f"{_name(function)}-{uuid.uuid4().hex}"
+        tasks = [pickle.dumps(item) for item in items]
+        futures: list[Any] = [None] * len(tasks)
+        homes = self._homes if self.keeps_places else [None]
+        for first, home in enumerate(homes[: len(tasks)]):
+            places = range(first, len(tasks), len(homes))
+            futures[first :: len(homes)] = self._client.map(
+                _run,
+                tasks[first :: len(homes)],
+                key=[f"{name}-{place}" for place in places],
+                workers=home and [home],
+                allow_other_workers=home is not None,
+                retries=1,
+                shared=shared,
+                build=BUILD,
+            )
+        try:
+            self._wait(futures)
+            return self._client.gather(futures)
+        except BaseException:
+            with suppress(Exception):
+                self._client.cancel(futures)
+            raise
+
+    def everywhere(self, function: Callable[[], Result]) -> dict[str, Result]:
+        results = self._client.run(function, on_error="return")
+        return {address: result for address, result in results.items() if not isinstance(result, Exception)}
+
+    def _wait(self, futures: list[Any]) -> None:
+        for awaited in futures:
+            while not awaited.done():
+                with suppress(TimeoutError):
+                    awaited.exception(timeout=1)
+                    continue
+                self.progress.tasks_done(sum(future.done() for future in futures), len(futures))
+                for future in futures:
+                    if future.status == "error":
+                        future.result()
+                self._look_around()
+        if time.monotonic() > self._looked + 1:
+            self._look_around()
+
+    def _look_around(self) -> None:
+        """Take note of workers that have come or gone."""
+        deadline = time.monotonic() + _SECONDS_WITHOUT_WORKERS
+        while not (threads := self._client.nthreads()):
+            if time.monotonic() > deadline:
+                raise TransientError(f"The cluster has had no worker for {_SECONDS_WITHOUT_WORKERS} s; start some.")
+            time.sleep(0.2)
+        self._homes: list[str | None] = [address for address in sorted(threads) for _ in range(threads[address])]
+        self.threads, self._looked = len(self._homes), time.monotonic()
+
+
+@contextmanager
+def cluster_workers(client: Client | None, address: str | None, progress: Progress) -> Iterator[Cluster]:
+    """On the caller's client, which stays open, or on a new one."""
+    with ExitStack() as stack:
+        try:
+            client = client or stack.enter_context(Client(address, timeout=_SECONDS_TO_CONNECT, set_as_default=False))
+        except ValueError as error:
+            raise BigtreeError(f"--scheduler {address} is not an address; write it like tcp://host:8786.") from error
+        except OSError as error:
+            raise TransientError(f"No scheduler answers at {address}; start one, or check the address.") from error
+        try:
+            yield Cluster(client, progress)
+        except KilledWorker as error:
+            raise TransientError("Workers keep dying on one task; see their logs, or lower --memory.") from error
+        except (CancelledError, CommClosedError) as error:
+            raise TransientError(f"The cluster was lost ({cause(error)}); run again once it is back.") from error
+
+
+def _run(item: bytes, shared: bytes, build: str) -> Any:
+    if build != BUILD:
+        raise BigtreeError(f"A worker that joined has bigtree {BUILD}, not {build}; install the same one everywhere.")
+    prelude, function = pickle.loads(shared)
+    if prelude:
+        prelude()
+    return function(pickle.loads(item))
+
+
+def _check_build(address: str, build: str) -> None:
+    if build != BUILD:
+        raise BigtreeError(f"The worker {address} has bigtree {build}, not {BUILD}; install the same one everywhere.")
+
+
+def _name(function: Any) -> str:
+    return getattr(function, "func", function).__name__.strip("_")

@@ -1,0 +1,45 @@
+"""From the options that say where to run, to workers and their budget."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+from bigtree.errors import BigtreeError
+from bigtree.runtime.progress import Progress
+from bigtree.runtime.resources import Resources
+from bigtree.runtime.workers import Workers, local_workers
+
+
+@dataclass(frozen=True)
+class Runtime:
+    memory: int | str | None = None
+    threads: int | None = None
+    scheduler: str | None = None
+    client: Any = None
+
+    def __post_init__(self) -> None:
+        Resources.local(self.memory, self.threads)
+        if self.scheduler is not None and self.client is not None:
+            raise BigtreeError("Both a scheduler and a client were given; pass one of them.")
+        if self.on_cluster and self.threads is not None:
+            raise BigtreeError("--threads is for one machine; on a cluster, start the workers with --nthreads.")
+
+    @property
+    def on_cluster(self) -> bool:
+        return self.scheduler is not None or self.client is not None
+
+    @contextmanager
+    def start(self, progress: Progress, remote_files: bool) -> Iterator[tuple[Workers, Resources]]:
+        if not self.on_cluster:
+            resources = Resources.local(self.memory, self.threads, remote_files)
+            with local_workers(resources.threads, progress) as workers:
+                yield workers, resources
+            return
+        try:
+            from bigtree.runtime.cluster import cluster_workers
+        except ModuleNotFoundError as error:
+            raise BigtreeError("A cluster needs the package distributed; install bigtree's cluster extra.") from error
+        with cluster_workers(self.client, self.scheduler, progress) as cluster:
+            cluster.keeps_places = remote_files
+            yield cluster, Resources.of_workers(self.memory, cluster.sizes, remote_files)

@@ -1,0 +1,107 @@
+"""The memory and threads that a run may use."""
+
+import ctypes
+import math
+import resource
+import sys
+from contextlib import suppress
+from dataclasses import dataclass
+from numbers import Integral
+from pathlib import Path
+
+import numpy as np
+import psutil
+import pyarrow as pa
+from dask.system import CPU_COUNT
+from dask.utils import parse_bytes
+
+from bigtree.errors import BigtreeError
+
+MIB = 1 << 20
+SMALLEST_BUDGET = 384 * MIB
+_LIBRARIES = 270 * MIB  # Python, Arrow, Dask and numba, with every kernel loaded
+_STORE_CLIENT, _DASK_WORKER = 40 * MIB, 60 * MIB
+_PER_THREAD = 40 * MIB
+_PAUSE_SHARE = 0.8  # of its limit, at which a Dask worker stops taking tasks
+_CONTAINER_LIMITS = ["/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes"]
+
+
+@dataclass(frozen=True)
+class Resources:
+    """Of one process that runs tasks."""
+
+    memory: int
+    threads: int
+    overhead: int = _LIBRARIES
+
+    @classmethod
+    def local(cls, memory: int | str | None, threads: int | None, remote_files: bool = False) -> "Resources":
+        if threads is not None and not (isinstance(threads, Integral) and threads >= 1):
+            raise BigtreeError(f"--threads must be a whole number of at least 1, not {threads!r}.")
+        budget, overhead = _budget(memory, _available_memory()), _LIBRARIES + _STORE_CLIENT * remote_files
+        return cls(budget, min(int(threads or CPU_COUNT), (budget - overhead) // _PER_THREAD), overhead)
+
+    @classmethod
+    def of_workers(cls, memory: int | str | None, sizes: list[tuple[int, int]], remote_files: bool) -> "Resources":
+        """What suits every worker of a cluster, given each one's memory limit and threads."""
+        limit = min((limit for limit, _ in sizes if limit), default=_available_memory())
+        overhead, threads = _LIBRARIES + _DASK_WORKER + _STORE_CLIENT * remote_files, max(each for _, each in sizes)
+        least = overhead + threads * _PER_THREAD
+        resources = cls(max(limit // 2, least) if memory is None else _budget(memory, limit), threads, overhead)
+        resources.require(threads * _PER_THREAD, f"workers of {threads} threads")
+        if resources.memory > limit * _PAUSE_SHARE:
+            raise BigtreeError(
+                f"A budget of {resources.memory // MIB}MiB is too near the workers' limit of {limit // MIB}MiB; "
+                f"start them with --memory-limit {math.ceil(resources.memory / _PAUSE_SHARE / MIB)}MiB or more."
+            )
+        return resources
+
+    @property
+    def free(self) -> int:
+        """What the libraries leave of the budget."""
+        return self.memory - self.overhead
+
+    def require(self, free: float, purpose: str) -> None:
+        if free > self.free:
+            enough = math.ceil((free + self.overhead) / MIB)
+            raise BigtreeError(f"The memory budget is too small for {purpose}; give --memory {enough}MiB or more.")
+
+
+def recycle_buffers(size: int) -> None:
+    """Have the C library keep freed buffers up to this size for reuse, which saves a page fault for every 4 KiB.
+
+    glibc does so for all sizes up to the largest block that it has ever given back to the system.
+    """
+    np.empty(size, np.uint8)
+
+
+def release_memory() -> None:
+    """Give what one stage has freed back to the system, since the next stage may need it in other sizes."""
+    pa.default_memory_pool().release_unused()
+    with suppress(AttributeError):  # only glibc holds on to it
+        ctypes.CDLL(None).malloc_trim(0)
+
+
+def peak_memory() -> int:
+    """The most resident memory that this process has had, in bytes."""
+    if sys.platform == "linux":  # There, `ru_maxrss` also counts the process that started this one.
+        return 1024 * int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0])
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+
+
+def _budget(memory: int | str | None, available: int) -> int:
+    try:
+        budget = max(available // 2, SMALLEST_BUDGET) if memory is None else parse_bytes(str(memory))
+    except (ValueError, AttributeError, OverflowError):
+        raise BigtreeError(f"--memory {memory} is not a size; write it like 512MiB or 4GiB.") from None
+    if budget < SMALLEST_BUDGET:
+        raise BigtreeError(f"--memory {memory} is too little; the smallest budget is {SMALLEST_BUDGET // MIB}MiB.")
+    return budget
+
+
+def _available_memory() -> int:
+    limits = [psutil.virtual_memory().total]
+    for path in _CONTAINER_LIMITS:
+        with suppress(OSError, ValueError):  # no container, or one without a limit
+            limits.append(int(Path(path).read_text()))
+    return min(limits)

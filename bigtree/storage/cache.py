@@ -1,0 +1,91 @@
+"""This process's local copies of working files in an object store. Those never change, so no copy goes stale."""
+
+import shutil
+import sys
+import tempfile
+import threading
+import uuid
+from collections import OrderedDict
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from io import FileIO
+from pathlib import Path
+from typing import IO
+
+from bigtree.runtime.stopping import raise_if_stopped
+from bigtree.storage.location import Location, as_os_errors, temporary_folder_on_disk
+
+_SHARE_OF_DISK = 0.25
+
+
+class _Cache:
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._folder: tempfile.TemporaryDirectory[str] | None = None
+        self._copies: OrderedDict[str, Path] = OrderedDict()  # the least recently used first
+        self._room = 0.0
+
+    def find(self, file: Location) -> FileIO | None:
+        with self._lock:
+            if file.path in self._copies:
+                self._copies.move_to_end(file.path)
+                return FileIO(self._copies[file.path])
+        return None
+
+    def fetch(self, file: Location) -> FileIO:
+        with self._new_copy(file, keep=True) as path, as_os_errors():
+            file.fs.get_file(file.path, str(path))
+            return FileIO(path)
+
+    @contextmanager
+    def upload(self, file: Location, keep: bool) -> Iterator[IO[bytes]]:
+        with self._new_copy(file, keep) as path:
+            with path.open("xb") as local:
+                yield local
+            with as_os_errors(), path.open("rb") as local, file.fs.open(file.path, "wb", block_size=8 << 20) as remote:
+                shutil.copyfileobj(local, remote, 1 << 20)
+
+    def clear(self) -> None:
+        with self._lock:
+            if self._folder:
+                self._folder.cleanup()
+            self._folder, self._copies = None, OrderedDict()
+
+    @contextmanager
+    def _new_copy(self, file: Location, keep: bool) -> Iterator[Path]:
+        with self._lock:
+            if self._folder is None:
+                self._folder = tempfile.TemporaryDirectory(prefix="bigtree-", dir=_local_folder())
+                self._room = shutil.disk_usage(self._folder.name).free * _SHARE_OF_DISK
+            path = Path(self._folder.name, uuid.uuid4().hex)
+        try:
+            yield path
+            with self._lock:
+                if keep and self._copies.setdefault(file.path, path) == path:
+                    self._room -= path.stat().st_size
+                    while self._room < 0 and self._copies:
+                        oldest = self._copies.popitem(last=False)[1]
+                        self._room += oldest.stat().st_size
+                        oldest.unlink()
+        finally:
+            if self._copies.get(file.path) != path:
+                path.unlink(missing_ok=True)
+
+
+def _local_folder() -> Path:
+    """A Dask worker's own folder, which Dask removes even if the worker is killed."""
+    with suppress(KeyError, ValueError):
+        return Path(sys.modules["distributed"].get_worker().local_directory)
+    return temporary_folder_on_disk()
+
+
+CACHE = _Cache()
+
+
+def open_locally(file: Location) -> FileIO:
+    raise_if_stopped()
+    return FileIO(file.path) if file.is_local else CACHE.find(file) or CACHE.fetch(file)
+
+
+def clear_cache() -> None:
+    CACHE.clear()

@@ -1,0 +1,122 @@
+"""Steps whose results outlive the run, so that a later run can skip them.
+
+A step is known by an identity that fixes its result. Its record is written last, whole, and with a checksum of every
+file that it names, so a step is either found intact or done again.
+"""
+
+import hashlib
+import json
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, replace
+from typing import Any, TypeVar
+
+import numpy as np
+import xxhash
+
+from bigtree.runtime.workers import Workers, undeal
+from bigtree.storage.cache import open_locally
+from bigtree.storage.location import Location, as_os_errors
+from bigtree.storage.output import replacing
+from bigtree.storage.records import files_in, from_bytes, to_bytes
+from bigtree.storage.store import Store
+
+Result = TypeVar("Result")
+
+
+def digest(*identity: Any) -> str:
+    return hashlib.sha256(json.dumps(identity, default=_plain).encode()).hexdigest()[:32]
+
+
+def _plain(value: Any) -> Any:
+    return value.tolist() if isinstance(value, np.ndarray | np.generic) else str(value)
+
+
+class Journal:
+    """Keeps nothing. `FolderJournal` does."""
+
+    def within(self, *identity: Any) -> "Journal":
+        """A journal whose steps are told from all others by this identity."""
+        return self
+
+    @contextmanager
+    def until_done(self, *identity: Any) -> Iterator["Journal"]:
+        """A journal of steps that are of no more use once the block has ended well."""
+        yield self
+
+    def recall(self, types: Sequence[type]) -> Any:
+        """This step's result, which is made of these types, or None."""
+
+    def record(self, result: Any) -> None:
+        pass
+
+    def step(self, types: Sequence[type], store: Store, compute: Callable[[Store], Result]) -> Result:
+        """Recall the result, or else compute and record it. Its arrays go to `store` only if nothing is kept."""
+        return compute(store)
+
+
+FORGETFUL = Journal()
+
+
+@dataclass(frozen=True)
+class FolderJournal(Journal):
+    folder: Location
+    run: str
+    alone: bool  # whether no other run was using the folder when this one began
+    workers: Workers
+    key: str = ""
+
+    def within(self, *identity: Any) -> "FolderJournal":
+        return replace(self, key=digest(self.key, *identity))
+
+    @contextmanager
+    def until_done(self, *identity: Any) -> Iterator["Journal"]:
+        inner = self.within(*identity)
+        yield replace(inner, folder=self.folder / inner.key)
+        if self.alone:
+            with suppress(OSError):  # A run that has joined since may be writing there.
+                Store(self.folder / inner.key).clear()
+
+    def recall(self, types: Sequence[type]) -> Any:
+        try:
+            with as_os_errors():
+                data = self._record.fs.cat_file(self._record.path)
+        except FileNotFoundError:
+            return None
+        try:
+            key, result, checksums = from_bytes(data, self.folder, types)
+        except Exception:  # Damage can break a reader anywhere.
+            return None
+        return result if key == self.key and self._checksums(result) == checksums else None
+
+    def record(self, result: Any) -> None:
+        data = to_bytes([self.key, result, self._checksums(result)], self.folder)
+        self.folder.make_folder()
+        with replacing(self._record) as file:
+            file.write(data)
+
+    def step(self, types: Sequence[type], store: Store, compute: Callable[[Store], Result]) -> Result:
+        if (result := self.recall(types)) is None:
+            if self.alone:
+                Store(self.folder / self.key).clear()  # what an earlier attempt left
+            result = compute(Store((self.folder / self.key / self.run).make_folder()))
+            self.record(result)
+        return result
+
+    @property
+    def _record(self) -> Location:
+        return self.folder / f"{self.key}.npz"
+
+    def _checksums(self, result: Any) -> list[str | None]:
+        files = files_in(result)
+        return undeal(self.workers.map(_checksums, self.workers.shares(files))) if files else []
+
+
+def _checksums(files: Sequence[Location]) -> list[str | None]:
+    return list(map(_checksum, files))
+
+
+def _checksum(file: Location) -> str | None:
+    with suppress(FileNotFoundError), open_locally(file) as local:
+        return hashlib.file_digest(local, xxhash.xxh3_128).hexdigest()
+    return None

@@ -1,0 +1,123 @@
+"""A path or an fsspec URL, and what it means when one cannot be read or written."""
+
+import errno
+import os
+import re
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import fsspec
+import psutil
+from fsspec.implementations.local import LocalFileSystem
+
+from bigtree.errors import BigtreeError, TransientError, cause
+
+PathOrUrl = str | os.PathLike[str]
+StorageOptions = dict[str, Any] | None
+
+_LASTING = (PermissionError, FileNotFoundError, NotADirectoryError, IsADirectoryError, FileExistsError)
+_LASTING_CODES = (errno.EROFS, errno.ENAMETOOLONG, errno.ELOOP, errno.EINVAL)
+
+
+@dataclass(frozen=True)
+class Location:
+    fs: fsspec.AbstractFileSystem
+    path: str  # absolute
+    shown: str = field(compare=False)  # as the user wrote it, without a password or signature
+
+    @classmethod
+    def of(cls, name: PathOrUrl, options: StorageOptions = None) -> "Location":
+        text = os.fspath(name)
+        if not text:
+            raise BigtreeError("A path is empty; name a file, a folder or a URL.")
+        if "://" not in text:
+            path = os.path.expanduser(text)  # noqa: PTH111 (Path's raises for an unknown user)
+            return cls(LocalFileSystem(), str(Path(path).absolute()), text)
+        shown = re.sub(r"(?<=://)[^/@]*:[^/@]*@|\?.*=.*", "", text)
+        try:
+            fs, path = fsspec.url_to_fs(text, **{"use_listings_cache": False, **(options or {})})
+        except (ImportError, ValueError, TypeError) as error:
+            raise BigtreeError(f"Cannot use {shown} ({cause(error)}).") from error
+        return cls(fs, path, shown)
+
+    def __str__(self) -> str:
+        return self.shown
+
+    def __truediv__(self, name: str) -> "Location":
+        return Location(self.fs, f"{self.path.rstrip('/')}/{name}", f"{self.shown.rstrip('/')}/{name}")
+
+    def sibling(self, path: str) -> "Location":
+        """Another path of the same file system."""
+        return Location(self.fs, path, path if self.is_local else self.fs.unstrip_protocol(path))
+
+    @property
+    def is_local(self) -> bool:
+        return isinstance(self.fs, LocalFileSystem)
+
+    @property
+    def name(self) -> str:
+        return self.path.rstrip("/").rpartition("/")[2]
+
+    @property
+    def parent(self) -> "Location":
+        return self.sibling(self.path.rstrip("/").rpartition("/")[0] or "/")
+
+    @property
+    def identity(self) -> str:
+        """Equal for two names of one file."""
+        return os.path.realpath(self.path) if self.is_local else self.fs.unstrip_protocol(self.path)
+
+    def names(self) -> list[str]:
+        """What the folder holds, if it exists."""
+        with suppress(FileNotFoundError, NotADirectoryError):
+            paths = (path.rstrip("/") for path in self.fs.ls(self.path, detail=False))
+            return [path.rpartition("/")[2] for path in paths if path != self.path.rstrip("/")]
+        return []
+
+    def make_folder(self) -> "Location":
+        if self.is_local:  # Object stores have no folders, and would make a bucket.
+            self.fs.makedirs(self.path, exist_ok=True)
+        return self
+
+    def remove(self) -> None:
+        with suppress(FileNotFoundError):
+            self.fs.rm(self.path, recursive=True)
+
+    @contextmanager
+    def explained(self, verb: str, advice: str) -> Iterator[None]:
+        """Turn a failure into one sentence, and tell the user's mistakes from what may pass."""
+        try:
+            yield
+        except (BigtreeError, MemoryError):
+            raise
+        except Exception as error:
+            if self.is_local and not isinstance(error, OSError):  # A store's client has exceptions of its own.
+                raise
+            lasting = isinstance(error, _LASTING) or getattr(error, "errno", None) in _LASTING_CODES
+            if lasting or "Credentials" in type(error).__name__:
+                raise BigtreeError(f"Cannot {verb} {self} ({cause(error)}); {advice}.") from error
+            raise TransientError(f"Cannot {verb} {self} ({cause(error)}); run again once that is mended.") from error
+
+
+@contextmanager
+def as_os_errors() -> Iterator[None]:
+    """Around a call to a store's client, which has exceptions of its own."""
+    try:
+        yield
+    except (OSError, MemoryError):
+        raise
+    except Exception as error:
+        raise OSError(cause(error)) from error
+
+
+def temporary_folder_on_disk() -> Path:
+    """Files on tmpfs are memory that the budget knows nothing of."""
+    kinds = {Path(mount.mountpoint): mount.fstype for mount in psutil.disk_partitions(all=True)}
+    for folder in (Path(tempfile.gettempdir()).resolve(), Path("/var/tmp")):
+        if next((kinds[path] for path in (folder, *folder.parents) if path in kinds), None) not in ("tmpfs", "ramfs"):
+            return folder
+    raise BigtreeError("The temporary folder is in memory (tmpfs); set TMPDIR, or --work-dir, to a folder on a disk.")

@@ -1,0 +1,119 @@
+"""Immutable flat arrays that rest in memory, in local files or in an object store until a task needs them."""
+
+import mmap
+import os
+import uuid
+from collections.abc import Iterable, Sequence
+from io import FileIO
+from typing import NamedTuple
+
+import numpy as np
+
+from bigtree.storage.cache import CACHE, open_locally
+from bigtree.storage.location import Location, as_os_errors
+
+
+class InMemory(NamedTuple):
+    array: np.ndarray
+
+    @property
+    def size(self) -> int:
+        return len(self.array)
+
+    @property
+    def dtype(self) -> np.dtype:
+        return self.array.dtype
+
+    def slice(self, start: int, stop: int) -> "InMemory":
+        return InMemory(self.array[start:stop])
+
+    def load(self) -> np.ndarray:
+        return self.array
+
+    def read_into(self, out: np.ndarray) -> None:
+        out[:] = self.array
+
+
+class InFile(NamedTuple):
+    file: Location
+    dtype: np.dtype
+    offset: int  # in bytes
+    size: int
+    alone: bool  # whether it is the whole file, and so worth a local copy
+
+    def slice(self, start: int, stop: int) -> "InFile":
+        return InFile(self.file, self.dtype, self.offset + int(start) * self.dtype.itemsize, int(stop - start), False)
+
+    def load(self) -> np.ndarray:
+        """Mapped pages count as resident until the array is dropped, so arrays are kept to a block's size."""
+        if not self.size or not (file := self._open()):
+            array = np.empty(self.size, self.dtype)
+            self.read_into(array)
+            return array
+        with file:
+            skip = self.offset % mmap.ALLOCATIONGRANULARITY
+            length = skip + self.size * self.dtype.itemsize
+            self._check(os.fstat(file.fileno()).st_size >= self.offset - skip + length)
+            # A private mapping is writable, which spares numba a second, read-only version of each kernel.
+            pages = mmap.mmap(file.fileno(), length, access=mmap.ACCESS_COPY, offset=self.offset - skip)
+        return np.frombuffer(pages, self.dtype, self.size, skip)
+
+    def read_into(self, out: np.ndarray) -> None:
+        if not self.size:
+            return
+        if file := self._open():
+            with file:
+                self._check(os.preadv(file.fileno(), [out.data], self.offset) == out.nbytes)
+        else:
+            with as_os_errors():
+                data = self.file.fs.cat_file(self.file.path, start=self.offset, end=self.offset + out.nbytes)
+            self._check(len(data) == out.nbytes)
+            out[:] = np.frombuffer(data, self.dtype)
+
+    def _open(self) -> FileIO | None:
+        return open_locally(self.file) if self.file.is_local or self.alone else CACHE.find(self.file)
+
+    def _check(self, whole: bool) -> None:
+        if not whole:
+            raise OSError(f"{self.file.name} has been cut short")
+
+
+Stored = InMemory | InFile
+
+
+def concatenate(pieces: Sequence[Stored]) -> np.ndarray:
+    whole, start = np.empty(sum(piece.size for piece in pieces), pieces[0].dtype), 0
+    for piece in pieces:
+        piece.read_into(whole[start : start + piece.size])
+        start += piece.size
+    return whole
+
+
+class Store(NamedTuple):
+    """Where arrays are put: in a folder or, without one, in memory. Every file gets a new name."""
+
+    folder: Location | None = None
+
+    def put(self, array: np.ndarray) -> Stored:
+        return self.put_all([array], alone=True)[0]
+
+    def put_all(self, arrays: Iterable[np.ndarray], alone: bool = False) -> list[Stored]:
+        """Arrays that share a file."""
+        if self.folder is None:
+            return [InMemory(array) for array in arrays]
+        target, stored = self.folder / uuid.uuid4().hex, list[Stored]()
+        with open(target.path, "xb") if target.is_local else CACHE.upload(target, keep=alone) as file:  # noqa: PTH123
+            for array in arrays:
+                file.write(bytes(-file.tell() % 8))
+                stored.append(InFile(target, array.dtype, file.tell(), len(array), alone))
+                file.write(array.data)
+        return stored
+
+    def section(self) -> "Store":
+        """A store inside this one, for arrays that are cleared together."""
+        return Store(self.folder and (self.folder / uuid.uuid4().hex).make_folder())
+
+    def clear(self) -> None:
+        if self.folder:
+            with as_os_errors():
+                self.folder.remove()

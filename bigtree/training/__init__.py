@@ -1,0 +1,1 @@
+"""The whole job of training, and what surrounds it."""

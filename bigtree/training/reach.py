@@ -1,0 +1,47 @@
+"""Before a cluster starts work: can every worker reach the work folder, and the input?"""
+
+import shutil
+import uuid
+from dataclasses import replace
+from functools import partial
+
+from bigtree.data.source import File, Source, sees
+from bigtree.errors import BigtreeError, cause
+from bigtree.runtime.workers import Workers
+from bigtree.storage.location import Location
+from bigtree.storage.work_folder import WorkFolder
+
+
+def within_reach(source: Source, folder: WorkFolder, workers: Workers) -> Source:
+    """The source itself or, if some worker cannot see it, a copy in the work folder."""
+    probe = folder.scratch / uuid.uuid4().hex
+    with folder.location.explained("work in", "choose another --work-dir"):
+        probe.fs.pipe_file(probe.path, b"")
+    for worker, failure in workers.everywhere(partial(_read_and_write, probe)).items():
+        if failure:
+            raise BigtreeError(
+                f"The worker {worker} cannot reach {folder.location} ({failure}); choose a --work-dir that all share."
+            )
+    one_of_each = list({file.location.fs: file for file in source.files}.values())
+    if all(workers.everywhere(partial(sees, one_of_each)).values()):
+        return source
+    with workers.progress.phase("copying the input for the workers", source.rows):
+        copies = {file: _copy(file, folder.scratch / uuid.uuid4().hex) for file in source.files}
+    groups = [group._replace(file=copies[group.file]) for group in source.row_groups]
+    return replace(source, files=list(copies.values()), row_groups=groups)
+
+
+def _read_and_write(probe: Location) -> str | None:
+    try:
+        probe.fs.pipe_file(f"{probe.path}-{uuid.uuid4().hex}", probe.fs.cat_file(probe.path))
+    except Exception as error:  # Each store's client has exceptions of its own.
+        return cause(error)
+    return None
+
+
+def _copy(file: File, target: Location) -> File:
+    with file.location.explained("copy", "check the file"):
+        with file.location.fs.open(file.location.path) as original, target.fs.open(target.path, "wb") as copy:
+            shutil.copyfileobj(original, copy, 1 << 20)
+        file.check_unchanged()
+        return File.at(replace(target, shown=file.location.shown))._replace(footer_bytes=file.footer_bytes)

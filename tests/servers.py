@@ -1,0 +1,134 @@
+"""Real servers on the loopback, which tests start and stop themselves."""
+
+import http.client
+import json
+import os
+import socket
+import subprocess
+import sys
+import threading
+import time
+from contextlib import contextmanager, suppress
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+from distributed import Client
+
+LOOPBACK = "127.0.0.1"
+
+
+def wait_for(condition, seconds=60):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.02)
+
+
+class DaskCluster:
+    """`dask scheduler` and `dask worker` processes. Each worker has its own folder and memory limit."""
+
+    def __init__(self, folder):
+        self.folder, self.workers, self._started = folder, [], 0
+        file = folder / "scheduler.json"
+        self._scheduler = self._start(f"scheduler --port 0 --scheduler-file {file}", folder)
+        wait_for(lambda: file.exists() and file.read_text().endswith("}"))
+        self.address = json.loads(file.read_text())["address"]
+        self.client = Client(self.address, set_as_default=False)
+
+    def add_worker(self, memory="1500MiB", **environment):
+        self._started += 1
+        home = self.folder / f"worker-{self._started}"
+        home.mkdir()
+        options = f"--nthreads 1 --no-nanny --memory-limit {memory} --local-directory {home}"
+        self.workers.append(self._start(f"worker {self.address} {options}", home, environment))
+        self._settle()
+
+    def kill_worker(self):
+        self._kill(self.workers.pop())
+        self._settle()
+
+    def scale(self, workers):
+        while len(self.workers) != workers:
+            self.add_worker() if len(self.workers) < workers else self.kill_worker()
+        return self
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self.client.close()
+        for process in (*self.workers, self._scheduler):
+            self._kill(process)
+
+    def _settle(self):
+        wait_for(lambda: len(self.client.nthreads()) == len(self.workers))
+
+    @staticmethod
+    def _start(arguments, folder, environment=None):
+        loopback = f"--host {LOOPBACK} --no-dashboard --dashboard-address {LOOPBACK}:0"
+        command = [sys.executable, "-m", "dask", *arguments.split(), *loopback.split()]
+        with (folder / "log").open("a") as log:
+            return subprocess.Popen(command, cwd=folder, env=os.environ | (environment or {}), stdout=log, stderr=log)
+
+    @staticmethod
+    def _kill(process):
+        process.kill()
+        process.wait()
+
+
+@contextmanager
+def s3_server():
+    """Moto's server. Yields its port."""
+    with socket.create_server((LOOPBACK, 0)) as probe:
+        port = probe.getsockname()[1]
+
+    def listens():
+        with suppress(ConnectionRefusedError), socket.create_connection((LOOPBACK, port)):
+            return True
+
+    command = [sys.executable, "-m", "moto.server", "-H", LOOPBACK, "-p", str(port)]
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:
+        try:
+            wait_for(listens)
+            yield port
+        finally:
+            process.kill()
+
+
+def s3_options(port):
+    client = {"region_name": "eu-west-1"}
+    return {"endpoint_url": f"http://{LOOPBACK}:{port}", "key": "dummy", "secret": "dummy", "client_kwargs": client}
+
+
+@contextmanager
+def unreliable_proxy(port, fails):
+    """Passes requests on to `port`, but answers 503 whenever `fails()`. Yields its own port."""
+
+    class Handler(BaseHTTPRequestHandler):
+        protocol_version = "HTTP/1.1"
+
+        def relay(self):
+            body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+            if fails():
+                reply = b"<Error><Code>SlowDown</Code><Message>Reduce your request rate.</Message></Error>"
+                status, headers = 503, [("Content-Length", len(reply))]
+            else:
+                upstream = http.client.HTTPConnection(LOOPBACK, port)
+                upstream.request(
+                    self.command, self.path, body, {k: v for k, v in self.headers.items() if k != "Expect"}
+                )
+                response = upstream.getresponse()
+                status, headers, reply = response.status, response.getheaders(), response.read()
+            self.send_response_only(status)
+            for name, value in headers:
+                self.send_header(name, value)
+            self.end_headers()
+            self.wfile.write(b"" if self.command == "HEAD" else reply)
+
+        do_GET = do_PUT = do_POST = do_HEAD = do_DELETE = relay
+
+    with ThreadingHTTPServer((LOOPBACK, 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        try:
+            yield server.server_port
+        finally:
+            server.shutdown()

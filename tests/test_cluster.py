@@ -1,0 +1,159 @@
+"""Training and scoring on real Dask workers, and with a real S3 server."""
+
+import hashlib
+import json
+import os
+import shutil
+import subprocess
+import sys
+import threading
+from contextlib import contextmanager
+from itertools import count
+from pathlib import Path
+
+import fsspec
+import pyarrow.parquet as pq
+import pytest
+from servers import DaskCluster, s3_options, s3_server, unreliable_proxy
+from tables import SPILLED, random_table
+
+import bigtree
+from bigtree import BigtreeError, TransientError
+from bigtree.runtime.progress import Progress
+
+TABLE = random_table(0, rows=4000, classes=3)
+PLAN = SPILLED | {"block_rows": 1000, "segment_rows": 2000, "bundle_rows": 300, "memory_rows": 300}
+OPTIONS = {"max_depth": 9, "prune": "mdl"}
+
+
+@pytest.fixture(scope="module")
+def cluster(tmp_path_factory):
+    with DaskCluster(tmp_path_factory.mktemp("cluster")) as cluster:
+        yield cluster
+
+
+@pytest.fixture(scope="module")
+def s3_port():
+    with s3_server() as port:
+        fsspec.filesystem("s3", **s3_options(port)).mkdir("lake")
+        yield port
+
+
+@pytest.fixture
+def data(bench):
+    for number in range(4):
+        bench.write(TABLE[1000 * number :][:1000], f"data/{number}.parquet")
+    return bench.folder / "data"
+
+
+@pytest.fixture
+def expected(bench):
+    return bench.saved(bench.train(TABLE, **OPTIONS)).read_bytes()
+
+
+def train_on(cluster, bench, data, plan=PLAN, **options):
+    options = {"client": cluster.client, "work_dir": bench.folder / "work", **OPTIONS, **options}
+    return bench.saved(bench.train(data, plan, **options)).read_bytes()
+
+
+class During(Progress):
+    """Does something, on another thread, as a phase begins."""
+
+    def __init__(self, name, action):
+        self.name, self.thread = name, threading.Timer(0.03, action)
+
+    @contextmanager
+    def phase(self, name, rows):
+        if name == self.name and not self.thread.ident:
+            self.thread.start()
+        yield
+
+
+@pytest.mark.parametrize(("workers", "class_list_rows"), [(1, 4000), (4, 4000), (2, 0)])
+def test_any_number_of_workers_gives_the_same_bytes(cluster, bench, data, expected, workers, class_list_rows):
+    assert train_on(cluster.scale(workers), bench, data, PLAN | {"class_list_rows": class_list_rows}) == expected
+
+
+@pytest.mark.parametrize("change", ["kill_worker", "add_worker"])
+def test_a_worker_may_die_or_join_in_mid_level(cluster, bench, data, expected, change):
+    progress = During("level 2", getattr(cluster.scale(2 if change == "kill_worker" else 1), change))
+    assert train_on(cluster, bench, data, progress=progress) == expected
+    progress.thread.join()
+
+
+def test_more_workers_than_rows(cluster, bench):
+    tree = bench.train({"x": [1], "y": [0]}, client=cluster.scale(2).client, work_dir=bench.folder / "work")
+    assert tree.node_count == 1
+
+
+def test_input_that_only_the_driver_sees_is_copied_to_the_work_folder(cluster, bench, data, expected):
+    fsspec.filesystem("memory").put(str(data), "/only-here", recursive=True)
+    assert train_on(cluster.scale(2), bench, "memory://only-here") == expected
+
+
+def test_a_work_folder_out_of_the_workers_reach_is_refused(cluster, bench, data):
+    with pytest.raises(BigtreeError, match=r"worker tcp://.* cannot reach memory://work"):
+        train_on(cluster.scale(2), bench, data, work_dir="memory://work")
+    with pytest.raises(BigtreeError, match="needs --work-dir"):
+        train_on(cluster, bench, data, work_dir=None)
+
+
+def test_a_worker_with_another_version_or_too_little_memory_is_refused(cluster, bench, data):
+    other = Path(shutil.copytree(Path(bigtree.__file__).parent, bench.folder / "other/bigtree"))
+    (other / "__init__.py").write_text((other / "__init__.py").read_text().replace(bigtree.__version__, "0.0.1"))
+    for worker, message in (
+        ({"PYTHONPATH": str(other.parent)}, r"has bigtree 0\.0\.1"),
+        ({"memory": "400MiB"}, "limit"),
+    ):
+        cluster.scale(2).add_worker(**worker)
+        with pytest.raises(BigtreeError, match=message):
+            train_on(cluster, bench, data)
+
+
+def test_the_commands_on_a_cluster_with_everything_in_s3(cluster, s3_port, bench, data, expected):
+    s3 = fsspec.filesystem("s3", **s3_options(s3_port))
+    s3.put(str(data), "lake/commands/data", recursive=True)
+    environment = os.environ | {"FSSPEC_S3": json.dumps(s3_options(s3_port))}
+
+    def run(arguments):
+        arguments = f"{arguments} --scheduler {cluster.scale(2).address}".replace("~", "s3://lake/commands")
+        return subprocess.check_output([sys.executable, "-m", "bigtree", *arguments.split()], env=environment)
+
+    run("train ~/data --target y --max-depth 9 -o ~/tree.json --work-dir ~/work --report ~/run.json")
+    report = json.loads(s3.cat("lake/commands/run.json"))
+    assert s3.cat("lake/commands/tree.json") == expected
+    assert report["model_sha256"] == hashlib.sha256(expected).hexdigest()
+    assert report["files"] == [f"s3://lake/commands/data/{number}.parquet" for number in range(4)]
+    assert len(report["peak_memory_by_worker"]) == 2
+
+    tree = bench.train(TABLE, **OPTIONS)
+    assert json.loads(run("evaluate ~/tree.json ~/data/*.parquet --json")) == tree.evaluate(TABLE)
+    run("predict ~/tree.json ~/data --leaf -o ~/out.parquet")
+    assert pq.read_table("lake/commands/out.parquet", filesystem=s3)["leaf"].to_pylist() == tree.apply(TABLE).tolist()
+
+
+def test_lists_in_s3_are_cached_by_workers_and_cleared(cluster, s3_port, bench, data, expected):
+    options, cached = s3_options(s3_port), []
+    progress = During("level 2", lambda: cached.extend(cluster.folder.glob("worker-*/**/bigtree-*/*")))
+    found = train_on(
+        cluster.scale(2), bench, data, work_dir="s3://lake/work", storage_options=options, progress=progress
+    )
+    assert found == expected
+    assert cached
+    assert not any(path.exists() for path in cached)
+    assert fsspec.filesystem("s3", **options).find("lake/work/bigtree-work/scratch") == []
+
+
+def test_passing_s3_errors_are_retried_and_lasting_ones_are_worth_a_new_run(s3_port, bench, data, expected):
+    fsspec.filesystem("s3", **s3_options(s3_port)).put(str(data), "lake/flaky/data", recursive=True)
+    requests = count()
+    with unreliable_proxy(s3_port, lambda: next(requests) % 15 == 7) as port:
+        options = {"work_dir": "s3://lake/flaky/work", "storage_options": s3_options(port), **OPTIONS}
+        assert bench.saved(bench.train("s3://lake/flaky/data", **options)).read_bytes() == expected
+    assert next(requests) > 60
+
+    with unreliable_proxy(s3_port, lambda: True) as port, pytest.raises(TransientError, match="s3://lake/flaky/data"):
+        once = {"config_kwargs": {"retries": {"max_attempts": 0}}}
+        bench.train("s3://lake/flaky/data", storage_options=s3_options(port) | once)
+    with pytest.raises(BigtreeError, match="No file or folder matches s3://lake/nothing"):
+        bench.train("s3://lake/nothing", storage_options=s3_options(s3_port))
