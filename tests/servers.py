@@ -29,7 +29,7 @@ class DaskCluster:
     def __init__(self, folder):
         self.folder, self.workers, self._started = folder, [], 0
         file = folder / "scheduler.json"
-        self._scheduler = self._start(f"scheduler --port 0 --scheduler-file {file}", folder)
+        self.scheduler = self._start(f"scheduler --port 0 --scheduler-file {file}", folder)
         wait_for(lambda: file.exists() and file.read_text().endswith("}"))
         self.address = json.loads(file.read_text())["address"]
         self.client = Client(self.address, set_as_default=False)
@@ -56,7 +56,7 @@ class DaskCluster:
 
     def __exit__(self, *_):
         self.client.close()
-        for process in (*self.workers, self._scheduler):
+        for process in (*self.workers, self.scheduler):
             self._kill(process)
 
     def _settle(self):

@@ -104,6 +104,16 @@ def sides(rules: Rules, left: np.ndarray, total: np.ndarray) -> tuple[int, float
 
 
 @step
+def gini_margin(bar: float, first: int, second: int) -> float:
+    """With two classes of so many rows, a cut reaches `bar` only if `lean² > margin * left rows * right rows`.
+
+    `lean` is `second * (first class on the left) - first * (second class on the left)`.
+    """
+    rows = first + second
+    return (bar - slack(rows) - (float(first) ** 2 + float(second) ** 2) / rows) * rows / 2
+
+
+@step
 def split_score(rules: Rules, left: np.ndarray, total: np.ndarray) -> float:
     """The score of sending these class counts left, or minus infinity if a side is too small."""
     left_rows, left_terms, right_rows, right_terms = sides(rules, left, total)

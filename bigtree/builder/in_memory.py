@@ -46,7 +46,11 @@ class MemoryScanner:
         splits = Splits(Splits.none(len(level.counts)).records, np.empty(self._shard.rows, np.uint32))
         records, rules = splits.records, self._problem.rules
         records["first_listed"] = self._starts  # A leaf cannot list more keys than it has rows.
-        _scan(rules, self._kinds, self._lists, self._starts, level.counts, level.open, self._tally, *splits)
+        stretches = (self._lists, self._starts, level.counts, level.open)
+        if len(numeric := np.flatnonzero(self._kinds == NUMERIC)):
+            _scan_numbers(rules, numeric, *stretches, np.empty((2, level.counts.shape[1]), np.int64), records)
+        if len(numeric) < len(self._kinds):
+            _scan_categories(rules, self._kinds, *stretches, self._tally, *splits)
 
         by_row = np.flatnonzero(splits.found & (self._kinds[records["column"]] == NUMERIC) & (records["cut"] != BEYOND))
         columns, cuts = records["column"][by_row], records["cut"]
@@ -68,10 +72,10 @@ class MemoryScanner:
         sizes, parents = level.sizes, level.parents
         before = np.cumsum(sizes) - sizes
         self._starts = self._starts[parents] + before - before[np.searchsorted(parents, parents)]
-        wanted = np.unique(parents[level.open])
-        first, stop = np.searchsorted(parents, wanted), np.searchsorted(parents, wanted, side="right")
-        row_to_leaf = (level.shard.class_list() >> level.shard.label_bits).astype(np.uint32)
-        _share_out(self._lists, first, stop, self._starts, sizes, row_to_leaf)
+        first_children = np.unique(level.open & ~1)
+        goes_right = (level.shard.class_list() >> level.shard.label_bits & 1).astype(np.uint8)
+        starts, stops = self._starts[first_children], (self._starts + sizes)[first_children + 1]
+        _share_out(self._lists, starts, stops, goes_right, np.empty(self._shard.rows + 1, np.int64))
 
 
 @loop
@@ -84,35 +88,47 @@ def _fill(keys: np.ndarray, rows: np.ndarray, labels: np.ndarray, ranked: bool, 
         items[i] = pack(value, labels[rows[i]], rows[i])
 
 
-@kernel
+@loop
 def _share_out(
-    lists: np.ndarray,
-    first_child: np.ndarray,
-    stop_child: np.ndarray,
-    starts: np.ndarray,
-    sizes: np.ndarray,
-    row_to_leaf: np.ndarray,
+    lists: np.ndarray, starts: np.ndarray, stops: np.ndarray, goes_right: np.ndarray, spare: np.ndarray
 ) -> None:
-    spare, cursors = np.empty(lists.shape[1], np.int64), np.empty(len(starts), np.uint32)
     for column in range(len(lists)):
-        items = lists[column]
-        for family in range(len(first_child)):
-            first, stop = first_child[family], stop_child[family]
-            stretch = items[starts[first] : starts[stop - 1] + sizes[stop - 1]]
-            if value_of(stretch[0]) == value_of(stretch[-1]):
+        for parent in range(len(starts)):
+            items = lists[column, starts[parent] : stops[parent]]
+            if value_of(items[0]) == value_of(items[-1]):
                 continue  # No descendant will look past these equal values.
-            for child in range(first, stop):
-                cursors[child] = starts[child]
-            for i in range(len(stretch)):
-                spare[i] = stretch[i]
-            for i in range(len(stretch)):
-                child = row_to_leaf[place_of(spare[i])]
-                items[cursors[child]] = spare[i]
-                cursors[child] += 1
+            left = right = np.uint64(0)
+            for i in range(len(items)):  # Writing to both sides is cheaper than guessing one.
+                item = items[i]
+                items[left], spare[right], side = item, item, np.uint64(goes_right[place_of(item)])
+                left, right = left + (side ^ np.uint64(1)), right + side
+            rest = items[left:]
+            for i in range(len(rest)):
+                rest[i] = spare[i]
+
+
+@loop
+def _scan_numbers(
+    rules: Rules,
+    columns: np.ndarray,
+    lists: np.ndarray,
+    starts: np.ndarray,
+    counts: np.ndarray,
+    leaves: np.ndarray,
+    spare: np.ndarray,
+    records: np.ndarray,
+) -> None:
+    """Find each leaf's best cut, which is given as the row after it."""
+    for column in columns:
+        for leaf in leaves:
+            total, split = counts[leaf], records[leaf]
+            items = lists[column, starts[leaf] : starts[leaf] + rows_in(total)]
+            if value_of(items[0]) != value_of(items[-1]) and _offer_cut(rules, items, total, spare[0], spare[1], split):
+                split["column"] = column
 
 
 @kernel
-def _scan(
+def _scan_categories(
     rules: Rules,
     kinds: np.ndarray,
     lists: np.ndarray,
@@ -123,20 +139,13 @@ def _scan(
     records: np.ndarray,
     listed: np.ndarray,
 ) -> None:
-    """Find each leaf's split. Where it has a cut, that is given as the row after it."""
-    passed, missing = np.empty(counts.shape[1], np.int64), np.empty(counts.shape[1], np.int64)
-    for leaf in leaves:
-        total, split, rows = counts[leaf], records[leaf], rows_in(counts[leaf])
-        for column in range(len(lists)):
-            items, kind = lists[column][starts[leaf] : starts[leaf] + rows], kinds[column]
-            if value_of(items[0]) == value_of(items[-1]):
-                continue
-            if kind == NUMERIC:
-                won = _offer_cut(rules, items, total, passed, missing, split)
-            else:
-                won = offer_subset(rules, kind, tally, _count_categories(kind, items, tally), total, split, listed)
-            if won:
-                split["column"] = column
+    for column in range(len(kinds)):
+        for leaf in leaves[: 0 if kinds[column] == NUMERIC else len(leaves)]:
+            total, kind = counts[leaf], kinds[column]
+            items = lists[column, starts[leaf] : starts[leaf] + rows_in(total)]
+            if value_of(items[0]) != value_of(items[-1]):
+                alone = _count_categories(kind, items, tally)
+                offer_subset(rules, column, kind, tally, alone, total, records[leaf], listed)
 
 
 @loop
@@ -155,7 +164,7 @@ def _offer_cut(
         cut = place_of(items[after])
     else:
         return False
-    split["score"], split["cut"], split["listed"], split["missing_left"] = best, cut, 0, missing_left
+    split["score"], split["cut"], split["missing_left"] = best, cut, missing_left
     return True
 
 

@@ -12,7 +12,7 @@ from bigtree.lists.external_sort import MAX_TAGS
 from bigtree.runtime.resources import Resources
 
 # Shares of the free memory. Growth in memory takes the place of the first four.
-_CLASS_LISTS, _HISTOGRAMS, _TASKS, _PICKED, _RESIDENT_LISTS = 0.2, 0.3, 0.25, 0.05, 0.1
+_CLASS_LISTS, _HISTOGRAMS, _TASKS, _PICKED, _RESIDENT_LISTS = 0.2, 0.4, 0.2, 0.05, 0.1
 _IN_MEMORY, _NODES = 0.45, 0.15
 
 # More than this gains no speed.
@@ -59,7 +59,7 @@ class Plan:
         memory_rows = min(int(free * _IN_MEMORY / threads / loaded_bytes), MAX_ITEMS)
         class_list_bytes = min(2 * word_bytes * rows, int(free * _CLASS_LISTS))
         plan = cls(
-            block_rows=_power_of_two(min(free * _TASKS / threads / 48, _BLOCK_ROWS)),
+            block_rows=_power_of_two(min(free * _TASKS / threads / 40, _BLOCK_ROWS)),
             segment_rows=_power_of_two(min(free * _TASKS / threads / 32, _SEGMENT_ROWS)),
             picked_rows=int((free * (_PICKED + _CLASS_LISTS) - class_list_bytes) / 12),
             class_list_rows=min(class_list_bytes // (2 * word_bytes), MAX_TAGS),

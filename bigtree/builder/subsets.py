@@ -39,21 +39,28 @@ def stands_alone(kind: int, rows: int) -> bool:
 
 @kernel
 def offer_subset(
-    rules: Rules, kind: int, tally: Tally, alone: int, total: np.ndarray, split: np.void, listed: np.ndarray
-) -> bool:
+    rules: Rules,
+    column: int,
+    kind: int,
+    tally: Tally,
+    alone: int,
+    total: np.ndarray,
+    split: np.void,
+    listed: np.ndarray,
+) -> None:
     """Replace `split` if a subset of the first `alone` categories beats it. Keys are written where it lists them."""
     pooled = _fill_pool(tally.counts, alone, total)
     counts = tally.counts[: alone + (pooled > 0)]
     if len(counts) < 2:
-        return False
+        return
     best, chosen = _search(rules, counts, total)
     if kind == MANY_VALUED:
         best -= (len(counts) - 1) * luck(rules, total)
         rows, terms, _, _ = sides(rules, total, total)
         if best < score(rules, rows, terms, 0, 0.0):
-            return False
-    if not best > split["score"]:
-        return False
+            return
+    if best < split["score"] or (best == split["score"] and (best == -np.inf or column > split["column"])):
+        return
 
     # Categories that training never saw go right, so that side is the pool's, or else the larger.
     surplus = 0
@@ -61,13 +68,13 @@ def offer_subset(
         surplus += rows_in(counts[category]) * (1 if chosen[category] else -1)
     goes_left = not chosen[alone] if pooled else chosen[0] if surplus == 0 else surplus < 0
     split["score"], split["cut"], split["listed"], split["missing_left"] = best, 0, 0, False
+    split["column"] = column
     for category in range(alone):
         if chosen[category] == goes_left and tally.keys[category] == MISSING:
             split["missing_left"] = True
         elif chosen[category] == goes_left:
             listed[split["first_listed"] + split["listed"]] = tally.keys[category]
             split["listed"] += 1
-    return True
 
 
 @loop

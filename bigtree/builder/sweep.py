@@ -9,7 +9,7 @@ It reads **items**, which pack all that it needs into one word:
 
 import numpy as np
 
-from bigtree.builder.criteria import Rules, rows_in, score, sides, slack, split_score, term_rise
+from bigtree.builder.criteria import GINI, Rules, gini_margin, rows_in, score, sides, slack, split_score, term_rise
 from bigtree.jit import loop, step
 
 MAX_ITEMS = 2**24 - 1
@@ -71,6 +71,8 @@ def _sweep(
     rules: Rules, items: np.ndarray, previous: int, left: np.ndarray, total: np.ndarray, least_left: int, bar: float
 ) -> tuple[float, int]:
     """Running sums estimate each cut's score in constant time. Only a cut that may win is scored exactly."""
+    if rules.criterion == GINI and len(total) == 2 and _passes_below(items, left, total, bar):
+        return bar, -1
     left_rows, left_terms, right_rows, right_terms = sides(rules, left, total)
     margin, after = slack(left_rows + right_rows), -1
     for i in range(len(items)):
@@ -85,3 +87,19 @@ def _sweep(
         right_terms -= term_rise(rules, on_right - 1)
         left[label], left_rows, right_rows, previous = on_left + 1, left_rows + 1, right_rows - 1, value
     return bar, after
+
+
+@step
+def _passes_below(items: np.ndarray, left: np.ndarray, total: np.ndarray, bar: float) -> bool:
+    """A quicker look, for Gini and two classes. If no cut comes near the bar, it moves `left` past the items."""
+    first, second, rows = total[0], total[1], total[0] + total[1]
+    margin, left_rows, seconds = gini_margin(bar, first, second), left[0] + left[1], left[1]
+    if margin <= 0 or rows >= 2**31:  # Every cut reaches it, or the products would overflow.
+        return False
+    for item in items:
+        lean = float(second * left_rows - rows * seconds)
+        if lean * lean > margin * float(left_rows * (rows - left_rows)):
+            return False
+        left_rows, seconds = left_rows + 1, seconds + np.int64(label_of(item))
+    left[0], left[1] = left_rows - seconds, seconds
+    return True
