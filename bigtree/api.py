@@ -62,6 +62,14 @@ class Tree:
         """Write the model as JSON. The file appears whole or not at all."""
         json_file.save(self._model, Location.of(path, storage_options))
 
+    def save_report(self, path: PathOrUrl, *, storage_options: StorageOptions = None) -> None:
+        """Write the summary of the training run as JSON, with the hash of the model file."""
+        if self.summary is None:
+            raise BigtreeError("A tree that was loaded has no report; ask for it when training.")
+        fields = {"bigtree": BUILD, "model_sha256": json_file.sha256(self._model), "nodes": self.node_count}
+        with replacing(Location.of(path, storage_options)) as file:
+            file.write(json.dumps(fields | asdict(self.summary), indent=2).encode() + b"\n")
+
     def apply(self, data: Any, *, storage_options: StorageOptions = None) -> np.ndarray:
         """The number of each row's leaf."""
         names, locations = self._predictor.names, as_locations(data, storage_options)
@@ -163,12 +171,10 @@ def train(
         with runtime.start(progress, source.is_remote) as (_, resources):
             return estimate(job, resources)
 
-    model, summary = train_model(job, locations, runtime, folder, progress)
-    if report_file:
-        fields = {"bigtree": BUILD, "model_sha256": json_file.sha256(model), "nodes": len(model.nodes)}
-        with replacing(report_file) as file:
-            file.write(json.dumps(fields | asdict(summary), indent=2).encode() + b"\n")
-    return Tree(model, summary)
+    tree = Tree(*train_model(job, locations, runtime, folder, progress))
+    if report is not None:
+        tree.save_report(report, storage_options=storage_options)
+    return tree
 
 
 def _names(names: str | Sequence[str] | None) -> list[str]:

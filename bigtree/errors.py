@@ -1,5 +1,6 @@
 """The error that users see."""
 
+import re
 from collections.abc import Collection, Iterable
 from difflib import get_close_matches
 
@@ -29,4 +30,9 @@ def require_column(name: str, names: Collection[str]) -> None:
 def cause(error: Exception) -> str:
     """A library's or the system's own words, fit to stand inside a sentence."""
     words = getattr(error, "strerror", None) or str(error) or type(error).__name__
-    return " ".join(words.split()).rstrip(".")
+    return without_secrets(" ".join(words.split()).rstrip("."))
+
+
+def without_secrets(text: str) -> str:
+    """Any URL loses its password and its signature."""
+    return re.sub(r"(://[^\s?]*)\?\S*=\S*", r"\1", re.sub(r"(?<=://)[^\s/]*:\S*@", "", text))

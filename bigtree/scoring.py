@@ -67,7 +67,7 @@ def write_predictions(
 
     at_once, done = _PROBABILITIES_AT_ONCE // (len(model.classes) if proba else 1), 0
     with (
-        _workers(source, runtime, Progress()) as workers,
+        _workers(source, runtime, Progress(), not output.is_local) as workers,
         progress.phase("predicting", source.rows),
         replacing(output) as file,
         pq.ParquetWriter(file, schema) as writer,
@@ -87,8 +87,8 @@ def write_predictions(
 
 
 @contextmanager
-def _workers(source: Source, runtime: Runtime, progress: Progress) -> Iterator[Workers]:
-    with runtime.start(progress, source.is_remote) as (workers, _):
+def _workers(source: Source, runtime: Runtime, progress: Progress, remote: bool = False) -> Iterator[Workers]:
+    with runtime.start(progress, remote or source.is_remote) as (workers, _):
         for worker, can_see in workers.everywhere(partial(sees, source.files[:1])).items():
             if not can_see:
                 raise BigtreeError(

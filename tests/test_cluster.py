@@ -81,6 +81,12 @@ def test_a_worker_may_die_or_join_in_mid_level(cluster, bench, data, expected, c
     progress.thread.join()
 
 
+def test_losing_the_scheduler_is_worth_a_new_run(bench, data):
+    with DaskCluster(bench.folder) as doomed, pytest.raises(TransientError, match="connection to the cluster was lost"):
+        options = {"client": None, "scheduler": doomed.scale(1).address}
+        train_on(doomed, bench, data, progress=During("level 2", doomed.scheduler.kill), **options)
+
+
 def test_more_workers_than_rows(cluster, bench):
     tree = bench.train({"x": [1], "y": [0]}, client=cluster.scale(2).client, work_dir=bench.folder / "work")
     assert tree.node_count == 1
@@ -141,7 +147,7 @@ def test_lists_in_s3_are_cached_by_workers_and_cleared(cluster, s3_port, bench, 
     assert found == expected
     assert cached
     assert not any(path.exists() for path in cached)
-    assert fsspec.filesystem("s3", **options).find("lake/work/bigtree-work/scratch") == []
+    assert fsspec.filesystem("s3", **options).find("lake/work/_bigtree/scratch") == []
 
 
 def test_passing_s3_errors_are_retried_and_lasting_ones_are_worth_a_new_run(s3_port, bench, data, expected):
@@ -155,5 +161,7 @@ def test_passing_s3_errors_are_retried_and_lasting_ones_are_worth_a_new_run(s3_p
     with unreliable_proxy(s3_port, lambda: True) as port, pytest.raises(TransientError, match="s3://lake/flaky/data"):
         once = {"config_kwargs": {"retries": {"max_attempts": 0}}}
         bench.train("s3://lake/flaky/data", storage_options=s3_options(port) | once)
+    with pytest.raises(BigtreeError, match=r"Cannot use unknown://lake/data \("):
+        bench.train("unknown://user:se/cr@t@lake/data?signature=secret")
     with pytest.raises(BigtreeError, match="No file or folder matches s3://lake/nothing"):
         bench.train("s3://lake/nothing", storage_options=s3_options(s3_port))

@@ -106,4 +106,5 @@ def test_a_target_that_may_be_an_amount_needs_the_task(bench, labels, message):
 def test_a_work_folder_may_hold_other_files(bench):
     keep = bench.write(ROWS, "work/keep.parquet")
     bench.train(ROWS, {"on_disk": True, "bundle_rows": 0}, work_dir=keep.parent)
-    assert sorted(path.name for path in keep.parent.iterdir()) == ["bigtree-work", "keep.parquet"]
+    assert bench.train(keep.parent, work_dir=keep.parent).summary.rows == 4
+    assert sorted(path.name for path in keep.parent.iterdir()) == ["_bigtree", "keep.parquet"]

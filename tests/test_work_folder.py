@@ -52,7 +52,7 @@ def train(bench):
 
 
 def files(folder):
-    return {path: path.stat().st_mtime_ns for path in folder.glob("bigtree-work/tables/**/*") if path.is_file()}
+    return {path: path.stat().st_mtime_ns for path in folder.glob("_bigtree/tables/**/*") if path.is_file()}
 
 
 def test_a_run_with_other_settings_reuses_the_lists(bench, train):
@@ -61,8 +61,8 @@ def test_a_run_with_other_settings_reuses_the_lists(bench, train):
     kept = files(work)
     assert train(work, criterion="entropy", progress=phases) == train(None, criterion="entropy")
     assert phases.names[0] == "level 1"
-    assert {path.name for path, _ in files(work).items() ^ kept.items()} == {"used"}
-    assert (work / "bigtree-work").stat().st_mode & 0o077 == 0
+    assert sorted(path.suffix or path.name for path, _ in files(work).items() - kept.items()) == [".npz", "used"]
+    assert (work / "_bigtree").stat().st_mode & 0o077 == 0
 
 
 def test_a_run_stopped_anywhere_resumes_without_scanning_a_level_again(bench, train, monkeypatch):
@@ -86,7 +86,7 @@ def test_changed_input_is_read_again_and_its_old_lists_are_removed(bench, train)
     os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
     assert path.stat().st_size == before.st_size
     assert first != train(prune="none") == train(None, prune="none")
-    assert len(list(bench.folder.glob("work/bigtree-work/tables/*"))) == 1
+    assert len(list(bench.folder.glob("work/_bigtree/tables/*"))) == 1
 
 
 def test_input_that_changes_during_the_run_is_an_error(bench, train):
@@ -96,17 +96,17 @@ def test_input_that_changes_during_the_run_is_an_error(bench, train):
 
 @pytest.mark.parametrize("damage", ["flip", "cut", "remove"])
 def test_damaged_files_are_rebuilt(bench, train, damage):
-    expected, random = train(None, max_depth=6), np.random.default_rng(0)
-    for _ in range(3):
+    random = np.random.default_rng(0)
+    for depth in (6, 7, 8):
         with pytest.raises(KeyboardInterrupt):
-            train(max_depth=6, progress=Phases("level 5", interrupt))
+            train(max_depth=depth, progress=Phases("level 5", interrupt))
         paths = sorted(files(bench.folder / "work"))
         records = [path for path in paths if path.suffix == ".npz"]
         for path in {*random.choice(paths, 2), *random.choice(records, 2)}:
             data = bytearray(path.read_bytes())
             data[len(data) // 2] ^= 1
             path.unlink() if damage == "remove" else path.write_bytes(data if damage == "flip" else data[:-9])
-        assert train(max_depth=6) == expected
+        assert train(max_depth=depth) == train(None, max_depth=depth)
 
 
 def test_runs_may_share_a_folder_at_the_same_time(bench, train):
@@ -123,7 +123,7 @@ def test_runs_may_share_a_folder_at_the_same_time(bench, train):
 
 def test_a_killed_run_and_a_full_disk_leave_a_folder_that_the_same_command_finishes(bench):
     data, work = bench.write(applicants(np.random.default_rng(0), 600_000)), bench.folder / "work"
-    foreign = bench.write({"x": [1]}, "work/bigtree-work/scratch/mine.parquet")
+    foreign = bench.write({"x": [1]}, "work/_bigtree/scratch/mine.parquet")
     command = f"{sys.executable} -m bigtree train {data} --target target -o {work}/tree.json --work-dir {work}".split()
 
     def fill_disk():
@@ -133,7 +133,7 @@ def test_a_killed_run_and_a_full_disk_leave_a_folder_that_the_same_command_finis
     assert full.returncode == 75
     assert full.stderr.splitlines()[-1].startswith(f"Error: Cannot keep working files in {work}")
     with subprocess.Popen(command, stderr=subprocess.DEVNULL) as process:
-        wait_for(lambda: len(list(work.glob("bigtree-work/tables/*/*/*.npz"))) > 2)
+        wait_for(lambda: len(list(work.glob("_bigtree/tables/*/*/*.npz"))) > 2)
         process.kill()
     assert "reading" not in subprocess.run(command, check=True, capture_output=True, text=True).stderr
     assert (work / "tree.json").read_bytes() == bench.saved(bigtree.train(data, "target")).read_bytes()

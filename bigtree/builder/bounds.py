@@ -25,6 +25,13 @@ class Bounded(NamedTuple):
     def column(self) -> int:
         return self.histogram.column
 
+    def in_parts(self, rows: int) -> list["Bounded"]:
+        """Stretches of ranges with about so many live rows."""
+        parts = (np.cumsum(self.live_rows) - self.live_rows) // rows
+        return [
+            self._replace(live_rows=self.live_rows * (parts == part)) for part in np.unique(parts[self.live_rows > 0])
+        ]
+
     def live(self) -> np.ndarray:
         """A bit for each [slot, range]; see `is_live`. One more slot, never live, stands for the other leaves."""
         return self.stored_live.load().reshape(-1, -(-len(self.live_rows) // 8))

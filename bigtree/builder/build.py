@@ -20,7 +20,7 @@ from bigtree.builder.site import Site
 from bigtree.builder.splits import Splits
 from bigtree.builder.streamed import StreamedScanner
 from bigtree.lists.partition import Part, partition
-from bigtree.lists.shard import Shard
+from bigtree.lists.shard import Block, Shard
 from bigtree.runtime.resources import release_memory
 from bigtree.runtime.workers import INLINE
 from bigtree.storage.journal import FORGETFUL, Journal
@@ -80,12 +80,18 @@ def _finish_bundles(problem: Problem, jobs: list[Job], site: Site) -> Iterator[G
         growths = [step.recall(_RECORDED) for step in steps]
         if waiting := sorted((i for i, growth in enumerate(growths) if not growth), key=lambda i: -parts[i].rows):
             name, rows = f"level {parts[0].depth + 1} and below, in memory", sum(parts[i].rows for i in waiting)
+            task = partial(_grow_bundle, problem, site.plan, parts[0].blocks)
             with workers.progress.phase(name, rows):
-                grown = workers.map(partial(_grow_in_memory, problem, site.plan), [parts[i] for i in waiting])
+                grown = workers.map(task, [replace(parts[i], blocks=[]) for i in waiting])
             for i, growth in zip(waiting, grown, strict=True):
                 growths[i] = growth
                 steps[i].record(growth)
         yield from growths
+
+
+def _grow_bundle(problem: Problem, plan: Plan, blocks: list[Block], part: Part) -> Growth:
+    """The blocks come apart, so that they are packed for a cluster only once."""
+    return _grow_in_memory(problem, plan, replace(part, blocks=blocks))
 
 
 def _grow_in_memory(problem: Problem, plan: Plan, part: Part) -> Growth:

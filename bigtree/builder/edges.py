@@ -68,6 +68,6 @@ def _best_subsets(
                 rows += tally.counts[alone, label]
             alone += stands_alone(kind, rows)
         split["first_listed"] = used
-        offer_subset(rules, np.int64(split["column"]), kind, tally, alone, totals[slot], split, listed)
+        offer_subset(rules, int(split["column"]), kind, tally, alone, totals[slot], split, listed)
         used += split["listed"]
     return used

@@ -37,7 +37,7 @@ def pieces_of(shard: Shard, column: int, ranged: Ranged) -> list[Piece]:
 def pick(slots: Slots, run_rows: int, spill: Store, task: tuple[Bounded, Sequence[Piece]]) -> list[Run]:
     """Runs of the live rows' keys, tagged with their words."""
     bounded, pieces = task
-    live = bounded.live()[slots.leaf_to_slot]
+    live = bounded.live()[slots.leaf_to_slot] & np.packbits(bounded.live_rows > 0, bitorder="little")
     bits, runs, held = label_bits(slots.totals.shape[1]), [], []
     for place, piece in enumerate(pieces):
         numbers = piece.numbers.load()

@@ -1,6 +1,6 @@
 """The memory plan: how large every buffer may be, and which way of working is cheaper. It never changes the tree."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -19,10 +19,12 @@ _IN_MEMORY, _NODES = 0.45, 0.15
 _BLOCK_ROWS, _SEGMENT_ROWS, _BUNDLE_BYTES, _SLOTS = 1 << 19, 1 << 20, 24 << 20, 1 << 13
 
 # Rough nanoseconds for each entry or cell: in every level, and once.
-_COUNTED, _HISTOGRAM_CELL, _PICKED_ENTRY, _WALKED_ENTRY, _IN_MEMORY_ENTRY = 2, 8, 35, 10, 6
-_REFINED_ENTRY, _SORTED_ENTRY = 8, 40
+_COUNTED, _HISTOGRAM_CELL, _PICKED_ENTRY, _SPILLED_ENTRY, _WALKED_ENTRY, _IN_MEMORY_ENTRY = 2, 8, 35, 100, 10, 6
+_REFINED_ENTRY, _SORTED_ENTRY, _PARTITIONED_ENTRY = 8, 40, 25
 _LEVELS_AHEAD = 4  # over which work that is done once must repay itself
 _PASSES = 4  # over one level, a group of leaves each, before a partition is cheaper
+_FINE_RANGES, _FINEST_RANGES, _ROWS_PER_FINE_RANGE = 1 << 11, 1 << 15, 3000
+_BYTES_PER_REFERENCE = 700  # to one array of one block
 _PARTS = 256  # More would make each block's stretch of a part too short to read quickly.
 
 
@@ -39,13 +41,15 @@ class Plan:
     nodes_in_memory: int  # that one task may hold before it prunes
     max_nodes: int
     on_disk: bool
-    fine_ranges: int = 2048
     bounds: bool = True
     always_refine: bool = False
     always_sort: bool = False
 
     @classmethod
     def of(cls, resources: Resources, rows: int, classes: int, attributes: list[Attribute]) -> "Plan":
+        references = rows // _BLOCK_ROWS * (3 * len(attributes) + 3) * _BYTES_PER_REFERENCE
+        resources.require(2 * references, f"keeping track of {rows:,} rows")
+        resources = replace(resources, overhead=resources.overhead + references)
         free, threads = resources.free, resources.threads
         key_bytes = sum(attribute.key_bytes for attribute in attributes)
         list_bytes = sum(5 + attribute.key_bytes for attribute in attributes if attribute.needs_sort)
@@ -86,13 +90,17 @@ class Plan:
         """How many leaves' histograms fit, if the columns have so many ranges in all."""
         return max(1, min(self.histogram_ranges // ranges, self.max_slots))
 
-    def refining_pays(self, problem: Problem, level: Level, live_share: float, ranges: int) -> bool:
-        """Whether finer ranges for one more column save more than they cost, in the levels ahead."""
-        levels = min(problem.max_depth - level.shard.depth, _LEVELS_AHEAD)
+    def finer_ranges(self, problem: Problem, level: Level, live_share: float, ranges: int) -> int:
+        """How many ranges to give one more column, or 0 if they would cost more than they save in the levels ahead."""
+        levels, rows = min(problem.max_depth - level.shard.depth, _LEVELS_AHEAD), level.shard.rows
         slots = len(level.open) * 2 ** (levels - 1)
-        cost = _REFINED_ENTRY + 2 * slots * self.fine_ranges * _HISTOGRAM_CELL / level.shard.rows
-        pays = live_share * _PICKED_ENTRY * levels > cost and 1.5 * slots <= self.slots(ranges + self.fine_ranges)
-        return pays or self.always_refine
+        size = _power_of_two(min(max(rows / _ROWS_PER_FINE_RANGE, _FINE_RANGES), _FINEST_RANGES))
+        while size >= _FINE_RANGES and 1.5 * slots > self.slots(ranges + size):
+            size //= 2
+        cost = _REFINED_ENTRY + 2 * slots * size * _HISTOGRAM_CELL / rows
+        if size >= _FINE_RANGES and live_share * _PICKED_ENTRY * levels > cost:
+            return size
+        return _FINE_RANGES * self.always_refine
 
     def sorting_pays(self, rows: int, live_share: float, levels_left: float) -> bool:
         """Whether a column's whole list is cheaper than picking its live rows at every level."""
@@ -103,9 +111,15 @@ class Plan:
         passes = -(-len(level.open) // self.slots(ranges))
         if passes > _PASSES:
             return False
+        rows, levels = level.shard.rows, min(problem.max_depth - level.shard.depth, _LEVELS_AHEAD + 1)
         # A partition that leaves most rows together in a streamed shard would gain nothing.
-        one_large_leaf = level.sizes[level.open].max() > max(self.memory_rows, level.shard.rows / 2)
-        if problem.max_depth - level.shard.depth <= _LEVELS_AHEAD or one_large_leaf or not self.memory_rows:
+        if level.sizes[level.open].max() > max(self.memory_rows, rows / 2) or not self.memory_rows:
+            return True
+        if rows > self.class_list_rows:  # Smaller shards have room for finer ranges, and for sorted lists.
+            waste = picked_rows * _SPILLED_ENTRY + (passes - 1) * rows * len(problem.attributes) * _COUNTED
+            if waste * levels > level.open_rows * len(problem.attributes) * _PARTITIONED_ENTRY:
+                return False
+        if levels <= _LEVELS_AHEAD:
             return True
         columns, cells = len(problem.attributes), len(level.open) * level.counts.shape[1] * ranges
         streamed = passes * level.shard.rows * columns * _COUNTED + cells * _HISTOGRAM_CELL

@@ -122,14 +122,12 @@ class StreamedScanner:
 
     def _refine(self, level: Level, bounded: list[Bounded]) -> list[int]:
         """Give finer ranges to columns in which the bound rules out too little. A sorted list is tied to its own."""
-        site, columns, cells = self._site, [], self._cells
+        site, columns = self._site, []
         for each in sorted(bounded, key=lambda each: -each.live_share):
             settled = each.column in self._refined or self._sweeper.has_list(each.column)
-            if not settled and site.plan.refining_pays(self._problem, level, each.live_share, cells):
+            if not settled and (ranges := site.plan.finer_ranges(self._problem, level, each.live_share, self._cells)):
+                (self._ranged[each.column],) = _sampled(level.shard, [each.column], ranges, site)
                 columns.append(each.column)
-                cells += site.plan.fine_ranges
-        for column in columns:
-            (self._ranged[column],) = _sampled(level.shard, [column], site.plan.fine_ranges, site)
         self._refined.update(columns)
         return columns
 

@@ -36,8 +36,9 @@ class Sweeper:
                 self._lists[each.column] = self._sort(shard, each.column)
         found = self._walk_lists(shard, slots, [each for each in columns if each.column in self._lists])
 
-        # A few columns at a time, so that only their runs take up room at once.
-        waiting = [each for each in columns if each.column not in self._lists]
+        # A few columns at a time, or a part of one, so that only their runs take up room at once.
+        most = self._site.plan.segment_rows * min(16 * self._site.workers.threads, 128)
+        waiting = [part for each in columns if each.column not in self._lists for part in each.in_parts(most)]
         while waiting:
             rows = np.cumsum([each.live_rows.sum() for each in waiting])
             some = max(1, int(np.searchsorted(rows, self._site.plan.picked_rows)))

@@ -1,6 +1,7 @@
 """Commands and their options. Each imports its heavy libraries itself, so that `--help` is quick."""
 
 import json
+import os
 import signal
 import sys
 from collections.abc import Iterable
@@ -84,17 +85,19 @@ def train(
     quiet: Quiet = False,
 ) -> None:
     """Grow and prune a tree, and save it as JSON."""
-    options = {name: value for name, value in locals().items() if name not in ("output", "quiet")}
+    options = {name: value for name, value in locals().items() if name not in ("output", "report", "quiet")}
     from bigtree.cli.display import display, say
     from bigtree.cli.reports import summary_lines
     from bigtree.data.files import find_files
     from bigtree.storage.location import Location
     from bigtree.storage.output import check_output
 
-    if output is not None:
-        check_output(Location.of(output), find_files(map(Location.of, data)))
-        if report and Location.of(report).identity == Location.of(output).identity:
-            raise BigtreeError(f"--report and --output both name {output}; choose another path for one.")
+    outputs = [Location.of(each) for each in (output, report) if each is not None]
+    inputs = find_files(map(Location.of, data))
+    for each in outputs:
+        check_output(each, inputs)
+    if len({each.identity for each in outputs}) < len(outputs):
+        raise BigtreeError(f"--report and --output both name {outputs[0]}; choose another path for one.")
     if dry_run:
         _print([str(bigtree.train(**options))])
         return
@@ -103,8 +106,10 @@ def train(
     with display(quiet) as progress:
         tree = bigtree.train(**options, progress=progress)
         tree.save(output)
+        if report is not None:
+            tree.save_report(report)
     if not quiet:
-        say("\n".join(summary_lines(tree, target[0], output)))
+        say("\n".join(summary_lines(tree, target[0], str(outputs[0]))))
 
 
 @app.command()
@@ -192,9 +197,13 @@ def _stop(signal_number: int, _frame: object) -> None:
     """Unwind, so that working files are removed. A second signal must not interrupt that."""
     for each in _STOP_SIGNALS:
         signal.signal(each, signal.SIG_IGN)
+    if any("://" in word or word.startswith("--scheduler") for word in sys.argv):  # A server may never answer.
+        signal.signal(signal.SIGALRM, lambda *_: os._exit(128 + signal_number))
+        signal.alarm(_SECONDS_TO_TIDY)
     raise SystemExit(128 + signal_number)
 
 
+_SECONDS_TO_TIDY = 8
 _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
 

@@ -22,7 +22,18 @@ from bigtree.storage.location import Location
 BATCH_ROWS = 1 << 16
 _BATCH_BYTES = 4 << 20
 _FILES_PER_SPAN, _FOOTER_BYTES_PER_SPAN = 32, 1 << 20  # They are all open at once.
-_STAMP_FIELDS = {"size", "mtime", "created", "etag", "lastmodified", "last_modified", "updated", "generation"}
+_STAMP_FIELDS = {
+    "size",
+    "mtime",
+    "created",
+    "etag",
+    "lastmodified",
+    "last_modified",
+    "last-modified",
+    "modify",
+    "updated",
+    "generation",
+}
 
 
 class File(NamedTuple):
@@ -35,10 +46,16 @@ class File(NamedTuple):
         info = location.fs.info(location.identity if location.is_local else location.path)
         return cls(location, str(sorted((k, str(value)) for k, value in info.items() if k.lower() in _STAMP_FIELDS)))
 
+    @property
+    def is_dated(self) -> bool:
+        """Whether the stamp has more to it than the size."""
+        return self.stamp.count("(") > 1
+
     def check_unchanged(self) -> None:
-        with self.location.explained("read", "check the file"):
-            if File.at(self.location).stamp != self.stamp:
-                raise TransientError(f"{self.location} changed during the run; run again once the data is complete.")
+        with self.location.explained("read", "check the file"), suppress(FileNotFoundError):
+            if File.at(self.location).stamp == self.stamp:
+                return
+        raise TransientError(f"{self.location} changed during the run; run again once the data is complete.")
 
 
 def sees(files: Sequence[File]) -> bool:
@@ -118,7 +135,7 @@ class Source:
 
     def sample(self, groups: int, rows_each: int) -> "Source":
         """The first rows of a few row groups that are spread over the data."""
-        chosen = self.row_groups[:: max(1, len(self.row_groups) // groups)]
+        chosen = self.row_groups[:: max(1, len(self.row_groups) // groups)][:groups]
         return replace(
             self, row_groups=[each._replace(rows=min(each.rows, rows_each)) for each in chosen], sampled=True
         )
@@ -252,7 +269,11 @@ def _open(file: File) -> Iterator[pq.ParquetFile]:
             page_checksum_verification=True,
         ) as parquet,
     ):
-        yield parquet
+        try:
+            yield parquet
+        except Exception:
+            file.check_unchanged()  # That would be the true cause.
+            raise
     file.check_unchanged()
 
 

@@ -54,13 +54,13 @@ def deal(keys: np.ndarray, tags: np.ndarray, numbers: np.ndarray, wanted: np.nda
     dealt_keys, dealt_tags = np.empty(kept + 1, keys.dtype), np.empty(kept + 1, np.uint32)
     _deal(keys, tags, numbers, wanted, cursors, dealt_keys, dealt_tags)
     stored_keys, stored_tags = spill.put_all([dealt_keys[:kept], dealt_tags[:kept]])
-    return Run(stored_keys, stored_tags, offsets)
+    return Run(stored_keys, stored_tags, offsets.astype(np.int32))
 
 
 def bundles(runs: Sequence[Run], segment_rows: int) -> Iterator[Bundle]:
     """Stretches of ranges that fill a segment. A range that overfills one stands alone."""
-    offsets, first = np.sum([run.offsets for run in runs], axis=0), 0
-    while runs and first < len(offsets) - 1:
+    offsets, first = sum((run.offsets for run in runs), np.zeros(1, np.int64)), 0
+    while first < len(offsets) - 1:
         stop = max(int(np.searchsorted(offsets, offsets[first] + segment_rows, side="right")) - 1, first + 1)
         if offsets[stop] > offsets[first]:
             yield Bundle(first, [run.cut(first, stop) for run in runs if run.offsets[stop] > run.offsets[first]])

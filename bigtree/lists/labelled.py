@@ -43,8 +43,6 @@ class LabelledRows:
 
 def read_labels(source: Source, target: Column, task: str | None, workers: Workers) -> Labels:
     """Read the target once, to find its classes."""
-    if not source.rows:
-        raise BigtreeError("The data has no rows; there is nothing to learn from.")
     distinct, *more = workers.map(
         partial(_distinct, target), map(source.only, workers.shares(source.spans(BATCH_ROWS)))
     )

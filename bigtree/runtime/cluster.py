@@ -46,26 +46,33 @@ class Cluster(Workers):
         homes = self._homes if self.keeps_places else [None]
         for first, home in enumerate(homes[: len(tasks)]):
             places = range(first, len(tasks), len(homes))
-            futures[first :: len(homes)] = self._client.map(
-                _run,
-                tasks[first :: len(homes)],
-                key=[f"{name}-{place}" for place in places],
-                workers=home and [home],
-                allow_other_workers=home is not None,
-                retries=1,
-                shared=shared,
-                build=BUILD,
-            )
+            with _calling_the_scheduler():
+                futures[first :: len(homes)] = self._client.map(
+                    _run,
+                    tasks[first :: len(homes)],
+                    key=[f"{name}-{place}" for place in places],
+                    workers=home and [home],
+                    allow_other_workers=home is not None,
+                    retries=1,
+                    shared=shared,
+                    build=BUILD,
+                )
         try:
             self._wait(futures)
             return self._client.gather(futures)
-        except BaseException:
+        except BaseException as error:
+            if isinstance(error, Exception) and self._client.status != "running":
+                raise _lost() from error
             with suppress(Exception):
                 self._client.cancel(futures)
             raise
 
     def everywhere(self, function: Callable[[], Result]) -> dict[str, Result]:
-        results = self._client.run(function, on_error="return")
+        with _calling_the_scheduler():
+            results = self._client.run(function, on_error="return")
+        for address, result in results.items():
+            if isinstance(result, Exception) and not isinstance(result, OSError):  # Those are workers that have left.
+                raise BigtreeError(f"The worker {address} failed ({cause(result)}); give it the driver's packages.")
         return {address: result for address, result in results.items() if not isinstance(result, Exception)}
 
     def _wait(self, futures: list[Any]) -> None:
@@ -85,7 +92,7 @@ class Cluster(Workers):
     def _look_around(self) -> None:
         """Take note of workers that have come or gone."""
         deadline = time.monotonic() + _SECONDS_WITHOUT_WORKERS
-        while not (threads := self._client.nthreads()):
+        while not (threads := _calling_the_scheduler()(self._client.nthreads)()):
             if time.monotonic() > deadline:
                 raise TransientError(f"The cluster has had no worker for {_SECONDS_WITHOUT_WORKERS} s; start some.")
             time.sleep(0.2)
@@ -108,7 +115,20 @@ def cluster_workers(client: Client | None, address: str | None, progress: Progre
         except KilledWorker as error:
             raise TransientError("Workers keep dying on one task; see their logs, or lower --memory.") from error
         except (CancelledError, CommClosedError) as error:
-            raise TransientError(f"The cluster was lost ({cause(error)}); run again once it is back.") from error
+            raise _lost() from error
+
+
+@contextmanager
+def _calling_the_scheduler() -> Iterator[None]:
+    """A client that has lost its scheduler fails in many ways."""
+    try:
+        yield
+    except Exception as error:
+        raise _lost() from error
+
+
+def _lost() -> TransientError:
+    return TransientError("The connection to the cluster was lost; run again once it is back.")
 
 
 def _run(item: bytes, shared: bytes, build: str) -> Any:

@@ -6,6 +6,7 @@ import resource
 import sys
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import product
 from numbers import Integral
 from pathlib import Path
 
@@ -23,7 +24,7 @@ _LIBRARIES = 270 * MIB  # Python, Arrow, Dask and numba, with every kernel loade
 _STORE_CLIENT, _DASK_WORKER = 40 * MIB, 60 * MIB
 _PER_THREAD = 40 * MIB
 _PAUSE_SHARE = 0.8  # of its limit, at which a Dask worker stops taking tasks
-_CONTAINER_LIMITS = ["/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes"]
+_GROUP_LIMITS = [(Path("/sys/fs/cgroup"), "memory.max"), (Path("/sys/fs/cgroup/memory"), "memory.limit_in_bytes")]
 
 
 @dataclass(frozen=True)
@@ -100,8 +101,14 @@ def _budget(memory: int | str | None, available: int) -> int:
 
 
 def _available_memory() -> int:
-    limits = [psutil.virtual_memory().total]
-    for path in _CONTAINER_LIMITS:
-        with suppress(OSError, ValueError):  # no container, or one without a limit
-            limits.append(int(Path(path).read_text()))
+    """The machine's, or the lowest limit of the control groups that this process is in."""
+    limits, groups = [psutil.virtual_memory().total], {Path()}
+    with suppress(OSError):
+        for line in Path("/proc/self/cgroup").read_text().splitlines():
+            if (fields := line.split(":", 2))[1] in ("", "memory"):
+                own = Path(fields[2].lstrip("/"))
+                groups |= {own, *own.parents}
+    for group, (root, name) in product(groups, _GROUP_LIMITS):
+        with suppress(OSError, ValueError):  # no such group, or one without a limit
+            limits.append(int((root / group / name).read_text()))
     return min(limits)

@@ -1,5 +1,6 @@
 """This process's local copies of working files in an object store. Those never change, so no copy goes stale."""
 
+import math
 import shutil
 import sys
 import tempfile
@@ -23,7 +24,7 @@ class _Cache:
         self._lock = threading.Lock()
         self._folder: tempfile.TemporaryDirectory[str] | None = None
         self._copies: OrderedDict[str, Path] = OrderedDict()  # the least recently used first
-        self._room = 0.0
+        self._room, self._under_way = 0.0, 0
 
     def find(self, file: Location) -> FileIO | None:
         with self._lock:
@@ -42,14 +43,21 @@ class _Cache:
         with self._new_copy(file, keep) as path:
             with path.open("xb") as local:
                 yield local
-            with as_os_errors(), path.open("rb") as local, file.fs.open(file.path, "wb", block_size=8 << 20) as remote:
-                shutil.copyfileobj(local, remote, 1 << 20)
+            with as_os_errors(), path.open("rb") as local:
+                file.upload(local)
 
     def clear(self) -> None:
         with self._lock:
-            if self._folder:
+            self._evict(until_room=math.inf)
+            if self._folder and not self._under_way:  # Another run may be using this worker.
                 self._folder.cleanup()
-            self._folder, self._copies = None, OrderedDict()
+                self._folder = None
+
+    def _evict(self, until_room: float) -> None:
+        while self._room < until_room and self._copies:
+            oldest = self._copies.popitem(last=False)[1]
+            self._room += oldest.stat().st_size
+            oldest.unlink()
 
     @contextmanager
     def _new_copy(self, file: Location, keep: bool) -> Iterator[Path]:
@@ -58,18 +66,18 @@ class _Cache:
                 self._folder = tempfile.TemporaryDirectory(prefix="bigtree-", dir=_local_folder())
                 self._room = shutil.disk_usage(self._folder.name).free * _SHARE_OF_DISK
             path = Path(self._folder.name, uuid.uuid4().hex)
+            self._under_way += 1
         try:
             yield path
             with self._lock:
                 if keep and self._copies.setdefault(file.path, path) == path:
                     self._room -= path.stat().st_size
-                    while self._room < 0 and self._copies:
-                        oldest = self._copies.popitem(last=False)[1]
-                        self._room += oldest.stat().st_size
-                        oldest.unlink()
+                    self._evict(until_room=0)
         finally:
-            if self._copies.get(file.path) != path:
-                path.unlink(missing_ok=True)
+            with self._lock:
+                self._under_way -= 1
+                if self._copies.get(file.path) != path:
+                    path.unlink(missing_ok=True)
 
 
 def _local_folder() -> Path:

@@ -20,6 +20,7 @@ from bigtree.storage.location import Location, as_os_errors
 from bigtree.storage.output import replacing
 from bigtree.storage.records import files_in, from_bytes, to_bytes
 from bigtree.storage.store import Store
+from bigtree.storage.work_folder import WorkFolder
 
 Result = TypeVar("Result")
 
@@ -61,8 +62,7 @@ FORGETFUL = Journal()
 @dataclass(frozen=True)
 class FolderJournal(Journal):
     folder: Location
-    run: str
-    alone: bool  # whether no other run was using the folder when this one began
+    work: WorkFolder
     workers: Workers
     key: str = ""
 
@@ -73,7 +73,7 @@ class FolderJournal(Journal):
     def until_done(self, *identity: Any) -> Iterator["Journal"]:
         inner = self.within(*identity)
         yield replace(inner, folder=self.folder / inner.key)
-        if self.alone:
+        if self.work.alone:
             with suppress(OSError):  # A run that has joined since may be writing there.
                 Store(self.folder / inner.key).clear()
 
@@ -87,7 +87,7 @@ class FolderJournal(Journal):
             key, result, checksums = from_bytes(data, self.folder, types)
         except Exception:  # Damage can break a reader anywhere.
             return None
-        return result if key == self.key and self._checksums(result) == checksums else None
+        return result if key == self.key and all(checksums) and self._checksums(result) == checksums else None
 
     def record(self, result: Any) -> None:
         data = to_bytes([self.key, result, self._checksums(result)], self.folder)
@@ -97,9 +97,7 @@ class FolderJournal(Journal):
 
     def step(self, types: Sequence[type], store: Store, compute: Callable[[Store], Result]) -> Result:
         if (result := self.recall(types)) is None:
-            if self.alone:
-                Store(self.folder / self.key).clear()  # what an earlier attempt left
-            result = compute(Store((self.folder / self.key / self.run).make_folder()))
+            result = compute(Store(self.work.fresh_folder(self.folder / self.key)))
             self.record(result)
         return result
 

@@ -2,23 +2,24 @@
 
 import errno
 import os
-import re
+import shutil
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import fsspec
 import psutil
 from fsspec.implementations.local import LocalFileSystem
 
-from bigtree.errors import BigtreeError, TransientError, cause
+from bigtree.errors import BigtreeError, TransientError, cause, without_secrets
 
 PathOrUrl = str | os.PathLike[str]
 StorageOptions = dict[str, Any] | None
 
+_UPLOAD_PART = 8 << 20
 _LASTING = (PermissionError, FileNotFoundError, NotADirectoryError, IsADirectoryError, FileExistsError)
 _LASTING_CODES = (errno.EROFS, errno.ENAMETOOLONG, errno.ELOOP, errno.EINVAL)
 
@@ -37,7 +38,7 @@ class Location:
         if "://" not in text:
             path = os.path.expanduser(text)  # noqa: PTH111 (Path's raises for an unknown user)
             return cls(LocalFileSystem(), str(Path(path).absolute()), text)
-        shown = re.sub(r"(?<=://)[^/@]*:[^/@]*@|\?.*=.*", "", text)
+        shown = without_secrets(text)
         try:
             fs, path = fsspec.url_to_fs(text, **{"use_listings_cache": False, **(options or {})})
         except (ImportError, ValueError, TypeError) as error:
@@ -52,7 +53,7 @@ class Location:
 
     def sibling(self, path: str) -> "Location":
         """Another path of the same file system."""
-        return Location(self.fs, path, path if self.is_local else self.fs.unstrip_protocol(path))
+        return Location(self.fs, path, path if self.is_local else without_secrets(self.fs.unstrip_protocol(path)))
 
     @property
     def is_local(self) -> bool:
@@ -82,6 +83,18 @@ class Location:
         if self.is_local:  # Object stores have no folders, and would make a bucket.
             self.fs.makedirs(self.path, exist_ok=True)
         return self
+
+    def upload(self, source: IO[bytes]) -> None:
+        """In small parts, whatever the size. An object appears only once its upload is complete."""
+        target = self.fs.open(self.path, "wb", block_size=_UPLOAD_PART)
+        try:
+            shutil.copyfileobj(source, target, 1 << 20)
+        except BaseException:
+            with suppress(Exception):
+                target.discard()
+                target.closed = True  # Closing would publish what has been written.
+            raise
+        target.close()
 
     def remove(self) -> None:
         with suppress(FileNotFoundError):

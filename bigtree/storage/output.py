@@ -42,11 +42,11 @@ def replacing(output: Location) -> Iterator[IO[bytes]]:
                     file.flush()
                     os.fsync(file.fileno())
                 draft.replace(path)
-        else:  # An object appears only when its upload is complete.
-            with tempfile.NamedTemporaryFile(dir=temporary_folder_on_disk()) as local:
+        else:
+            with tempfile.TemporaryFile(dir=temporary_folder_on_disk()) as local:
                 yield local
-                local.flush()
-                output.fs.put_file(local.name, output.path)
+                local.seek(0)
+                output.upload(local)
 
 
 @contextmanager

@@ -1,11 +1,11 @@
 """The folder in which a run works. Several runs may share one that the user names:
 
-    bigtree-work/
+    _bigtree/
         leases/RUN         says that the run is alive, and which table it uses
         scratch/RUN/       what only that run needs
         tables/TABLE/      the journal of one state of one input: its keys and lists, and the trees under way
 
-Nothing outside `bigtree-work`, and nothing inside it with a name of another form, is ever removed.
+Nothing outside `_bigtree`, and nothing inside it with a name of another form, is ever removed.
 """
 
 import json
@@ -39,12 +39,20 @@ class WorkFolder:
     location: Location  # as the user knows it
     scratch: Location
     table: Location | None = None  # None if nothing is kept
-    run: str = ""
+    lease: Location | None = None
     alone: bool = True
 
     @property
     def used_bytes(self) -> int:
         return sum(folder.fs.du(folder.path) for folder in (self.scratch, self.table) if folder)
+
+    def fresh_folder(self, step: Location) -> Location:
+        """This run's own folder for a kept step. Those of runs that have ended are removed."""
+        assert self.lease
+        for run in _ours(step):
+            if run == self.lease.name or not step.fs.exists((self.lease.parent / run).path):
+                Store(step / run).clear()
+        return (step / self.lease.name).make_folder()
 
     def require_room(self, needed: int) -> None:
         if not self.scratch.is_local:
@@ -70,11 +78,11 @@ def temporary_work_folder() -> Iterator[WorkFolder]:
 @contextmanager
 def shared_work_folder(parent: Location, source: str, state: str, private: bool) -> Iterator[WorkFolder]:
     """`source` and `state` are digests: of which data is read, and of what that data now is."""
-    top, run, table = parent / "bigtree-work", uuid.uuid4().hex, f"{source}-{state}"
+    top, run, table = parent / "_bigtree", uuid.uuid4().hex, f"{source}-{state}"
     lease, scratch, ended = top / "leases" / run, top / "scratch" / run, threading.Event()
 
     def renew() -> None:
-        process = {"host": socket.gethostname(), "pid": os.getpid(), "started": psutil.Process().create_time()}
+        process = {"host": _host(), "pid": os.getpid(), "started": psutil.Process().create_time()}
         _write_json(lease, process | {"table": table, "time": time.time()})
         _write_json(top / "tables" / table / "used", {"time": time.time()})
 
@@ -93,7 +101,7 @@ def shared_work_folder(parent: Location, source: str, state: str, private: bool)
             alone = table not in _tidy(top, run, source, table)
             scratch.make_folder()
         with _failures_explained(parent):
-            yield WorkFolder(parent, scratch, top / "tables" / table, run, alone)
+            yield WorkFolder(parent, scratch, top / "tables" / table, lease, alone)
     finally:
         ended.set()
         heartbeat.join()
@@ -119,12 +127,17 @@ def _tidy(top: Location, run: str, source: str, table: str) -> set[str]:
 
 
 def _is_alive(lease: dict) -> bool:
-    if lease.get("host") != socket.gethostname():
+    if lease.get("host") != _host():
         return lease.get("time", 0) > time.time() - _LEASE_SECONDS
     with suppress(psutil.NoSuchProcess):
         process = psutil.Process(lease["pid"])
         return abs(process.create_time() - lease["started"]) < 2 and process.status() != psutil.STATUS_ZOMBIE
     return False
+
+
+def _host() -> str:
+    """Containers may share a host name and still not see each other's processes."""
+    return f"{socket.gethostname()} {os.path.realpath('/proc/self/ns/pid').rpartition('/')[2]}"
 
 
 def _ours(folder: Location) -> list[str]:

@@ -37,6 +37,10 @@ class Job:
     task: str | None
     settings: Settings
 
+    def __post_init__(self) -> None:
+        if not self.source.rows:
+            raise BigtreeError("The data has no rows; there is nothing to learn from.")
+
     def survey(self, resources: Resources, workers: Workers) -> Survey:
         with workers.progress.phase("surveying columns", self.source.rows):
             labels = read_labels(self.source, self.roles.target, self.task, workers)

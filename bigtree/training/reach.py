@@ -1,6 +1,5 @@
 """Before a cluster starts work: can every worker reach the work folder, and the input?"""
 
-import shutil
 import uuid
 from dataclasses import replace
 from functools import partial
@@ -41,7 +40,7 @@ def _read_and_write(probe: Location) -> str | None:
 
 def _copy(file: File, target: Location) -> File:
     with file.location.explained("copy", "check the file"):
-        with file.location.fs.open(file.location.path) as original, target.fs.open(target.path, "wb") as copy:
-            shutil.copyfileobj(original, copy, 1 << 20)
+        with file.location.fs.open(file.location.path) as original:
+            target.upload(original)
         file.check_unchanged()
         return File.at(replace(target, shown=file.location.shown))._replace(footer_bytes=file.footer_bytes)

@@ -1,6 +1,7 @@
 """The whole job, from Parquet to a pruned model."""
 
 import time
+import uuid
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from dataclasses import asdict, replace
@@ -11,8 +12,9 @@ import pyarrow as pa
 from bigtree.builder.build import build
 from bigtree.builder.decode import decode
 from bigtree.builder.growth import Growth
-from bigtree.builder.plan import scratch_bytes
+from bigtree.builder.plan import Plan, scratch_bytes
 from bigtree.builder.site import Site
+from bigtree.builder.splits import Splits
 from bigtree.errors import BigtreeError
 from bigtree.lists.ingest import ingest
 from bigtree.pruning import METHODS
@@ -50,11 +52,14 @@ def train_model(
         if runtime.on_cluster:
             job = replace(job, source=within_reach(job.source, folder, workers))
 
-        journal = FolderJournal(folder.table, folder.run, folder.alone, workers) if folder.table else FORGETFUL
+        journal = FolderJournal(folder.table, folder, workers) if folder.table else FORGETFUL
         step = journal.within("survey", job.task)
         surveyed = SurveyedJob(job, step.step(SURVEY_TYPES, Store(), lambda _: job.survey(resources, workers)))
-        precompile(workers)
-        growth = _grow(surveyed, folder, journal, resources, workers)
+        plan, step = surveyed.plan(resources), journal.within("tree", asdict(job.settings))
+        if (growth := step.recall([Growth, Splits])) is None:  # kept, so that failing to save it loses nothing
+            with step.until_done("steps") as steps:
+                step.record(growth := _grow(surveyed, plan, folder, journal, steps, workers))
+        plan.check_nodes(len(growth.counts))
         worker_peaks = workers.everywhere(peak_memory) if runtime.on_cluster else {}
 
     labels, grown_nodes = surveyed.survey.labels, len(growth.counts) + growth.pruned_nodes
@@ -78,20 +83,20 @@ def train_model(
     )
 
 
-def _grow(job: SurveyedJob, folder: WorkFolder, journal: Journal, resources: Resources, workers: Workers) -> Growth:
-    plan, problem = job.plan(resources), job.problem
+def _grow(
+    job: SurveyedJob, plan: Plan, folder: WorkFolder, journal: Journal, steps: Journal, workers: Workers
+) -> Growth:
     store = Store(folder.scratch if plan.on_disk or folder.table else None)
     if store.folder:
-        folder.require_room(scratch_bytes(job.survey.labels.rows, problem.attributes)[0])
+        folder.require_room(scratch_bytes(job.survey.labels.rows, job.problem.attributes)[0])
+    precompile(workers)
     workers.everywhere(release_memory)
     workers.everywhere(partial(recycle_buffers, 30 * plan.block_rows))
 
     codecs, lists = {column.name: codec for column, codec in job.codecs.items()}, journal.within(plan.block_rows)
     root = ingest(job.data, codecs, plan.block_rows, store, lists, workers)
     workers.everywhere(release_memory)
-    with journal.until_done(asdict(job.job.settings)) as steps:
-        growth = build(problem, root, Site(plan, store, workers, lists, steps))
-    plan.check_nodes(len(growth.counts))
+    growth = build(job.problem, root, Site(plan, store, workers, lists, steps))
     release_memory()
     return growth
 
@@ -104,12 +109,15 @@ def _work_folder(
     columns = [job.roles.target, *job.roles.features]
     source = digest([name.identity for name in names], [(column.name, column.categorical) for column in columns])
     state = digest(BUILD, [(file.location.identity, file.stamp) for file in job.source.files], columns)
+    if not all(file.is_dated for file in job.source.files):  # Nothing would tell that they have changed.
+        state = uuid.uuid4().hex
     return shared_work_folder(work_dir, source, state, private)
 
 
 @contextmanager
 def _workers(runtime: Runtime, progress: Progress, remote: bool) -> Iterator[tuple[Workers, Resources]]:
     with runtime.start(progress, remote) as (workers, resources):
+        workers.everywhere(clear_cache)  # Copies that a killed run left would hide damage to the originals.
         try:
             yield workers, resources
         finally:
