@@ -27,6 +27,7 @@ from bigtree.tree.model import Model
 from bigtree.tree.predictor import Predictor
 
 _MEMORY_PER_FILE_BYTE = 9
+_BYTES_PER_THREAD = 100 << 20
 _SPAN_ROWS = 1 << 19
 _LEAVES_AT_ONCE = 1 << 23
 _PROBABILITIES_AT_ONCE = 1 << 20
@@ -88,7 +89,7 @@ def write_predictions(
 
 @contextmanager
 def _workers(source: Source, runtime: Runtime, progress: Progress, remote: bool = False) -> Iterator[Workers]:
-    with runtime.start(progress, remote or source.is_remote) as (workers, _):
+    with runtime.start(progress, remote or source.is_remote, _BYTES_PER_THREAD) as (workers, _):
         for worker, can_see in workers.everywhere(partial(sees, source.files[:1])).items():
             if not can_see:
                 raise BigtreeError(

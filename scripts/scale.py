@@ -1,6 +1,6 @@
 """Check that whole commands stay within --memory 512MiB, and that they survive being killed.
 
-python scripts/scale.py rows      loans at 300 million rows beside 10 million; needs 30 GB of disk
+python scripts/scale.py rows      loans at 300 million rows beside 10 million; needs 40 GB of disk
 python scripts/scale.py default   dense at 10 million rows with default settings beside depth 12
 python scripts/scale.py shapes    tables of awkward shapes: train, predict and evaluate
 python scripts/scale.py kills     a run that is killed at 20 random moments beside one that is not

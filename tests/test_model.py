@@ -15,6 +15,7 @@ from tables import random_table
 
 import bigtree
 from bigtree import BigtreeError
+from bigtree.data import column_stream
 
 
 @pytest.mark.parametrize("prune", ["none", "mdl-partial"])
@@ -51,6 +52,14 @@ def test_every_kind_of_table_gives_the_same_predictions(bench):
     for data in (bench.write(table), table.to_pandas(), table.to_pydict(), table.to_batches()[0], reordered):
         assert np.array_equal(tree.apply(data), tree.apply(table))
     assert tree.predict_proba(table[:0]).shape == (0, len(tree.classes))
+
+
+def test_columns_too_many_to_read_at_once_are_read_in_sets(bench, monkeypatch):
+    table = random_table(6, rows=3000)
+    tree, path = bench.train(table), bench.write(table, row_group_size=700)
+    monkeypatch.setattr(column_stream, "_READER_BYTES", 16_000)
+    monkeypatch.setattr(column_stream, "_BATCH_BYTES", 20_000)
+    assert np.array_equal(tree.apply(path), tree.apply(table))
 
 
 def test_only_tested_columns_are_needed(bench):

@@ -21,7 +21,9 @@ _BLOCK_ROWS, _SEGMENT_ROWS, _BUNDLE_BYTES, _SLOTS = 1 << 19, 1 << 20, 24 << 20, 
 # Rough nanoseconds for each entry or cell: in every level, and once.
 _COUNTED, _HISTOGRAM_CELL, _PICKED_ENTRY, _SPILLED_ENTRY, _WALKED_ENTRY, _IN_MEMORY_ENTRY = 2, 8, 35, 100, 10, 6
 _REFINED_ENTRY, _SORTED_ENTRY, _PARTITIONED_ENTRY = 8, 40, 25
-_LEVELS_AHEAD = 4  # over which work that is done once must repay itself
+_COLUMN_TASKS = 500_000  # nanoseconds to hand out one column's tasks, in every level
+_LEVELS_TO_COME = 16  # at most, in a tree without a limit
+_LEVELS_AHEAD = 4  # for which histograms must have room
 _PASSES = 4  # over one level, a group of leaves each, before a partition is cheaper
 _FINE_RANGES, _FINEST_RANGES, _ROWS_PER_FINE_RANGE = 1 << 11, 1 << 15, 3000
 _BYTES_PER_REFERENCE = 700  # to one array of one block
@@ -111,29 +113,32 @@ class Plan:
         passes = -(-len(level.open) // self.slots(ranges))
         if passes > _PASSES:
             return False
-        rows, levels = level.shard.rows, min(problem.max_depth - level.shard.depth, _LEVELS_AHEAD + 1)
+        rows, sizes, columns = level.shard.rows, level.sizes[level.open], len(problem.attributes)
         # A partition that leaves most rows together in a streamed shard would gain nothing.
-        if level.sizes[level.open].max() > max(self.memory_rows, rows / 2) or not self.memory_rows:
+        if sizes.max() > max(self.memory_rows, rows / 2) or not self.memory_rows:
             return True
+        cells = len(level.open) * level.counts.shape[1] * ranges
+        one_pass = columns * (rows * _COUNTED + _COLUMN_TASKS)
         if rows > self.class_list_rows:  # Smaller shards have room for finer ranges, and for sorted lists.
-            waste = picked_rows * _SPILLED_ENTRY + (passes - 1) * rows * len(problem.attributes) * _COUNTED
-            if waste * levels > level.open_rows * len(problem.attributes) * _PARTITIONED_ENTRY:
-                return False
-        if levels <= _LEVELS_AHEAD:
+            now, parted = passes * one_pass + picked_rows * _SPILLED_ENTRY, level.open_rows * columns * _COUNTED
+        elif 2 * sizes[sizes <= self.memory_rows].sum() > level.open_rows or 3 * level.open_rows < rows:
+            now = passes * one_pass + cells * _HISTOGRAM_CELL + picked_rows * _PICKED_ENTRY
+            parted = level.open_rows * columns * _IN_MEMORY_ENTRY
+        else:
             return True
-        columns, cells = len(problem.attributes), len(level.open) * level.counts.shape[1] * ranges
-        streamed = passes * level.shard.rows * columns * _COUNTED + cells * _HISTOGRAM_CELL
-        return streamed + picked_rows * _PICKED_ENTRY < level.open_rows * columns * _IN_MEMORY_ENTRY
+        levels = min(problem.max_depth - level.shard.depth, _LEVELS_TO_COME)
+        return (now - parted) * levels < level.open_rows * columns * _PARTITIONED_ENTRY
 
     def groups(self, level: Level) -> tuple[list[np.ndarray], list[np.ndarray]]:
         """The open leaves, in bundles to finish in memory and in groups to stream for a few more levels."""
         leaves, sizes = level.open, level.sizes[level.open]
         least_rows = level.open_rows // _PARTS
         small = sizes <= (self.memory_rows if least_rows <= self.memory_rows else 0)
-        together = max(1, self.max_slots >> _LEVELS_AHEAD)
+        slots_ahead = np.minimum(sizes / (self.memory_rows or 1), 2**_LEVELS_AHEAD)[~small] / self.max_slots
+        rows = sizes[~small] / max(self.class_list_rows, least_rows, 1)
         return (
-            _pack(leaves[small], sizes[small], max(self.bundle_rows, least_rows), len(leaves)),
-            _pack(leaves[~small], sizes[~small], max(self.class_list_rows, least_rows), together),
+            _pack(leaves[small], sizes[small] / max(self.bundle_rows, least_rows, 1)),
+            _pack(leaves[~small], np.maximum(slots_ahead, rows)),
         )
 
 
@@ -152,14 +157,14 @@ def _power_of_two(limit: float) -> int:
     return 1 << int(limit).bit_length() - 1
 
 
-def _pack(leaves: np.ndarray, sizes: np.ndarray, max_rows: int, max_leaves: int) -> list[np.ndarray]:
-    """Neighbouring leaves in groups within both limits. A leaf with more rows stands alone."""
+def _pack(leaves: np.ndarray, shares: np.ndarray) -> list[np.ndarray]:
+    """Neighbouring leaves in groups whose shares add up to 1 at most. A leaf with more stands alone."""
     groups: list[list[int]] = []
-    room = 0
-    for leaf, size in zip(leaves.tolist(), sizes.tolist(), strict=True):
-        if size > room or len(groups[-1]) == max_leaves:
+    room = 0.0
+    for leaf, share in zip(leaves.tolist(), shares.tolist(), strict=True):
+        if share > room:
             groups.append([])
-            room = max_rows
+            room = 1
         groups[-1].append(leaf)
-        room -= size
+        room -= share
     return list(map(np.array, groups))

@@ -13,14 +13,13 @@ from typing import NamedTuple
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from bigtree.data.column_stream import BATCH_ROWS, ColumnStream
 from bigtree.data.files import find_files
 from bigtree.data.types import canonical, common_type
 from bigtree.errors import BigtreeError, TransientError, cause, require_column
 from bigtree.runtime.stopping import raise_if_stopped
 from bigtree.storage.location import Location
 
-BATCH_ROWS = 1 << 16
-_BATCH_BYTES = 4 << 20
 _FILES_PER_SPAN, _FOOTER_BYTES_PER_SPAN = 32, 1 << 20  # They are all open at once.
 _STAMP_FIELDS = {
     "size",
@@ -165,7 +164,8 @@ class Source:
             for file, groups in groupby(span, lambda group: group.file):
                 with _reading(file.location):
                     parquet = stack.enter_context(_open(file))
-                    files.append(_OpenFile.of(file.location, parquet, list(groups)))
+                    _, numbers, rows = zip(*groups, strict=True)
+                    files.append(_OpenFile(file.location, ColumnStream(parquet, list(numbers)), sum(rows)))
             yield SpanReader(self.types, files, self.sampled)
 
     def batches(self, names: list[str]) -> Iterator[pa.RecordBatch]:
@@ -199,19 +199,8 @@ class Source:
 
 class _OpenFile(NamedTuple):
     path: Location
-    parquet: pq.ParquetFile
-    groups: list[RowGroup]
-    row_bytes: dict[str, float]  # [column] roughly
-
-    @classmethod
-    def of(cls, path: Location, parquet: pq.ParquetFile, groups: list[RowGroup]) -> "_OpenFile":
-        row_bytes = dict.fromkeys(parquet.schema_arrow.names, 8.0)
-        for group in (parquet.metadata.row_group(each.number) for each in groups):
-            for chunk in map(group.column, range(group.num_columns)):
-                name = chunk.path_in_schema if chunk.path_in_schema in row_bytes else chunk.path_in_schema.split(".")[0]
-                if name in row_bytes:
-                    row_bytes[name] = max(row_bytes[name], chunk.total_uncompressed_size / group.num_rows)
-        return cls(path, parquet, groups, row_bytes)
+    stream: ColumnStream
+    rows: int
 
 
 @dataclass(frozen=True)
@@ -225,11 +214,9 @@ class SpanReader:
     def batches(self, names: list[str]) -> Iterator[pa.RecordBatch]:
         """The named columns in the source's types. One that a file lacks is null there."""
         for file in self.files:
-            present, numbers = [name for name in names if name in file.row_bytes], [g.number for g in file.groups]
-            row_bytes, unread = sum(file.row_bytes.get(name, 8) for name in names), sum(g.rows for g in file.groups)
-            batch_rows = min(BATCH_ROWS, unread, int(_BATCH_BYTES / (row_bytes or 1)) + 1)
+            unread = file.rows
             with _reading(file.path):
-                for batch in file.parquet.iter_batches(batch_rows, numbers, present, use_threads=False):
+                for batch in file.stream.batches(names, unread):
                     raise_if_stopped()
                     batch = batch.slice(0, unread) if self.sampled else batch
                     unread -= batch.num_rows
@@ -242,7 +229,7 @@ class SpanReader:
 
     def _column(self, batch: pa.RecordBatch, name: str, file: _OpenFile) -> pa.Array:
         dtype = self.types[name]
-        if name not in file.row_bytes:
+        if name not in file.stream.names:
             return pa.nulls(batch.num_rows, dtype)
         try:
             return batch[name].cast(dtype)

@@ -30,10 +30,11 @@ class Runtime:
         return self.scheduler is not None or self.client is not None
 
     @contextmanager
-    def start(self, progress: Progress, remote_files: bool) -> Iterator[tuple[Workers, Resources]]:
+    def start(self, progress: Progress, remote_files: bool, per_thread: int = 1) -> Iterator[tuple[Workers, Resources]]:
+        """On one machine, only as many threads are used as can each have `per_thread` bytes."""
         if not self.on_cluster:
             resources = Resources.local(self.memory, self.threads, remote_files)
-            with local_workers(resources.threads, progress) as workers:
+            with local_workers(max(1, min(resources.threads, resources.free // per_thread)), progress) as workers:
                 yield workers, resources
             return
         try:
