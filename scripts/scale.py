@@ -87,13 +87,13 @@ def kills(data, out):
     """Each attempt lives a little longer, so that the kills spread from the first step to the last."""
     folder, moments = elsewhere(prepare, "dense", 2_000_000, data)[0], random.Random(0)
     seconds = train("left alone", folder, out, "--quiet")
-    again = command("train", folder, "--target", "target", "-o", out / "resumed.json", "--quiet", "--work-dir")
+    again = command("train", folder, "--target", "target", "-o", out / "resumed.json", "--quiet")
     killed, runs, lives, same = 0, 0, 0, True
     while killed < 20 or lives:
         lives += 1
         with suppress(subprocess.TimeoutExpired):
             patience = moments.uniform(0.05, 0.3 + 0.03 * lives) * seconds
-            subprocess.run([*again, out / f"work-{runs}"], check=True, timeout=patience)
+            subprocess.run([*again, "--work-dir", out / f"work-{runs}"], check=True, timeout=patience)
             same &= (out / "resumed.json").read_bytes() == (out / "tree.json").read_bytes()
             runs, lives = runs + 1, 0
         killed += lives > 0

@@ -11,7 +11,7 @@ from bigtree.runtime.stopping import raise_if_stopped
 from bigtree.storage.location import temporary_folder_on_disk
 
 BATCH_ROWS = 1 << 16
-_BATCH_BYTES = 8 << 20
+_BATCH_BYTES = 4 << 20
 _COLUMN_BYTES = 2 << 20  # that a reader holds for a long column: a page, and the dictionary
 _READER_BYTES = 64 << 20
 
@@ -31,10 +31,15 @@ class ColumnStream:
     def batches(self, names: list[str], at_most: int) -> Iterator[pa.RecordBatch]:
         """Those of the columns that the file has, in batches of at most so many rows."""
         rows = min(BATCH_ROWS, at_most, int(_BATCH_BYTES / (sum(self._row_bytes.get(n, 8) for n in names) or 1)) + 1)
-        sets, room = [list[str]()], _READER_BYTES
-        for name in filter(self.names.__contains__, names):
-            if self._held_bytes[name] > room:
-                sets, room = [*sets, []], _READER_BYTES
+        present = [name for name in names if name in self.names]
+        # Where the columns must be read in sets, these are small, since the batches then need room too.
+        limit = (
+            _READER_BYTES if sum(self._held_bytes[name] for name in present) <= _READER_BYTES else _READER_BYTES // 4
+        )
+        sets, room = [list[str]()], limit
+        for name in present:
+            if self._held_bytes[name] > room and sets[-1]:
+                sets, room = [*sets, []], limit
             sets[-1].append(name)
             room -= self._held_bytes[name]
         readers = (self._parquet.iter_batches(rows, self._row_groups, each, use_threads=False) for each in sets)
