@@ -122,14 +122,17 @@ class StreamedScanner:
 
     def _refine(self, level: Level, bounded: list[Bounded]) -> list[int]:
         """Give finer ranges to columns in which the bound rules out too little. A sorted list is tied to its own."""
-        site, columns = self._site, []
+        cells, by_size = self._cells, dict[int, list[int]]()
         for each in sorted(bounded, key=lambda each: -each.live_share):
             settled = each.column in self._refined or self._sweeper.has_list(each.column)
-            if not settled and (ranges := site.plan.finer_ranges(self._problem, level, each.live_share, self._cells)):
-                (self._ranged[each.column],) = _sampled(level.shard, [each.column], ranges, site)
-                columns.append(each.column)
-        self._refined.update(columns)
-        return columns
+            if not settled and (size := self._site.plan.finer_ranges(self._problem, level, each.live_share, cells)):
+                by_size.setdefault(size, []).append(each.column)
+                cells += size
+        for size, columns in by_size.items():
+            for column, ranged in zip(columns, _sampled(level.shard, columns, size, self._site), strict=True):
+                self._ranged[column] = ranged
+                self._refined.add(column)
+        return [column for columns in by_size.values() for column in columns]
 
     @property
     def _cells(self) -> int:

@@ -14,9 +14,10 @@ from distributed.comm import CommClosedError
 
 from bigtree.errors import BigtreeError, TransientError, cause
 from bigtree.runtime.progress import Progress
-from bigtree.runtime.workers import Item, Result, Workers
+from bigtree.runtime.workers import Item, Result, Workers, undeal
 from bigtree.version import BUILD
 
+_ITEMS_PER_TASK = 16
 _SECONDS_TO_CONNECT = 20
 _SECONDS_WITHOUT_WORKERS = 300
 
@@ -41,15 +42,16 @@ class Cluster(Workers):
     def map(self, function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
         # As bytes, the function is pickled once, and the scheduler need not look inside.
         shared, name = pickle.dumps((self.prelude, function)), f"{_name(function)}-{uuid.uuid4().hex}"
-        tasks = [pickle.dumps(item) for item in items]
-        futures: list[Any] = [None] * len(tasks)
-        homes = self._homes if self.keeps_places else [None]
-        for first, home in enumerate(homes[: len(tasks)]):
-            places = range(first, len(tasks), len(homes))
+        # The scheduler spends milliseconds on a task, so each takes a hand of items.
+        items, homes = list(items), self._homes if self.keeps_places else [None]
+        hands = self.shares(items, 1 + len(items) // (_ITEMS_PER_TASK * self.threads))
+        futures: list[Any] = [None] * len(hands)
+        for first, home in enumerate(homes[: len(hands)]):
+            places = range(first, len(hands), len(homes))
             with _calling_the_scheduler():
                 futures[first :: len(homes)] = self._client.map(
                     _run,
-                    tasks[first :: len(homes)],
+                    [pickle.dumps(hands[place]) for place in places],
                     key=[f"{name}-{place}" for place in places],
                     workers=home and [home],
                     allow_other_workers=home is not None,
@@ -59,7 +61,7 @@ class Cluster(Workers):
                 )
         try:
             self._wait(futures)
-            return self._client.gather(futures)
+            return undeal(self._client.gather(futures))
         except BaseException as error:
             if isinstance(error, Exception) and self._client.status != "running":
                 raise _lost() from error
@@ -131,13 +133,13 @@ def _lost() -> TransientError:
     return TransientError("The connection to the cluster was lost; run again once it is back.")
 
 
-def _run(item: bytes, shared: bytes, build: str) -> Any:
+def _run(items: bytes, shared: bytes, build: str) -> list[Any]:
     if build != BUILD:
         raise BigtreeError(f"A worker that joined has bigtree {BUILD}, not {build}; install the same one everywhere.")
     prelude, function = pickle.loads(shared)
     if prelude:
         prelude()
-    return function(pickle.loads(item))
+    return list(map(function, pickle.loads(items)))
 
 
 def _check_build(address: str, build: str) -> None:

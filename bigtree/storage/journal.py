@@ -92,7 +92,7 @@ class FolderJournal(Journal):
     def record(self, result: Any) -> None:
         data = to_bytes([self.key, result, self._checksums(result)], self.folder)
         self.folder.make_folder()
-        with replacing(self._record) as file:
+        with replacing(self._record, durable=False) as file:
             file.write(data)
 
     def step(self, types: Sequence[type], store: Store, compute: Callable[[Store], Result]) -> Result:

@@ -29,8 +29,11 @@ def check_output(output: Location, inputs: Iterable[Location] = ()) -> None:
 
 
 @contextmanager
-def replacing(output: Location) -> Iterator[IO[bytes]]:
-    """A file that takes the place of `output` only once the block has ended well."""
+def replacing(output: Location, durable: bool = True) -> Iterator[IO[bytes]]:
+    """A file that takes the place of `output` only once the block has ended well.
+
+    Unless it is `durable`, a power cut may damage it.
+    """
     with output.explained("write", _ADVICE):
         if output.is_local:
             path = Path(output.identity)
@@ -39,8 +42,9 @@ def replacing(output: Location) -> Iterator[IO[bytes]]:
                     if path.exists():
                         draft.chmod(path.stat().st_mode)
                     yield file
-                    file.flush()
-                    os.fsync(file.fileno())
+                    if durable:
+                        file.flush()
+                        os.fsync(file.fileno())
                 draft.replace(path)
         else:
             with tempfile.TemporaryFile(dir=temporary_folder_on_disk()) as local:

@@ -146,7 +146,7 @@ def _ours(folder: Location) -> list[str]:
 
 def _write_json(file: Location, fields: dict) -> None:
     file.parent.make_folder()
-    with replacing(file) as stream:
+    with replacing(file, durable=False) as stream:
         stream.write(json.dumps(fields).encode())
 
 
