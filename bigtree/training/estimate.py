@@ -38,7 +38,7 @@ class Estimate:
         more, width = ["..."] * (len(self.class_shares) > _CLASSES_SHOWN), max(map(len, map(readable, self.roles)))
         return "\n".join(
             [
-                f"rows     {self.rows:,} in {self.files:,} files; {self.sampled_rows:,} were sampled",
+                f"rows     {self.rows:,} in {self.files:,} file{'s' * (self.files > 1)}; {self.sampled_rows:,} were sampled",
                 f"target   {readable(self.target)}, {len(self.class_shares):,} classes: {', '.join(shares + more)}",
                 f"memory   {self.memory >> 20:,} MiB for {self.threads} threads; the class list "
                 f"{'fits' if self.class_list_fits else 'stays on disk until the rows are partitioned'}",
@@ -52,7 +52,7 @@ class Estimate:
 def estimate(job: Job, resources: Resources) -> Estimate:
     source, target = job.source, job.roles.target
     rows = min(_SAMPLED_ROWS, _SAMPLED_VALUES // (len(job.roles.features) + 1))
-    sample = source.sample(_SAMPLED_GROUPS, rows // max(1, min(len(source.row_groups), _SAMPLED_GROUPS)) + 1)
+    sample = source.sample(_SAMPLED_GROUPS, rows // max(1, min(len(source.row_groups), _SAMPLED_GROUPS)) or 1)
     survey = replace(job, source=sample).survey(resources, INLINE)
     classes, labelled = survey.labels.classes, source.rows * survey.labels.rows // sample.rows
     surveyed = SurveyedJob(job, replace(survey, labels=survey.labels._replace(rows=labelled)))
