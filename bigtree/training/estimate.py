@@ -36,9 +36,10 @@ class Estimate:
     def __str__(self) -> str:
         shares = [f"{readable(name)} {share:.1%}" for name, share in list(self.class_shares.items())[:_CLASSES_SHOWN]]
         more, width = ["..."] * (len(self.class_shares) > _CLASSES_SHOWN), max(map(len, map(readable, self.roles)))
+        files = f"{self.files:,} file{'s' * (self.files > 1)}"
         return "\n".join(
             [
-                f"rows     {self.rows:,} in {self.files:,} file{'s' * (self.files > 1)}; {self.sampled_rows:,} were sampled",
+                f"rows     {self.rows:,} in {files}; {self.sampled_rows:,} were sampled",
                 f"target   {readable(self.target)}, {len(self.class_shares):,} classes: {', '.join(shares + more)}",
                 f"memory   {self.memory >> 20:,} MiB for {self.threads} threads; the class list "
                 f"{'fits' if self.class_list_fits else 'stays on disk until the rows are partitioned'}",
