@@ -73,8 +73,8 @@ class FolderJournal(Journal):
     def until_done(self, *identity: Any) -> Iterator["Journal"]:
         inner = self.within(*identity)
         yield replace(inner, folder=self.folder / inner.key)
-        if self.work.alone:
-            with suppress(OSError):  # A run that has joined since may be writing there.
+        with suppress(OSError):  # They only take up room.
+            if self.work.alone:  # Another run may be writing there.
                 Store(self.folder / inner.key).clear()
 
     def recall(self, types: Sequence[type]) -> Any:

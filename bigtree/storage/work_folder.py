@@ -40,7 +40,11 @@ class WorkFolder:
     scratch: Location
     table: Location | None = None  # None if nothing is kept
     lease: Location | None = None
-    alone: bool = True
+
+    @property
+    def alone(self) -> bool:
+        """Whether no other run is using the folder now."""
+        return not self.lease or _ours(self.lease.parent) == [self.lease.name]
 
     @property
     def used_bytes(self) -> int:
@@ -98,10 +102,10 @@ def shared_work_folder(parent: Location, source: str, state: str, private: bool)
             if parent.make_folder().is_local:
                 Path(top.path).mkdir(0o700 if private else 0o777, exist_ok=True)
             renew()
-            alone = table not in _tidy(top, run, source, table)
+            _tidy(top, run, source, table)
             scratch.make_folder()
         with _failures_explained(parent):
-            yield WorkFolder(parent, scratch, top / "tables" / table, lease, alone)
+            yield WorkFolder(parent, scratch, top / "tables" / table, lease)
     finally:
         ended.set()
         heartbeat.join()
@@ -110,8 +114,8 @@ def shared_work_folder(parent: Location, source: str, state: str, private: bool)
             Store(lease).clear()
 
 
-def _tidy(top: Location, run: str, source: str, table: str) -> set[str]:
-    """Remove what dead runs left, and outdated tables. Returns the tables that other runs are using."""
+def _tidy(top: Location, run: str, source: str, table: str) -> None:
+    """Remove what dead runs left, and outdated tables."""
     scratches, tables, in_use = _ours(top / "scratch"), _ours(top / "tables"), set()
     for other in {*scratches, *_ours(top / "leases")} - {run}:  # A run takes its lease before it makes anything.
         if _is_alive(lease := _read_json(top / "leases" / other)):
@@ -123,7 +127,6 @@ def _tidy(top: Location, run: str, source: str, table: str) -> set[str]:
         last_used = _read_json(top / "tables" / other / "used").get("time", 0)
         if other.startswith(source) or last_used < time.time() - _KEEP_SECONDS:
             (top / "tables" / other).remove()
-    return in_use
 
 
 def _is_alive(lease: dict) -> bool:
