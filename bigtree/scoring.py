@@ -12,7 +12,6 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from bigtree.data.source import BATCH_ROWS, Source, sees
-from bigtree.data.types import to_plain
 from bigtree.errors import BigtreeError
 from bigtree.runtime.options import Runtime
 from bigtree.runtime.progress import Progress
@@ -21,7 +20,7 @@ from bigtree.runtime.workers import Workers
 from bigtree.storage.location import Location
 from bigtree.storage.output import check_output, replacing
 from bigtree.tree.json_file import load
-from bigtree.tree.literals import to_text
+from bigtree.tree.literals import to_texts
 from bigtree.tree.metrics import Tally, measures, tally
 from bigtree.tree.model import Model
 from bigtree.tree.predictor import Predictor
@@ -44,7 +43,7 @@ def load_within(path: Location, runtime: Runtime) -> Model:
 
 def evaluate_files(model: Model, source: Source, runtime: Runtime, progress: Progress) -> dict[str, Any]:
     predictor = Predictor(model)
-    names = _checked(source, [model.target.name, *predictor.names])
+    names = source.readable([model.target.name, *predictor.names])
     with _workers(source, runtime, progress) as workers, progress.phase("evaluating", source.rows):
         shares = [source.only(spans) for spans in workers.shares(source.spans(BATCH_ROWS))]
         return measures(model, workers.map(partial(_tally, model, predictor, names), shares))
@@ -60,8 +59,8 @@ def write_predictions(
     runtime: Runtime,
     progress: Progress,
 ) -> None:
-    predictor, keep = Predictor(model), _checked(source, keep)
-    _checked(source, predictor.names)
+    predictor, keep = Predictor(model), source.readable(keep)
+    source.readable(predictor.names)
     kept = source.as_stored(keep)
     schema = _schema(model, [(name, kept.types[name]) for name in keep], proba, leaf)
     check_output(output, source.locations)
@@ -98,12 +97,6 @@ def _workers(source: Source, runtime: Runtime, progress: Progress, remote: bool 
         yield workers
 
 
-def _checked(source: Source, names: Sequence[str]) -> list[str]:
-    for name in names:
-        source.type_of(name)
-    return list(dict.fromkeys(names))
-
-
 def _tally(model: Model, predictor: Predictor, names: list[str], source: Source) -> Tally:
     return tally(model, predictor, source.batches(names))
 
@@ -125,9 +118,9 @@ def _leaves(predictor: Predictor, source: Source) -> list[np.ndarray]:
 
 
 def _schema(model: Model, kept: list[tuple[str, pa.DataType]], proba: bool, leaf: bool) -> pa.Schema:
-    fields, dtype = [*kept, ("prediction", model.target.dtype)], model.target.dtype
+    fields = [*kept, ("prediction", model.target.dtype)]
     if proba:
-        fields += [(f"proba_{to_text(value, dtype)}", pa.float64()) for value in to_plain(model.classes)]
+        fields += [(f"proba_{name}", pa.float64()) for name in to_texts(model.classes)]
     if leaf:
         fields.append(("leaf", pa.int64()))
     for name, times in Counter(name for name, _ in fields).items():

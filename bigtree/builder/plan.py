@@ -1,6 +1,6 @@
 """The memory plan: how large every buffer may be, and which way of working is cheaper. It never changes the tree."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -9,6 +9,7 @@ from bigtree.builder.sweep import MAX_ITEMS
 from bigtree.errors import BigtreeError
 from bigtree.lists.class_list import word_type
 from bigtree.lists.external_sort import MAX_TAGS
+from bigtree.packing import packed
 from bigtree.runtime.resources import Resources
 
 # Shares of the free memory. Growth in memory takes the place of the first four.
@@ -50,8 +51,7 @@ class Plan:
     @classmethod
     def of(cls, resources: Resources, rows: int, classes: int, attributes: list[Attribute]) -> "Plan":
         references = rows // _BLOCK_ROWS * (3 * len(attributes) + 3) * _BYTES_PER_REFERENCE
-        resources.require(2 * references, f"keeping track of {rows:,} rows")
-        resources = replace(resources, overhead=resources.overhead + references)
+        resources = resources.holding(references, f"keeping track of {rows:,} rows")
         free, threads = resources.free, resources.threads
         key_bytes = sum(attribute.key_bytes for attribute in attributes)
         list_bytes = sum(5 + attribute.key_bytes for attribute in attributes if attribute.needs_sort)
@@ -158,13 +158,4 @@ def _power_of_two(limit: float) -> int:
 
 
 def _pack(leaves: np.ndarray, shares: np.ndarray) -> list[np.ndarray]:
-    """Neighbouring leaves in groups whose shares add up to 1 at most. A leaf with more stands alone."""
-    groups: list[list[int]] = []
-    room = 0.0
-    for leaf, share in zip(leaves.tolist(), shares.tolist(), strict=True):
-        if share > room:
-            groups.append([])
-            room = 1
-        groups[-1].append(leaf)
-        room -= share
-    return list(map(np.array, groups))
+    return list(map(np.array, packed(leaves.tolist(), shares.tolist(), limit=1)))

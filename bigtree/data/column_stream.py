@@ -7,6 +7,7 @@ from contextlib import ExitStack
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from bigtree.packing import packed
 from bigtree.runtime.stopping import raise_if_stopped
 from bigtree.storage.location import temporary_folder_on_disk
 
@@ -33,15 +34,8 @@ class ColumnStream:
         rows = min(BATCH_ROWS, at_most, int(_BATCH_BYTES / (sum(self._row_bytes.get(n, 8) for n in names) or 1)) + 1)
         present = [name for name in names if name in self.names]
         # Where the columns must be read in sets, these are small, since the batches then need room too.
-        limit = (
-            _READER_BYTES if sum(self._held_bytes[name] for name in present) <= _READER_BYTES else _READER_BYTES // 4
-        )
-        sets, room = [list[str]()], limit
-        for name in present:
-            if self._held_bytes[name] > room and sets[-1]:
-                sets, room = [*sets, []], limit
-            sets[-1].append(name)
-            room -= self._held_bytes[name]
+        held = [self._held_bytes[name] for name in present]
+        sets = [present] if sum(held) <= _READER_BYTES else packed(present, held, _READER_BYTES // 4)
         readers = (self._parquet.iter_batches(rows, self._row_groups, each, use_threads=False) for each in sets)
         return next(readers) if len(sets) == 1 else _side_by_side(readers)
 

@@ -21,7 +21,7 @@ def find_files(locations: Iterable[Location]) -> list[Location]:
     for location in locations:
         with location.explained("read", "check the path"):
             found = [file for each, info in _expand(location) for file in _data_files(each, info)]
-            checked |= _refuse_table_formats({file.parent for file in found}, checked)
+            _refuse_table_formats({file.parent for file in found}, checked)
         if not found:
             raise BigtreeError(f"There is no Parquet data in {location}; check the path.")
         for file in found:
@@ -64,18 +64,16 @@ def _is_data(info: Info) -> bool:
     return info["type"] == "directory" or not info["name"].endswith(_SIDECAR_SUFFIXES)
 
 
-def _refuse_table_formats(folders: set[Location], checked: set[Location]) -> set[Location]:
-    """Such a table keeps deleted rows in its files, and only its log knows which. Returns the folders looked at."""
-    seen: set[Location] = set()
+def _refuse_table_formats(folders: set[Location], checked: set[Location]) -> None:
+    """Such a table keeps deleted rows in its files, and only its log knows which. `checked` gains the folders seen."""
     for folder in folders:
-        while folder not in checked and folder not in seen and folder.path.strip("/"):
-            seen.add(folder)
+        while folder not in checked and folder.path.strip("/"):
+            checked.add(folder)
             if "=" not in folder.name and (kind := _table_format(folder)):
                 raise BigtreeError(
                     f"{folder} is {kind} table, whose files may hold deleted rows; export it to Parquet."
                 )
             folder = folder.parent
-    return seen
 
 
 def _table_format(folder: Location) -> str | None:

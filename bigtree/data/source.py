@@ -127,6 +127,12 @@ class Source:
             raise BigtreeError(self.conflicts[name])
         return self.types[name]
 
+    def readable(self, names: Sequence[str]) -> list[str]:
+        """The names without repeats. One that cannot be read is an error."""
+        for name in names:
+            self.type_of(name)
+        return list(dict.fromkeys(names))
+
     def as_stored(self, names: Iterable[str]) -> "Source":
         """The same source, in which these columns keep the files' own type."""
         stored = {name: self.stored_types[name] for name in names if self.stored_types[name] is not None}
@@ -170,8 +176,7 @@ class Source:
 
     def batches(self, names: list[str]) -> Iterator[pa.RecordBatch]:
         """The named columns of every row, in order."""
-        for name in names:
-            self.type_of(name)
+        self.readable(names)
         for span in self.spans(BATCH_ROWS):
             with self.reader(span) as reader:
                 yield from reader.batches(names)

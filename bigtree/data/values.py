@@ -1,5 +1,7 @@
 """Arrays as sets of values: categories and classes."""
 
+from collections.abc import Iterable
+
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -22,13 +24,17 @@ class DistinctValues:
         self.present = 0
         self.overflowed = False
 
-    def add(self, array: pa.Array) -> None:
-        array = tidy(array).drop_null()
-        self.present += len(array)
-        self._recent.append(array.unique())
-        self._recent_bytes += self._recent[-1].nbytes
-        if self._recent_bytes > self._known.nbytes:  # Merging no sooner keeps the total work linear.
-            self._merge()
+    def add(self, arrays: Iterable[pa.Array]) -> None:
+        """It reads no further once it has given up."""
+        for array in arrays:
+            present = tidy(array).drop_null()
+            self.present += len(present)
+            self._recent.append(present.unique())
+            self._recent_bytes += self._recent[-1].nbytes
+            if self._recent_bytes > self._known.nbytes:  # Merging no sooner keeps the total work linear.
+                self._merge()
+            if self.overflowed:
+                return
 
     def merge(self, other: "DistinctValues") -> None:
         self._recent += [other._known, *other._recent]

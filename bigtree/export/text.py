@@ -5,8 +5,8 @@ from collections.abc import Iterator
 
 import pyarrow as pa
 
-from bigtree.data.types import Plain, to_plain
-from bigtree.tree.literals import to_text
+from bigtree.data.types import Plain
+from bigtree.tree.literals import to_text, to_texts
 from bigtree.tree.model import Model
 from bigtree.tree.nodes import Categories
 
@@ -15,7 +15,7 @@ _CATEGORIES_SHOWN = 12
 
 def tree_lines(model: Model, max_depth: int | None = None) -> Iterator[str]:
     """A line for each node: the condition that leads to it, its prediction, and its number."""
-    nodes, classes = model.nodes, [readable(to_text(value, model.target.dtype)) for value in to_plain(model.classes)]
+    nodes, classes = model.nodes, list(map(readable, to_texts(model.classes)))
     stack = [(0, 0, readable(model.target.name), "")]
     while stack:
         node, depth, heading, indent = stack.pop()

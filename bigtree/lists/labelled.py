@@ -63,8 +63,5 @@ def read_labels(source: Source, target: Column, task: str | None, workers: Worke
 
 def _distinct(target: Column, source: Source) -> DistinctValues:
     distinct = DistinctValues(target.dtype, MAX_CLASSES, _MAX_CLASS_BYTES)
-    for batch in source.batches([target.name]):
-        distinct.add(batch[target.name])
-        if distinct.overflowed:
-            break
+    distinct.add(batch[target.name] for batch in source.batches([target.name]))
     return distinct

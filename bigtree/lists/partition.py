@@ -8,6 +8,7 @@ import numpy as np
 
 from bigtree.lists.class_list import group_rows, word_type
 from bigtree.lists.shard import Block, Shard, numbered_blocks
+from bigtree.packing import packed
 from bigtree.runtime.workers import Workers
 from bigtree.storage.store import Store, Stored, concatenate
 
@@ -33,14 +34,8 @@ class Part:
 
     def gather(self, block_rows: int, store: Store, workers: Workers) -> Shard:
         """Join the stretches into blocks of up to `block_rows`."""
-        runs, room = [], 0
-        for number, size in enumerate((self.stops - self.starts).tolist()):
-            if size > room:
-                runs.append([number])
-                room = block_rows
-            elif size:
-                runs[-1].append(number)
-            room -= size
+        sizes = self.stops - self.starts
+        runs = packed(np.flatnonzero(sizes).tolist(), sizes[sizes > 0].tolist(), block_rows)
         return Shard(numbered_blocks(workers.map(partial(self._join, store), runs)), self.counts, self.depth)
 
     def _join(self, store: Store, numbers: list[int]) -> tuple[Stored, list[Stored]]:

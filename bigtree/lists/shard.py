@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bigtree.lists.class_list import label_bits, word_type
+from bigtree.lists.class_list import label_bits
 from bigtree.storage.store import Stored, concatenate
 
 
@@ -36,10 +36,6 @@ class Shard:
     @property
     def label_bits(self) -> int:
         return label_bits(self.counts.shape[1])
-
-    @property
-    def word_type(self) -> np.dtype:
-        return word_type(*self.counts.shape)
 
     def class_list(self) -> np.ndarray:
         return concatenate([block.words for block in self.blocks])

@@ -67,11 +67,9 @@ def _survey_what_fits(data: LabelledRows, memory: int, columns: Sequence[Column]
             for column, tally in list(tallies.items()):
                 held -= tally.nbytes
                 try:
-                    for array in data.column(reader, column.name):
-                        tally.add(array)
-                        if tally.overflowed:
-                            found[column] = _category_codec(tally)
-                            break
+                    tally.add(data.column(reader, column.name))
+                    if tally.overflowed:
+                        found[column] = _category_codec(tally)
                 except NotText:
                     found[column] = "binary, not text"
                 if column in found or (held and (held + tally.nbytes) * _MERGE_OVERHEAD > memory):
@@ -128,10 +126,7 @@ def _extents(columns: Sequence[Column], data: LabelledRows) -> list[_Extent]:
 
 def _rank_codec(data: LabelledRows, memory: int, column: Column) -> RankCodec:
     distinct = DistinctValues(column.dtype, memory // _BYTES_PER_RANKED_VALUE, memory)
-    for batch in data.source.batches([column.name]):
-        distinct.add(batch[column.name])
-        if distinct.overflowed:
-            break
+    distinct.add(batch[column.name] for batch in data.source.batches([column.name]))
     if (values := distinct.sorted()) is None:
         raise BigtreeError(
             f"Column {column.name!r} has more than 19 significant digits, and too many different values to rank "

@@ -5,7 +5,7 @@ import math
 import resource
 import sys
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import product
 from numbers import Integral
 from pathlib import Path
@@ -61,6 +61,11 @@ class Resources:
     def free(self) -> int:
         """What the libraries leave of the budget."""
         return self.memory - self.overhead
+
+    def holding(self, size: int, purpose: str) -> "Resources":
+        """What is left beside something that is held for the whole run, and may take half of the free memory."""
+        self.require(2 * size, purpose)
+        return replace(self, overhead=self.overhead + size)
 
     def require(self, free: float, purpose: str) -> None:
         if free > self.free:

@@ -75,7 +75,7 @@ class FolderJournal(Journal):
         yield replace(inner, folder=self.folder / inner.key)
         with suppress(OSError):  # They only take up room.
             if self.work.alone:  # Another run may be writing there.
-                Store(self.folder / inner.key).clear()
+                (self.folder / inner.key).remove()
 
     def recall(self, types: Sequence[type]) -> Any:
         try:

@@ -97,7 +97,7 @@ class Location:
         target.close()
 
     def remove(self) -> None:
-        with suppress(FileNotFoundError):
+        with suppress(FileNotFoundError), as_os_errors():
             self.fs.rm(self.path, recursive=True)
 
     @contextmanager

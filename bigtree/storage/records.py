@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from bigtree.storage.location import Location
-from bigtree.storage.store import InFile, InMemory
+from bigtree.storage.store import InFile
 
 
 def files_in(value: Any) -> list[Location]:
@@ -29,7 +29,7 @@ def to_bytes(value: Any, base: Location) -> bytes:
 
 def from_bytes(data: bytes, base: Location, types: Iterable[type]) -> Any:
     """Only the given types are rebuilt. Damage raises whatever exception meets it first."""
-    known = {each.__name__: each for each in (*types, InMemory)}
+    known = {each.__name__: each for each in types}
     with np.load(io.BytesIO(data), allow_pickle=False) as archive:
         text, *arrays = (archive[f"arr_{number}"] for number in range(len(archive.files)))
 

@@ -115,5 +115,4 @@ class Store(NamedTuple):
 
     def clear(self) -> None:
         if self.folder:
-            with as_os_errors():
-                self.folder.remove()
+            self.folder.remove()

@@ -27,7 +27,6 @@ import psutil
 from bigtree.errors import BigtreeError, TransientError, cause
 from bigtree.storage.location import Location, temporary_folder_on_disk
 from bigtree.storage.output import replacing
-from bigtree.storage.store import Store
 
 _ADVICE = "choose another --work-dir"
 _RENEW_SECONDS, _LEASE_SECONDS, _KEEP_SECONDS = 60, 15 * 60, 7 * 24 * 3600
@@ -55,7 +54,7 @@ class WorkFolder:
         assert self.lease
         for run in _ours(step):
             if run == self.lease.name or not step.fs.exists((self.lease.parent / run).path):
-                Store(step / run).clear()
+                (step / run).remove()
         return (step / self.lease.name).make_folder()
 
     def require_room(self, needed: int) -> None:
@@ -110,8 +109,8 @@ def shared_work_folder(parent: Location, source: str, state: str, private: bool)
         ended.set()
         heartbeat.join()
         with suppress(OSError):  # The next run removes what is left.
-            Store(scratch).clear()
-            Store(lease).clear()
+            scratch.remove()
+            lease.remove()
 
 
 def _tidy(top: Location, run: str, source: str, table: str) -> None:

@@ -5,13 +5,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from bigtree.builder.plan import scratch_bytes
-from bigtree.data.types import to_plain
 from bigtree.export.text import readable
 from bigtree.lists.keys import CategoryCodec
 from bigtree.runtime.resources import Resources
 from bigtree.runtime.workers import INLINE
 from bigtree.training.job import Job, SurveyedJob
-from bigtree.tree.literals import to_text
+from bigtree.tree.literals import to_texts
 
 _SAMPLED_GROUPS, _SAMPLED_VALUES, _SAMPLED_ROWS = 32, 20_000_000, 200_000
 _CLASSES_SHOWN = 12
@@ -60,7 +59,7 @@ def estimate(job: Job, resources: Resources) -> Estimate:
 
     keys = (CategoryCodec(classes).encode(batch[target.name]) for batch in sample.batches([target.name]))
     counts = np.sum([np.bincount(each, minlength=len(classes) + 1)[1:] for each in keys], axis=0)
-    names = [to_text(value, target.dtype) for value in to_plain(classes)]
+    names = to_texts(classes)
     roles = {
         column.name: f"categorical, {codec.largest:,} values" if column.categorical else f"numeric, {column.dtype}"
         for column, codec in surveyed.codecs.items()

@@ -1,7 +1,7 @@
 """What is to be learned from what, and the plan that follows once the columns have been surveyed."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 from bigtree.builder.criteria import Rules
@@ -90,6 +90,5 @@ class SurveyedJob:
 
     def plan(self, resources: Resources) -> Plan:
         dictionaries = 2 * sum(codec.nbytes for codec in self.codecs.values())
-        resources.require(2 * dictionaries, "the categories of these columns")
-        resources = replace(resources, overhead=resources.overhead + dictionaries)
+        resources = resources.holding(dictionaries, "the categories of these columns")
         return Plan.of(resources, self.survey.labels.rows, len(self.survey.labels.classes), self.problem.attributes)

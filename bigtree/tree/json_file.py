@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from bigtree.data.types import Column, family, from_plain, is_ordered, parse_type, to_plain
+from bigtree.data.types import Column, family, from_plain, is_ordered, parse_type
 from bigtree.errors import BigtreeError, cause
 from bigtree.storage.location import Location
 from bigtree.storage.output import replacing
-from bigtree.tree.literals import from_literal, to_literal
+from bigtree.tree.literals import from_literal, to_literal, to_literals
 from bigtree.tree.model import Model
 from bigtree.tree.nodes import Categories, Nodes, Test
 
@@ -54,7 +54,7 @@ def load(path: Location) -> Model:
 
 def _texts(model: Model) -> Iterator[str]:
     target, nodes = model.target, model.nodes
-    classes = [to_literal(value, target.dtype) for value in to_plain(model.classes)]
+    classes = to_literals(model.classes)
     features = (
         _dumps({"name": each.name, "type": str(each.dtype), "kind": "categorical" if each.categorical else "numeric"})
         for each in model.features

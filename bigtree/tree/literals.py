@@ -12,7 +12,7 @@ import numpy as np
 import pyarrow as pa
 from pyarrow import types
 
-from bigtree.data.types import Plain, has_ticks, tick_size
+from bigtree.data.types import Plain, has_ticks, tick_size, to_plain
 
 _INFINITIES = {"Infinity": math.inf, "-Infinity": -math.inf}
 _DAY_ZERO = "1970-01-01T"
@@ -49,6 +49,14 @@ def from_literal(literal: Any, dtype: pa.DataType) -> Plain:
 def to_text(value: Any, dtype: pa.DataType) -> str:
     literal = to_literal(value, dtype)
     return str(literal).lower() if isinstance(literal, bool) else str(literal)
+
+
+def to_literals(values: pa.Array) -> list[Plain]:
+    return [to_literal(value, values.type) for value in to_plain(values)]
+
+
+def to_texts(values: pa.Array) -> list[str]:
+    return [to_text(value, values.type) for value in to_plain(values)]
 
 
 def _is_calendar(dtype: pa.DataType) -> bool:

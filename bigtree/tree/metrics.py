@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from bigtree.data.types import in_canonical_type, to_plain
+from bigtree.data.types import in_canonical_type
 from bigtree.errors import BigtreeError
 from bigtree.tree.encoding import CategoryEncoder, check_type
-from bigtree.tree.literals import to_literal
+from bigtree.tree.literals import to_literals
 from bigtree.tree.model import Model
 from bigtree.tree.predictor import Predictor
 
@@ -43,7 +43,7 @@ def measures(model: Model, tallies: Sequence[Tally]) -> dict[str, Any]:
         "baseline": int(actual[nodes.prediction[0]]) / rows,
         "log_loss": float(surprise) / rows + 0.0,
         **({"auc": _auc(probabilities[:, 1], known)} if classes == 2 else {}),
-        "classes": [to_literal(value, model.target.dtype) for value in to_plain(model.classes)],
+        "classes": to_literals(model.classes),
         "precision": _shares(hits, predicted),
         "recall": _shares(hits, actual),
         "confusion": confusion[:, :-1].T.tolist(),
