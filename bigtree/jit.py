@@ -51,7 +51,10 @@ def loop(function: Function) -> Function:
 
 
 def step(function: Function) -> Function:
-    """Compile a few lines that are inlined into the loops that call them. Python cannot call them."""
+    """Compile a few lines that are inlined into the loops that call them. Python cannot call them.
+
+    Like a loop, they count no references, and so must not return an array.
+    """
     return _compile(function, _nrt=False, forceinline=True, no_cpython_wrapper=True)
 
 

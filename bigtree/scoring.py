@@ -11,6 +11,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from bigtree.data.rows import Rows
 from bigtree.data.source import BATCH_ROWS, Source, sees
 from bigtree.errors import BigtreeError
 from bigtree.runtime.options import Runtime
@@ -18,17 +19,18 @@ from bigtree.runtime.progress import Progress
 from bigtree.runtime.resources import Resources
 from bigtree.runtime.workers import Workers
 from bigtree.storage.location import Location
-from bigtree.storage.output import check_output, replacing
+from bigtree.storage.output import replacing
 from bigtree.tree.json_file import load
 from bigtree.tree.literals import to_texts
-from bigtree.tree.metrics import Tally, measures, tally
+from bigtree.tree.metrics import Measures, measures
 from bigtree.tree.model import Model
-from bigtree.tree.predictor import Predictor
+from bigtree.tree.predictor import Prediction, Predictor
+from bigtree.tree.target import Target
 
 _MEMORY_PER_FILE_BYTE = 9
 _BYTES_PER_THREAD = 100 << 20
 _SPAN_ROWS = 1 << 19
-_LEAVES_AT_ONCE = 1 << 23
+_VALUES_AT_ONCE = 1 << 22
 _PROBABILITIES_AT_ONCE = 1 << 20
 
 
@@ -41,12 +43,21 @@ def load_within(path: Location, runtime: Runtime) -> Model:
     return load(path)
 
 
-def evaluate_files(model: Model, source: Source, runtime: Runtime, progress: Progress) -> dict[str, Any]:
-    predictor = Predictor(model)
-    names = source.readable([model.target.name, *predictor.names])
-    with _workers(source, runtime, progress) as workers, progress.phase("evaluating", source.rows):
-        shares = [source.only(spans) for spans in workers.shares(source.spans(BATCH_ROWS))]
-        return measures(model, workers.map(partial(_tally, model, predictor, names), shares))
+def evaluate_files(model: Model, source: Source, weight: str | None, runtime: Runtime, progress: Progress) -> Measures:
+    with scoring_rows(source, weight, runtime, progress) as rows, progress.phase("evaluating", source.rows):
+        return measures(model, rows)
+
+
+@contextmanager
+def scoring_rows(source: Source, weight: str | None, runtime: Runtime, progress: Progress) -> Iterator[Rows]:
+    with _workers(source, runtime if source.files else Runtime(), progress) as workers:
+        yield rows_of(source, weight, workers)
+
+
+def rows_of(source: Source, weight: str | None, workers: Workers) -> Rows:
+    return Rows(
+        [source.only(spans) for spans in workers.shares(source.spans(BATCH_ROWS))] or [source], weight, workers.map
+    )
 
 
 def write_predictions(
@@ -63,25 +74,22 @@ def write_predictions(
     source.readable(predictor.names)
     kept = source.as_stored(keep)
     schema = _schema(model, [(name, kept.types[name]) for name in keep], proba, leaf)
-    check_output(output, source.locations)
 
-    at_once, done = _PROBABILITIES_AT_ONCE // (len(model.classes) if proba else 1), 0
+    at_once, done = _PROBABILITIES_AT_ONCE // (model.nodes.stats.value[0].size if proba else 1), 0
     with (
         _workers(source, runtime, Progress(), not output.is_local) as workers,
         progress.phase("predicting", source.rows),
         replacing(output) as file,
         pq.ParquetWriter(file, schema) as writer,
     ):
-        stream, waiting = _leaves_in_order(predictor, source, workers), np.empty(0, np.int64)
+        stream, waiting = _predictions_in_order(predictor, source, workers), None
         for batch in kept.batches(keep):
-            for part in (batch.slice(start, at_once) for start in range(0, batch.num_rows, at_once)):
-                while len(waiting) < part.num_rows:
-                    waiting = np.append(waiting, next(stream))
-                leaves, waiting = np.split(waiting, [part.num_rows])
-                columns = [*part.columns, model.classes.take(model.nodes.prediction[leaves])]
-                columns += list(model.nodes.probabilities(leaves).T) if proba else []
-                writer.write_batch(pa.record_batch(columns + [leaves] * leaf, schema=schema))
-            done += batch.num_rows
+            while batch.num_rows:
+                waiting = waiting or next(stream)
+                rows = min(batch.num_rows, len(waiting), at_once)
+                columns = [*batch[:rows].columns, *_columns(model, waiting[:rows], proba, leaf)]
+                writer.write_batch(pa.record_batch(columns, schema=schema))
+                batch, waiting, done = batch[rows:], waiting[rows:], done + rows
             progress.tasks_done(done, source.rows)
         next(stream, None)  # lets the last file be checked to its end
 
@@ -97,30 +105,41 @@ def _workers(source: Source, runtime: Runtime, progress: Progress, remote: bool 
         yield workers
 
 
-def _tally(model: Model, predictor: Predictor, names: list[str], source: Source) -> Tally:
-    return tally(model, predictor, source.batches(names))
-
-
-def _leaves_in_order(predictor: Predictor, source: Source, workers: Workers) -> Iterator[np.ndarray]:
+def _predictions_in_order(predictor: Predictor, source: Source, workers: Workers) -> Iterator[Prediction]:
     """Tasks take a window of spans at a time. A row group that alone overfills the window is streamed here."""
-    parts = [source.only([span]) for span in source.spans(_SPAN_ROWS)]
+    parts, room = (
+        [source.only([span]) for span in source.spans(_SPAN_ROWS)],
+        _VALUES_AT_ONCE // predictor.values_per_row,
+    )
     while parts:
-        fitting = int(np.searchsorted(np.cumsum([part.rows for part in parts[:1024]]), _LEAVES_AT_ONCE))
+        fitting = int(np.searchsorted(np.cumsum([part.rows for part in parts[:1024]]), room))
         window, parts = parts[: fitting or 1], parts[fitting or 1 :]
         if fitting:
-            yield from chain.from_iterable(workers.map(partial(_leaves, predictor), window))
+            yield from chain.from_iterable(workers.map(partial(_listed, predictor), window))
         else:
-            yield from map(predictor.leaves, window[0].batches(predictor.names))
+            yield from predictor.predict_all(window[0])
 
 
-def _leaves(predictor: Predictor, source: Source) -> list[np.ndarray]:
-    return [predictor.leaves(batch).astype(np.uint32) for batch in source.batches(predictor.names)]
+def _listed(predictor: Predictor, source: Source) -> list[Prediction]:
+    return list(predictor.predict_all(source))
+
+
+def _columns(model: Model, prediction: Prediction, proba: bool, leaf: bool) -> list[Any]:
+    columns = list(map(Target.decode, model.targets, prediction.numbers(model).T))
+    for target, own in zip(
+        model.targets, prediction.probabilities(model).transpose(1, 2, 0) if proba else [], strict=proba
+    ):
+        columns += list(own[: target.width])
+    return columns + [prediction.leaves] * leaf
 
 
 def _schema(model: Model, kept: list[tuple[str, pa.DataType]], proba: bool, leaf: bool) -> pa.Schema:
-    fields = [*kept, ("prediction", model.target.dtype)]
-    if proba:
-        fields += [(f"proba_{name}", pa.float64()) for name in to_texts(model.classes)]
+    if proba and model.is_regression:
+        raise BigtreeError("A regression tree has no probabilities; leave out --proba.")
+    targets = {f"_{target.name}" * (len(model.targets) > 1): target for target in model.targets}
+    fields = [*kept, *((f"prediction{suffix}", target.predicted_type) for suffix, target in targets.items())]
+    for suffix, target in targets.items() if proba else []:
+        fields += [(f"proba{suffix}_{name}", pa.float64()) for name in to_texts(target.classes)]
     if leaf:
         fields.append(("leaf", pa.int64()))
     for name, times in Counter(name for name, _ in fields).items():

@@ -1,5 +1,6 @@
 """Synthetic tables for the benchmarks. In each, the label is `target`."""
 
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -7,16 +8,31 @@ import numpy as np
 from bigtree.loans import applicants, write_files
 
 
-def dense(random, rows):
-    """28 continuous columns and two classes that overlap, so that no node becomes pure early."""
+def scored(random, rows):
+    """28 continuous columns, and a score with so much noise that no node becomes pure early."""
     x = random.standard_normal((28, rows), np.float32)
     linear = x[:12].T @ np.linspace(1, 0.2, 12, dtype=np.float32)
     noise = 1.5 * random.standard_normal(rows, np.float32)
     score = linear + x[0] * x[12] + 1.5 * np.sin(2 * x[13]) + abs(x[14]) + noise
-    return {f"x{number:02}": x[number] for number in range(28)} | {"target": (score > 0.8).astype(np.int8)}
+    return {f"x{number:02}": x[number] for number in range(28)}, score
 
 
-GENERATORS = {"dense": dense, "loans": applicants}
+def dense(random, rows, edges=(0.8,)):
+    columns, score = scored(random, rows)
+    return columns | {"target": np.searchsorted(edges, score).astype(np.int8)}
+
+
+def dense_regression(random, rows):
+    columns, score = scored(random, rows)
+    return columns | {"target": score.astype(np.float64)}
+
+
+GENERATORS = {
+    "dense": dense,
+    "dense-multiclass": partial(dense, edges=np.linspace(-3.2, 4.8, 9)),
+    "dense-regression": dense_regression,
+    "loans": applicants,
+}
 TEST_ROWS = 200_000
 
 

@@ -1,5 +1,6 @@
 import json
 import os
+from contextlib import contextmanager
 from dataclasses import replace
 from itertools import count
 from pathlib import Path
@@ -30,9 +31,24 @@ class Bench:
     def train(self, data, plan=None, **options):
         """Unpruned unless asked. `plan` overrides fields of the memory plan."""
         data = self.write(data) if isinstance(data, dict | pa.Table) else data
+        with self.planning(plan):
+            return bigtree.train(data, **{"target": "y", "prune": "none", **options})
+
+    @contextmanager
+    def planning(self, plan):
         with pytest.MonkeyPatch.context() as patch:
             patch.setattr(Plan, "of", lambda *arguments, of=Plan.of: replace(of(*arguments), **plan or {}))
-            return bigtree.train(data, **{"target": "y", "prune": "none", **options})
+            yield
+
+    def fit(self, table, plan=None, **options):
+        """As `train`, with the targets, the weights and the task that `with_outcomes` gave the table."""
+        task = "regression" if table["y"].type == pa.float64() else "classification"
+        names = table.column_names
+        roles = {"target": [each for each in "yz" if each in names], "weight": "w" if "w" in names else None}
+        return self.train(table, plan, **{"task": task, **roles, **options})
+
+    def nodes(self, tree):
+        return self.document(tree)["nodes"]
 
     def saved(self, tree):
         path = self.folder / f"tree-{next(self._numbers)}.json"

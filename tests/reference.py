@@ -3,6 +3,7 @@
 import math
 from collections import Counter, deque
 from fractions import Fraction
+from itertools import accumulate, combinations
 
 
 def loss(labels, criterion):
@@ -59,3 +60,56 @@ def grow(columns, labels, categorical, criterion="gini", max_depth=None, min_sam
         for side in (True, False) if split else ():
             queue.append(([row for row in rows if (columns[split[0]][row] in split[1]) == side], depth + 1))
     return nodes
+
+
+def weighted_loss(rows, criterion):
+    """Rows are (weight, [a value for each target]). The loss is the mean over the targets."""
+    weight, losses = sum(w for w, _ in rows), []
+    for target in range(len(rows[0][1])):
+        pairs, classes = [(w, ys[target]) for w, ys in rows], Counter()
+        for w, y in pairs:
+            classes[y] += w
+        if criterion == "squared_error":
+            mean = sum(w * y for w, y in pairs) / weight
+            losses.append(sum(w * (y - mean) ** 2 for w, y in pairs))
+        elif criterion == "absolute_error":
+            ordered = sorted(classes)
+            middle = next(
+                y
+                for y, below in zip(ordered, accumulate(map(classes.get, ordered)), strict=True)
+                if below >= weight / 2
+            )
+            losses.append(sum(w * abs(y - middle) for w, y in pairs))
+        elif criterion in ("gini", "error"):
+            gini = weight - sum(w * w for w in classes.values()) / weight
+            losses.append(gini if criterion == "gini" else weight - max(classes.values()))
+        else:
+            losses.append(-sum(w * math.log2(w / weight) for w in classes.values()))
+    return sum(losses) / len(losses)
+
+
+def column_splits(values, categorical, multiway):
+    """Each split of a column, as the sets of values of its branches."""
+    every = set(values)
+    if categorical and multiway:
+        return [[{value} for value in every]] * (len(every) > 1)
+    sides = (
+        (set(side) for size in range(1, len(every)) for side in combinations(every, size))
+        if categorical
+        else cuts(values)
+    )
+    return [[side, every - side] for side in sides if side and every - side]
+
+
+def best_by_column(columns, rows, categorical, criterion, multiway=False, min_rows=1, min_weight=0):
+    """{column: (gain, information, branches)} for its best split; of equal cuts, the lowest."""
+    whole, weight, best = weighted_loss(rows, criterion), sum(w for w, _ in rows), {}
+    for name, values in columns.items():
+        for branches in column_splits(values, name in categorical, multiway):
+            parts = [[row for value, row in zip(values, rows, strict=True) if value in own] for own in branches]
+            weights = [sum(w for w, _ in part) for part in parts]
+            if min(map(len, parts)) >= min_rows and min(weights) >= min_weight:
+                gain = whole - sum(weighted_loss(part, criterion) for part in parts)
+                if name not in best or gain > best[name][0] + 1e-9 * whole:
+                    best[name] = gain, -sum(w / weight * math.log2(w / weight) for w in weights), branches
+    return best

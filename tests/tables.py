@@ -2,6 +2,7 @@
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 STREAMED = {"bundle_rows": 0, "memory_rows": 0}
 SPILLED = STREAMED | {"on_disk": True, "block_rows": 600, "segment_rows": 250, "always_sort": True}
@@ -36,3 +37,39 @@ def random_table(seed, rows, classes=None, categories=6):
     masks = {name: random.random(rows) < random.choice([0, 0, 0.1, 0.5]) for name in columns}
     labels = (signal + masks["tied"]).astype(int) % classes
     return pa.table({name: pa.array(values, mask=masks[name]) for name, values in columns.items()} | {"y": labels})
+
+
+def with_outcomes(table, seed, regression, targets, weights):
+    """The table with targets `y` and perhaps `z`, and with weights `w` that are "whole", "real" or None."""
+    random, labels = np.random.default_rng([seed, 1]), table["y"].to_numpy()
+    own = [labels, (labels + table["few"].fill_null(2).to_numpy() + (random.random(len(table)) < 0.2)) % 3]
+    if regression:  # Few digits make many ties.
+        own = [(each + random.normal(size=len(each))).round(seed % 3 * 3) for each in own]
+    columns = dict(zip("yz"[:targets], own, strict=False))
+    if weights:
+        columns["w"] = random.integers(1, 5, len(table)) if weights == "whole" else random.lognormal(size=len(table))
+    return pa.table(dict(zip(table.column_names, table.columns, strict=True)) | columns)
+
+
+J48_SETS = ["weather_numeric", "contact_lenses", "vote", "mushroom", "hypothyroid", "german_credit"]
+J48_OPTIONS = {  # seed: its flags, and ours
+    **dict.fromkeys([20, 21, 22, 38, 40], ((), {})),
+    25: (("-S",), {"subtree_raising": False}),
+    26: (("-C", "0.05"), {"confidence": 0.05}),
+    27: (("-M", "7"), {"min_samples_leaf": 7}),
+}
+
+
+def j48_table(seed):
+    """With few enough digits that J48 neither merges nor rounds the values."""
+    table = random_table(seed, rows=400, classes=5)
+    columns = {name: table[name] for name in ("few", "word", "flag")} | {"target": table["y"]}
+    return pa.table(columns | {name: pc.round(table[name].cast(pa.float64()), 2) for name in ("real", "tied")})
+
+
+def rows_of_nodes(nodes, leaves):
+    rows = [np.flatnonzero(leaves == number) for number in range(len(nodes))]
+    for number in reversed(range(len(nodes))):
+        if "children" in nodes[number]:
+            rows[number] = np.sort(np.concatenate([rows[child] for child in nodes[number]["children"]]))
+    return rows

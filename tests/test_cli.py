@@ -66,7 +66,46 @@ def test_predict_keeps_order_and_types(bench, run):
     assert np.array_equal(out["leaf"], 1 + (x > 0.5))
 
 
+def test_cv_prune_and_explain(bench, run):
+    data = bench.folder / "data.parquet"
+    scores = json.loads(
+        run("cv data.parquet --target y --folds 3 --algorithm cart --prune-folds 2 --seed 5 --json").stdout
+    )
+    assert scores == bigtree.cv(data, "y", folds=3, algorithm="cart", prune_folds=2, random_state=5)
+    assert (
+        run("cv data.parquet --target real --folds 2 -q").stdout.split()[:7]
+        == "fold rows nodes MSE RMSE MAE R2".split()
+    )
+
+    assert "6 of them leaves" in run("prune tree.json --max-leaf-nodes 6 -o small.json").stderr
+    alpha, leaves, _ = run("prune tree.json --path").stdout.splitlines()[-4].split()
+    assert run(f"prune tree.json --ccp-alpha {alpha} -o small.json").returncode == 0
+    assert bigtree.load(bench.folder / "small.json").leaf_count == int(leaves)
+    assert "no subtree was raised" in run("prune tree.json --method pessimistic -o small.json").stderr
+    assert run("explain tree.json data.parquet --node 1").stdout.splitlines()[3].split()[1] == "(chosen)"
+
+
+def test_several_targets_and_blended_rows_are_predicted_as_in_python(bench, run):
+    data = bench.folder / "data.parquet"
+    trained = run("train data.parquet --target real --target tied --test-fraction 0.2 --max-depth 3 -o tree.json")
+    assert "regression of real, tied" in trained.stderr
+    assert "R2" in trained.stderr
+    assert "target    tied" in run("evaluate tree.json data.parquet").stdout
+    run("predict tree.json data.parquet -o out.parquet")
+    out = pq.read_table(bench.folder / "out.parquet")
+    assert out.column_names == ["prediction_real", "prediction_tied"]
+    assert np.array_equal(np.column_stack(out.columns), bigtree.load(bench.folder / "tree.json").predict(data))
+
+    (tree := bench.train(data, algorithm="c45")).save(bench.folder / "tree.json")
+    run("predict tree.json data.parquet -o out.parquet --proba --leaf")
+    expected = np.column_stack([tree.predict(data), tree.predict_proba(data), tree.apply(data)])
+    assert np.array_equal(np.column_stack(pq.read_table(bench.folder / "out.parquet").columns), expected)
+
+
 MISTAKES = {
+    "train cut.parquet --target y -o tree.json --task regression --criterion gini": "gini is for classification",
+    "prune tree.json --method reduced-error -o tree.json": "--data",
+    "explain tree.json data.parquet --node 9999": "no node 9999",
     "train nowhere.parquet --target y -o tree.json": "No file or folder matches nowhere.parquet",
     "train data.parquet --target reel -o tree.json": "no column 'reel'; did you mean 'real'?",
     "train data.parquet cut.parquet --target y -o tree.json": "cut.parquet is truncated",

@@ -15,7 +15,7 @@ import fsspec
 import pyarrow.parquet as pq
 import pytest
 from servers import DaskCluster, s3_options, s3_server, unreliable_proxy
-from tables import SPILLED, random_table
+from tables import SPILLED, random_table, with_outcomes
 
 import bigtree
 from bigtree import BigtreeError, TransientError
@@ -79,6 +79,21 @@ def test_a_worker_may_die_or_join_in_mid_level(cluster, bench, data, expected, c
     progress = During("level 2", getattr(cluster.scale(2 if change == "kill_worker" else 1), change))
     assert train_on(cluster, bench, data, progress=progress) == expected
     progress.thread.join()
+
+
+@pytest.mark.parametrize(
+    ("regression", "options"),
+    [
+        (True, {"algorithm": "cart", "prune": None, "prune_folds": 2, "group": "wide", "max_depth": 3}),
+        (True, {"criterion": "absolute_error", "splitter": "random", "test_fraction": 0.2, "max_depth": 3}),
+        (False, {"algorithm": "c45", "prune": None, "max_depth": 4}),
+    ],
+)
+def test_other_kinds_of_tree_have_the_same_bytes_too(cluster, bench, regression, options):
+    table = with_outcomes(TABLE, 1, regression, 1, "real")
+    options = {"weight": "w", "task": "regression" if regression else None, **options}
+    expected = bench.saved(bench.train(table, **OPTIONS | options)).read_bytes()
+    assert train_on(cluster.scale(2), bench, table, **options) == expected
 
 
 def test_losing_the_scheduler_is_worth_a_new_run(bench, data):

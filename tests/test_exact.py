@@ -5,17 +5,9 @@ import pyarrow.parquet as pq
 import pytest
 import reference
 from sklearn.tree import DecisionTreeClassifier
-from tables import PLANS, STREAMED, random_table
+from tables import PLANS, STREAMED, random_table, rows_of_nodes
 
 LIMITS = [{}, {}, {"max_depth": 3}, {"min_samples_leaf": 4}, {"min_samples_split": 9, "min_samples_leaf": 2}]
-
-
-def rows_of_nodes(nodes, leaves):
-    rows = [np.flatnonzero(leaves == number) for number in range(len(nodes))]
-    for number in reversed(range(len(nodes))):
-        if "children" in nodes[number]:
-            rows[number] = np.sort(np.concatenate([rows[child] for child in nodes[number]["children"]]))
-    return rows
 
 
 @pytest.mark.parametrize("criterion", ["gini", "entropy"])

@@ -93,14 +93,18 @@ def test_a_dot_in_a_name_is_not_a_path_into_a_struct(bench):
 
 
 @pytest.mark.parametrize(
-    ("labels", "message"),
-    [(np.arange(50), "50 different whole numbers.*--task"), (np.arange(500), "regression"), ([0.5, 1.5], "regression")],
+    ("labels", "task"),
+    [(np.arange(20.0), "classification"), (np.arange(101), "regression"), ([0.5, 1.5], "regression")],
 )
-def test_a_target_that_may_be_an_amount_needs_the_task(bench, labels, message):
+def test_the_task_is_inferred_unless_it_is_given(bench, labels, task):
     table = {"x": np.arange(len(labels)), "y": labels}
-    with pytest.raises(BigtreeError, match=message):
-        bench.train(table)
+    assert bench.train(table, max_depth=2).task == task
     assert len(bench.train(table, task="classification", max_depth=2).classes) == len(labels)
+
+
+def test_a_target_that_may_be_either_needs_the_task(bench):
+    with pytest.raises(BigtreeError, match=r"50 different whole numbers.*--task"):
+        bench.train({"x": np.arange(50), "y": np.arange(50)})
 
 
 def test_a_work_folder_may_hold_other_files(bench):

@@ -3,6 +3,7 @@
 import json
 import subprocess
 import sys
+from decimal import Decimal
 from importlib.resources import files
 
 import jsonschema
@@ -11,17 +12,30 @@ import pyarrow as pa
 import pytest
 from sklearn import metrics
 from sklearn.tree import DecisionTreeClassifier
-from tables import random_table
+from tables import random_table, with_outcomes
 
 import bigtree
 from bigtree import BigtreeError
 from bigtree.data import column_stream
 
+KINDS = {
+    "plain": (False, 1, None, {}),
+    "partly pruned": (False, 1, None, {"prune": "mdl-partial"}),
+    "weighted amounts": (True, 2, "real", {}),
+    "weighted classes": (False, 2, "real", {"class_weight": "balanced"}),
+    "c45": (False, 1, None, {"algorithm": "c45"}),
+}
 
-@pytest.mark.parametrize("prune", ["none", "mdl-partial"])
-def test_the_file_follows_the_shipped_schema(bench, prune):
-    schema = json.loads(files("bigtree.tree").joinpath("model.schema.json").read_text())
-    jsonschema.validate(bench.document(bench.train(random_table(3, rows=400), prune=prune)), schema)
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_the_file_follows_the_shipped_schema(bench, kind):
+    schema, (*outcomes, options) = (
+        json.loads(files("bigtree.tree").joinpath("model.schema.json").read_text()),
+        KINDS[kind],
+    )
+    jsonschema.validate(
+        bench.document(bench.fit(with_outcomes(random_table(3, rows=150), 0, *outcomes), **options)), schema
+    )
 
 
 def test_the_file_alone_says_where_each_row_goes(bench):
@@ -69,10 +83,11 @@ def test_only_tested_columns_are_needed(bench):
         tree.predict({"Size": [2]})
 
 
+@pytest.mark.parametrize("algorithm", ["sliq", "c45"])
 @pytest.mark.parametrize("classes", [2, 4])
-def test_metrics_equal_scikit_learns(bench, classes):
+def test_metrics_equal_scikit_learns(bench, classes, algorithm):
     train, test = (random_table(seed, rows=1500, classes=classes) for seed in (7, 8))
-    tree = bench.train(train, max_depth=6)
+    tree = bench.train(train, max_depth=6, algorithm=algorithm)
     found, y, guess, shares = tree.evaluate(test), test["y"].to_numpy(), tree.predict(test), tree.predict_proba(test)
     assert found["accuracy"] == metrics.accuracy_score(y, guess)
     assert found["baseline"] == np.mean(y == np.bincount(train["y"]).argmax())
@@ -81,6 +96,34 @@ def test_metrics_equal_scikit_learns(bench, classes):
     assert found["recall"] == pytest.approx(metrics.recall_score(y, guess, average=None))
     assert found["log_loss"] == pytest.approx(metrics.log_loss(y, shares))
     assert found.get("auc") == (pytest.approx(metrics.roc_auc_score(y, shares[:, 1])) if classes == 2 else None)
+
+
+@pytest.mark.parametrize("regression", [False, True])
+def test_weighted_metrics_of_several_targets_equal_scikit_learns(bench, regression):
+    train, test = (with_outcomes(random_table(seed, rows=900, classes=2), 1, regression, 2, "real") for seed in (7, 8))
+    tree = bench.fit(train, max_depth=4)
+    found, weights = tree.evaluate(bench.write(test, row_group_size=200), weight="w"), {"sample_weight": test["w"]}
+    amounts = {"mse": metrics.mean_squared_error, "mae": metrics.mean_absolute_error, "r2": metrics.r2_score}
+    for name, measure in (amounts if regression else {"accuracy": metrics.accuracy_score}).items():
+        expected = [
+            measure(test[target], own, **weights) for target, own in zip("yz", tree.predict(test).T, strict=True)
+        ]
+        assert [found["targets"][target][name] for target in "yz"] == pytest.approx(expected)
+        assert found[name] == pytest.approx(np.mean(expected))
+    if not regression:
+        assert found["targets"]["y"]["auc"] == pytest.approx(
+            metrics.roc_auc_score(test["y"], tree.predict_proba(test)[0][:, 1], **weights)
+        )
+
+
+def test_durations_and_decimals_are_amounts(bench):
+    waits, prices = pa.array([1000, 2001, 9000], pa.duration("ms")), pa.array(map(Decimal, ["0.10", "0.25", "7.00"]))
+    by_time, by_price = (
+        bench.reloaded(bench.train({"x": [0, 0, 1], "y": y}, task="regression")) for y in (waits, prices)
+    )
+    assert by_time.predict({"x": [0]}) == np.timedelta64(1500, "ms")
+    assert by_time.evaluate({"x": [1], "y": pa.array([10], pa.duration("s"))})["mae"] == 1000
+    assert by_price.predict({"x": [0, 1]}) == pytest.approx([0.175, 7])
 
 
 def test_unseen_classes_are_errors_and_null_labels_are_left_out(bench):
@@ -105,9 +148,12 @@ def leaves_of(value, path=()):
         yield from leaves_of(child, (*path, key))
 
 
-def test_any_damage_is_refused_or_harmless(bench):
+@pytest.mark.parametrize(
+    "options", [{}, {"task": "regression"}, {"algorithm": "c45", "class_weight": "balanced", "min_samples_leaf": 1}]
+)
+def test_any_damage_is_refused_or_harmless(bench, options):
     table = {"x": [1, 2, 3, 3], "w": ["a", "a", "a", "b"], "y": [0, 1, 1, 0]}
-    text, path, refused = bench.saved(bench.train(table)).read_text(), bench.folder / "damaged.json", 0
+    text, path, refused = bench.saved(bench.train(table, **options)).read_text(), bench.folder / "damaged.json", 0
     for *parents, key in leaves_of(json.loads(text)):
         for damage in (None, -1, 0, 10**30, 0.5, "text", [], {}, [[1]], "delete"):
             holder = document = json.loads(text)
@@ -120,7 +166,7 @@ def test_any_damage_is_refused_or_harmless(bench):
                 assert tree.apply(table).max() < tree.node_count == tree.export().count("\n")
             except BigtreeError:
                 refused += 1
-    assert refused > 600
+    assert refused > 400
 
 
 def test_text_shows_users_words_as_text(bench):

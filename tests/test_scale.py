@@ -11,27 +11,30 @@ from bigtree.builder.criteria import Rules
 from bigtree.builder.edges import best_edges
 from bigtree.builder.histograms import Histogram
 from bigtree.builder.subsets import NUMERIC
+from bigtree.builder.sums import Layout
 from bigtree.storage.store import InMemory
-from bigtree.training import run
+from bigtree.training import trainer
 
 
 def test_row_numbers_may_pass_2_to_the_32(bench, monkeypatch):
-    def ingest_far_out(*arguments, ingest=run.ingest):
-        root = ingest(*arguments)
-        return replace(root, blocks=[block._replace(start=block.start + 2**32 - 1500) for block in root.blocks])
+    def far_out(*arguments, root_shard=trainer.root_shard):
+        root, counts = root_shard(*arguments)
+        blocks = [block._replace(start=block.start + 2**32 - 1500) for block in root.blocks]
+        return replace(root, blocks=blocks), counts
 
     path = bench.write(random_table(0, rows=3000))
     expected = bench.document(bench.train(path))
-    monkeypatch.setattr(run, "ingest", ingest_far_out)
+    monkeypatch.setattr(trainer, "root_shard", far_out)
     plan = {"on_disk": True, "block_rows": 700, "bundle_rows": 200, "memory_rows": 200, "always_sort": True}
     assert bench.document(bench.train(path, plan)) == expected
 
 
 @pytest.mark.parametrize("criterion", ["gini", "entropy"])
 def test_counts_may_pass_2_to_the_32(criterion):
-    cells = np.array([[0, 5, 9, 10], [0, 1, 2, 10]]) * 10**9
+    cells = np.array([[0, 0], [5, 1], [9, 2], [10, 10]]) * 10**9
     histogram = Histogram(0, 2, np.arange(4, dtype=np.uint64), InMemory(cells.ravel()))
-    (split,) = best_edges(Rules.of(criterion, 1), NUMERIC, histogram, cells[None, :, -1].copy()).records
+    rules = Rules.of(Layout.of([2], 1, False), criterion, cells[-1].sum(), 1, False, False, False)
+    (split,) = best_edges(rules, NUMERIC, histogram, np.array([[*cells[-1], 0, 0, 1]])).records
     assert split["cut"] == 3
 
 

@@ -1,15 +1,18 @@
 """Bound: in which ranges could a cut still reach the best split that a leaf already has?
 
-A cut inside a range sends left the rows below the range, and any part of each class within it. Those class counts
-fill a box, and since the score is convex, it is highest in one of the box's corners.
+A cut inside a range sends left the rows below the range, and any part of those within it. For classes, those sums
+fill a box, and since the score is convex, it is highest in one of the box's corners. For amounts, the rows' scatter
+limits how far the sum of any part can stray from its share.
 """
 
+import math
 from typing import NamedTuple
 
 import numpy as np
 
-from bigtree.builder.criteria import Rules, purity, rows_in, score, slack, term
+from bigtree.builder.criteria import FINE, Rules, missing_sides, purity, scatter, score, slack, term
 from bigtree.builder.histograms import Histogram, rows_inside
+from bigtree.builder.sums import Layout, weight_in
 from bigtree.jit import kernel, step
 from bigtree.lists.ranges import may_differ
 from bigtree.storage.store import Store, Stored
@@ -44,7 +47,8 @@ def is_live(live: np.ndarray, slot: int, number: int) -> np.uint64:
 
 
 def bound(rules: Rules, totals: np.ndarray, floors: np.ndarray, store: Store, histogram: Histogram) -> Bounded | None:
-    """None if no range is live."""
+    """None if no range is live. `floors[slot, contest]` are the scores to reach."""
+    floors = floors[:, histogram.column % floors.shape[1]].copy()
     size, varied = len(histogram.starts), np.flatnonzero(may_differ(histogram.starts))
     live, live_rows = np.zeros((len(totals) + 1, -(-size // 8)), np.uint8), np.zeros(size, np.int64)
     rows = _mark(rules, histogram.cells(), varied, totals, floors, live, live_rows)
@@ -62,23 +66,22 @@ def _mark(
     live_rows: np.ndarray,
 ) -> int:
     """Returns how many rows the ranges hold in all."""
-    classes, all_rows = totals.shape[1], 0
-    below, inside = np.empty(classes, np.int64), np.empty(classes, np.int64)
+    layout, all_rows = rules.layout, 0
+    below, inside = np.empty(layout.lines, np.int64), np.empty(layout.lines, np.int64)
     for slot in range(len(totals)):
         cells, total = histogram[slot], totals[slot]
-        floor, sides = floors[slot] - slack(rows_in(total)), 1 + (rows_in(cells[:, 0]) > 0)
+        floor, sides = floors[slot] - slack(rules, total, floors[slot]), missing_sides(rules, cells[0])
         for number in ranges:
-            rows = rows_inside(cells, number)
+            rows = rows_inside(layout, cells, number)
             all_rows += rows
-            for missing_left in range(sides if rows > 1 else 0):
-                for label in range(classes):
-                    inside[label] = cells[label, number] - cells[label, number - 1]
-                    below[label] = cells[label, number - 1] - cells[label, 0] * (1 - missing_left)
-                if classes == 2:
-                    highest = _best_corner(rules, below, inside, total)
-                else:
-                    highest = _above_all_corners(rules, below, inside, rows, total)
-                if highest >= floor:
+            for side in range(sides if rows > 1 else 0):
+                for line in range(layout.lines):
+                    before = cells[np.uint64(number - 1), line]
+                    inside[line], below[line] = (
+                        cells[np.uint64(number), line] - before,
+                        before - cells[0, line] * (1 - side),
+                    )
+                if floor == -np.inf or _highest(rules, below, inside, total) >= floor:
                     live[slot, number >> 3] |= 1 << (number & 7)
                     live_rows[number] += rows
                     break
@@ -86,38 +89,74 @@ def _mark(
 
 
 @step
-def _best_corner(rules: Rules, below: np.ndarray, inside: np.ndarray, total: np.ndarray) -> float:
-    best = -np.inf
+def _highest(rules: Rules, below: np.ndarray, inside: np.ndarray, total: np.ndarray) -> float:
+    layout, bound = rules.layout, 0.0
+    if layout.regression:
+        return _within_scatter(layout, below, inside, total)
+    for target in range(layout.targets):
+        first = np.uint64(layout.first + target * layout.width)
+        if layout.width == 2:
+            bound += _best_corner(rules, below, inside, total, first)
+        else:
+            bound += _above_all_corners(rules, below, inside, total, first)
+    return bound
+
+
+@step
+def _within_scatter(layout: Layout, below: np.ndarray, inside: np.ndarray, total: np.ndarray) -> float:
+    """By Cauchy and Schwarz, a share s of the range strays by at most `sqrt(s × (1 - s) × weight × scatter)`."""
+    before, within, weight = weight_in(layout, below), weight_in(layout, inside), weight_in(layout, total)
+    after, loose = weight - before - within, scatter(layout, inside, total[FINE])
+    start, end, error = 0.0, 0.0, 0.0  # the leans of the cuts before and after the range
+    for line in range(layout.first, layout.lines - 1):
+        mean = total[line] / weight
+        start += (below[line] - mean * before) ** 2
+        end += (below[line] + inside[line] - mean * (before + within)) ** 2
+        error += 2.0**-47 * total[line]
+    start, end = math.sqrt(start) + error, math.sqrt(end) + error
+    if before and after:
+        reach = (start + end + math.sqrt((end - start) ** 2 + within * loose)) / 2
+        return reach * reach * weight / min(float(before) * (within + after), float(after) * (within + before))
+    # At a leaf's ends a side may weigh next to nothing. But no cut gains more than
+    # parting the rows before, those after, and each row within.
+    return start * start / max(before, 1) + end * end / max(after, 1) + (start + end) ** 2 / within + loose
+
+
+@step
+def _best_corner(rules: Rules, below: np.ndarray, inside: np.ndarray, total: np.ndarray, first: np.uint64) -> float:
+    best, second = -np.inf, first + np.uint64(1)
     for corner in range(4):
-        a, b = below[0] + inside[0] * (corner & 1), below[1] + inside[1] * (corner >> 1)
-        c, d = total[0] - a, total[1] - b
+        a, b = below[first] + inside[first] * (corner & 1), below[second] + inside[second] * (corner >> 1)
+        c, d = total[first] - a, total[second] - b
         best = max(best, score(rules, a + b, term(rules, a) + term(rules, b), c + d, term(rules, c) + term(rules, d)))
     return best
 
 
 @step
-def _above_all_corners(rules: Rules, below: np.ndarray, inside: np.ndarray, rows: int, total: np.ndarray) -> float:
+def _above_all_corners(
+    rules: Rules, below: np.ndarray, inside: np.ndarray, total: np.ndarray, first: np.uint64
+) -> float:
     """Many classes make too many corners, so each class is bounded on its own.
 
     By convexity, a row adds no more to a side's purity than it would if all of the range's rows were of its class
     and joined that side. Each class is then credited with the better of its two sides.
     """
-    left_rows, left_terms, right_rows, right_terms = 0, 0.0, 0, 0.0
-    for label in range(len(total)):
-        above = total[label] - below[label] - inside[label]
-        left_rows, left_terms = left_rows + below[label], left_terms + term(rules, below[label])
-        right_rows, right_terms = right_rows + above, right_terms + term(rules, above)
-    bound = purity(rules, left_rows, left_terms) + purity(rules, right_rows, right_terms)
-    for label in range(len(total)):
-        if inside[label]:
-            on_left = _rise(rules, left_rows, left_terms, below[label], rows)
-            on_right = _rise(rules, right_rows, right_terms, total[label] - below[label] - inside[label], rows)
-            bound += inside[label] / rows * max(on_left, on_right)
+    left, left_terms, right, right_terms, within = 0, 0.0, 0, 0.0, 0
+    for line in range(first, first + np.uint64(rules.layout.width)):
+        above, within = total[line] - below[line] - inside[line], within + inside[line]
+        left, left_terms = left + below[line], left_terms + term(rules, below[line])
+        right, right_terms = right + above, right_terms + term(rules, above)
+    bound = purity(rules, left, left_terms) + purity(rules, right, right_terms)
+    for line in range(first, first + np.uint64(rules.layout.width)):
+        if inside[line]:
+            on_left = _rise(rules, left, left_terms, below[line], within)
+            on_right = _rise(rules, right, right_terms, total[line] - below[line] - inside[line], within)
+            bound += inside[line] / within * max(on_left, on_right)
     return bound
 
 
 @step
-def _rise(rules: Rules, rows: int, terms: float, count: int, added: int) -> float:
-    """How much a side's purity grows when rows are added to a class that has `count`."""
+def _rise(rules: Rules, weight: int, terms: float, count: int, added: int) -> float:
+    """How much a side's purity grows when weight is added to a class that has `count`."""
     more_terms = terms - term(rules, count) + term(rules, count + added)
-    return purity(rules, rows + added, more_terms) - purity(rules, rows, terms)
+    return purity(rules, weight + added, more_terms) - purity(rules, weight, terms)

@@ -7,17 +7,21 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from functools import partial
 from itertools import chain
+from typing import NamedTuple
 
 import numpy as np
 
-from bigtree.builder.grow import grow
-from bigtree.builder.growth import Growth
+from bigtree.builder.absolute import AbsoluteScanner
+from bigtree.builder.criteria import ABSOLUTE
+from bigtree.builder.drawn import DrawingScanner
+from bigtree.builder.grow import Scanner, grow
+from bigtree.builder.growth import RECORDED, Growth
 from bigtree.builder.in_memory import MemoryScanner
-from bigtree.builder.level import Level, Problem
+from bigtree.builder.level import Level, Start
 from bigtree.builder.plan import Plan
+from bigtree.builder.problem import Problem
 from bigtree.builder.replay import ReplayingScanner
 from bigtree.builder.site import Site
-from bigtree.builder.splits import Splits
 from bigtree.builder.streamed import StreamedScanner
 from bigtree.lists.partition import Part, partition
 from bigtree.lists.shard import Block, Shard
@@ -26,33 +30,44 @@ from bigtree.runtime.workers import INLINE
 from bigtree.storage.journal import FORGETFUL, Journal
 from bigtree.storage.store import Store
 
-_RECORDED = [Growth, Splits]
 _BUNDLES_PER_STEP = 16  # for each thread
-_SHARES = 8
-
-Job = tuple[Part, Journal]
 
 
-def build(problem: Problem, root: Shard, site: Site) -> Growth:
-    if not problem.may_split(root.counts, depth=0).all():
-        return Growth.of_leaves(root.counts)
+class _Job(NamedTuple):
+    part: Part
+    start: Start
+    steps: Journal
+
+
+def build(problem: Problem, root: Shard, start: Start, site: Site) -> Growth:
+    if not problem.may_split(start.leaves, depth=0).all():
+        return Growth.of_leaves(start.leaves.stats)
     if root.rows <= site.plan.bundle_rows:
-        (growth,) = _finish_bundles(problem, [(Part.whole(root), FORGETFUL)], site)
+        (growth,) = _finish_bundles(problem, [_Job(Part.whole(root), start, FORGETFUL)], site)
         return growth
-    return _stream(problem, root, site, site.scratch())
+    return _stream(problem, root, start, site, site.scratch())
 
 
-def _stream(problem: Problem, shard: Shard, site: Site, own_store: Store) -> Growth:
+def _scanner(problem: Problem, shard: Shard, site: Site, in_memory: bool) -> Scanner:
+    if problem.drawn_from:
+        return DrawingScanner(problem, site, partial(_scanner, shard=shard, site=site, in_memory=in_memory))
+    if problem.rules.criterion == ABSOLUTE:
+        return AbsoluteScanner(problem, site, site.plan.keeps_in_memory if in_memory else site.plan.keeps_whole)
+    return MemoryScanner(problem, site.plan) if in_memory else StreamedScanner(problem, shard, site)
+
+
+def _stream(problem: Problem, shard: Shard, start: Start, site: Site, own_store: Store) -> Growth:
     """Grow for as long as streaming suits. `own_store` takes its lists, and is cleared before its parts grow."""
     own_site, parts_store, workers = replace(site, store=own_store), site.scratch(), site.workers
-    scanner = ReplayingScanner(site.steps, partial(StreamedScanner, problem, shard, own_site))
-    growth, level = grow(problem, shard, scanner, own_site)
+    scanner = ReplayingScanner(site.steps, _scanner(problem, shard, own_site, in_memory=False))
+    growth, level = grow(problem, Level.first(shard, start), scanner, own_site)
     small, large = site.plan.groups(level)
     groups, jobs = small + large, []
     if groups:
         with workers.progress.phase("partitioning", shard.rows):
             parts = partition(level.shard, groups, parts_store, workers)
-        jobs = [(part, site.steps.within(part.depth, leaves)) for part, leaves in zip(parts, groups, strict=True)]
+        pairs = zip(parts, groups, strict=True)
+        jobs = [_Job(part, level.start(leaves), site.steps.within(level.depth, leaves)) for part, leaves in pairs]
     places = _nodes_of(growth, level, groups)
     del scanner, level
     own_store.clear()
@@ -61,57 +76,60 @@ def _stream(problem: Problem, shard: Shard, site: Site, own_store: Store) -> Gro
     scions = chain(_finish_bundles(problem, jobs[: len(small)], site), _stream_parts(problem, jobs[len(small) :], site))
     growth = _graft(growth, places, scions, site.plan)
     parts_store.clear()
-    return growth.pruned(problem.pruner)
+    return growth.pruned(problem, start.leaves.priors)
 
 
-def _stream_parts(problem: Problem, jobs: list[Job], site: Site) -> Iterator[Growth]:
-    for part, steps in jobs:
-        if (growth := steps.recall(_RECORDED)) is None:
+def _stream_parts(problem: Problem, jobs: list[_Job], site: Site) -> Iterator[Growth]:
+    for part, start, steps in jobs:
+        if (growth := steps.recall(RECORDED)) is None:
             store = site.scratch()
             shard = part.gather(site.plan.block_rows, store, site.workers)
-            steps.record(growth := _stream(problem, shard, replace(site, lists=FORGETFUL, steps=steps), store))
+            steps.record(growth := _stream(problem, shard, start, replace(site, lists=FORGETFUL, steps=steps), store))
         yield growth
 
 
-def _finish_bundles(problem: Problem, jobs: list[Job], site: Site) -> Iterator[Growth]:
+def _finish_bundles(problem: Problem, jobs: list[_Job], site: Site) -> Iterator[Growth]:
     workers, at_once = site.workers, _BUNDLES_PER_STEP * site.workers.threads
     for first in range(0, len(jobs), at_once):
-        parts, steps = zip(*jobs[first : first + at_once], strict=True)
-        growths = [step.recall(_RECORDED) for step in steps]
+        parts, starts, steps = zip(*jobs[first : first + at_once], strict=True)
+        growths = [step.recall(RECORDED) for step in steps]
         if waiting := sorted((i for i, growth in enumerate(growths) if not growth), key=lambda i: -parts[i].rows):
-            name, rows = f"level {parts[0].depth + 1} and below, in memory", sum(parts[i].rows for i in waiting)
-            task = partial(_grow_bundle, problem, site.plan, parts[0].blocks)
+            name, rows = f"level {starts[0].depth + 1} and below, in memory", sum(parts[i].rows for i in waiting)
+            overflow = site.scratch(fits=not problem.rules.fractional)  # for when rows are copied beyond their room
+            task = partial(_grow_bundle, problem, Site(site.plan, overflow, INLINE), parts[0].blocks)
             with workers.progress.phase(name, rows):
-                grown = workers.map(task, [replace(parts[i], blocks=[]) for i in waiting])
+                grown = workers.map(task, [(replace(parts[i], blocks=[]), starts[i]) for i in waiting])
+            overflow.clear()
             for i, growth in zip(waiting, grown, strict=True):
                 growths[i] = growth
                 steps[i].record(growth)
         yield from growths
 
 
-def _grow_bundle(problem: Problem, plan: Plan, blocks: list[Block], part: Part) -> Growth:
+def _grow_bundle(problem: Problem, site: Site, blocks: list[Block], task: tuple[Part, Start]) -> Growth:
     """The blocks come apart, so that they are packed for a cluster only once."""
-    return _grow_in_memory(problem, plan, replace(part, blocks=blocks))
+    return _grow_in_memory(problem, site, replace(task[0], blocks=blocks), task[1])
 
 
-def _grow_in_memory(problem: Problem, plan: Plan, part: Part) -> Growth:
-    shard = part.gather(part.rows, Store(), INLINE)
-    growth, level = grow(problem, shard, MemoryScanner(problem, shard, plan), Site(plan, Store(), INLINE))
-    if len(level.open):  # The nodes have outgrown their room, so the rest is grown, and pruned, a share at a time.
-        groups = np.array_split(level.open, min(len(level.open), _SHARES))
-        parts = partition(level.shard, groups, Store(), INLINE)
-        scions = map(partial(_grow_in_memory, problem, plan), parts)
-        growth = _graft(growth, _nodes_of(growth, level, groups), scions, plan)
-    return growth.pruned(problem.pruner)
+def _grow_in_memory(problem: Problem, site: Site, part: Part, start: Start) -> Growth:
+    level = Level.first(part.gather(part.rows, Store(), INLINE), start)
+    growth, level = grow(problem, level, _scanner(problem, level.shard, site, in_memory=True), site)
+    if len(level.open):  # Nodes or rows have outgrown their room, so the rest is grown, and pruned, a share at a time.
+        groups = site.plan.shares(level)
+        parts = partition(level.shard, groups, site.store, INLINE)
+        starts, places = list(map(level.start, groups)), _nodes_of(growth, level, groups)
+        del level
+        growth = _graft(growth, places, map(partial(_grow_in_memory, problem, site), parts, starts), site.plan)
+    return growth.pruned(problem, start.leaves.priors)
 
 
 def _nodes_of(growth: Growth, last_level: Level, groups: list[np.ndarray]) -> list[np.ndarray]:
-    return [len(growth.counts) - len(last_level.counts) + leaves for leaves in groups]
+    return [growth.nodes - len(last_level.leaves) + leaves for leaves in groups]
 
 
 def _graft(growth: Growth, places: list[np.ndarray], scions: Iterable[Growth], plan: Plan) -> Growth:
-    nodes, arrived = len(growth.counts), []
+    nodes, arrived = growth.nodes, []
     for scion in scions:
         arrived.append(scion)
-        plan.check_nodes(nodes := nodes + len(scion.counts))
-    return growth.grafted(places, arrived)
+        plan.check_nodes(nodes := nodes + scion.nodes)
+    return growth.grafted(places, arrived) if arrived else growth

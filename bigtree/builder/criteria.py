@@ -1,11 +1,13 @@
 """How a split is scored.
 
-The **purity** of a set of rows is minus their number times their impurity, give or take a constant for each row.
-It is a convex function of the class counts, made of one **term** for each class. A split's **score** is the sum
-of its two sides' purities, so the best split of a leaf has the highest score.
+The **purity** of a set of rows is minus their weight times their impurity, give or take a constant for each row.
+It is a convex function of their sums; for Gini and entropy, one that is made of a **term** for each class. A split's
+**score** is the sum of its sides' purities, so the best split of a leaf has the highest score.
 
-Every score that decides something comes from `split_score`, which sees only integer counts. That is why the tree
+Every score that decides something comes from `split_score`, which sees only integer sums. That is why the tree
 does not depend on the order in which rows arrive.
+
+A leaf's **total** is its sums, followed by some numbers that depend on its frame.
 """
 
 import math
@@ -14,45 +16,54 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bigtree.jit import step
+from bigtree.builder.sums import Layout, rows_in, weight_in
+from bigtree.jit import kernel, step
 
-GINI, ENTROPY = range(2)
-CRITERIA = {"gini": GINI, "entropy": ENTROPY}
+GINI, ENTROPY, ERROR, SQUARED, ABSOLUTE = range(5)
+CRITERIA = {
+    "gini": GINI,
+    "entropy": ENTROPY,
+    "gain_ratio": ENTROPY,
+    "error": ERROR,
+    "squared_error": SQUARED,
+    "friedman_mse": SQUARED,  # It ranks one node's cuts in the same order.
+    "absolute_error": ABSOLUTE,
+}
+# The end of a total: the least weight of a side, the weight that is ample for one in C4.5, and the frame's fineness.
+LEAST, AMPLE, FINE = -3, -2, -1
 
 _TABLE_SIZE = 1 << 16
+_ROUNDED_BELOW = 4096  # rows
 
 
 class Rules(NamedTuple):
     """What kernels need to know to judge a split."""
 
+    layout: Layout
     criterion: int
-    min_leaf: int
+    min_rows: int
+    multiway: bool  # Categories get a branch each.
+    fractional: bool  # Missing rows have no say, and then go down every branch.
+    by_column: bool  # Each column's own best split is wanted, and its information.
+    rounded_below: int
+    tie_break: float  # what Gini counts for beside the errors, so little that it only parts equal ones
     entropy_terms: np.ndarray
 
     @classmethod
-    def of(cls, criterion: str, min_leaf: int) -> "Rules":
-        return cls(CRITERIA[criterion], min_leaf, _entropy_terms() if criterion == "entropy" else np.empty(0))
-
-
-@step
-def rows_in(counts: np.ndarray) -> int:
-    rows = 0
-    for label in range(len(counts)):
-        rows += counts[label]
-    return rows
-
-
-@step
-def commonest(counts: np.ndarray) -> int:
-    best = 0
-    for label in range(len(counts)):
-        best = label if counts[label] > counts[best] else best
-    return best
+    def of(
+        cls, layout: Layout, criterion: str, rows: int, min_rows: int, multiway: bool, fractional: bool, by_column: bool
+    ) -> "Rules":
+        code = CRITERIA[criterion]
+        rounded_below = _ROUNDED_BELOW if layout.parts or multiway or code == ERROR else 0
+        terms = _entropy_terms() if code == ENTROPY else np.empty(0)
+        return cls(
+            layout, code, min_rows, multiway, fractional, by_column, rounded_below, min(2**-20, 0.25 / rows), terms
+        )
 
 
 @step
 def term(rules: Rules, count: int) -> float:
-    if rules.criterion == GINI:
+    if rules.criterion != ENTROPY:
         return float(count) * float(count)
     return rules.entropy_terms[np.uint64(count)] if count < _TABLE_SIZE else count * math.log2(count)
 
@@ -60,74 +71,144 @@ def term(rules: Rules, count: int) -> float:
 @step
 def term_rise(rules: Rules, count: int) -> float:
     """How much the term grows with one more row."""
-    return float(2 * count + 1) if rules.criterion == GINI else term(rules, count + 1) - term(rules, count)
+    return float(2 * count + 1) if rules.criterion != ENTROPY else term(rules, count + 1) - term(rules, count)
 
 
 @step
-def purity(rules: Rules, rows: int, terms: float) -> float:
-    return terms / max(rows, 1) if rules.criterion == GINI else terms - term(rules, rows)
+def purity(rules: Rules, weight: int, terms: float) -> float:
+    """For one target."""
+    return terms / max(weight, 1) if rules.criterion != ENTROPY else terms - term(rules, weight)
 
 
 @step
-def score(rules: Rules, left_rows: int, left_terms: float, right_rows: int, right_terms: float) -> float:
-    if rules.criterion == GINI:  # With a single rounding, equal fractions tie.
-        left, right = float(max(left_rows, 1)), float(max(right_rows, 1))
+def score(rules: Rules, left_weight: int, left_terms: float, right_weight: int, right_terms: float) -> float:
+    """For one target."""
+    if rules.criterion != ENTROPY:  # With a single rounding, equal fractions tie.
+        left, right = float(max(left_weight, 1)), float(max(right_weight, 1))
         return (left_terms * right + right_terms * left) / (left * right)
-    return purity(rules, left_rows, left_terms) + purity(rules, right_rows, right_terms)
+    return purity(rules, left_weight, left_terms) + purity(rules, right_weight, right_terms)
 
 
 @step
-def luck(rules: Rules, total: np.ndarray) -> float:
-    """Somewhat more than a subset gains, for each category that it is free to place, when the labels are noise."""
-    if rules.criterion == ENTROPY:
-        return 1.0
-    share = total[commonest(total)] / rows_in(total)
-    return 2 * share * (1 - share)
+def terms_of(rules: Rules, left: np.ndarray, total: np.ndarray, first: int) -> tuple[float, float]:
+    """The sum of one target's terms on the left, and on the right."""
+    left_terms, right_terms = 0.0, 0.0
+    for line in range(np.uint64(first), np.uint64(first + rules.layout.width)):
+        left_terms += term(rules, left[line])
+        right_terms += term(rules, total[line] - left[line])
+    return left_terms, right_terms
 
 
 @step
-def slack(rows: int) -> float:
-    """Well above the rounding error of any score, estimate or bound over so many rows."""
-    return rows * 2.0**-28
+def raw_score(rules: Rules, left: np.ndarray, total: np.ndarray, left_weight: int, weight: int) -> float:
+    """Without limits or rounding. In regression it is the gain itself, which no offset of the values changes."""
+    layout, right_weight, found = rules.layout, weight - left_weight, 0.0
+    for target in range(layout.targets):
+        first = layout.first + target * layout.width
+        if rules.criterion == SQUARED:
+            lean = float(left[first]) * float(weight) - float(total[first]) * float(left_weight)
+            found += lean * lean / (float(left_weight) * float(max(right_weight, 1)) * float(weight))
+            continue
+        left_terms, right_terms = terms_of(rules, left, total, first)
+        own = score(rules, left_weight, left_terms, right_weight, right_terms)
+        if rules.criterion == ERROR:  # Most cuts change no error, and the lowest of them would only peel off a row.
+            most_left, most_right = 0, 0
+            for line in range(first, first + layout.width):
+                most_left, most_right = max(most_left, left[line]), max(most_right, total[line] - left[line])
+            own = most_left + most_right + rules.tie_break * own
+        found += own
+    return found
 
 
 @step
-def sides(rules: Rules, left: np.ndarray, total: np.ndarray) -> tuple[int, float, int, float]:
-    """The rows and the sum of terms on the left, and the same on the right."""
-    left_rows, left_terms, right_rows, right_terms = 0, 0.0, 0, 0.0
-    for label in range(len(total)):
-        left_rows += left[label]
-        left_terms += term(rules, left[label])
-        right_rows += total[label] - left[label]
-        right_terms += term(rules, total[label] - left[label])
-    return left_rows, left_terms, right_rows, right_terms
-
-
-@step
-def gini_margin(bar: float, first: int, second: int) -> float:
-    """With two classes of so many rows, a cut reaches `bar` only if `lean² > margin * left rows * right rows`.
-
-    `lean` is `second * (first class on the left) - first * (second class on the left)`.
-    """
-    rows = first + second
-    return (bar - slack(rows) - (float(first) ** 2 + float(second) ** 2) / rows) * rows / 2
+def unsplit_score(rules: Rules, sums: np.ndarray) -> float:
+    weight = weight_in(rules.layout, sums)
+    return raw_score(rules, sums, sums, weight, weight)
 
 
 @step
 def split_score(rules: Rules, left: np.ndarray, total: np.ndarray) -> float:
-    """The score of sending these class counts left, or minus infinity if a side is too small."""
-    left_rows, left_terms, right_rows, right_terms = sides(rules, left, total)
-    if min(left_rows, right_rows) < rules.min_leaf:
+    """The score of sending these sums left, or minus infinity if a side is too small."""
+    layout = rules.layout
+    left_rows, rows = rows_in(layout, left), rows_in(layout, total)
+    left_weight, weight = (left[1], total[1]) if layout.weighted else (left_rows, rows)
+    if min(left_rows, rows - left_rows) < rules.min_rows or min(left_weight, weight - left_weight) < total[LEAST]:
         return -np.inf
-    return score(rules, left_rows, left_terms, right_rows, right_terms)
+    return rounded(rules, raw_score(rules, left, total, left_weight, weight), rows)
 
 
-def impurity(criterion: str, counts: np.ndarray) -> np.ndarray:
-    """Of each row of class counts: the Gini index, or the entropy in bits."""
-    shares = counts / counts.sum(axis=1, keepdims=True)
-    if criterion == "gini":
-        return 1 - (shares**2).sum(axis=1)
-    return 0 - (shares * np.log2(shares, where=shares > 0, out=np.zeros_like(shares))).sum(axis=1)
+@step
+def rounded(rules: Rules, number: float, rows: int) -> float:
+    """In a small leaf, to 32 bits: equal scores are common there, and must tie although their sums were rounded."""
+    if rows >= rules.rounded_below:
+        return number
+    large = number * (2.0**21 + 1)
+    return large - (large - number)
+
+
+@step
+def missing_sides(rules: Rules, missing: np.ndarray) -> int:
+    """On how many sides of a cut the missing rows are tried: the right, or both."""
+    return 1 + (rows_in(rules.layout, missing) > 0 and not rules.fractional)
+
+
+@step
+def set_aside(rules: Rules, total: np.ndarray, missing: np.ndarray, known: np.ndarray) -> None:
+    """Write the total that C4.5's cuts divide: that of the rows with a value, with its own least weight."""
+    for line in range(len(total)):
+        known[line] = total[line] - (missing[line] if line < len(missing) else 0)
+    known[LEAST] = max(known[LEAST], min(known[AMPLE], np.int64(0.0999999 * known[1] / rules.layout.width)))
+
+
+@step
+def surprise(part: float, whole: float) -> float:
+    """One branch's share of a split's **information**, in bits."""
+    return part / whole * math.log2(whole / part) if part > 0 else 0.0
+
+
+@step
+def commonest(sums: np.ndarray, first: int, stop: int) -> int:
+    best = first
+    for line in range(first, stop):
+        best = line if sums[line] > sums[best] else best
+    return best
+
+
+@step
+def scatter(layout: Layout, sums: np.ndarray, fineness: int) -> float:
+    """No less than the squared error of some rows around their own means, in the units of a score."""
+    squares = float(sums[layout.lines - 1]) * fineness * layout.targets * (1 + 2.0**-44)
+    for line in range(layout.first, layout.lines - 1):
+        squares -= float(sums[line]) ** 2 / weight_in(layout, sums)
+    return squares
+
+
+@step
+def luck(rules: Rules, total: np.ndarray) -> float:
+    """Somewhat more than a subset gains, for each category that it is free to place, when the targets are noise."""
+    layout, found = rules.layout, 0.0
+    rows, weight = rows_in(layout, total), weight_in(layout, total)
+    if layout.regression:
+        return scatter(layout, total, total[FINE]) / rows
+    for first in range(layout.first, layout.lines, layout.width):
+        share = total[commonest(total, first, first + layout.width)] / weight
+        found += 2 * share * (1 - share) if rules.criterion == GINI else 1.0
+    return found * (weight / rows)
+
+
+@step
+def slack(rules: Rules, total: np.ndarray, bar: float) -> float:
+    """Well above the rounding error of any score, estimate or bound near `bar`."""
+    layout = rules.layout
+    return 2.0**-28 * (abs(bar) if layout.regression else float(weight_in(layout, total)) * layout.targets)
+
+
+@kernel
+def unsplit_scores(rules: Rules, totals: np.ndarray) -> np.ndarray:
+    scores = np.empty(len(totals))
+    for slot in range(len(totals)):
+        scores[slot] = unsplit_score(rules, totals[slot])
+    return scores
 
 
 @cache

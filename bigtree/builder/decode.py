@@ -1,42 +1,85 @@
 """From a tree over keys to one over the columns' own values."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
-from bigtree.builder.criteria import impurity
+from bigtree.builder.criteria import Rules
 from bigtree.builder.growth import Growth
-from bigtree.lists.keys import BEYOND, CategoryCodec, Codec, FloatCodec
-from bigtree.tree.nodes import Categories, Nodes
+from bigtree.builder.splits import RIGHT, UNSEEN
+from bigtree.lists.keys import BEYOND, MISSING, CategoryCodec, Codec
+from bigtree.lists.survey import FEW_CATEGORIES
+from bigtree.tree.nodes import ALL_BRANCHES, Categories, Nodes
+from bigtree.tree.shape import Shape, stretches
+from bigtree.tree.stats import Stats
 
-_DIGITS = {4: 7, 8: 15}  # that a float of so many bytes is good for
 
+def decode(tree: Growth, codecs: Sequence[Codec], known: Sequence[np.ndarray], rules: Rules) -> Nodes:
+    """`known[column]` are the keys of the categories that occur in training."""
+    records, shape, inner = tree.splits.records, tree.shape, np.flatnonzero(tree.branches)
+    feature, test, missing = (
+        np.full(tree.nodes, -1, np.int32),
+        np.full(tree.nodes, None),
+        np.zeros(tree.nodes, np.int32),
+    )
+    heaviest = _heaviest_branches(shape)
+    feature[inner] = records["column"]
+    missing[inner] = np.where(records["missing"] == UNSEEN, heaviest, records["missing"] == RIGHT)
+    children: dict[int, np.ndarray] = {}  # of multiway splits, with -1 for an empty branch
 
-def decode(tree: Growth, codecs: Sequence[Codec], criterion: str) -> Nodes:
-    records, size, inner = tree.splits.records, len(tree.counts), np.flatnonzero(tree.inner)
-    feature, test, missing = np.full(size, -1, np.int32), np.full(size, None), np.zeros(size, np.int32)
-    feature[inner], missing[inner] = records["column"], ~records["missing_left"]
     for column in np.unique(records["column"]):
         codec, splits = codecs[column], np.flatnonzero((records["column"] == column) & (records["cut"] != BEYOND))
-        if isinstance(codec, CategoryCodec):
-            subsets = tree.splits.take(splits)
-            values = codec.decode(subsets.listed).tolist()
-            for node, first, length in zip(
-                inner[splits], *(subsets.records[f] for f in ("first_listed", "listed")), strict=True
-            ):
-                test[node] = Categories([values[first : first + length], []], otherwise=1)
-        else:
-            low, high = codec.decode(tree.below[splits]), codec.decode(records["cut"][splits])
+        if not isinstance(codec, CategoryCodec):
+            below = tree.below[splits]
             test[inner[splits]] = (
-                _halfway(low, high, codec.width) if isinstance(codec, FloatCodec) else (low + high) // 2
+                codec.decode(below) if rules.fractional else codec.halfway(below, records["cut"][splits])
             )
-    impurities = np.concatenate([impurity(criterion, each) for each in np.array_split(tree.counts, size // 256 + 1)])
-    return Nodes(tree.counts, tree.shape.branches, impurities, feature, test, missing, np.zeros(size, bool))
+            continue
+        values = np.append([None], codec.decode(np.arange(1, codec.largest + 1)))
+        for split, node in zip(splits, inner[splits], strict=True):
+            keys = tree.splits.listed[records["first_listed"][split] :][: records["listed"][split]]
+            if rules.multiway:
+                test[node], places, missing[node] = _branches(values, keys, known[column], heaviest[split])
+                children[node] = np.where(places < 0, -1, shape.first_child[node] + places)
+            else:
+                test[node] = Categories([values[keys].tolist(), []], otherwise=1)
+    if rules.fractional:
+        missing[inner] = ALL_BRANCHES
+    nodes = Nodes(tree.stats, tree.branches, feature, test, missing, np.zeros(tree.nodes, bool))
+    return _with_empty_leaves(nodes, children) if children else nodes
 
 
-def _halfway(low: np.ndarray, high: np.ndarray, width: int) -> np.ndarray:
-    """Thresholds with low <= threshold < high. Rounding makes the one between 4.9 and 5 read as 4.95."""
-    with np.errstate(invalid="ignore"):
-        middle = low / 2 + high / 2
-    rounded = np.array([float(f"{value:.{_DIGITS[width]}g}") for value in middle.tolist()])
-    return np.select([(low < each) & (each < high) for each in (rounded, middle)], [rounded, middle], low) + 0.0
+def _heaviest_branches(shape: Shape) -> np.ndarray:
+    """For each inner node; of equals, the last."""
+    inner, shares = shape.branches > 0, (shape.stats.weight / shape.stats.weight[shape.parent]).round(12)
+    by_weight = np.lexsort([shares[1:], shape.parent[1:]]) + 1
+    return by_weight[shape.branches[inner].cumsum() - 1] - shape.first_child[inner]
+
+
+def _branches(
+    values: np.ndarray, keys: np.ndarray, known: np.ndarray, heaviest: int
+) -> tuple[Categories, np.ndarray, int]:
+    """A multiway test, each branch's place among the grown ones or -1, and the branch of missing values.
+
+    A category that the node has not seen gets an empty branch. If the column has many, all such share one.
+    """
+    every = np.union1d(keys, known) if len(known) <= FEW_CATEGORIES else keys
+    listed = [[] if key == MISSING else [values[key]] for key in every]
+    places = np.where(np.isin(every, keys), keys.searchsorted(every), -1)
+    otherwise = default = int(every.searchsorted(keys[heaviest]))
+    if np.count_nonzero(every) < len(known):
+        listed, places, otherwise = [*listed, []], np.append(places, -1), len(listed)
+    return Categories(listed, otherwise), places, 0 if keys[0] == MISSING else default
+
+
+def _with_empty_leaves(nodes: Nodes, children: dict[int, np.ndarray]) -> Nodes:
+    branches = nodes.branches.copy()
+    branches[list(children)] = list(map(len, children.values()))
+    starts, order = branches.cumsum() - branches, stretches(nodes.first_child, branches)
+    for node, own in children.items():
+        order[starts[node] :][: len(own)] = own
+    order = np.append(0, order)
+    stats, grown = nodes.stats[order], order >= 0
+    stats = Stats(*((field.T * grown).T for field in vars(stats).values()))
+    return replace(replace(nodes, branches=branches).take(order, branches > 0), stats=stats, inherits=~grown)

@@ -5,37 +5,48 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bigtree.builder.level import Pruner
+from bigtree.builder.problem import Problem
 from bigtree.builder.splits import Splits
-from bigtree.tree.shape import Shape
+from bigtree.tree.shape import Shape, stretches
+from bigtree.tree.stats import Stats
 
 
 class Growth(NamedTuple):
-    counts: np.ndarray  # [node, class]
-    inner: np.ndarray  # [node] whether it has a split
+    stats: Stats
+    branches: np.ndarray
     splits: Splits  # of the inner nodes, in order. A cut is the lowest key on its right,
     below: np.ndarray  # and this is the highest on its left.
     pruned_nodes: int = 0
 
     @classmethod
-    def of_leaves(cls, counts: np.ndarray) -> "Growth":
-        return cls(counts, np.zeros(len(counts), bool), Splits.none(0), np.empty(0, np.uint64))
+    def of_leaves(cls, stats: Stats) -> "Growth":
+        return cls(stats, np.zeros(len(stats), np.int32), Splits.none(0), np.empty(0, np.uint64))
+
+    @classmethod
+    def of_level(
+        cls, stats: Stats, split: np.ndarray, branches: np.ndarray, splits: Splits, below: np.ndarray
+    ) -> "Growth":
+        return cls(stats, np.bincount(split, branches, len(stats)).astype(np.int32), splits, below)
 
     @classmethod
     def joined(cls, parts: Sequence["Growth"]) -> "Growth":
-        counts, inner, splits, below, pruned = zip(*parts, strict=True)
+        stats, branches, splits, below, pruned = zip(*parts, strict=True)
         return cls(
-            np.concatenate(counts), np.concatenate(inner), Splits.joined(splits), np.concatenate(below), sum(pruned)
+            Stats.joined(stats), np.concatenate(branches), Splits.joined(splits), np.concatenate(below), sum(pruned)
         )
 
     @property
     def shape(self) -> Shape:
-        return Shape(self.counts, 2 * self.inner.astype(np.int32))
+        return Shape(self.stats, self.branches)
+
+    @property
+    def nodes(self) -> int:
+        return len(self.branches)
 
     def grafted(self, leaves: Sequence[np.ndarray], scions: Sequence["Growth"]) -> "Growth":
         """Put each scion's roots in the place of some of this growth's leaves."""
         parts = [self, *scions]
-        starts = np.cumsum([0] + [len(part.counts) for part in parts])
+        starts = np.cumsum([0] + [part.nodes for part in parts])
         first_child = np.concatenate(
             [start + part.shape.first_child for start, part in zip(starts, parts, strict=False)]
         )
@@ -43,21 +54,24 @@ class Growth(NamedTuple):
         for start, own in zip(starts[1:], leaves, strict=False):
             stand_in[own] = start + np.arange(len(own))
         levels = [stand_in[: self.shape.roots]]
-        while len(parents := levels[-1][everything.inner[levels[-1]]]):
-            levels.append(stand_in[(first_child[parents, None] + [0, 1]).ravel()])
-        return everything._take(np.concatenate(levels), everything.inner)
+        while len(levels[-1]):
+            levels.append(stand_in[stretches(first_child[levels[-1]], everything.branches[levels[-1]])])
+        return everything._take(np.concatenate(levels), everything.branches > 0)
 
-    def pruned(self, pruner: Pruner | None) -> "Growth":
-        if pruner is None:
+    def pruned(self, problem: Problem, priors: np.ndarray) -> "Growth":
+        shape, listed = self.shape, np.zeros(self.nodes, np.int64)
+        listed[self.branches > 0] = self.splits.records["listed"] * (not problem.rules.multiway)
+        keeps_split = problem.pruner.worthwhile(shape, listed, priors)
+        if keeps_split.sum() == len(self.below):
             return self
-        shape, listed = self.shape, np.zeros(len(self.counts), np.int64)
-        listed[self.inner] = self.splits.records["listed"]
-        keeps_split = pruner.worthwhile(shape, listed)
         left = self._take(np.flatnonzero(shape.reachable(keeps_split)), keeps_split)
-        return left._replace(pruned_nodes=self.pruned_nodes + len(self.counts) - len(left.counts))
+        return left._replace(pruned_nodes=self.pruned_nodes + self.nodes - left.nodes)
 
     def _take(self, nodes: np.ndarray, keeps_split: np.ndarray) -> "Growth":
-        splits = (np.cumsum(self.inner) - 1)[nodes[keeps_split[nodes]]]
+        splits, branches = (np.cumsum(self.branches > 0) - 1)[nodes[keeps_split[nodes]]], self.branches * keeps_split
         return Growth(
-            self.counts[nodes], keeps_split[nodes], self.splits.take(splits), self.below[splits], self.pruned_nodes
+            self.stats[nodes], branches[nodes], self.splits.take(splits), self.below[splits], self.pruned_nodes
         )
+
+
+RECORDED = [Growth, Splits, Stats]  # all that a journal needs to rebuild one

@@ -1,6 +1,6 @@
-"""Count: class histograms of every open leaf over a column's ranges.
+"""Count: the sums of every open leaf over a column's ranges.
 
-`histogram[slot, class, range]` is the number of rows in that range *or a lower one*.
+`histogram[slot, range]` sums up the rows in that range *or a lower one*.
 """
 
 from collections.abc import Sequence
@@ -9,27 +9,28 @@ from typing import NamedTuple
 import numpy as np
 
 from bigtree.builder.level import Level
+from bigtree.builder.sums import LINE_BITS, LINE_MASK, Layout, parts_of
 from bigtree.jit import kernel, loop, step
-from bigtree.lists.class_list import label_bits
+from bigtree.lists.shard import as_matrix
 from bigtree.storage.store import Store, Stored
 
 
 class Histogram(NamedTuple):
     column: int
-    classes: int
+    lines: int
     starts: np.ndarray  # [range]
     stored: Stored
 
     def cells(self) -> np.ndarray:
-        return self.stored.load().reshape(-1, self.classes, len(self.starts))
+        return self.stored.load().reshape(-1, len(self.starts), self.lines)
 
 
 @step
-def rows_inside(cells: np.ndarray, number: int) -> int:
-    """The rows of one slot's `cells[class, range]` in a range after the first."""
+def rows_inside(layout: Layout, cells: np.ndarray, number: int) -> int:
+    """The rows of one slot's cells in a range after the first."""
     rows = 0
-    for label in range(len(cells)):
-        rows += cells[label, np.uint64(number)] - cells[label, np.uint64(number - 1)]
+    for line in range(1 if layout.parts else layout.lines):
+        rows += cells[np.uint64(number), line] - cells[np.uint64(number - 1), line]
     return rows
 
 
@@ -39,41 +40,49 @@ class Census(NamedTuple):
     leaf_to_slot: np.ndarray  # -1 unless counted; a closed leaf that is counted for its sibling has a spare slot
     slots: int
     subtractions: np.ndarray  # rows of (slot, parent's slot in the level before, sibling's slot)
+    frames: np.ndarray  # [leaf]
 
     @classmethod
     def direct(cls, level: Level) -> "Census":
-        leaf_to_slot = np.full(len(level.counts) + 1, -1, np.int64)
+        leaf_to_slot = np.full(len(level.leaves) + 1, -1, np.int64)
         leaf_to_slot[level.open] = np.arange(len(level.open))
-        return cls(leaf_to_slot, len(level.open), np.empty((0, 3), np.int64))
+        return cls(leaf_to_slot, len(level.open), np.empty((0, 3), np.int64), level.leaves.frames)
 
     @classmethod
-    def with_subtraction(cls, level: Level, open_before: np.ndarray) -> "Census":
-        leaf_to_slot, sizes = cls.direct(level).leaf_to_slot, level.sizes
+    def with_subtraction(cls, level: Level, before: Level) -> "Census":
+        leaf_to_slot, sizes, frames = cls.direct(level).leaf_to_slot, level.sizes, level.leaves.frames
+        same_frames = (frames == before.leaves.frames[level.parents]).reshape(len(sizes) // 2, -1).all(axis=1)
         larger = np.arange(0, len(sizes), 2) + (sizes[1::2] > sizes[::2])
-        larger = larger[leaf_to_slot[larger] >= 0]
+        larger = larger[same_frames & (leaf_to_slot[larger] >= 0)]
         spare = larger[leaf_to_slot[larger ^ 1] < 0] ^ 1
         leaf_to_slot[spare] = len(level.open) + np.arange(len(spare))
-        parent_slots = np.searchsorted(open_before, level.parents[larger])
+        parent_slots = np.searchsorted(before.open, level.parents[larger])
         subtractions = np.stack([leaf_to_slot[larger], parent_slots, leaf_to_slot[larger ^ 1]], axis=1)
         leaf_to_slot[larger] = -1
-        return cls(leaf_to_slot, len(level.open) + len(spare), subtractions)
+        return cls(leaf_to_slot, len(level.open) + len(spare), subtractions, frames)
 
 
 class Stretch(NamedTuple):
     """What one task counts: some blocks of some columns."""
 
     words: Sequence[Stored]  # [block]
+    outcomes: Sequence[Stored]  # [block]
     numbers: Sequence[Sequence[Stored]]  # [column][block]
     ranges: Sequence[int]  # [column] how many
 
 
-def count(census: Census, classes: int, dtype: type, store: Store, stretch: Stretch) -> list[Stored]:
-    """For each column, its rows in each cell."""
-    histograms: list[np.ndarray] = [np.zeros(census.slots * classes * ranges, dtype) for ranges in stretch.ranges]
-    for block, words in enumerate(stretch.words):
-        rows, lines = _select(words.load(), label_bits(classes), census.leaf_to_slot, classes)
+def count(layout: Layout, census: Census, dtype: np.dtype, store: Store, stretch: Stretch) -> list[Stored]:
+    """For each column, the sums of each cell."""
+    histograms = [np.zeros(census.slots * ranges * layout.lines, dtype) for ranges in stretch.ranges]
+    for block, stored in enumerate(stretch.words):
+        rows, tags = _select(words := stored.load(), layout.label_bits, census.leaf_to_slot)
+        if layout.parts:
+            parts = parts_of(layout, census.frames, words, as_matrix(stretch.outcomes[block].load()), rows)
         for numbers, histogram, ranges in zip(stretch.numbers, histograms, stretch.ranges, strict=True):
-            _add(rows, lines, numbers[block].load(), histogram, ranges)
+            if layout.parts:
+                _add_parts(rows, tags, parts, numbers[block].load(), histogram, ranges, layout.lines)
+            else:
+                _add_labels(rows, tags, numbers[block].load(), histogram, ranges, layout.lines)
     return store.put_all(histograms)
 
 
@@ -81,45 +90,68 @@ def complete(
     census: Census, store: Store, draft: Histogram, more: Sequence[Stored], before: Stored | None
 ) -> Histogram:
     """One column's histogram, from what each stretch counted and from that of the level before."""
-    cells = draft.cells()
+    cells = draft.stored.load().reshape(census.slots, -1)
     for counted in more:
         cells += counted.load().reshape(cells.shape)
-    parents = cells if before is None else before.load().reshape(-1, *cells.shape[1:])
-    _finish(cells, census.leaf_to_slot, census.subtractions, parents)
+    parents = cells if before is None else before.load().reshape(-1, cells.shape[1])
+    _finish(cells, draft.lines, census.leaf_to_slot, census.subtractions, parents)
     return draft._replace(stored=store.put(cells.ravel()))
 
 
 @kernel
-def _select(
-    words: np.ndarray, label_bits: int, leaf_to_slot: np.ndarray, classes: int
-) -> tuple[np.ndarray, np.ndarray]:
-    """The rows to count, and for each its line of the histogram: its slot and class in one number."""
-    rows, lines, kept = np.empty(len(words), np.uint32), np.empty(len(words), np.uint32), np.uint64(0)
+def _select(words: np.ndarray, label_bits: int, leaf_to_slot: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The rows to count, and for each `slot << LINE_BITS | label`."""
+    rows, tags, kept = np.empty(len(words), np.uint32), np.empty(len(words), np.uint32), np.uint64(0)
     for row in range(len(words)):
         slot = leaf_to_slot[np.uint64(words[row] >> label_bits)]
-        rows[kept], lines[kept] = row, slot * classes + (words[row] & ((1 << label_bits) - 1))
+        rows[kept], tags[kept] = row, slot << LINE_BITS | words[row] & ((1 << label_bits) - 1)
         kept += np.uint64(slot >= 0)
-    return rows[:kept], lines[:kept]
+    return rows[:kept], tags[:kept]
+
+
+@step
+def _cell(tag: int, number: int, ranges: int, lines: int) -> np.uint64:
+    return np.uint64(((np.int64(tag) >> LINE_BITS) * ranges + np.int64(number)) * lines)
 
 
 @loop
-def _add(rows: np.ndarray, lines: np.ndarray, numbers: np.ndarray, cells: np.ndarray, ranges: int) -> None:
+def _add_labels(
+    rows: np.ndarray, tags: np.ndarray, numbers: np.ndarray, cells: np.ndarray, ranges: int, lines: int
+) -> None:
     for i in range(len(rows)):
-        cells[lines[i] * np.uint64(ranges) + numbers[rows[i]]] += 1
+        cells[_cell(tags[i], numbers[rows[i]], ranges, lines) + np.uint64(tags[i] & LINE_MASK)] += 1
 
 
 @loop
-def _finish(histogram: np.ndarray, leaf_to_slot: np.ndarray, subtractions: np.ndarray, parents: np.ndarray) -> None:
-    _, classes, ranges = histogram.shape
+def _add_parts(
+    rows: np.ndarray,
+    tags: np.ndarray,
+    parts: np.ndarray,
+    numbers: np.ndarray,
+    cells: np.ndarray,
+    ranges: int,
+    lines: int,
+) -> None:
+    for i in range(len(rows)):
+        cell = _cell(tags[i], numbers[rows[i]], ranges, lines)
+        cells[cell] += 1
+        for number in range(2):  # There are at least two, and mostly no more.
+            cells[cell + np.uint64(parts[i, number] & LINE_MASK)] += parts[i, number] >> LINE_BITS
+        for number in range(2, parts.shape[1]):
+            cells[cell + np.uint64(parts[i, number] & LINE_MASK)] += parts[i, number] >> LINE_BITS
+
+
+@loop
+def _finish(
+    histogram: np.ndarray, lines: int, leaf_to_slot: np.ndarray, subtractions: np.ndarray, parents: np.ndarray
+) -> None:
     for slot in leaf_to_slot:
-        for label in range(classes if slot >= 0 else 0):
-            line, so_far = histogram[slot, label], 0
-            for number in range(ranges):
-                so_far += line[number]
-                line[number] = so_far
+        for line in range(lines if slot >= 0 else 0):
+            cells, so_far = histogram[slot], 0
+            for place in range(np.uint64(line), np.uint64(len(cells)), np.uint64(lines)):
+                so_far += cells[place]
+                cells[place] = so_far
     for i in range(len(subtractions)):
-        slot, parent, sibling = subtractions[i, 0], subtractions[i, 1], subtractions[i, 2]
-        for label in range(classes):
-            line, whole, part = histogram[slot, label], parents[parent, label], histogram[sibling, label]
-            for number in range(ranges):
-                line[number] = whole[number] - part[number]
+        own, whole, part = histogram[subtractions[i, 0]], parents[subtractions[i, 1]], histogram[subtractions[i, 2]]
+        for place in range(len(own)):
+            own[place] = whole[place] - part[place]

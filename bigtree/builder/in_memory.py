@@ -1,72 +1,88 @@
 """The scanner for a shard that fits in memory.
 
 Each column is one list of items, in which a leaf's rows are a stretch in order of their keys. When a leaf is
-split, its stretch is shared out among its children, so a level costs only as much as its open rows.
+split, its stretch is shared out among its children, so a level costs only as much as its open rows. After
+splits that are not all binary, the lists are sorted anew.
 
     list      a1 b1 a2 b2 a3 | c1 c2       a and b are children of the first leaf
     becomes   a1 a2 a3 | b1 b2 | c1 c2
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
-from bigtree.builder.criteria import Rules, rows_in, split_score
-from bigtree.builder.level import Level, Problem
+from bigtree.builder.criteria import Rules, split_score
+from bigtree.builder.level import Level
 from bigtree.builder.plan import Plan
-from bigtree.builder.splits import Splits
-from bigtree.builder.subsets import NUMERIC, Tally, offer_subset, stands_alone
-from bigtree.builder.sweep import best_cut, label_of, pack, place_of, value_of
-from bigtree.jit import kernel, loop
+from bigtree.builder.problem import Problem
+from bigtree.builder.splits import RIGHT, Splits, claim
+from bigtree.builder.subsets import NUMERIC, Tally, offer_categories, stands_alone
+from bigtree.builder.sums import NO_PARTS, all_parts, rows_in, weight_in
+from bigtree.builder.sweep import add_row, best_cut, pack, place_of, value_of
+from bigtree.jit import kernel, loop, step
 from bigtree.lists.class_list import group_rows
 from bigtree.lists.keys import BEYOND, MISSING
 from bigtree.lists.radix import sort_stretches
-from bigtree.lists.shard import Shard
 from bigtree.runtime.stopping import raise_if_stopped
 
 
+class _Open(NamedTuple):
+    lists: np.ndarray  # [column, item]
+    parts: np.ndarray  # [row]
+    starts: np.ndarray  # [slot]
+    totals: np.ndarray  # [slot]
+    records: np.ndarray  # [slot, contest]
+
+
 class MemoryScanner:
-    def __init__(self, problem: Problem, shard: Shard, plan: Plan) -> None:
-        self._problem, self._shard, self._room = problem, shard, plan.nodes_in_memory
+    def __init__(self, problem: Problem, plan: Plan) -> None:
+        self._problem, self.suits = problem, plan.keeps_in_memory
         self._kinds = np.array([attribute.kind for attribute in problem.attributes], np.int64)
-        categories = max((attribute.ranges for attribute in problem.attributes if attribute.kind != NUMERIC), default=0)
-        self._tally = Tally.with_room(min(categories, shard.rows), shard.counts.shape[1])
-        self._lists = np.empty((len(problem.attributes), shard.rows), np.int64)
+        self._lists = np.empty((0, 0), np.int64)
         self._starts = np.empty(0, np.int64)  # [leaf] where its stretch begins
 
-    def suits(self, level: Level) -> bool:
-        """Until the next level could bring more nodes than there is room for."""
-        self._room -= len(level.counts)
-        return 2 * len(level.open) <= self._room or len(level.open) == 1
-
-    def best_splits(self, level: Level) -> Splits:
+    def candidates(self, level: Level) -> Splits:
         raise_if_stopped()
-        if len(level.parents):
+        if level.in_pairs:
             self._share_out(level)
         else:
             self._sort(level)
-        splits = Splits(Splits.none(len(level.counts)).records, np.empty(self._shard.rows, np.uint32))
-        records, rules = splits.records, self._problem.rules
-        records["first_listed"] = self._starts  # A leaf cannot list more keys than it has rows.
-        stretches = (self._lists, self._starts, level.counts, level.open)
-        if len(numeric := np.flatnonzero(self._kinds == NUMERIC)):
-            _scan_numbers(rules, numeric, *stretches, np.empty((2, level.counts.shape[1]), np.int64), records)
-        if len(numeric) < len(self._kinds):
-            _scan_categories(rules, self._kinds, *stretches, self._tally, *splits)
+        problem, shard, rules, starts = self._problem, level.shard, self._problem.rules, self._starts[level.open]
+        numeric, categorical = np.flatnonzero(self._kinds == NUMERIC), np.flatnonzero(self._kinds != NUMERIC)
+        # A leaf cannot list more keys than it has rows, so each contest of categories has a place for every row.
+        places = np.searchsorted(categorical, np.arange(problem.contests)) * shard.rows
+        splits = Splits(Splits.none(len(starts) * len(places)).records, np.empty(places[-1] + shard.rows, np.uint32))
+        records, totals, parts = splits.records, problem.totals(level.leaves, level.open), NO_PARTS
+        records["first_listed"] = (starts[:, None] + places).ravel()
+        if problem.layout.parts:
+            parts = all_parts(problem.layout, level.leaves.frames, shard.class_list(), shard.outcomes())
+        leaves = _Open(self._lists, parts, starts, totals, records.reshape(len(starts), -1))
+        if len(numeric):
+            _scan_numbers(rules, numeric, leaves, np.empty((4, totals.shape[1]), np.int64))
+        if len(categorical):
+            room = min(max(problem.attributes[column].ranges for column in categorical), shard.rows)
+            _scan_categories(
+                rules, categorical, self._kinds, leaves, Tally.with_room(room, rules.layout.lines), splits.listed
+            )
 
         by_row = np.flatnonzero(splits.found & (self._kinds[records["column"]] == NUMERIC) & (records["cut"] != BEYOND))
         columns, cuts = records["column"][by_row], records["cut"]
         for column in np.unique(columns):
-            leaves = by_row[columns == column]
-            cuts[leaves] = self._shard.blocks[0].keys[column].load()[cuts[leaves]]
+            own = by_row[columns == column]
+            cuts[own] = shard.column(column)[cuts[own]]
         return splits
 
     def _sort(self, level: Level) -> None:
-        words, bits, leaves = level.shard.class_list(), level.shard.label_bits, len(level.counts)
-        grouped, offsets = group_rows(words, bits, np.arange(leaves + 1, dtype=np.uint32), leaves)
+        shard, words, bits = level.shard, level.shard.class_list(), level.shard.label_bits
+        grouped, offsets = group_rows(words, bits, np.arange(shard.leaves + 1, dtype=np.uint32), shard.leaves)
         labels, self._starts = (words & ((1 << bits) - 1)).astype(np.uint16), offsets[:-1]
-        for kind, stored, items in zip(self._kinds, self._shard.blocks[0].keys, self._lists, strict=True):
-            keys, rows = stored.load().take(grouped).astype(np.uint64), grouped.copy()
+        del self._lists  # before the new ones take their room
+        self._lists = np.empty((len(self._kinds), len(grouped)), np.int64)
+        for column, items in enumerate(self._lists):
+            keys, rows = shard.column(column).take(grouped).astype(np.uint64), grouped.copy()
             sort_stretches(keys, rows, offsets)
-            _fill(keys, rows, labels, kind == NUMERIC, items)
+            _fill(keys, rows, labels, self._kinds[column] == NUMERIC, items)
 
     def _share_out(self, level: Level) -> None:
         sizes, parents = level.sizes, level.parents
@@ -75,7 +91,7 @@ class MemoryScanner:
         first_children = np.unique(level.open & ~1)
         goes_right = (level.shard.class_list() >> level.shard.label_bits & 1).astype(np.uint8)
         starts, stops = self._starts[first_children], (self._starts + sizes)[first_children + 1]
-        _share_out(self._lists, starts, stops, goes_right, np.empty(self._shard.rows + 1, np.int64))
+        _share_out(self._lists, starts, stops, goes_right, np.empty(level.shard.rows + 1, np.int64))
 
 
 @loop
@@ -108,75 +124,67 @@ def _share_out(
 
 
 @loop
-def _scan_numbers(
-    rules: Rules,
-    columns: np.ndarray,
-    lists: np.ndarray,
-    starts: np.ndarray,
-    counts: np.ndarray,
-    leaves: np.ndarray,
-    spare: np.ndarray,
-    records: np.ndarray,
-) -> None:
+def _scan_numbers(rules: Rules, columns: np.ndarray, leaves: _Open, spare: np.ndarray) -> None:
     """Find each leaf's best cut, which is given as the row after it."""
+    lists, parts, starts, totals, records = leaves
     for column in columns:
-        for leaf in leaves:
-            total, split = counts[leaf], records[leaf]
-            items = lists[column, starts[leaf] : starts[leaf] + rows_in(total)]
-            if value_of(items[0]) != value_of(items[-1]) and _offer_cut(rules, items, total, spare[0], spare[1], split):
+        for slot in range(len(starts)):
+            items = lists[column, starts[slot] : starts[slot] + rows_in(rules.layout, totals[slot])]
+            split = records[slot, column if rules.by_column else 0]
+            if value_of(items[0]) != value_of(items[-1]) and _offer_cut(
+                rules, items, parts, totals[slot], spare, split
+            ):
                 split["column"] = column
 
 
 @kernel
 def _scan_categories(
-    rules: Rules,
-    kinds: np.ndarray,
-    lists: np.ndarray,
-    starts: np.ndarray,
-    counts: np.ndarray,
-    leaves: np.ndarray,
-    tally: Tally,
-    records: np.ndarray,
-    listed: np.ndarray,
+    rules: Rules, columns: np.ndarray, kinds: np.ndarray, leaves: _Open, tally: Tally, listed: np.ndarray
 ) -> None:
-    for column in range(len(kinds)):
-        for leaf in leaves[: 0 if kinds[column] == NUMERIC else len(leaves)]:
-            total, kind = counts[leaf], kinds[column]
-            items = lists[column, starts[leaf] : starts[leaf] + rows_in(total)]
+    lists, parts, starts, totals, records = leaves
+    for column in columns:
+        for slot in range(len(starts)):
+            items = lists[column, starts[slot] : starts[slot] + rows_in(rules.layout, totals[slot])]
             if value_of(items[0]) != value_of(items[-1]):
-                alone = _count_categories(kind, items, tally)
-                offer_subset(rules, column, kind, tally, alone, total, records[leaf], listed)
+                alone = _count_categories(rules, kinds[column], items, parts, tally)
+                split = records[slot, column if rules.by_column else 0]
+                offer_categories(rules, column, kinds[column], tally, alone, totals[slot], split, listed)
 
 
-@loop
+@step
 def _offer_cut(
-    rules: Rules, items: np.ndarray, total: np.ndarray, passed: np.ndarray, missing: np.ndarray, split: np.void
+    rules: Rules, items: np.ndarray, parts: np.ndarray, total: np.ndarray, spare: np.ndarray, split: np.void
 ) -> bool:
-    passed[:], missing[:], skipped = 0, 0, 0
+    layout, skipped = rules.layout, 0
+    passed, missing = spare[2, : layout.lines], spare[3, : layout.lines]
+    for line in range(layout.lines):
+        passed[line] = missing[line] = 0
     while value_of(items[skipped]) == MISSING:
-        missing[label_of(items[skipped])] += 1
+        add_row(layout, missing, items[skipped], parts)
         skipped += 1
-    items = items[skipped:]
-    best, after, missing_left = best_cut(rules, items, -1, passed, missing, total, split["score"])
-    if skipped and split_score(rules, passed, total) > best:
-        best, cut, missing_left = split_score(rules, passed, total), BEYOND, False
-    elif after >= 0:
-        cut = place_of(items[after])
-    else:
-        return False
-    split["score"], split["cut"], split["missing_left"] = best, cut, missing_left
-    return True
+    after = best_cut(rules, items[skipped:], parts, value_of(items[skipped]), passed, missing, total, spare, split)
+    if after >= 0:
+        split["cut"] = place_of(items[skipped + after])
+    if skipped and not rules.fractional:
+        for line in range(layout.lines):
+            passed[line] = total[line] - missing[line]
+        score = split_score(rules, passed, total)
+        if score > split["score"]:
+            claim(rules, split, score, weight_in(layout, passed), total, total, RIGHT)
+            split["cut"] = BEYOND
+            return True
+    return after >= 0
 
 
 @loop
-def _count_categories(kind: int, items: np.ndarray, tally: Tally) -> int:
+def _count_categories(rules: Rules, kind: int, items: np.ndarray, parts: np.ndarray, tally: Tally) -> int:
     """Tally the categories that stand alone, and return their number."""
     alone, start = 0, 0
     while start < len(items):
-        key, counts, stop = value_of(items[start]), tally.counts[alone], start
-        tally.keys[alone], counts[:] = key, 0
+        key, sums, stop = value_of(items[start]), tally.sums[alone], start
+        tally.keys[alone], sums[:] = key, 0
         while stop < len(items) and value_of(items[stop]) == key:
-            counts[label_of(items[stop])] += 1
+            add_row(rules.layout, sums, items[stop], parts)
             stop += 1
         alone, start = alone + stands_alone(kind, stop - start), stop
     return alone

@@ -11,13 +11,14 @@ import numpy as np
 
 from bigtree.builder.bounds import Bounded, is_live
 from bigtree.builder.criteria import Rules
-from bigtree.builder.splits import Splits
-from bigtree.builder.walk import Slots, walk
+from bigtree.builder.splits import Found
+from bigtree.builder.sums import NO_PARTS, Layout, all_parts
+from bigtree.builder.walk import Lookup, Slots, walk
 from bigtree.jit import kernel
 from bigtree.lists.attribute_list import Ranged
-from bigtree.lists.class_list import label_bits, word_type
-from bigtree.lists.external_sort import Bundle, Run, deal, sort_bundle
-from bigtree.lists.shard import Shard
+from bigtree.lists.class_list import word_type
+from bigtree.lists.external_sort import Bundle, Run, Segment, deal, sort_bundle
+from bigtree.lists.shard import Shard, as_matrix
 from bigtree.storage.store import Store, Stored
 
 
@@ -27,37 +28,43 @@ class Piece(NamedTuple):
     words: Stored
     numbers: Stored
     keys: Stored
+    outcomes: Stored
 
 
 def pieces_of(shard: Shard, column: int, ranged: Ranged) -> list[Piece]:
     pairs = zip(shard.blocks, ranged.numbers, strict=True)
-    return [Piece(block.words, numbers, block.keys[column]) for block, numbers in pairs]
+    return [Piece(block.words, numbers, block.keys[column], block.outcomes) for block, numbers in pairs]
 
 
-def pick(slots: Slots, run_rows: int, spill: Store, task: tuple[Bounded, Sequence[Piece]]) -> list[Run]:
-    """Runs of the live rows' keys, tagged with their words."""
+def pick(layout: Layout, slots: Slots, run_rows: int, spill: Store, task: tuple[Bounded, Sequence[Piece]]) -> list[Run]:
+    """Runs of the live rows' keys, tagged with their words and loaded with their outcomes."""
     bounded, pieces = task
     live = bounded.live()[slots.leaf_to_slot] & np.packbits(bounded.live_rows > 0, bitorder="little")
-    bits, runs, held = label_bits(slots.totals.shape[1]), [], []
+    runs, held = [], []
     for place, piece in enumerate(pieces):
         numbers = piece.numbers.load()
-        rows, tags = _live_rows(piece.words.load(), bits, numbers, live)
+        rows, tags = _live_rows(piece.words.load(), layout.label_bits, numbers, live)
         if len(rows):
-            held.append((piece.keys.load().take(rows), tags, numbers.take(rows)))
-        if held and (place == len(pieces) - 1 or 2 * sum(len(tags) for _, tags, _ in held) >= run_rows):
-            keys, tags, numbers = map(np.concatenate, zip(*held, strict=True))
+            loads = [piece.outcomes.load().take(rows)] if layout.parts else []
+            held.append((piece.keys.load().take(rows), tags, numbers.take(rows), *loads))
+        if held and (place == len(pieces) - 1 or 2 * sum(len(each[0]) for each in held) >= run_rows):
+            keys, tags, numbers, *loads = map(np.concatenate, zip(*held, strict=True))
             held.clear()
-            runs.append(deal(keys, tags, numbers, bounded.live_rows > 0, spill))
+            runs.append(deal(keys, tags, numbers, bounded.live_rows > 0, spill, *loads))
     return runs
 
 
-def sort_and_walk(
-    rules: Rules, slots: Slots, segment_rows: int, spill: Store, task: tuple[Bounded, Bundle]
-) -> tuple[np.ndarray, Splits]:
-    bounded, bundle = task
-    leaves, classes = len(slots.leaf_to_slot) - 1, slots.totals.shape[1]
-    own_words = np.arange(leaves << label_bits(classes), dtype=word_type(leaves, classes))  # Each tag is a word.
-    return walk(rules, slots, own_words, bounded, sort_bundle(bundle, segment_rows, spill))
+def sort_and_walk(rules: Rules, slots: Slots, segment_rows: int, spill: Store, task: tuple[Bounded, Bundle]) -> Found:
+    (bounded, bundle), leaves, bits = task, len(slots.leaf_to_slot) - 1, rules.layout.label_bits
+    dtype = word_type(leaves, bits)
+
+    def with_lookup(segment: Segment) -> tuple[Segment, Lookup]:
+        if segment.tags is None or segment.loads is None:  # Each entry's tag is its word.
+            return segment, Lookup(np.arange(leaves << bits, dtype=dtype), NO_PARTS)
+        words = segment.tags.astype(dtype)
+        return segment, Lookup(words, all_parts(rules.layout, slots.frames, words, as_matrix(segment.loads)))
+
+    return walk(rules, slots, bounded, map(with_lookup, sort_bundle(bundle, segment_rows, spill)))
 
 
 @kernel

@@ -4,7 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bigtree.builder.level import Attribute, Level, Problem
+from bigtree.builder import medians
+from bigtree.builder.criteria import ABSOLUTE
+from bigtree.builder.level import Level
+from bigtree.builder.problem import Problem
 from bigtree.builder.sweep import MAX_ITEMS
 from bigtree.errors import BigtreeError
 from bigtree.lists.class_list import word_type
@@ -14,7 +17,8 @@ from bigtree.runtime.resources import Resources
 
 # Shares of the free memory. Growth in memory takes the place of the first four.
 _CLASS_LISTS, _HISTOGRAMS, _TASKS, _PICKED, _RESIDENT_LISTS = 0.2, 0.4, 0.2, 0.05, 0.1
-_IN_MEMORY, _NODES = 0.45, 0.15
+_IN_MEMORY, _NODES, _MEDIANS = 0.45, 0.15, 0.7
+_COPIES = 16  # Room for so many of each row is asked of a table that stays in memory although its rows are shared.
 
 # More than this gains no speed.
 _BLOCK_ROWS, _SEGMENT_ROWS, _BUNDLE_BYTES, _SLOTS = 1 << 19, 1 << 20, 24 << 20, 1 << 13
@@ -28,6 +32,7 @@ _LEVELS_AHEAD = 4  # for which histograms must have room
 _PASSES = 4  # over one level, a group of leaves each, before a partition is cheaper
 _FINE_RANGES, _FINEST_RANGES, _ROWS_PER_FINE_RANGE = 1 << 11, 1 << 15, 3000
 _BYTES_PER_REFERENCE = 700  # to one array of one block
+_SHARES = 8  # into which a shard in memory is divided when it outgrows its room
 _PARTS = 256  # More would make each block's stretch of a part too short to read quickly.
 
 
@@ -37,48 +42,64 @@ class Plan:
     segment_rows: int  # sorted in memory at once
     picked_rows: int  # that can wait in memory to be sorted
     class_list_rows: int  # A larger shard keeps its class list on disk.
+    walked_rows: int  # A larger one has no room for its rows' parts, and so no use for sorted lists.
     max_slots: int  # open leaves whose histograms fit
     histogram_ranges: int  # (leaf, range) pairs that fit
     bundle_rows: int  # Small leaves are bundled into shards of about this size,
     memory_rows: int  # and a leaf up to this size is finished in memory.
     nodes_in_memory: int  # that one task may hold before it prunes
     max_nodes: int
+    median_tasks: int  # that may each hold all rows at once
     on_disk: bool
     bounds: bool = True
     always_refine: bool = False
     always_sort: bool = False
 
     @classmethod
-    def of(cls, resources: Resources, rows: int, classes: int, attributes: list[Attribute]) -> "Plan":
+    def of(cls, resources: Resources, rows: int, problem: Problem) -> "Plan":
+        attributes, layout, rules = problem.attributes, problem.layout, problem.rules
         references = rows // _BLOCK_ROWS * (3 * len(attributes) + 3) * _BYTES_PER_REFERENCE
         resources = resources.holding(references, f"keeping track of {rows:,} rows")
+        median_bytes = rows * medians.bytes_per_row(layout.targets) / _MEDIANS if rules.criterion == ABSOLUTE else 1
+        resources.require(median_bytes, f"the medians of {rows:,} rows")
         free, threads = resources.free, resources.threads
-        key_bytes = sum(attribute.key_bytes for attribute in attributes)
+
+        part_bytes, cell_bytes = 8 * layout.parts, layout.cell_type(rows).itemsize * layout.lines
+        key_bytes = sum(attribute.key_bytes for attribute in attributes) + layout.outcome_bytes
         list_bytes = sum(5 + attribute.key_bytes for attribute in attributes if attribute.needs_sort)
+        node_bytes = 140 + 32 * layout.lines + 100 * bool(layout.parts) * layout.targets
         # Histograms, and the best split of each column.
-        cell_bytes = 4 if rows < 2**31 else 8
-        slot_bytes = sum(attribute.ranges * cell_bytes * classes + 100 for attribute in attributes)
-        # Keys and an item for each column; then the sort, the class lists, and a tally of categories.
-        loaded_bytes = key_bytes + 8 * len(attributes) + 60 + classes
+        slot_bytes = sum(attribute.ranges * cell_bytes + 150 + 300 * rules.by_column for attribute in attributes)
+        # Keys, an item and perhaps a contest for each column; then the sort, the class lists and a tally of categories.
+        loaded_bytes = key_bytes + (8 + 24 * rules.by_column) * len(attributes) + 60 + layout.lines + 2 * part_bytes
+        loaded_bytes += rules.multiway * node_bytes + rules.fractional * key_bytes
+        loaded_bytes += (rules.criterion == ABSOLUTE) * medians.bytes_per_row(layout.targets)
         max_slots = min(int(free * _HISTOGRAMS / slot_bytes), _SLOTS)
-        word_bytes = word_type(2 * _PASSES * max_slots, classes).itemsize
+        word_bytes = word_type(2 * _PASSES * max_slots, layout.label_bits).itemsize
         memory_rows = min(int(free * _IN_MEMORY / threads / loaded_bytes), MAX_ITEMS)
         class_list_bytes = min(2 * word_bytes * rows, int(free * _CLASS_LISTS))
+        picked_bytes, task_bytes = free * (_PICKED + _CLASS_LISTS) - class_list_bytes, free * _TASKS / threads
+        copies = _COPIES if rules.fractional else 1
         plan = cls(
-            block_rows=_power_of_two(min(free * _TASKS / threads / 40, _BLOCK_ROWS)),
-            segment_rows=_power_of_two(min(free * _TASKS / threads / 32, _SEGMENT_ROWS)),
-            picked_rows=int((free * (_PICKED + _CLASS_LISTS) - class_list_bytes) / 12),
+            block_rows=_power_of_two(min(task_bytes / (40 + 2 * layout.outcome_bytes + part_bytes), _BLOCK_ROWS)),
+            segment_rows=_power_of_two(
+                min(task_bytes / (32 + 2 * layout.outcome_bytes + 2 * part_bytes), _SEGMENT_ROWS)
+            ),
+            picked_rows=int(picked_bytes / (12 + layout.outcome_bytes)),
             class_list_rows=min(class_list_bytes // (2 * word_bytes), MAX_TAGS),
+            walked_rows=int(picked_bytes / part_bytes) if part_bytes else MAX_TAGS,
             max_slots=max_slots,
-            histogram_ranges=int(free * _HISTOGRAMS / (cell_bytes * classes)),
+            histogram_ranges=int(free * _HISTOGRAMS / cell_bytes),
             bundle_rows=min(_BUNDLE_BYTES // loaded_bytes, memory_rows),
             memory_rows=memory_rows,
-            nodes_in_memory=int(free * _NODES / threads / (100 + 32 * classes)),
-            max_nodes=int(0.8 * free / (200 + 24 * classes)),
-            on_disk=rows * (3 * key_bytes + list_bytes + 20) > free * _RESIDENT_LISTS,
+            nodes_in_memory=int(free * _NODES / threads / node_bytes),
+            max_nodes=min(int(0.8 * free / (230 + 24 * layout.lines)), 2 ** (32 - layout.label_bits) - 1),
+            median_tasks=int(free // median_bytes),
+            on_disk=rows * copies * (3 * key_bytes + list_bytes + 20) > free * _RESIDENT_LISTS,
         )
-        if rows > plan.bundle_rows:
-            resources.require(slot_bytes / _HISTOGRAMS, f"counting {classes:,} classes in these columns")
+        if rows > plan.bundle_rows and rules.criterion != ABSOLUTE:
+            what = "these columns" if layout.regression else f"{layout.width:,} classes in these columns"
+            resources.require(slot_bytes / _HISTOGRAMS, f"counting {what}")
         return plan
 
     def check_nodes(self, nodes: int) -> None:
@@ -94,7 +115,7 @@ class Plan:
 
     def finer_ranges(self, problem: Problem, level: Level, live_share: float, ranges: int) -> int:
         """How many ranges to give one more column, or 0 if they would cost more than they save in the levels ahead."""
-        levels, rows = min(problem.max_depth - level.shard.depth, _LEVELS_AHEAD), level.shard.rows
+        levels, rows = min(problem.limits.depth - level.depth, _LEVELS_AHEAD), level.shard.rows
         slots = len(level.open) * 2 ** (levels - 1)
         size = _power_of_two(min(max(rows / _ROWS_PER_FINE_RANGE, _FINE_RANGES), _FINEST_RANGES))
         while size >= _FINE_RANGES and 1.5 * slots > self.slots(ranges + size):
@@ -107,7 +128,7 @@ class Plan:
     def sorting_pays(self, rows: int, live_share: float, levels_left: float) -> bool:
         """Whether a column's whole list is cheaper than picking its live rows at every level."""
         saving = (live_share * _PICKED_ENTRY - _WALKED_ENTRY) * min(levels_left, 2 * _LEVELS_AHEAD)
-        return rows <= self.class_list_rows and (self.always_sort or saving > _SORTED_ENTRY)
+        return rows <= min(self.class_list_rows, self.walked_rows) and (self.always_sort or saving > _SORTED_ENTRY)
 
     def keeps_streaming(self, problem: Problem, level: Level, ranges: int, picked_rows: int) -> bool:
         passes = -(-len(level.open) // self.slots(ranges))
@@ -117,7 +138,7 @@ class Plan:
         # A partition that leaves most rows together in a streamed shard would gain nothing.
         if sizes.max() > max(self.memory_rows, rows / 2) or not self.memory_rows:
             return True
-        cells = len(level.open) * level.counts.shape[1] * ranges
+        cells = len(level.open) * problem.layout.lines * ranges
         one_pass = columns * (rows * _COUNTED + _COLUMN_TASKS)
         if rows > self.class_list_rows:  # Smaller shards have room for finer ranges, and for sorted lists.
             now, parted = passes * one_pass + picked_rows * _SPILLED_ENTRY, level.open_rows * columns * _COUNTED
@@ -126,8 +147,21 @@ class Plan:
             parted = level.open_rows * columns * _IN_MEMORY_ENTRY
         else:
             return True
-        levels = min(problem.max_depth - level.shard.depth, _LEVELS_TO_COME)
+        levels = min(problem.limits.depth - level.depth, _LEVELS_TO_COME)
         return (now - parted) * levels < level.open_rows * columns * _PARTITIONED_ENTRY
+
+    def keeps_in_memory(self, level: Level) -> bool:
+        """Until the next level could bring more nodes than there is room for, or copies have brought more rows."""
+        room = level.nodes + 2 * len(level.open) <= self.nodes_in_memory or len(level.open) == 1
+        return room and level.shard.rows <= self.memory_rows
+
+    def keeps_whole(self, level: Level) -> bool:
+        """For a scanner without lists: until the leaves are small enough to keep all threads busy in memory."""
+        return bool(level.sizes[level.open].max() > min(self.memory_rows, level.shard.rows / _SHARES))
+
+    def shares(self, level: Level) -> list[np.ndarray]:
+        """The open leaves of a shard in memory, in groups to finish one after the other."""
+        return _pack(level.open, np.maximum(level.sizes[level.open] / self.memory_rows, _SHARES / len(level.open)))
 
     def groups(self, level: Level) -> tuple[list[np.ndarray], list[np.ndarray]]:
         """The open leaves, in bundles to finish in memory and in groups to stream for a few more levels."""
@@ -142,9 +176,10 @@ class Plan:
         )
 
 
-def scratch_bytes(rows: int, attributes: list[Attribute]) -> tuple[int, int]:
+def scratch_bytes(rows: int, problem: Problem) -> tuple[int, int]:
     """The least and the most that working files take, apart from histograms on a cluster."""
-    keys = sum(attribute.key_bytes for attribute in attributes)
+    attributes = problem.attributes
+    keys = sum(attribute.key_bytes for attribute in attributes) + problem.layout.outcome_bytes
     sorted_keys = [attribute.key_bytes for attribute in attributes if attribute.needs_sort]
     # Keys, labels and range numbers. At most, also: finer ranges, sorted lists, the runs of one sort, two class
     # lists, and the copies of a partition.

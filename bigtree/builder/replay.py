@@ -1,8 +1,5 @@
 """A scanner that writes down what it finds, so that a repeated run need only route the rows of finished levels."""
 
-from collections.abc import Callable
-from functools import cached_property
-
 from bigtree.builder.grow import Scanner
 from bigtree.builder.level import Level
 from bigtree.builder.splits import Splits
@@ -10,25 +7,21 @@ from bigtree.storage.journal import Journal
 
 
 class ReplayingScanner:
-    def __init__(self, journal: Journal, make_scanner: Callable[[], Scanner]) -> None:
-        self._journal, self._make_scanner = journal, make_scanner
+    def __init__(self, journal: Journal, scanner: Scanner) -> None:
+        self._journal, self._scanner = journal, scanner
         self._replaying = True  # Once the real scanner has seen a level, it must see all that follow.
 
-    def best_splits(self, level: Level) -> Splits:
-        step = self._journal.within("level", level.shard.depth)
+    def candidates(self, level: Level) -> Splits:
+        step = self._journal.within("level", level.depth)
         if not self._replaying or (splits := step.recall([Splits])) is None:
-            self._replaying, splits = False, self._scanner.best_splits(level)
+            self._replaying, splits = False, self._scanner.candidates(level)
             step.record(splits)
         return splits
 
     def suits(self, level: Level) -> bool:
-        end = self._journal.within("last level", level.shard.depth)
+        end = self._journal.within("last level", level.depth)
         if self._replaying:
             return not end.recall([])
         if not (suits := self._scanner.suits(level)):
             end.record(True)
         return suits
-
-    @cached_property
-    def _scanner(self) -> Scanner:
-        return self._make_scanner()

@@ -2,14 +2,14 @@
 
 from collections.abc import Sequence
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
-from bigtree.builder.growth import Growth
-from bigtree.builder.level import Level, Problem
-from bigtree.builder.splits import Splits
+from bigtree.builder.problem import Problem
+from bigtree.builder.splits import RIGHT, SHARED, UNSEEN, Splits
 from bigtree.jit import loop, prefetch, step
-from bigtree.lists.class_list import group_rows, label_bits, word_type
+from bigtree.lists.class_list import group_rows, word_type
 from bigtree.lists.keys import BEYOND, MISSING
 from bigtree.lists.shard import Block, Shard
 from bigtree.runtime.workers import Workers, undeal
@@ -19,44 +19,60 @@ _LOOK_AHEAD = 512  # rows
 _BELOW, _ABOVE, _NONE_MISSING = range(3)
 
 
-def route(problem: Problem, level: Level, splits: Splits, store: Store, workers: Workers) -> tuple[Growth, Level]:
-    """`splits` holds one record for each leaf of the level. The new class list is put in the store."""
-    shard, found = level.shard, splits.found
-    parents = np.flatnonzero(found)
-    splits = splits.take(parents)
-    results = workers.map(
-        partial(_route_blocks, shard.counts.shape, parents, splits, store), workers.shares(shard.blocks)
-    )
-    all_words, all_counts, all_gaps = zip(*results, strict=True)
-    counts, gaps = np.sum(all_counts, axis=0), np.min(all_gaps, axis=0)
+class Routed(NamedTuple):
+    shard: Shard  # whose leaves are the children, and then one for the missing rows of each split that shares them
+    counts: np.ndarray  # [leaf, label]
+    below: np.ndarray  # [split] the highest key on the left of its cut
 
-    records, sizes = splits.records, counts.sum(axis=1)
+
+class _Ways(NamedTuple):
+    records: np.ndarray
+    listed: np.ndarray
+    first_child: np.ndarray  # [split]
+    missing_child: np.ndarray  # [split]
+    multiway: bool
+
+
+def route(
+    problem: Problem, shard: Shard, parents: np.ndarray, splits: Splits, store: Store, workers: Workers
+) -> Routed:
+    """Each split learns the lowest key on its right, and whether any row was missing."""
+    records, branches = splits.records, problem.branches(splits.records)
+    first_child, shared = branches.cumsum() - branches, records["missing"] == SHARED
+    missing_child = np.where(shared, branches.sum() + shared.cumsum() - 1, first_child + (records["missing"] == RIGHT))
+    ways = _Ways(*splits, first_child.astype(np.uint64), missing_child.astype(np.uint64), problem.rules.multiway)
+    leaves, labels = int(branches.sum() + shared.sum()), 1 if problem.layout.parts else problem.layout.width
+    task = partial(_route_blocks, shard.leaves, shard.label_bits, (leaves, labels), parents, ways, store)
+    all_words, all_counts, all_gaps = zip(*workers.map(task, workers.shares(shard.blocks)), strict=True)
+
+    gaps = np.min(all_gaps, axis=0)
     below = records["cut"] - 1 - gaps[:, _BELOW]
     records["cut"] += np.where((records["cut"] > 0) & (records["cut"] < BEYOND), gaps[:, _ABOVE], 0)
-    records["missing_left"] = np.where(gaps[:, _NONE_MISSING], sizes[::2] > sizes[1::2], records["missing_left"])
-
+    records["missing"][gaps[:, _NONE_MISSING] > 0] = UNSEEN
     blocks = [block._replace(words=words) for block, words in zip(shard.blocks, undeal(all_words), strict=True)]
-    still_open = np.flatnonzero(problem.may_split(counts, shard.depth + 1))
-    next_level = Level(Shard(blocks, counts, shard.depth + 1), still_open, np.repeat(parents, 2))
-    return Growth(shard.counts, found, splits, below), next_level
+    return Routed(Shard(blocks, leaves, shard.label_bits), np.sum(all_counts, axis=0), below)
 
 
 def _route_blocks(
-    shape: tuple[int, ...], parents: np.ndarray, splits: Splits, store: Store, blocks: Sequence[Block]
+    leaves: int,
+    bits: int,
+    shape: tuple[int, int],
+    parents: np.ndarray,
+    ways: _Ways,
+    store: Store,
+    blocks: Sequence[Block],
 ) -> tuple[list[Stored], np.ndarray, np.ndarray]:
-    leaves, classes = shape
-    columns, split_to_group = np.unique(splits.records["column"], return_inverse=True)
+    columns, split_to_group = np.unique(ways.records["column"], return_inverse=True)
     leaf_to_group, leaf_to_split = np.full(leaves + 1, len(columns), np.uint32), np.zeros(leaves, np.uint32)
     leaf_to_group[parents], leaf_to_split[parents] = split_to_group, np.arange(len(parents))
-    children, bits, new_list = 2 * len(parents), label_bits(classes), []
-    counts, gaps = np.zeros((children, classes), np.int64), np.full((len(parents), 3), BEYOND)
+    counts, gaps, new_list = np.zeros(shape, np.int64), np.full((len(parents), 3), BEYOND), []
     for block in blocks:
         words = block.words.load()
-        new_words = np.full(len(words), children << bits, word_type(children, classes))
+        new_words = np.full(len(words), len(counts) << bits, word_type(len(counts), bits))
         rows, offsets = group_rows(words, bits, leaf_to_group, len(columns))
         for column, start, stop in zip(columns, offsets, offsets[1:], strict=False):
             keys = block.keys[column].load()
-            _send(rows[start:stop], keys, words, bits, leaf_to_split, *splits, new_words, counts, gaps)
+            _send(rows[start:stop], keys, words, bits, leaf_to_split, *ways, new_words, counts, gaps)
         new_list.append(store.put(new_words))
     return new_list, counts, gaps
 
@@ -70,11 +86,14 @@ def _send(
     leaf_to_split: np.ndarray,
     records: np.ndarray,
     listed: np.ndarray,
+    first_child: np.ndarray,
+    missing_child: np.ndarray,
+    multiway: bool,
     new_words: np.ndarray,
     counts: np.ndarray,
     gaps: np.ndarray,
 ) -> None:
-    """Also count the children's classes, and find how near the keys come to each cut."""
+    """Also count the children's labels, and find how near the keys come to each cut."""
     bits, one = np.uint64(label_bits), np.uint64(1)
     for row in rows:
         prefetch(keys, row + _LOOK_AHEAD)
@@ -82,24 +101,26 @@ def _send(
         number, label = np.uint64(leaf_to_split[word >> bits]), word & ((one << bits) - one)
         split = records[number]
         if key == MISSING:
-            right, gaps[number, _NONE_MISSING] = not split["missing_left"], 0
+            child, gaps[number, _NONE_MISSING] = missing_child[number], 0
         elif split["listed"]:
-            right = not _contains(listed, split["first_listed"], split["listed"], key)
+            place = _find(listed, split["first_listed"], split["listed"], key)
+            child = first_child[number] + np.uint64(place - split["first_listed"] if multiway else listed[place] != key)
         else:
             # A difference to the wrong side wraps around, to more than any true one.
-            right, below, above = key >= split["cut"], split["cut"] - one - key, key - split["cut"]
+            child = first_child[number] + np.uint64(key >= split["cut"])
+            below, above = split["cut"] - one - key, key - split["cut"]
             if (below < gaps[number, _BELOW]) | (above < gaps[number, _ABOVE]):
                 gaps[number, _BELOW] = min(gaps[number, _BELOW], below)
                 gaps[number, _ABOVE] = min(gaps[number, _ABOVE], above)
-        child = number << one | np.uint64(right)
         new_words[row] = child << bits | label
         counts[child, label] += 1
 
 
 @step
-def _contains(keys: np.ndarray, first: int, length: int, key: np.uint64) -> bool:
+def _find(keys: np.ndarray, first: int, length: int, key: np.uint64) -> int:
+    """Where the key is, if anywhere."""
     while length > 1:
         half = length >> 1
         first += half * (keys[first + half] <= key)
         length -= half
-    return keys[first] == key
+    return first

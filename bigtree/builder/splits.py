@@ -1,7 +1,11 @@
-"""Splits in terms of keys, one for each leaf of a level.
+"""Splits in terms of keys.
 
 A row goes left if its key is below the `cut` or is listed. A numeric split lists nothing, and a subset has the
-cut 0. The cut `BEYOND` parts the rows that have a value from those that lack one.
+cut 0. The cut `BEYOND` parts the rows that have a value from those that lack one. A multiway split has a branch for
+each key that it lists.
+
+A scanner's **candidates** are the best splits of each open leaf in each **contest**, leaf by leaf. Usually all
+columns are in one contest; otherwise each has its own.
 """
 
 from collections.abc import Sequence
@@ -9,14 +13,24 @@ from typing import NamedTuple
 
 import numpy as np
 
+from bigtree.builder.criteria import Rules, surprise, unsplit_score
+from bigtree.builder.sums import weight_in
+from bigtree.jit import step
+from bigtree.tree.shape import stretches
+
+RIGHT, LEFT, SHARED, UNSEEN = range(4)  # where missing values go; the last means that the leaf had none
+
 SPLIT = np.dtype(
     [
-        ("score", np.float64),  # minus infinity where the leaf has no split
+        ("score", np.float64),  # minus infinity where the leaf has no split; once chosen, the gain
         ("cut", np.uint64),
         ("first_listed", np.int64),
+        ("information", np.float64),  # only where each column has its own contest
+        ("baseline", np.float64),  # in C4.5, the score of the rows that have a value, unsplit,
+        ("cuts", np.int64),  # and how many cuts were admissible
         ("listed", np.int32),  # how many keys
         ("column", np.int32),
-        ("missing_left", np.bool_),
+        ("missing", np.int8),
     ],
     align=True,
 )
@@ -25,11 +39,11 @@ _NO_KEYS = np.empty(0, np.uint32)
 
 class Splits(NamedTuple):
     records: np.ndarray
-    listed: np.ndarray = _NO_KEYS  # the keys of all subsets, each subset in order
+    listed: np.ndarray = _NO_KEYS  # the keys of all splits, each one's in order
 
     @classmethod
-    def none(cls, leaves: int, column: int = 0) -> "Splits":
-        records = np.zeros(leaves, SPLIT)
+    def none(cls, size: int, column: int = 0) -> "Splits":
+        records = np.zeros(size, SPLIT)
         records["score"], records["column"] = -np.inf, column
         return cls(records)
 
@@ -47,20 +61,45 @@ class Splits(NamedTuple):
     def take(self, indices: np.ndarray) -> "Splits":
         records = self.records.take(indices)
         sizes = records["listed"]
-        starts = np.cumsum(sizes) - sizes
-        places = np.repeat(records["first_listed"] - starts, sizes) + np.arange(sizes.sum())
-        records["first_listed"] = starts
-        return Splits(records, self.listed[places])
+        listed = self.listed[stretches(records["first_listed"], sizes)]
+        records["first_listed"] = np.cumsum(sizes) - sizes
+        return Splits(records, listed)
 
 
-def best_of(candidates: Sequence[tuple[np.ndarray, Splits]], leaves: int) -> Splits:
-    """Each leaf's winner among (leaves, their splits). Ties go to the earlier column, then to the lower cut."""
-    candidates = [(np.arange(leaves), Splits.none(leaves)), *candidates]
-    owners = np.concatenate([owners for owners, _ in candidates])
-    splits = Splits.joined([splits for _, splits in candidates])
-    scores, top = splits.records["score"], np.full(leaves, -np.inf)
+Found = tuple[np.ndarray, Splits]  # some slots, and a split for each
+
+
+def best_of(found: Sequence[Found], slots: int, contests: int) -> Splits:
+    """The candidates among what was found. Ties go to the earlier column, then to the lower cut."""
+    size = slots * contests
+    splits = Splits.joined([Splits.none(size), *(splits for _, splits in found)])
+    owners = np.concatenate(
+        [np.arange(size), *(own * contests + each.records["column"] % contests for own, each in found)]
+    )
+    scores, top = splits.records["score"], np.full(size, -np.inf)
     np.maximum.at(top, owners, scores)
     tied = np.flatnonzero(scores == top[owners])
     rivals = splits.records.take(tied)
-    ranked = tied[np.lexsort([rivals["missing_left"], rivals["cut"], rivals["column"], owners[tied]])]
-    return splits.take(ranked[np.searchsorted(owners[ranked], np.arange(leaves))])
+    ranked = tied[np.lexsort([rivals["missing"], rivals["cut"], rivals["column"], owners[tied]])]
+    best = splits.take(ranked[np.searchsorted(owners[ranked], np.arange(size))])
+    best.records["column"] = np.arange(size) % contests if contests > 1 else best.records["column"]
+    best.records["cuts"] = np.bincount(owners, splits.records["cuts"], size)
+    return best
+
+
+@step
+def beats(score: float, column: int, split: np.void) -> bool:
+    return score > split["score"] or (score == split["score"] and score > -np.inf and column < split["column"])
+
+
+@step
+def claim(
+    rules: Rules, split: np.void, score: float, left: int, judged: np.ndarray, total: np.ndarray, side: int
+) -> None:
+    """Note a winning binary split that sends so much weight left."""
+    split["score"], split["missing"] = score, side
+    if rules.by_column:
+        known, whole = weight_in(rules.layout, judged), weight_in(rules.layout, total)
+        split["information"] = surprise(left, whole) + surprise(known - left, whole) + surprise(whole - known, whole)
+        split["missing"] = SHARED if known < whole else side
+        split["baseline"] = unsplit_score(rules, judged)

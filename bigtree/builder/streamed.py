@@ -8,22 +8,25 @@ from typing import NamedTuple
 import numpy as np
 
 from bigtree.builder.bounds import Bounded, bound
+from bigtree.builder.criteria import Rules
 from bigtree.builder.edges import best_edges
 from bigtree.builder.histograms import Census, Histogram, Stretch, complete, count
-from bigtree.builder.level import Level, Problem
+from bigtree.builder.level import Level
+from bigtree.builder.problem import Problem
 from bigtree.builder.site import Site
-from bigtree.builder.splits import Splits, best_of
+from bigtree.builder.splits import Found, Splits, best_of
 from bigtree.builder.sweeper import Sweeper
 from bigtree.builder.walk import Slots
 from bigtree.lists.attribute_list import Ranged, ranged_by_key, ranged_by_sample
 from bigtree.lists.ranges import RANGES
 from bigtree.lists.shard import Shard
 from bigtree.runtime.workers import deal
+from bigtree.storage.journal import FORGETFUL
 from bigtree.storage.store import Store, Stored
 
 
 class _Counted(NamedTuple):
-    leaves: np.ndarray  # [slot]
+    level: Level
     slots: int  # with the spare ones
     histograms: dict[int, Histogram]
     store: Store
@@ -31,66 +34,80 @@ class _Counted(NamedTuple):
 
 class StreamedScanner:
     def __init__(self, problem: Problem, shard: Shard, site: Site) -> None:
-        self._problem, self._site = problem, site
-        self._ranged = _ranged_columns(problem, shard, site)
-        self._refined: set[int] = set()
-        self._sweeper = Sweeper(problem, self._ranged, site)
+        """The site's kept lists are those of this shard. A later level may come with other keys."""
+        self._problem, self._first_keys, self._first_site = problem, shard.blocks[0].keys, site
+        self._keys: list[Stored] = []
         self._before: _Counted | None = None  # the level before, if its histograms all fitted at once
 
     def suits(self, level: Level) -> bool:
         return self._site.plan.keeps_streaming(self._problem, level, self._cells, self._sweeper.picked_rows)
 
-    def best_splits(self, level: Level) -> Splits:
+    def candidates(self, level: Level) -> Splits:
+        if level.shard.blocks[0].keys is not self._keys:
+            self._prepare(level.shard)
         room, self._sweeper.picked_rows = self._site.plan.slots(self._cells), 0
         if len(level.open) > room:
             return self._scan_in_groups(level, room)
-        if self._before:
-            census = Census.with_subtraction(level, self._before.leaves)
+        if self._before and level.in_pairs:
+            census = Census.with_subtraction(level, self._before.level)
             if self._before.slots + census.slots <= room:
                 return self._scan(level, census)
         self._keep(None)
         return self._scan(level, Census.direct(level))
+
+    def _prepare(self, shard: Shard) -> None:
+        if self._keys:
+            self._keep(None)
+            self._site.store.clear()
+        self._keys, site = shard.blocks[0].keys, self._first_site
+        self._site: Site = replace(
+            site, store=site.scratch(), lists=site.lists if self._keys is self._first_keys else FORGETFUL
+        )
+        self._ranged, self._refined = _ranged_columns(self._problem, shard, self._site), set[int]()
+        self._sweeper = Sweeper(self._problem, self._ranged, self._site)
 
     def _scan_in_groups(self, level: Level, room: int) -> Splits:
         found = []
         for first in range(0, len(level.open), room):
             self._keep(None)
             group = replace(level, open=level.open[first : first + room])
-            found.append((group.open, self._scan(group, Census.direct(group), may_refine=False).take(group.open)))
+            found.append(self._scan(group, Census.direct(group), may_refine=False))
         self._keep(None)
-        return best_of(found, len(level.counts))
+        return Splits.joined(found)
 
     def _scan(self, level: Level, census: Census, may_refine: bool = True) -> Splits:
-        leaves, store = len(level.counts), self._site.scratch(fits=True)
-        histograms, found = self._count(level, census, range(len(self._ranged)), store)
-        self._keep(_Counted(level.open, census.slots, histograms, store))
-        best = best_of(found, leaves)
-        bounded = self._bound(level, best, histograms, store)
+        size, contests, store = len(level.open), self._problem.contests, self._site.scratch(fits=True)
+        totals, owners = self._problem.totals(level.leaves, level.open), np.arange(size).repeat(contests)
+        histograms, found = self._count(level, totals, census, range(len(self._ranged)), store)
+        self._keep(_Counted(level, census.slots, histograms, store))
+        best = best_of(found, size, contests)
+        bounded = self._bound(totals, best, histograms, store)
 
-        if may_refine and (refined := self._refine(level, bounded)):
-            finer, found = self._count(level, Census.direct(level), refined, store)
+        if may_refine and self._problem.has_bounds and (refined := self._refine(level, bounded)):
+            finer, found = self._count(level, totals, Census.direct(level), refined, store)
             histograms |= finer
-            best = best_of([(np.arange(leaves), best), *found], leaves)
-            bounded = [each for each in bounded if each.column not in finer] + self._bound(level, best, finer, store)
+            best = best_of([(owners, best), *found], size, contests)
+            bounded = [each for each in bounded if each.column not in finer] + self._bound(totals, best, finer, store)
 
-        slots = Slots(level.open, level.counts[level.open], best.records["score"][level.open], level.leaf_to_slot)
-        return best_of([(np.arange(leaves), best), *self._sweeper.sweep(level.shard, slots, bounded)], leaves)
+        slots = Slots(totals, self._floors(best), level.leaf_to_slot, level.leaves.frames)
+        return best_of([(owners, best), *self._sweeper.sweep(level, slots, bounded)], size, contests)
 
     def _count(
-        self, level: Level, census: Census, columns: Sequence[int], store: Store
-    ) -> tuple[dict[int, Histogram], list[tuple[np.ndarray, Splits]]]:
+        self, level: Level, totals: np.ndarray, census: Census, columns: Sequence[int], store: Store
+    ) -> tuple[dict[int, Histogram], list[Found]]:
         """The columns' histograms, and the best splits at their edges."""
-        shard, workers, ranged, classes = level.shard, self._site.workers, self._ranged, level.counts.shape[1]
+        shard, workers, ranged, layout = level.shard, self._site.workers, self._ranged, self._problem.layout
         grid = self._grid(shard, census, columns)
         stretches = [
             Stretch(
                 [shard.blocks[block].words for block in blocks],
+                [shard.blocks[block].outcomes for block in blocks if layout.parts],
                 [[ranged[column].numbers[block] for block in blocks] for column in share],
                 [len(ranged[column].starts) for column in share],
             )
             for share, blocks in grid
         ]
-        task = partial(count, census, classes, np.int32 if shard.rows < 2**31 else np.int64, store)
+        task = partial(count, layout, census, layout.cell_type(shard.rows), store)
         counted: dict[int, list[Stored]] = {column: [] for column in columns}
         for (share, _), results in zip(grid, workers.map(task, stretches), strict=True):
             for column, cells in zip(share, results, strict=True):
@@ -99,24 +116,28 @@ class StreamedScanner:
         tasks = []
         for column, (cells, *more) in counted.items():
             before = self._before.histograms[column].stored if self._before and len(census.subtractions) else None
-            tasks.append((Histogram(column, classes, ranged[column].starts, cells), more, before))
-        settled = workers.map(partial(_settle, self._problem, census, level.counts[level.open], store), tasks)
-        return {each.column: each for each, _ in settled}, [(level.open, splits) for _, splits in settled]
+            histogram = Histogram(column, layout.lines, ranged[column].starts, cells)
+            tasks.append((self._problem.attributes[column].kind, histogram, more, before))
+        settled = workers.map(partial(_settle, self._problem.rules, census, totals, store), tasks)
+        return {each.column: each for each, _ in settled}, [(np.arange(len(totals)), splits) for _, splits in settled]
 
     def _grid(self, shard: Shard, census: Census, columns: Sequence[int]) -> list[tuple[Sequence[int], Sequence[int]]]:
         """Columns and blocks for each counting task. Each share of the blocks takes its own set of histograms."""
         workers, blocks = self._site.workers, range(len(shard.blocks))
         room = self._site.plan.slots(self._cells) - (self._before.slots if self._before else 0)
-        sets, cells = room // census.slots, census.slots * shard.counts.shape[1] * self._cells
+        sets, cells = room // census.slots, census.slots * self._problem.layout.lines * self._cells
         if workers.threads <= min(sets, len(blocks) // 2) and workers.threads * cells < shard.rows:
             return [(columns, share) for share in workers.shares(blocks)]  # This reads the class list only once.
         ways = -(-workers.threads // len(columns))
         block_shares = deal(blocks, min(ways, sets) if workers.share_memory else ways)
         return [(hand, share) for hand in workers.shares(columns) for share in block_shares]
 
-    def _bound(self, level: Level, best: Splits, histograms: dict[int, Histogram], store: Store) -> list[Bounded]:
-        floors = best.records["score"][level.open] if self._site.plan.bounds else np.full(len(level.open), -np.inf)
-        task = partial(bound, self._problem.rules, level.counts[level.open], floors, store)
+    def _floors(self, best: Splits) -> np.ndarray:
+        floors = best.records["score"].reshape(-1, self._problem.contests)
+        return floors.copy() if self._problem.has_bounds and self._site.plan.bounds else np.full(floors.shape, -np.inf)
+
+    def _bound(self, totals: np.ndarray, best: Splits, histograms: dict[int, Histogram], store: Store) -> list[Bounded]:
+        task = partial(bound, self._problem.rules, totals, self._floors(best), store)
         numeric = [each for column, each in histograms.items() if self._problem.attributes[column].needs_sort]
         return [each for each in self._site.workers.map(task, numeric) if each]
 
@@ -161,11 +182,12 @@ def _sampled(shard: Shard, columns: list[int], ranges: int, site: Site) -> list[
 
 
 def _settle(
-    problem: Problem,
+    rules: Rules,
     census: Census,
     totals: np.ndarray,
     store: Store,
-    task: tuple[Histogram, list[Stored], Stored | None],
+    task: tuple[int, Histogram, list[Stored], Stored | None],
 ) -> tuple[Histogram, Splits]:
-    histogram = complete(census, store, *task)
-    return histogram, best_edges(problem.rules, problem.attributes[histogram.column].kind, histogram, totals)
+    kind, draft, more, before = task
+    histogram = complete(census, store, draft, more, before)
+    return histogram, best_edges(rules, kind, histogram, totals)

@@ -4,12 +4,27 @@ It reads **items**, which pack all that it needs into one word:
 
     item = value << 40 | label << 24 | place
 
-`value` only has to tell neighbouring keys apart, and `place` tells the caller which row it was.
+`value` only has to tell neighbouring keys apart, and `place` tells which row it was, and so where its parts are.
 """
 
 import numpy as np
 
-from bigtree.builder.criteria import GINI, Rules, gini_margin, rows_in, score, sides, slack, split_score, term_rise
+from bigtree.builder.criteria import (
+    ERROR,
+    GINI,
+    SQUARED,
+    Rules,
+    missing_sides,
+    score,
+    set_aside,
+    slack,
+    split_score,
+    term_rise,
+    terms_of,
+    unsplit_score,
+)
+from bigtree.builder.splits import claim
+from bigtree.builder.sums import LINE_BITS, LINE_MASK, Layout, rows_in, weight_in
 from bigtree.jit import loop, step
 
 MAX_ITEMS = 2**24 - 1
@@ -35,71 +50,131 @@ def place_of(item: int) -> np.uint64:
     return np.uint64(item & MAX_ITEMS)
 
 
+@step
+def add_row(layout: Layout, sums: np.ndarray, item: int, parts: np.ndarray) -> None:
+    sums[label_of(item)] += 1
+    for number in range(layout.parts):
+        part = parts[place_of(item), number]
+        sums[np.uint64(part & LINE_MASK)] += part >> LINE_BITS
+
+
 @loop
 def best_cut(
     rules: Rules,
     items: np.ndarray,
+    parts: np.ndarray,
     previous: int,
     passed: np.ndarray,
     missing: np.ndarray,
     total: np.ndarray,
-    bar: float,
-) -> tuple[float, int, bool]:
-    """The best cut that scores above `bar`: its score, the item after it (or -1), and whether missing rows go left.
+    spare: np.ndarray,
+    split: np.void,
+) -> int:
+    """Note the best cut in `split` if it scores higher, and return the item after it; or else return -1.
 
-    `passed` counts the classes of the leaf's rows with lower keys, and is moved on past the items.
-    `previous` is the value of the last such row, or -1 if it surely differs from the first item's.
+    `passed` sums up the leaf's rows with lower keys. A cut is tried before the first item unless its value is
+    `previous`. `spare` has room for two totals.
     """
-    best, after = _sweep(rules, items, previous, passed, total, 1, bar)
-    missing_rows = rows_in(missing)
-    if not missing_rows:
-        return best, after, False
-    for item in items:
-        passed[label_of(item)] -= 1
-    for label in range(len(total)):
-        passed[label] += missing[label]
-    other_best, other_after = _sweep(rules, items, previous, passed, total, missing_rows + 1, bar)
-    for label in range(len(total)):
-        passed[label] -= missing[label]
-    if other_best > best or (other_best == best and other_after < after):
-        return other_best, other_after, True
-    return best, after, False
+    left, known, bar, winner = spare[0], spare[1] if rules.fractional else total, split["score"], -1
+    if rules.fractional:
+        set_aside(rules, total, missing, known)
+    for side in range(missing_sides(rules, missing)):
+        for line in range(len(missing)):
+            left[line] = passed[line] + side * missing[line]
+        if _stays_below(rules, items, parts, left, known, bar):
+            continue
+        if rules.layout.parts or rules.criterion == ERROR:
+            best, after, left_weight = _try_all(rules, items, parts, previous, left, known, bar, split)
+        else:
+            best, after, left_weight = _try_likely(rules, items, previous, left, known, bar)
+        if best > split["score"] or (best == split["score"] and 0 <= after < winner):
+            claim(rules, split, best, left_weight, known, total, side)
+            winner = after
+    return winner
 
 
-@loop
-def _sweep(
-    rules: Rules, items: np.ndarray, previous: int, left: np.ndarray, total: np.ndarray, least_left: int, bar: float
-) -> tuple[float, int]:
+@step
+def _try_all(
+    rules: Rules,
+    items: np.ndarray,
+    parts: np.ndarray,
+    previous: int,
+    left: np.ndarray,
+    total: np.ndarray,
+    bar: float,
+    split: np.void,
+) -> tuple[float, int, int]:
+    after, left_weight, cuts = -1, 0, 0
+    for i in range(len(items)):
+        if value_of(items[i]) != previous:
+            exact = split_score(rules, left, total)
+            cuts += exact > -np.inf
+            if exact > bar:
+                bar, after, left_weight = exact, i, weight_in(rules.layout, left)
+        add_row(rules.layout, left, items[i], parts)
+        previous = value_of(items[i])
+    split["cuts"] += cuts
+    return bar, after, left_weight
+
+
+@step
+def _try_likely(
+    rules: Rules, items: np.ndarray, previous: int, left: np.ndarray, total: np.ndarray, bar: float
+) -> tuple[float, int, int]:
     """Running sums estimate each cut's score in constant time. Only a cut that may win is scored exactly."""
-    if rules.criterion == GINI and len(total) == 2 and _passes_below(items, left, total, bar):
-        return bar, -1
-    left_rows, left_terms, right_rows, right_terms = sides(rules, left, total)
-    margin, after = slack(left_rows + right_rows), -1
+    left_terms, right_terms = terms_of(rules, left, total, 0)
+    before, rows, margin, after = (
+        rows_in(rules.layout, left),
+        rows_in(rules.layout, total),
+        slack(rules, total, bar),
+        -1,
+    )
     for i in range(len(items)):
         value, label = value_of(items[i]), label_of(items[i])
-        estimate = score(rules, left_rows, left_terms, right_rows, right_terms)
-        if estimate >= bar - margin and value != previous and left_rows >= least_left:
+        if score(rules, before + i, left_terms, rows - before - i, right_terms) >= bar - margin and value != previous:
             exact = split_score(rules, left, total)
             if exact > bar:
                 bar, after = exact, i
         on_left, on_right = left[label], total[label] - left[label]
         left_terms += term_rise(rules, on_left)
         right_terms -= term_rise(rules, on_right - 1)
-        left[label], left_rows, right_rows, previous = on_left + 1, left_rows + 1, right_rows - 1, value
-    return bar, after
+        left[label], previous = on_left + 1, value
+    return bar, after, before + after
 
 
 @step
-def _passes_below(items: np.ndarray, left: np.ndarray, total: np.ndarray, bar: float) -> bool:
-    """A quicker look, for Gini and two classes. If no cut comes near the bar, it moves `left` past the items."""
-    first, second, rows = total[0], total[1], total[0] + total[1]
-    margin, left_rows, seconds = gini_margin(bar, first, second), left[0] + left[1], left[1]
-    if margin <= 0 or rows >= 2**31:  # Every cut reaches it, or the products would overflow.
+def _stays_below(
+    rules: Rules, items: np.ndarray, parts: np.ndarray, left: np.ndarray, total: np.ndarray, bar: float
+) -> bool:
+    """A quick look without division, for one line that says all: that of one amount, or of one of two classes.
+
+    A cut gains `lean² × weight / (left weight × right weight)`, where the **lean** is how far that line's sum on
+    the left is from its share.
+    """
+    layout = rules.layout
+    if layout.targets > 1 or not (rules.criterion == SQUARED or (rules.criterion == GINI and layout.width == 2)):
         return False
+    line, weight, left_weight = layout.first + layout.width - 1, weight_in(layout, total), weight_in(layout, left)
+    margin = (bar - slack(rules, total, bar) - unsplit_score(rules, total)) / layout.width / weight
+    if not margin > 0:
+        return False
+    mean, error, left_sum = total[line] / weight, 2.0**-48 * total[line], left[line]
+    if not layout.parts:
+        for item in items:
+            if _may_reach(left_sum, left_weight, weight, mean, error, margin):
+                return False
+            left_weight, left_sum = left_weight + 1, left_sum + np.int64(label_of(item))
+        return True
     for item in items:
-        lean = float(second * left_rows - rows * seconds)
-        if lean * lean > margin * float(left_rows * (rows - left_rows)):
+        if _may_reach(left_sum, left_weight, weight, mean, error, margin):
             return False
-        left_rows, seconds = left_rows + 1, seconds + np.int64(label_of(item))
-    left[0], left[1] = left_rows - seconds, seconds
+        part = parts[place_of(item), np.uint64(layout.weighted)]
+        left_weight += parts[place_of(item), 0] >> LINE_BITS if layout.weighted else 1
+        left_sum += (part >> LINE_BITS) * (part & LINE_MASK == line)
     return True
+
+
+@step
+def _may_reach(left_sum: int, left_weight: int, weight: int, mean: float, error: float, margin: float) -> bool:
+    lean = abs(float(left_sum) - mean * float(left_weight)) + error
+    return lean * lean > margin * float(left_weight) * float(weight - left_weight) and left_weight > 0

@@ -6,17 +6,17 @@ import numpy as np
 
 from bigtree.builder.bounds import Bounded
 from bigtree.builder.criteria import Rules
-from bigtree.builder.level import Problem
+from bigtree.builder.level import Level
 from bigtree.builder.pick import pick, pieces_of, sort_and_walk
+from bigtree.builder.problem import Problem
 from bigtree.builder.site import Site
-from bigtree.builder.splits import Splits
-from bigtree.builder.walk import Slots, walk
+from bigtree.builder.splits import Found
+from bigtree.builder.sums import NO_PARTS, Layout, all_parts
+from bigtree.builder.walk import Lookup, Slots, walk
 from bigtree.lists.attribute_list import Ranged, SortedList, sorted_list
 from bigtree.lists.external_sort import Segment, bundles
-from bigtree.lists.shard import Shard
+from bigtree.lists.shard import Shard, as_matrix
 from bigtree.storage.store import Store, Stored
-
-Found = list[tuple[np.ndarray, Splits]]
 
 
 class Sweeper:
@@ -28,8 +28,8 @@ class Sweeper:
     def has_list(self, column: int) -> bool:
         return column in self._lists
 
-    def sweep(self, shard: Shard, slots: Slots, columns: list[Bounded]) -> Found:
-        levels_left = self._problem.max_depth - shard.depth
+    def sweep(self, level: Level, slots: Slots, columns: list[Bounded]) -> list[Found]:
+        shard, levels_left = level.shard, self._problem.limits.depth - level.depth
         for each in columns:
             pays = self._site.plan.sorting_pays(shard.rows, each.live_share, levels_left)
             if pays and each.column not in self._lists:
@@ -55,7 +55,7 @@ class Sweeper:
         spill.clear()
         return segments
 
-    def _walk_lists(self, shard: Shard, slots: Slots, columns: list[Bounded]) -> Found:
+    def _walk_lists(self, shard: Shard, slots: Slots, columns: list[Bounded]) -> list[Found]:
         tasks = [
             (each, segments)
             for each in columns
@@ -65,17 +65,17 @@ class Sweeper:
         if not tasks:
             return []
         workers, store = self._site.workers, self._site.scratch(fits=True)
-        (class_list,) = workers.map(partial(_join_class_list, store), [shard])
+        (class_list,) = workers.map(partial(_join_class_list, self._problem.layout, slots.frames, store), [shard])
         found = workers.map(partial(_walk_list, self._problem.rules, slots, class_list), tasks)
         store.clear()
         return found
 
-    def _walk_picked(self, shard: Shard, slots: Slots, columns: list[Bounded], rows: int) -> Found:
+    def _walk_picked(self, shard: Shard, slots: Slots, columns: list[Bounded], rows: int) -> list[Found]:
         plan, workers = self._site.plan, self._site.workers
         spill = self._site.scratch(fits=rows <= plan.picked_rows)
         stretches = [workers.shares(pieces_of(shard, each.column, self._ranged[each.column])) for each in columns]
         picks = [(each, pieces) for each, own in zip(columns, stretches, strict=True) for pieces in own]
-        picked = iter(workers.map(partial(pick, slots, plan.block_rows, spill), picks))
+        picked = iter(workers.map(partial(pick, self._problem.layout, slots, plan.block_rows, spill), picks))
         size, sorts = min(plan.segment_rows, max(plan.segment_rows >> 4, rows // (4 * workers.threads))), []
         for each, own in zip(columns, stretches, strict=True):
             sorts += [(each, bundle) for bundle in bundles([run for _ in own for run in next(picked)], size)]
@@ -85,11 +85,19 @@ class Sweeper:
         return found
 
 
-def _join_class_list(store: Store, shard: Shard) -> Stored:
-    return store.put(shard.class_list())
+def _join_class_list(layout: Layout, frames: np.ndarray, store: Store, shard: Shard) -> tuple[Stored, Stored]:
+    """The words of all rows, and their parts."""
+    parts = np.empty((shard.rows, layout.parts), np.int64)
+    for block in shard.blocks if layout.parts else []:
+        parts[block.start : block.stop] = all_parts(
+            layout, frames, block.words.load(), as_matrix(block.outcomes.load())
+        )
+    return store.put(shard.class_list()), store.put(parts.ravel())
 
 
 def _walk_list(
-    rules: Rules, slots: Slots, class_list: Stored, task: tuple[Bounded, list[Segment]]
-) -> tuple[np.ndarray, Splits]:
-    return walk(rules, slots, class_list.load(), *task)
+    rules: Rules, slots: Slots, class_list: tuple[Stored, Stored], task: tuple[Bounded, list[Segment]]
+) -> Found:
+    (words, parts), (bounded, segments) = (each.load() for each in class_list), task
+    lookup = Lookup(words, parts.reshape(len(words), -1) if len(parts) else NO_PARTS)
+    return walk(rules, slots, bounded, ((segment, lookup) for segment in segments))

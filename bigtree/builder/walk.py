@@ -7,10 +7,9 @@ import numpy as np
 
 from bigtree.builder.bounds import Bounded, is_live
 from bigtree.builder.criteria import Rules
-from bigtree.builder.splits import Splits
-from bigtree.builder.sweep import best_cut, pack, place_of, value_of
+from bigtree.builder.splits import Found, Splits
+from bigtree.builder.sweep import add_row, best_cut, pack, place_of, value_of
 from bigtree.jit import kernel, loop, prefetch
-from bigtree.lists.class_list import label_bits
 from bigtree.lists.external_sort import Segment
 
 _LOOK_AHEAD = 64  # entries between asking for a row's word and using it
@@ -20,40 +19,42 @@ _NOT_STARTED, _OTHER_VALUE = -2, -1
 class Slots(NamedTuple):
     """What every walk of one level needs to know of its open leaves."""
 
-    leaves: np.ndarray  # [slot]
-    totals: np.ndarray  # [slot, class]
-    floors: np.ndarray  # [slot] the score of the best split that it has
+    totals: np.ndarray  # [slot]
+    floors: np.ndarray  # [slot, contest] the score of the best split that it has
     leaf_to_slot: np.ndarray
+    frames: np.ndarray  # [leaf]
+
+
+class Lookup(NamedTuple):
+    """What a segment's entries point into."""
+
+    words: np.ndarray
+    parts: np.ndarray
 
 
 class _Sweeps(NamedTuple):
     """The sweeps of all slots through one range. They outlast a segment if the range does."""
 
-    totals: np.ndarray  # [slot, class]
-    passed: np.ndarray  # [slot, class]
+    totals: np.ndarray  # [slot]
+    passed: np.ndarray  # [slot, line]
     previous: np.ndarray  # [slot] the value of its last row; values count from 0 in each segment
-    bars: np.ndarray  # [slot] the score to beat
+    records: np.ndarray  # [slot] with the score to beat
     places: np.ndarray  # [slot] the entry after its best cut, if that is in this segment
-    missing_left: np.ndarray  # [slot]
 
 
-def walk(
-    rules: Rules, slots: Slots, words: np.ndarray, bounded: Bounded, segments: Iterable[Segment]
-) -> tuple[np.ndarray, Splits]:
-    """The leaves for which a bundle's live ranges hold a cut that reaches their floor, and the cuts."""
-    (size, classes), histogram, live = slots.totals.shape, bounded.histogram.cells(), bounded.live()
-    records, bars = Splits.none(size, bounded.column).records, np.nextafter(slots.floors, -np.inf)
-    previous, places = np.empty((2, size), np.int64)
-    sweeps = _Sweeps(slots.totals, np.empty_like(slots.totals), previous, bars, places, np.zeros(size, bool))
-    for order, (entries, keys, first, offsets) in enumerate(segments):
-        places[:] = -1
-        lookup = (words, label_bits(classes), slots.leaf_to_slot)
-        _walk(rules, entries.load(), first, offsets, order > 0, *lookup, histogram, live, sweeps)
+def walk(rules: Rules, slots: Slots, bounded: Bounded, segments: Iterable[tuple[Segment, Lookup]]) -> Found:
+    """The cuts in a bundle's live ranges that reach their slots' floors."""
+    size, histogram, live = len(slots.totals), bounded.histogram.cells(), bounded.live()
+    records, (previous, places) = Splits.none(size, bounded.column).records, np.empty((2, size), np.int64)
+    records["score"] = bars = np.nextafter(slots.floors[:, bounded.column % slots.floors.shape[1]], -np.inf)
+    sweeps = _Sweeps(slots.totals, np.empty((size, rules.layout.lines), np.int64), previous, records, places)
+    for order, (segment, lookup) in enumerate(segments):
+        places[:], entries = -1, (segment.entries.load(), segment.first, segment.offsets, order > 0)
+        _walk(rules, *entries, lookup, rules.layout.label_bits, slots.leaf_to_slot, histogram, live, sweeps)
         if len(won := np.flatnonzero(places >= 0)):
-            records["score"][won], records["cut"][won] = bars[won], keys.load()[places[won]]
-    records["missing_left"] = sweeps.missing_left
-    found = np.flatnonzero(Splits(records).found)
-    return slots.leaves[found], Splits(records.take(found))
+            records["cut"][won] = segment.keys.load()[places[won]]
+    found = np.flatnonzero(records["score"] > bars)
+    return found, Splits(records.take(found))
 
 
 @kernel
@@ -63,19 +64,19 @@ def _walk(
     first_range: int,
     offsets: np.ndarray,
     resumed: bool,
-    words: np.ndarray,
+    lookup: Lookup,
     label_bits: int,
     leaf_to_slot: np.ndarray,
     histogram: np.ndarray,
     live: np.ndarray,
     sweeps: _Sweeps,
 ) -> None:
-    longest = 0
+    longest, layout, slots = 0, rules.layout, len(sweeps.totals)
     for i in range(len(offsets) - 1):
         longest = max(longest, offsets[i + 1] - offsets[i])
     found, owners, items = np.empty(longest, np.int64), np.empty(longest, np.uint32), np.empty(longest, np.int64)
-    leaf_is_live, starts = np.empty(len(leaf_to_slot), np.bool_), np.empty(len(sweeps.totals) + 2, np.uint32)
-    missing = np.empty(sweeps.totals.shape[1], np.int64)
+    leaf_is_live, starts = np.empty(len(leaf_to_slot), np.bool_), np.empty(slots + 2, np.uint32)
+    parts, spare = np.empty((longest, layout.parts), np.int64), np.empty((3, sweeps.totals.shape[1]), np.int64)
     for i in range(len(offsets) - 1):
         number, stretch, any_live = first_range + i, entries[offsets[i] : offsets[i + 1]], False
         for leaf in range(len(leaf_to_slot) if len(stretch) else 0):
@@ -84,9 +85,13 @@ def _walk(
         if any_live:
             if not resumed:
                 sweeps.previous[:] = _NOT_STARTED
-            kept, last_value = _look_up(stretch, words, label_bits, leaf_is_live, found, owners)
+            kept, last_value = _look_up(stretch, lookup.words, label_bits, leaf_is_live, found, owners)
+            for j in range(kept if layout.parts else 0):
+                for part in range(layout.parts):
+                    parts[place_of(found[j]), part] = lookup.parts[stretch[place_of(found[j])] >> 1, part]
             _group(found[:kept], owners, label_bits, leaf_to_slot, starts, items)
-            _sweep_slots(rules, offsets[i], items, starts, last_value, histogram, number, missing, sweeps)
+            goes_on = len(offsets) == 2  # Only a range that has a segment to itself may go on in the next.
+            _sweep_slots(rules, offsets[i], items, parts, starts, last_value, goes_on, histogram, number, spare, sweeps)
 
 
 @loop
@@ -138,27 +143,32 @@ def _sweep_slots(
     rules: Rules,
     first_place: int,
     items: np.ndarray,
+    parts: np.ndarray,
     starts: np.ndarray,
     last_value: int,
+    goes_on: bool,
     histogram: np.ndarray,
     number: int,
-    missing: np.ndarray,
+    spare: np.ndarray,
     sweeps: _Sweeps,
 ) -> None:
-    totals, passed, previous, bars, places, missing_lefts = sweeps
+    (totals, passed, previous, records, places), missing = sweeps, spare[2, : rules.layout.lines]
     for slot in range(len(totals)):
         own = items[starts[slot] : starts[slot + 1]]
         if len(own):
-            for label in range(len(missing)):
-                missing[label] = histogram[slot, label, 0]
+            for line in range(len(missing)):
+                missing[line] = histogram[slot, 0, line]
                 if previous[slot] == _NOT_STARTED:
-                    passed[slot, label] = histogram[slot, label, number - 1] - missing[label]
-            best, after, missing_left = best_cut(
-                rules, own, previous[slot], passed[slot], missing, totals[slot], bars[slot]
+                    passed[slot, line] = histogram[slot, number - 1, line] - missing[line]
+            if previous[slot] == _NOT_STARTED:  # The cut before the range is an edge.
+                previous[slot] = value_of(own[0])
+            after = best_cut(
+                rules, own, parts, previous[slot], passed[slot], missing, totals[slot], spare, records[slot]
             )
             if after >= 0:
-                bars[slot], missing_lefts[slot] = best, missing_left
                 places[slot] = first_place + np.int64(place_of(own[after]))
+            for i in range(len(own) if goes_on else 0):
+                add_row(rules.layout, passed[slot], own[i], parts)
             previous[slot] = value_of(own[-1])
         if previous[slot] >= 0:
             previous[slot] = 0 if previous[slot] == last_value else _OTHER_VALUE

@@ -43,22 +43,29 @@ class _Log(Progress):
     @contextmanager
     def phase(self, name: str, rows: int) -> Iterator[None]:
         started = time.perf_counter()
-        if not rows:  # There will be no speed to tell, so it is announced.
-            say(f"[{started - self._started:7.1f} s] {name}")
+        if not rows:  # There will be no speed to tell.
+            self.announce(name)
         yield
         elapsed = time.perf_counter() - self._started
         if rows:
             say(f"[{elapsed:7.1f} s] {name}: {rows:,} rows, {_speed(rows, started)}")
 
+    def announce(self, text: str) -> None:
+        say(f"[{time.perf_counter() - self._started:7.1f} s] {text}")
+
 
 class _Terminal(Progress):
     def __init__(self, bar: rich.progress.Progress) -> None:
         self._bar, self._line = bar, bar.add_task("starting", total=None, speed="")
+        self._heading = ""
+
+    def announce(self, text: str) -> None:
+        self._heading = f"{text}: "
 
     @contextmanager
     def phase(self, name: str, rows: int) -> Iterator[None]:
         started = time.perf_counter()
-        self._bar.update(self._line, description=name, completed=0)
+        self._bar.update(self._line, description=self._heading + name, completed=0)
         yield
         self._bar.update(self._line, speed=_speed(rows, started))
 

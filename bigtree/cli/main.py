@@ -8,39 +8,33 @@ from collections.abc import Iterable
 from typing import Annotated, Any
 
 import typer
-from typer import Argument, Option
+from typer import Option
 
 import bigtree
-from bigtree.errors import BigtreeError, TransientError, cause
+from bigtree.cli.parameters import (
+    METHODS,
+    OUTPUT,
+    AsJson,
+    Data,
+    ModelFile,
+    Quiet,
+    Targets,
+    UnusedWorkDir,
+    WorkDir,
+    columns,
+    growth,
+    holding_out,
+    roles,
+    runtime,
+    strengths,
+    taking,
+)
+from bigtree.errors import BigtreeError, TransientError, cause, without_secrets
 from bigtree.lean import skip_unneeded
 
 MISTAKE, WORTH_RETRYING = 2, 75  # exit codes; the second is EX_TEMPFAIL
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, rich_markup_mode=None, pretty_exceptions_enable=False)
-
-
-def _count_or_share(text: str) -> int | float:
-    return int(text) if str(text).lstrip("+-").isdigit() else float(text)
-
-
-def _columns(help_text: str) -> Any:
-    return Option(metavar="COLUMN", help=f"{help_text} Repeat it for more.")
-
-
-def _rows(help_text: str) -> Any:
-    return Option(metavar="N", parser=_count_or_share, help=f"{help_text}, or a fraction of all rows.")
-
-
-Data = Annotated[list[str], Argument(metavar="DATA...", help="Parquet files, folders, globs or URLs.")]
-ModelFile = Annotated[str, Argument(metavar="MODEL", help="A file that 'bigtree train' wrote.")]
-_OUTPUT = Option("--output", "-o", metavar="FILE", help="Where to write the result.")
-Memory = Annotated[
-    str | None, Option(metavar="SIZE", help="Peak memory, such as 1GiB.  [default: half of what there is]")
-]
-Threads = Annotated[int | None, Option(metavar="N", help="[default: one for each core]")]
-Scheduler = Annotated[str | None, Option(metavar="ADDRESS", help="Run on this Dask cluster.")]
-UnusedWorkDir = Annotated[str | None, Option(hidden=True)]  # so that a job can give all commands the same options
-Quiet = Annotated[bool, Option("--quiet", "-q", help="Print no progress and no summary.")]
 
 
 def _print_version(asked: bool) -> None:
@@ -57,59 +51,108 @@ def _root(
 
 
 @app.command()
+@taking(roles, growth, strengths, holding_out, runtime)
 def train(
     data: Data,
-    target: Annotated[list[str], Option(metavar="COLUMN", help="The column to predict.")],
-    output: Annotated[str | None, _OUTPUT] = None,
-    feature: Annotated[list[str] | None, _columns("Learn from this column, and not from all.")] = None,
-    ignore: Annotated[list[str] | None, _columns("Leave this column out.")] = None,
-    categorical: Annotated[list[str] | None, _columns("Treat these numbers as categories.")] = None,
-    task: Annotated[str | None, Option(metavar="NAME", help="classification.  [default: inferred]")] = None,
-    algorithm: Annotated[str, Option(metavar="NAME", help="A preset of criterion and pruning.")] = "sliq",
-    criterion: Annotated[str | None, Option(metavar="NAME", help="gini or entropy.  [default: gini]")] = None,
-    prune: Annotated[
-        str | None, Option(metavar="NAME", help="mdl, mdl-full, mdl-partial, mdl-hybrid or none.  [default: mdl]")
-    ] = None,
-    max_depth: Annotated[int | None, Option(metavar="N", help="Most splits from the root to a leaf.")] = None,
-    min_samples_split: Annotated[float, _rows("Fewest rows in a node that is split")] = 2,
-    min_samples_leaf: Annotated[float, _rows("Fewest rows in a leaf")] = 1,
-    memory: Memory = None,
-    threads: Threads = None,
-    scheduler: Scheduler = None,
-    work_dir: Annotated[
-        str | None,
-        Option(metavar="DIR", help="Keep lists here, to reuse and to resume.  [default: a temporary folder]"),
-    ] = None,
+    target: Targets,
+    output: Annotated[str | None, OUTPUT] = None,
+    test_fraction: Annotated[float | None, Option(metavar="X", help="Hold out this share, and score on it.")] = None,
+    work_dir: WorkDir = None,
     report: Annotated[str | None, Option(metavar="FILE", help="Record the run, as JSON.")] = None,
     dry_run: Annotated[bool, Option("--dry-run", help="Only print the plan, from a small sample.")] = False,
     quiet: Quiet = False,
+    **options: Any,
 ) -> None:
     """Grow and prune a tree, and save it as JSON."""
-    options = {name: value for name, value in locals().items() if name not in ("output", "report", "quiet")}
     from bigtree.cli.display import display, say
     from bigtree.cli.reports import summary_lines
-    from bigtree.data.files import find_files
-    from bigtree.storage.location import Location
-    from bigtree.storage.output import check_output
 
-    outputs = [Location.of(each) for each in (output, report) if each is not None]
-    inputs = find_files(map(Location.of, data))
-    for each in outputs:
-        check_output(each, inputs)
-    if len({each.identity for each in outputs}) < len(outputs):
-        raise BigtreeError(f"--report and --output both name {outputs[0]}; choose another path for one.")
+    options |= {"test_fraction": test_fraction, "work_dir": work_dir}
+    _check_outputs([output, report], data + (options["validation"] or []))
     if dry_run:
-        _print([str(bigtree.train(**options))])
+        _print([str(bigtree.train(data, target, dry_run=True, **options))])
         return
     if output is None:
         raise BigtreeError("Say where to save the tree, with -o FILE.")
     with display(quiet) as progress:
-        tree = bigtree.train(**options, progress=progress)
+        tree = bigtree.train(data, target, progress=progress, **options)
         tree.save(output)
         if report is not None:
             tree.save_report(report)
     if not quiet:
-        say("\n".join(summary_lines(tree, target[0], str(outputs[0]))))
+        say("\n".join(summary_lines(tree, without_secrets(output))))
+
+
+@app.command()
+@taking(roles, growth, strengths, holding_out, runtime)
+def cv(
+    data: Data,
+    target: Targets,
+    folds: Annotated[int, Option(metavar="N", help="Each has the same share of every class.")] = 10,
+    as_json: AsJson = False,
+    work_dir: WorkDir = None,
+    quiet: Quiet = False,
+    **options: Any,
+) -> None:
+    """Measure some settings by cross-validation."""
+    from bigtree.cli.display import display
+    from bigtree.cli.reports import fold_lines
+
+    with display(quiet) as progress:
+        scores = bigtree.cv(data, target, folds=folds, work_dir=work_dir, progress=progress, **options)
+    _print([json.dumps(scores)] if as_json else fold_lines(scores))
+
+
+@app.command()
+@taking(strengths, runtime)
+def prune(
+    model_file: ModelFile,
+    output: Annotated[str | None, OUTPUT] = None,
+    method: Annotated[str | None, Option(metavar="NAME", help=f"{METHODS}  [default: mdl]")] = None,
+    max_leaf_nodes: Annotated[int | None, Option(metavar="N", help="Keep the best subtree of so many leaves.")] = None,
+    data: Annotated[
+        list[str] | None,
+        Option("--data", metavar="DATA", help="Held-out rows; for pessimistic, the training rows. Repeat it for more."),
+    ] = None,
+    path: Annotated[bool, Option("--path", help="Only print what each --ccp-alpha would leave.")] = False,
+    work_dir: UnusedWorkDir = None,
+    quiet: Quiet = False,
+    **options: Any,
+) -> None:
+    """Make a saved tree smaller."""
+    from bigtree.cli.display import say
+    from bigtree.cli.reports import path_lines, pruned_lines
+
+    if path == (output is not None):
+        raise BigtreeError("Say where to save the tree with -o FILE, or else ask for --path.")
+    _check_outputs([output], data or [])
+    tree = _load(model_file, options)
+    if output is None:
+        _print(path_lines(tree))
+        return
+    pruned = tree.prune(method, data=data, max_leaf_nodes=max_leaf_nodes, **options)
+    pruned.save(output)
+    if not quiet:
+        say("\n".join(pruned_lines(tree, pruned, without_secrets(output))))
+
+
+@app.command()
+@taking(runtime)
+def explain(
+    model_file: ModelFile,
+    data: Data,
+    node: Annotated[int, Option(metavar="N", help="Its number, as 'bigtree show' gives it.")] = 0,
+    as_json: AsJson = False,
+    work_dir: WorkDir = None,
+    **options: Any,
+) -> None:
+    """Print each column's best split of one node."""
+    from bigtree.cli.display import display
+    from bigtree.cli.reports import explanation_lines
+
+    with display(quiet=not sys.stderr.isatty()) as progress:
+        found = _load(model_file, options).explain(data, node, work_dir=work_dir, progress=progress, **options)
+    _print([json.dumps(found)] if as_json else explanation_lines(found))
 
 
 @app.command()
@@ -129,58 +172,75 @@ def show(
 
 
 @app.command()
+@taking(runtime)
 def evaluate(
     model_file: ModelFile,
     data: Data,
-    as_json: Annotated[bool, Option("--json", help="Print one JSON object.")] = False,
-    memory: Memory = None,
-    threads: Threads = None,
-    scheduler: Scheduler = None,
+    weight: Annotated[str | None, Option(metavar="COLUMN", help="How much each row counts.")] = None,
+    as_json: AsJson = False,
     work_dir: UnusedWorkDir = None,
+    **options: Any,
 ) -> None:
     """Measure a tree on labelled rows."""
     from bigtree.cli.display import display
     from bigtree.cli.reports import evaluation_lines
-    from bigtree.data.source import Source
+    from bigtree.data.tables import open_data
     from bigtree.runtime.options import Runtime
-    from bigtree.scoring import evaluate_files, load_within
-    from bigtree.storage.location import Location
+    from bigtree.scoring import evaluate_files
 
-    runtime = Runtime(memory, threads, scheduler)
-    model = load_within(Location.of(model_file), runtime)
+    model = _load(model_file, options).model
     with display(quiet=not sys.stderr.isatty()) as progress:
-        metrics = evaluate_files(model, Source.open(map(Location.of, data)), runtime, progress)
+        metrics = evaluate_files(model, open_data(data, None), weight, Runtime.of(options), progress)
     _print([json.dumps(metrics)] if as_json else evaluation_lines(metrics))
 
 
 @app.command()
+@taking(runtime)
 def predict(
     model_file: ModelFile,
     data: Data,
-    output: Annotated[str, _OUTPUT],
-    keep: Annotated[list[str] | None, _columns("Copy this column to the output.")] = None,
+    output: Annotated[str, OUTPUT],
+    keep: Annotated[list[str] | None, columns("Copy this column to the output.")] = None,
     proba: Annotated[bool, Option("--proba", help="Add each class's probability.")] = False,
     leaf: Annotated[bool, Option("--leaf", help="Add the number of the leaf.")] = False,
-    memory: Memory = None,
-    threads: Threads = None,
-    scheduler: Scheduler = None,
     work_dir: UnusedWorkDir = None,
     quiet: Quiet = False,
+    **options: Any,
 ) -> None:
     """Write a prediction for every row, in order, as Parquet."""
     from bigtree.cli.display import display
-    from bigtree.data.source import Source
+    from bigtree.data.tables import open_data
     from bigtree.runtime.options import Runtime
-    from bigtree.scoring import load_within, write_predictions
+    from bigtree.scoring import write_predictions
     from bigtree.storage.location import Location
     from bigtree.storage.output import check_output
 
-    runtime, target = Runtime(memory, threads, scheduler), Location.of(output)
-    model = load_within(Location.of(model_file), runtime)
-    check_output(target, [Location.of(model_file)])
+    model, target = _load(model_file, options).model, Location.of(output)
     with display(quiet) as progress:
-        source = Source.open(map(Location.of, data))
-        write_predictions(model, source, target, keep or [], proba, leaf, runtime, progress)
+        source = open_data(data, None)
+        check_output(target, [Location.of(model_file), *source.locations])
+        write_predictions(model, source, target, keep or [], proba, leaf, Runtime.of(options), progress)
+
+
+def _load(model_file: str, options: dict[str, Any]) -> "bigtree.Tree":
+    from bigtree.runtime.options import Runtime
+    from bigtree.scoring import load_within
+    from bigtree.storage.location import Location
+
+    return bigtree.Tree(load_within(Location.of(model_file), Runtime.of(options)))
+
+
+def _check_outputs(names: list[str | None], data: list[str]) -> None:
+    from bigtree.data.files import find_files
+    from bigtree.storage.location import Location
+    from bigtree.storage.output import check_output
+
+    outputs = [Location.of(each) for each in names if each is not None]
+    inputs = find_files(map(Location.of, data)) if data else []
+    for each in outputs:
+        check_output(each, inputs)
+    if len({each.identity for each in outputs}) < len(outputs):
+        raise BigtreeError(f"--report and --output both name {outputs[0]}; choose another path for one.")
 
 
 def _print(lines: Iterable[str]) -> None:

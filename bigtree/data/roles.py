@@ -15,30 +15,45 @@ _SURELY_REGRESSION = 100
 
 @dataclass(frozen=True)
 class Roles:
-    target: Column
+    targets: list[Column]
     features: list[Column]
     left_out: dict[str, str]  # name: reason
+    weight: str | None
+    group: str | None
 
 
 def assign_roles(
-    source: Source, target: str, feature: Sequence[str], ignore: Sequence[str], categorical: Sequence[str]
+    source: Source,
+    targets: Sequence[str],
+    feature: Sequence[str],
+    ignore: Sequence[str],
+    categorical: Sequence[str],
+    weight: str | None,
+    group: str | None,
 ) -> Roles:
     """Features keep the order of the data's own columns, which is the order that breaks ties."""
-    for name in (target, *feature, *categorical, *(name for name in ignore if name not in source.types)):
+    helpers = {name: why for name, why in ((weight, "the weight"), (group, "the group")) if name is not None}
+    for name in (*targets, *feature, *categorical, *helpers, *(name for name in ignore if name not in source.types)):
         dtype = source.type_of(name)
-        if family(dtype) is None and not pa.types.is_null(dtype):
+        if (
+            family(dtype) is None
+            and not pa.types.is_null(dtype)
+            and not (name == group and pa.types.is_fixed_size_binary(dtype))
+        ):
             raise BigtreeError(f"Column {name!r} has the type {dtype}, which a tree cannot use; choose another.")
-    if target in (*feature, *ignore):
-        raise BigtreeError(f"Column {target!r} is the target; take it out of --feature and --ignore.")
+    if not targets or len(set(targets)) < len(targets):
+        raise BigtreeError("Name each column to predict once, with --target.")
+    if both := [name for name in targets if name in (*feature, *ignore)]:
+        raise BigtreeError(f"Column {both[0]!r} is the target; take it out of --feature and --ignore.")
     if both := [name for name in feature if name in ignore]:
         raise BigtreeError(f"Column {both[0]!r} is in both --feature and --ignore; take it out of one.")
 
-    roles = Roles(Column(target, source.type_of(target), categorical=True), [], {})
+    roles = Roles([Column(name, source.type_of(name), categorical=True) for name in targets], [], {}, weight, group)
     for name in source.types:
-        if name == target or (feature and name not in feature):
+        if name in targets or (feature and name not in feature):
             continue
-        if name in ignore:
-            roles.left_out[name] = "ignored"
+        if name in ignore or (name in helpers and not feature):
+            roles.left_out[name] = helpers.get(name, "ignored")
         elif name.startswith("__index_level_") and not feature:
             roles.left_out[name] = "a pandas index"
         elif family(dtype := source.type_of(name)) is None:

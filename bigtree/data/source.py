@@ -8,14 +8,14 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, replace
 from itertools import groupby
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from bigtree.data.column_stream import BATCH_ROWS, ColumnStream
 from bigtree.data.files import find_files
-from bigtree.data.types import canonical, common_type
+from bigtree.data.types import canonical, cast, common_type
 from bigtree.errors import BigtreeError, TransientError, cause, require_column
 from bigtree.runtime.stopping import raise_if_stopped
 from bigtree.storage.location import Location
@@ -70,6 +70,7 @@ class RowGroup(NamedTuple):
     file: File
     number: int
     rows: int
+    start: int  # the source's number for its first row
 
 
 Span = Sequence[RowGroup]
@@ -92,14 +93,16 @@ class Source:
     @classmethod
     def open(cls, locations: Iterable[Location]) -> "Source":
         """Read the footers, and nothing else. The list of files is fixed from here on."""
-        source = cls([], [], {}, {}, {})
+        source, start = cls([], [], {}, {}, {}), 0
         schemas, empty_schemas = dict[bytes, _Seen](), dict[bytes, _Seen]()
         for location in find_files(locations):
             with _reading(location), _open(file := File.at(location)) as parquet:
                 footer, schema = parquet.metadata, parquet.schema_arrow.remove_metadata()
             source.files.append(file := file._replace(footer_bytes=footer.serialized_size))
-            groups = (RowGroup(file, i, footer.row_group(i).num_rows) for i in range(footer.num_row_groups))
-            source.row_groups.extend(group for group in groups if group.rows)
+            for number in range(footer.num_row_groups):
+                if rows := footer.row_group(number).num_rows:
+                    source.row_groups.append(RowGroup(file, number, rows, start))
+                    start += rows
             (schemas if footer.num_rows else empty_schemas).setdefault(
                 schema.serialize().to_pybytes(), (schema, location)
             )
@@ -170,8 +173,8 @@ class Source:
             for file, groups in groupby(span, lambda group: group.file):
                 with _reading(file.location):
                     parquet = stack.enter_context(_open(file))
-                    _, numbers, rows = zip(*groups, strict=True)
-                    files.append(_OpenFile(file.location, ColumnStream(parquet, list(numbers)), sum(rows)))
+                    _, numbers, rows, _ = zip(*groups, strict=True)
+                    files.append(OpenFile(file.location, ColumnStream(parquet, list(numbers)), sum(rows)))
             yield SpanReader(self.types, files, self.sampled)
 
     def batches(self, names: list[str]) -> Iterator[pa.RecordBatch]:
@@ -202,9 +205,15 @@ class Source:
                 )
 
 
-class _OpenFile(NamedTuple):
+class Stream(Protocol):
+    names: set[str]
+
+    def batches(self, names: list[str], at_most: int) -> Iterator[pa.RecordBatch]: ...
+
+
+class OpenFile(NamedTuple):
     path: Location
-    stream: ColumnStream
+    stream: Stream
     rows: int
 
 
@@ -213,7 +222,7 @@ class SpanReader:
     """Reads a span any number of times, so that a wide table's footer is parsed once for many columns."""
 
     types: dict[str, pa.DataType]
-    files: list[_OpenFile]
+    files: list[OpenFile]
     sampled: bool
 
     def batches(self, names: list[str]) -> Iterator[pa.RecordBatch]:
@@ -232,12 +241,12 @@ class SpanReader:
                 if unread:
                     raise pa.ArrowInvalid("its pages do not hold the rows that its footer promises")
 
-    def _column(self, batch: pa.RecordBatch, name: str, file: _OpenFile) -> pa.Array:
+    def _column(self, batch: pa.RecordBatch, name: str, file: OpenFile) -> pa.Array:
         dtype = self.types[name]
         if name not in file.stream.names:
             return pa.nulls(batch.num_rows, dtype)
         try:
-            return batch[name].cast(dtype)
+            return cast(batch[name], dtype)
         except pa.ArrowInvalid as error:
             kind = NotText if dtype == pa.string() else BigtreeError
             raise kind(

@@ -45,10 +45,17 @@ def canonical(dtype: pa.DataType) -> pa.DataType:
     return dtype
 
 
+def cast(array: pa.Array, dtype: pa.DataType) -> pa.Array:
+    """Arrow cannot unpack the dictionaries of string views that Polars has."""
+    if types.is_dictionary(array.type) and types.is_string_view(array.type.value_type):
+        array = pa.DictionaryArray.from_arrays(array.indices, array.dictionary.cast(pa.string()))
+    return array.cast(dtype)
+
+
 def in_canonical_type(array: pa.Array, name: str) -> pa.Array:
     dtype = canonical(array.type)
     try:
-        return array.cast(dtype)
+        return cast(array, dtype)
     except pa.ArrowException as error:
         raise BigtreeError(f"Column {name!r} cannot be read as {dtype} ({cause(error)}); convert it.") from error
 
@@ -119,6 +126,22 @@ def ticks(array: pa.Array) -> np.ndarray:
     if (words[:, 1:] == words[:, :1] >> 63).all():
         return words[:, 0]
     return np.array([int.from_bytes(value.tobytes(), "little", signed=True) for value in words], object)
+
+
+def to_amounts(array: pa.Array, dtype: pa.DataType) -> np.ndarray:
+    """As doubles, with NaN for null. Times count the ticks of `dtype`, which is of the same family."""
+    if not has_ticks(array.type):
+        return array.cast(pa.float64()).to_numpy(zero_copy_only=False)
+    size = tick_size(array.type) / (tick_size(dtype) if types.is_temporal(dtype) else 1)
+    return with_missing(ticks(array), array) * float(size.numerator) / float(size.denominator)
+
+
+def with_missing(numbers: np.ndarray, array: pa.Array) -> np.ndarray:
+    """As doubles, with NaN where the array is null."""
+    doubles = numbers.astype(np.float64)
+    if array.null_count:
+        doubles[array.is_null().to_numpy(zero_copy_only=False)] = np.nan
+    return doubles
 
 
 def to_plain(array: pa.Array) -> list[Plain]:

@@ -67,5 +67,5 @@ def _sort_and_store(segment_rows: int, store: Store, spill: Store, bundle: Bundl
     key_type = bundle.runs[0].keys.dtype
     return [
         Segment(store.put(entries.load()), store.put(keys.load().astype(key_type, copy=False)), first, offsets)
-        for entries, keys, first, offsets in sort_bundle(bundle, segment_rows, spill)
+        for entries, keys, first, offsets, *_ in sort_bundle(bundle, segment_rows, spill)
     ]

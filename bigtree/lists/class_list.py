@@ -3,6 +3,7 @@
     word = leaf << label_bits | label
 
 Leaves are numbered from 0 within their level. A row whose leaf has closed carries the number `leaves`.
+Rows that have an outcome need no label, and then a word is just a leaf.
 """
 
 import numpy as np
@@ -10,12 +11,8 @@ import numpy as np
 from bigtree.jit import kernel
 
 
-def label_bits(classes: int) -> int:
-    return (classes - 1).bit_length()
-
-
-def word_type(leaves: int, classes: int) -> np.dtype:
-    return np.dtype(np.uint16 if (leaves + 1) << label_bits(classes) <= 2**16 else np.uint32)
+def word_type(leaves: int, label_bits: int) -> np.dtype:
+    return np.dtype(np.uint16 if (leaves + 1) << label_bits <= 2**16 else np.uint32)
 
 
 @kernel

@@ -5,6 +5,7 @@ from all runs and sorted in memory, which makes it a **segment**. A range too la
 ranges in turn, and so fills several segments.
 
 An **entry** takes four bytes, `tag << 1 | new`, where `new` says that the key differs from the one before it.
+Keys may also carry a **load** of any size. An entry then tells where the segment holds its tag and its load.
 """
 
 from collections.abc import Iterator, Sequence
@@ -15,7 +16,7 @@ import numpy as np
 from bigtree.jit import kernel, loop, prefetch
 from bigtree.lists.radix import sort_stretches
 from bigtree.lists.ranges import RANGES, choose_ranges, may_differ, range_numbers, sample_keys
-from bigtree.storage.store import InMemory, Store, Stored
+from bigtree.storage.store import InMemory, Store, Stored, concatenate
 
 MAX_TAGS = 2**31
 
@@ -24,10 +25,12 @@ class Run(NamedTuple):
     keys: Stored
     tags: Stored
     offsets: np.ndarray  # where each range starts, and where the last ends
+    loads: Stored | None = None
 
     def cut(self, first: int, stop: int) -> "Run":
         start, end = self.offsets[first], self.offsets[stop]
-        return Run(self.keys.slice(start, end), self.tags.slice(start, end), self.offsets[first : stop + 1] - start)
+        offsets, loads = self.offsets[first : stop + 1] - start, self.loads and self.loads.slice(start, end)
+        return Run(self.keys.slice(start, end), self.tags.slice(start, end), offsets, loads)
 
 
 class Bundle(NamedTuple):
@@ -44,17 +47,27 @@ class Segment(NamedTuple):
     keys: Stored  # read only where a cut wins
     first: int  # range
     offsets: np.ndarray
+    tags: np.ndarray | None = None  # only beside loads
+    loads: np.ndarray | None = None
 
 
-def deal(keys: np.ndarray, tags: np.ndarray, numbers: np.ndarray, wanted: np.ndarray, spill: Store) -> Run:
+def deal(
+    keys: np.ndarray,
+    tags: np.ndarray,
+    numbers: np.ndarray,
+    wanted: np.ndarray,
+    spill: Store,
+    loads: np.ndarray | None = None,
+) -> Run:
     """A run of those keys whose range is wanted."""
     offsets = np.append(0, np.cumsum(_range_sizes(numbers, len(wanted)) * wanted))
     kept = offsets[-1]
     cursors = np.where(wanted, offsets[:-1], kept).astype(np.uint32)  # Unwanted keys overwrite a spare slot.
     dealt_keys, dealt_tags = np.empty(kept + 1, keys.dtype), np.empty(kept + 1, np.uint32)
-    _deal(keys, tags, numbers, wanted, cursors, dealt_keys, dealt_tags)
-    stored_keys, stored_tags = spill.put_all([dealt_keys[:kept], dealt_tags[:kept]])
-    return Run(stored_keys, stored_tags, offsets.astype(np.int32))
+    _deal(keys, tags if loads is None else _places(0, len(keys)), numbers, wanted, cursors, dealt_keys, dealt_tags)
+    dealt = [dealt_tags[:kept]] if loads is None else [each.take(dealt_tags[:kept]) for each in (tags, loads)]
+    stored_keys, stored_tags, *stored_loads = spill.put_all([dealt_keys[:kept], *dealt])
+    return Run(stored_keys, stored_tags, offsets.astype(np.int32), *stored_loads)
 
 
 def bundles(runs: Sequence[Run], segment_rows: int) -> Iterator[Bundle]:
@@ -70,41 +83,48 @@ def bundles(runs: Sequence[Run], segment_rows: int) -> Iterator[Bundle]:
 def sort_bundle(bundle: Bundle, segment_rows: int, spill: Store) -> Iterator[Segment]:
     """Segments in order, and in memory."""
     if bundle.size <= segment_rows:
-        entries, keys, offsets = _sort_in_memory(bundle)
-        yield Segment(InMemory(entries), InMemory(keys), bundle.first, offsets)
+        yield _sort_in_memory(bundle)
     else:
-        for entries, keys in _sort_large_range(bundle, segment_rows, spill):
-            yield Segment(InMemory(entries), InMemory(keys), bundle.first, np.array([0, len(entries)]))
+        for segment in _sort_large_range(bundle, segment_rows, spill):
+            yield segment._replace(first=bundle.first, offsets=np.array([0, segment.entries.size]))
 
 
-def _sort_large_range(bundle: Bundle, segment_rows: int, spill: Store) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+def _sort_large_range(bundle: Bundle, segment_rows: int, spill: Store) -> Iterator[Segment]:
     starts = choose_ranges([sample_keys(run.keys, bundle.size, RANGES) for run in bundle.runs], RANGES)
     everything, runs = np.ones(len(starts), bool), []
     for run in bundle.runs:
-        keys = run.keys.load()
-        runs.append(deal(keys, run.tags.load(), range_numbers(keys, starts), everything, spill))
+        keys, loads = run.keys.load(), run.loads.load() if run.loads else None
+        runs.append(deal(keys, run.tags.load(), range_numbers(keys, starts), everything, spill, loads))
     for narrower in bundles(runs, segment_rows):
         if narrower.size <= segment_rows:
-            yield _sort_in_memory(narrower)[:2]
+            yield _sort_in_memory(narrower)
         elif may_differ(starts)[narrower.first]:
             yield from _sort_large_range(narrower, segment_rows, spill)
         else:
-            for number, run in enumerate(narrower.runs):
-                entries = run.tags.load() << 1
-                entries[0] |= number == 0
-                yield entries, run.keys.load()
+            for number, run in enumerate(narrower.runs):  # Its keys are all the same.
+                yield _sort_in_memory(Bundle(narrower.first, [run]), starts_anew=number == 0)
 
 
-def _sort_in_memory(bundle: Bundle) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    offsets = np.sum([run.offsets for run in bundle.runs], axis=0)
+def _sort_in_memory(bundle: Bundle, starts_anew: bool = True) -> Segment:
+    offsets, loads = (
+        np.sum([run.offsets for run in bundle.runs], axis=0),
+        [run.loads for run in bundle.runs if run.loads],
+    )
     keys, entries, cursors = np.empty(offsets[-1], np.uint64), np.empty(offsets[-1], np.uint32), offsets.copy()
+    done = 0
     for run in bundle.runs:
-        _gather(run.keys.load(), run.tags.load(), run.offsets, keys, entries, cursors)
+        tags = _places(done, done := done + run.keys.size) if loads else run.tags.load()
+        _gather(run.keys.load(), tags, run.offsets, keys, entries, cursors)
     sort_stretches(keys, entries, offsets)
     entries <<= 1
-    entries[0] |= 1
+    entries[0] |= starts_anew
     entries[1:] |= keys[1:] != keys[:-1]
-    return entries, keys, offsets
+    carried = (concatenate([run.tags for run in bundle.runs]), concatenate(loads)) if loads else (None, None)
+    return Segment(InMemory(entries), InMemory(keys), bundle.first, offsets, *carried)
+
+
+def _places(start: int, stop: int) -> np.ndarray:
+    return np.arange(start, stop, dtype=np.uint32)
 
 
 @kernel

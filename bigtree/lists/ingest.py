@@ -1,75 +1,101 @@
-"""From Parquet to the root shard."""
+"""From Parquet to a table of keys, which serves every tree that is grown on these rows."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
+from itertools import islice
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
+from bigtree.chance import fingerprints
 from bigtree.data.source import Span
-from bigtree.lists.class_list import word_type
+from bigtree.data.types import to_amounts
 from bigtree.lists.keys import CategoryCodec, Codec
-from bigtree.lists.labelled import LabelledRows
-from bigtree.lists.shard import Shard, numbered_blocks
-from bigtree.runtime.workers import Workers, deal
+from bigtree.lists.labelled import KeptRows, LabelledRows
+from bigtree.runtime.workers import Workers, deal, undeal
 from bigtree.storage.journal import Journal
 from bigtree.storage.store import Store, Stored
 
+GROUP_TYPE = np.uint16  # Groups are told apart by a hash. Those that share one stay together, which does no harm.
 _SPANS_PER_STEP = 64
 
-Columns = dict[str, list[Stored]]  # [name][block]
+Reading = Callable[[KeptRows], Iterator[np.ndarray]]
+
+
+class TableBlock(NamedTuple):
+    span: int  # the number of the one that it was read from
+    keys: list[Stored]  # [feature]
+    targets: list[Stored]  # [target] amounts, or classes counted from 0
+    weights: Stored | None
+    groups: Stored | None
+
+
+class Table(NamedTuple):
+    data: LabelledRows
+    spans: list[Span]
+    blocks: list[TableBlock]
 
 
 def ingest(
-    data: LabelledRows, codecs: dict[str, Codec], block_rows: int, store: Store, journal: Journal, workers: Workers
-) -> Shard:
-    """Stream every column into blocks of keys."""
-    spans, classes = data.source.spans(block_rows), data.labels.classes
-    codecs = {data.target: _LabelCodec(classes), **codecs}
-    pieces, counts = [], np.zeros((1, len(classes)), np.int64)
+    data: LabelledRows,
+    classes: list[pa.Array] | None,
+    codecs: dict[str, Codec],
+    group: str | None,
+    block_rows: int,
+    store: Store,
+    journal: Journal,
+    workers: Workers,
+) -> Table:
+    """Stream every column into blocks."""
+    encoders = [partial(_target, each) for each in classes or [None] * len(data.targets)]
+    roles: list[list[Reading]] = [
+        [partial(_encoded, name, codec.encode) for name, codec in codecs.items()],
+        [partial(_encoded, name, encode) for name, encode in zip(data.targets, encoders, strict=True)],
+        [KeptRows.weights] * (data.weight is not None or data.reach is not None),
+        [] if group is None else [partial(_encoded, group, _groups)],
+    ]
+    spans, readings, blocks = data.source.spans(block_rows), [each for role in roles for each in role], []
     for first in range(0, len(spans), _SPANS_PER_STEP):
-        some = spans[first : first + _SPANS_PER_STEP]
-        read = partial(_read_spans, data, codecs, block_rows, some, workers)
-        columns, more_counts = journal.within("keys", first).step([], store, read)
-        pieces += [(labels, keys) for labels, *keys in zip(*columns.values(), strict=True)]
-        counts += more_counts
-    return Shard(numbered_blocks(pieces), counts, depth=0)
+        read = partial(_read_spans, data, readings, block_rows, spans[first : first + _SPANS_PER_STEP], workers)
+        for span, columns in enumerate(journal.within("keys", first).step([], store, read), first):
+            for arrays in map(iter, zip(*columns, strict=True)):
+                keys, targets, weights, groups = (list(islice(arrays, len(role))) for role in roles)
+                blocks.append(TableBlock(span, keys, targets, next(iter(weights), None), next(iter(groups), None)))
+    return Table(data, spans, blocks)
 
 
-class _LabelCodec(CategoryCodec):
-    """Labels count from 0, since none is missing. They are the class list of the root."""
+def _encoded(name: str, encode: Callable[[pa.Array], np.ndarray], reader: KeptRows) -> Iterator[np.ndarray]:
+    return map(encode, reader.column(name))
 
-    def encode(self, array: pa.Array) -> np.ndarray:
-        return (super().encode(array) - 1).astype(word_type(1, len(self.values)))
+
+def _target(classes: pa.Array | None, array: pa.Array) -> np.ndarray:
+    if classes is None:
+        return to_amounts(array, array.type) + 0.0  # turns -0.0 into 0.0
+    return (CategoryCodec(classes).encode(array) - 1).astype(np.uint16)
+
+
+def _groups(array: pa.Array) -> np.ndarray:
+    return fingerprints(array).astype(GROUP_TYPE)
 
 
 def _read_spans(
-    data: LabelledRows, codecs: dict[str, Codec], block_rows: int, spans: list[Span], workers: Workers, store: Store
-) -> tuple[Columns, np.ndarray]:
+    data: LabelledRows, readings: list[Reading], block_rows: int, spans: list[Span], workers: Workers, store: Store
+) -> list[list[list[Stored]]]:
+    """[span][reading][block]"""
     with workers.progress.phase("reading", sum(group.rows for span in spans for group in span)):
-        hands = deal(list(codecs), -(-8 * workers.threads // len(spans)))
-        tasks = [(data.only([span]), span, {name: codecs[name] for name in names}) for span in spans for names in hands]
-        columns: Columns = {name: [] for name in codecs}
-        for result in workers.map(partial(_read_span, block_rows, store), tasks):
-            for name, blocks in result.items():
-                columns[name] += blocks
-        counts = workers.map(partial(_count_classes, len(data.labels.classes)), workers.shares(columns[data.target]))
-    return columns, sum(counts, np.zeros(len(data.labels.classes), np.int64))
+        hands = deal(readings, -(-8 * workers.threads // len(spans)))
+        tasks = [(data.only([span]), span, hand) for span in spans for hand in hands]
+        results = iter(workers.map(partial(_read_span, block_rows, store), tasks))
+    return [undeal(list(islice(results, len(hands)))) for _ in spans]
 
 
-def _read_span(block_rows: int, store: Store, task: tuple[LabelledRows, Span, dict[str, Codec]]) -> Columns:
-    data, span, codecs = task
+def _read_span(block_rows: int, store: Store, task: tuple[LabelledRows, Span, Sequence[Reading]]) -> list[list[Stored]]:
+    data, span, readings = task
     rows = sum(group.rows for group in span)
     even_rows = -(-rows // -(-rows // block_rows))
-    with data.source.reader(span) as reader:
-        return {
-            name: [store.put(keys) for keys in _recut(map(codec.encode, data.column(reader, name)), even_rows)]
-            for name, codec in codecs.items()
-        }
-
-
-def _count_classes(classes: int, blocks: Sequence[Stored]) -> np.ndarray:
-    return np.sum([np.bincount(labels.load(), minlength=classes) for labels in blocks], axis=0)
+    with data.reader(span) as reader:
+        return [[store.put(block) for block in _recut(read(reader), even_rows)] for read in readings]
 
 
 def _recut(arrays: Iterable[np.ndarray], size: int) -> Iterator[np.ndarray]:

@@ -1,8 +1,12 @@
 """Keys: unsigned integers that sort as a column's values do. The key 0 means missing.
 
-A **codec** turns one column's values into keys, and keys back into plain values.
+A **codec** turns one column's values into keys, and keys back into plain values. That of an ordered
+column also gives the threshold `halfway` between two keys, with low <= threshold < high, and any number's `floor`:
+the highest key whose value would not exceed it.
 """
 
+import math
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -14,6 +18,8 @@ from bigtree.data.values import tidy
 
 MISSING = 0
 BEYOND = np.uint64(2**64 - 1)  # above every key
+
+_DIGITS = {4: 7, 8: 15}  # that a float of so many bytes is good for
 
 
 def key_type(largest: int) -> np.dtype:
@@ -47,9 +53,28 @@ class FloatCodec:
         bits = bits ^ (~bits >> (8 * self.width - 1) | np.iinfo(bits.dtype).min)
         return bits.view(f"f{self.width}").astype(np.float64)
 
+    def halfway(self, low_keys: np.ndarray, high_keys: np.ndarray) -> np.ndarray:
+        """Rounding makes the threshold between 4.9 and 5 read as 4.95."""
+        low, high = self.decode(low_keys), self.decode(high_keys)
+        with np.errstate(invalid="ignore"):
+            middle = low / 2 + high / 2
+        rounded = np.array([float(f"{value:.{_DIGITS[self.width]}g}") for value in middle.tolist()])
+        return np.select([(low < each) & (each < high) for each in (rounded, middle)], [rounded, middle], low) + 0.0
+
+    def floor(self, numbers: np.ndarray) -> np.ndarray:
+        nearest = numbers.astype(f"f{self.width}")
+        return self.encode(pa.array(np.where(nearest > numbers, np.nextafter(nearest, -np.inf), nearest)))
+
+
+class _OfTicks:
+    decode: Callable[..., np.ndarray]
+
+    def halfway(self, low_keys: np.ndarray, high_keys: np.ndarray) -> np.ndarray:
+        return (self.decode(low_keys) + self.decode(high_keys)) // 2
+
 
 @dataclass(frozen=True)
-class TickCodec:
+class TickCodec(_OfTicks):
     """The number of steps from the lowest value, plus one."""
 
     lowest: int
@@ -68,9 +93,13 @@ class TickCodec:
     def decode(self, keys: np.ndarray) -> np.ndarray:
         return (keys.astype(object) - 1) * self.step + self.lowest
 
+    def floor(self, numbers: np.ndarray) -> np.ndarray:
+        steps = [(math.floor(number) - self.lowest) // self.step + 1 for number in numbers]
+        return np.array(steps, object).clip(1, self.largest).astype(np.uint64)
+
 
 @dataclass(frozen=True)
-class RankCodec:
+class RankCodec(_OfTicks):
     """A value's place among all of the column's ticks, for numbers that no 64-bit step count tells apart."""
 
     values: np.ndarray
@@ -89,6 +118,9 @@ class RankCodec:
 
     def decode(self, keys: np.ndarray) -> np.ndarray:
         return self.values[keys - 1].astype(object)
+
+    def floor(self, numbers: np.ndarray) -> np.ndarray:
+        return np.searchsorted(self.values.astype(object), numbers, side="right").astype(np.uint64)
 
 
 @dataclass(frozen=True)
@@ -113,7 +145,8 @@ class CategoryCodec:
         return np.array(to_plain(self.values.take(keys - 1)), object)
 
 
-Codec = FloatCodec | TickCodec | RankCodec | CategoryCodec
+OrderedCodec = FloatCodec | TickCodec | RankCodec
+Codec = OrderedCodec | CategoryCodec
 
 
 def _mark_missing(keys: np.ndarray, array: pa.Array) -> np.ndarray:

@@ -1,67 +1,97 @@
-"""The rows that have a label, and the classes among them."""
+"""The rows that are learned from: those with all their labels and some weight, and perhaps only a sample."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import NamedTuple
 
+import numpy as np
 import pyarrow as pa
 
-from bigtree.data.roles import infer_task
-from bigtree.data.source import BATCH_ROWS, Source, Span, SpanReader
-from bigtree.data.types import Column
-from bigtree.data.values import DistinctValues, tidy
-from bigtree.errors import BigtreeError
-from bigtree.runtime.workers import Workers
-
-MAX_CLASSES = 10_000
-_MAX_CLASS_BYTES = 4 << 20
+from bigtree.chance import shuffled
+from bigtree.data.rows import weights_of
+from bigtree.data.source import Source, Span, SpanReader
+from bigtree.data.values import tidy
 
 
-class Labels(NamedTuple):
-    classes: pa.Array
+class Sample(NamedTuple):
     rows: int
-    unlabelled: int
+    among: int
+    seed: int
+
+
+class Reach(NamedTuple):
+    """How much of each row counts, judged from some columns."""
+
+    names: list[str]
+    shares: Callable[[pa.RecordBatch], np.ndarray]
 
 
 @dataclass(frozen=True)
 class LabelledRows:
     source: Source
-    target: str
-    labels: Labels
+    targets: list[str]
+    weight: str | None
+    sample: Sample | None
+    complete: bool = False  # whether every row is known to be kept
+    reach: Reach | None = None
 
     def only(self, spans: Iterable[Span]) -> "LabelledRows":
         return replace(self, source=self.source.only(spans))
 
-    def column(self, reader: SpanReader, name: str) -> Iterator[pa.Array]:
-        """One column of a span, without the rows that have no label."""
-        if not self.labels.unlabelled:
-            return (batch[name] for batch in reader.batches([name]))
-        batches = reader.batches(list(dict.fromkeys([name, self.target])))
-        return (batch[name].filter(tidy(batch[self.target]).is_valid()) for batch in batches)
+    @contextmanager
+    def reader(self, span: Span) -> Iterator["KeptRows"]:
+        with self.source.reader(span) as reader:
+            yield KeptRows(self, reader, span[0].start)
 
 
-def read_labels(source: Source, target: Column, task: str | None, workers: Workers) -> Labels:
-    """Read the target once, to find its classes."""
-    distinct, *more = workers.map(
-        partial(_distinct, target), map(source.only, workers.shares(source.spans(BATCH_ROWS)))
-    )
-    for other in more:
-        distinct.merge(other)
-    if not distinct.present:
-        raise BigtreeError(f"The target {target.name!r} is missing in every row; choose another --target.")
-    classes = distinct.sorted()
-    if (task or infer_task(target, classes)) == "regression":
-        raise BigtreeError(
-            f"The target {target.name!r} looks like an amount, and regression is not supported; "
-            "pass --task classification if its values are classes."
-        )
-    if classes is None:
-        raise BigtreeError(f"The target {target.name!r} has over {MAX_CLASSES:,} classes; choose another --target.")
-    return Labels(classes, distinct.present, source.rows - distinct.present)
+class KeptRows:
+    """Reads a span's kept rows any number of times."""
+
+    def __init__(self, data: LabelledRows, reader: SpanReader, first_row: int) -> None:
+        self._data, self._reader = data, reader
+        self.unlabelled = self.weightless = 0
+        self._kept = None if data.complete else pa.concat_arrays(list(self._judge(first_row)))
+
+    def batches(self, names: list[str]) -> Iterator[pa.RecordBatch]:
+        batches = self._reader.batches(list(dict.fromkeys(names)))
+        return batches if self._kept is None else filtered(batches, self._kept)
+
+    def column(self, name: str) -> Iterator[pa.Array]:
+        return (batch[name] for batch in self.batches([name]))
+
+    def weights(self) -> Iterator[np.ndarray]:
+        return map(self._weigh, self.batches(self._weighed_by or self._data.targets))
+
+    @property
+    def _weighed_by(self) -> list[str]:
+        weight, reach = self._data.weight, self._data.reach
+        return [*([] if weight is None else [weight]), *(reach.names if reach else [])]
+
+    def _weigh(self, batch: pa.RecordBatch) -> np.ndarray:
+        return weights_of(self._data.weight, batch) * (self._data.reach.shares(batch) if self._data.reach else 1)
+
+    def _judge(self, start: int) -> Iterator[pa.Array]:
+        targets, sample = self._data.targets, self._data.sample
+        for batch in self._reader.batches(list(dict.fromkeys(targets + self._weighed_by))):
+            kept = np.ones(batch.num_rows, bool)
+            if sample:
+                kept = shuffled(np.arange(start, start := start + len(kept)), sample.among, sample.seed) < sample.rows
+            drawn = int(kept.sum())
+            for name in targets:
+                kept &= tidy(batch[name]).is_valid().to_numpy(zero_copy_only=False)
+            labelled = int(kept.sum())
+            if self._weighed_by:
+                kept[kept] = self._weigh(batch.filter(kept)) > 0
+            self.unlabelled, self.weightless = (
+                self.unlabelled + drawn - labelled,
+                self.weightless + labelled - int(kept.sum()),
+            )
+            yield pa.array(kept)
 
 
-def _distinct(target: Column, source: Source) -> DistinctValues:
-    distinct = DistinctValues(target.dtype, MAX_CLASSES, _MAX_CLASS_BYTES)
-    distinct.add(batch[target.name] for batch in source.batches([target.name]))
-    return distinct
+def filtered(batches: Iterable[pa.RecordBatch], kept: pa.Array) -> Iterator[pa.RecordBatch]:
+    start = 0
+    for batch in batches:
+        yield batch.filter(kept.slice(start, batch.num_rows))
+        start += batch.num_rows

@@ -20,23 +20,23 @@ class Part:
     blocks: list[Block]  # shared with the other parts
     starts: np.ndarray  # [block]
     stops: np.ndarray
-    counts: np.ndarray
-    depth: int
+    leaves: int
+    label_bits: int
 
     @classmethod
     def whole(cls, shard: Shard) -> "Part":
         sizes = np.array([block.words.size for block in shard.blocks])
-        return cls(shard.blocks, np.zeros_like(sizes), sizes, shard.counts, shard.depth)
+        return cls(shard.blocks, np.zeros_like(sizes), sizes, shard.leaves, shard.label_bits)
 
     @property
     def rows(self) -> int:
-        return int(self.counts.sum())
+        return int((self.stops - self.starts).sum())
 
     def gather(self, block_rows: int, store: Store, workers: Workers) -> Shard:
         """Join the stretches into blocks of up to `block_rows`."""
         sizes = self.stops - self.starts
         runs = packed(np.flatnonzero(sizes).tolist(), sizes[sizes > 0].tolist(), block_rows)
-        return Shard(numbered_blocks(workers.map(partial(self._join, store), runs)), self.counts, self.depth)
+        return Shard(numbered_blocks(workers.map(partial(self._join, store), runs)), self.leaves, self.label_bits)
 
     def _join(self, store: Store, numbers: list[int]) -> tuple[Stored, list[Stored]]:
         stretches = [(self.blocks[number], int(self.starts[number]), int(self.stops[number])) for number in numbers]
@@ -45,7 +45,7 @@ class Part:
             concatenate([block.keys[column].slice(start, stop) for block, start, stop in stretches])
             for column in range(len(self.blocks[0].keys))
         )
-        return store.put(words.astype(word_type(*self.counts.shape))), store.put_all(columns)
+        return store.put(words.astype(word_type(self.leaves, self.label_bits))), store.put_all(columns)
 
 
 class _Renumbering(NamedTuple):
@@ -57,7 +57,7 @@ class _Renumbering(NamedTuple):
 
 def partition(shard: Shard, groups: list[np.ndarray], store: Store, workers: Workers) -> list[Part]:
     """Rows of leaves that are in no group are dropped."""
-    leaf_to_group = np.full(len(shard.counts) + 1, len(groups), np.uint32)
+    leaf_to_group = np.full(shard.leaves + 1, len(groups), np.uint32)
     leaf_to_new_leaf = np.zeros_like(leaf_to_group)
     for number, leaves in enumerate(groups):
         leaf_to_group[leaves], leaf_to_new_leaf[leaves] = number, np.arange(len(leaves))
@@ -65,7 +65,7 @@ def partition(shard: Shard, groups: list[np.ndarray], store: Store, workers: Wor
     results = workers.map(partial(_group_block, renumbering, store), shard.blocks)
     blocks, offsets = [block for block, _ in results], np.array([offsets for _, offsets in results]).T
     return [
-        Part(blocks, starts, stops, shard.counts[leaves], shard.depth)
+        Part(blocks, starts, stops, len(leaves), shard.label_bits)
         for leaves, starts, stops in zip(groups, offsets, offsets[1:], strict=False)
     ]
 

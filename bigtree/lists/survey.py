@@ -62,12 +62,12 @@ def _survey_what_fits(data: LabelledRows, memory: int, columns: Sequence[Column]
     for span in data.source.spans(BATCH_ROWS):
         if not tallies:
             break
-        with data.source.reader(span) as reader:
+        with data.reader(span) as reader:
             held = sum(tally.nbytes for tally in tallies.values())
             for column, tally in list(tallies.items()):
                 held -= tally.nbytes
                 try:
-                    tally.add(data.column(reader, column.name))
+                    tally.add(reader.column(column.name))
                     if tally.overflowed:
                         found[column] = _category_codec(tally)
                 except NotText:
@@ -82,9 +82,13 @@ def _survey_what_fits(data: LabelledRows, memory: int, columns: Sequence[Column]
 def _category_codec(tally: DistinctValues) -> Choice:
     if (values := tally.sorted()) is None:
         return f"an identifier or free text: over {MAX_CATEGORIES:,} values or {MAX_CATEGORY_BYTES >> 20} MiB of them"
-    if FEW_CATEGORIES < len(values) == tally.present:
+    return why_left_out(len(values), tally.present) or CategoryCodec(values)
+
+
+def why_left_out(categories: int, present: int) -> str | None:
+    if FEW_CATEGORIES < categories == present:
         return "an identifier or free text: no value repeats"
-    return CategoryCodec(values) if len(values) else "always missing"
+    return None if present else "always missing"
 
 
 class _Extent(NamedTuple):
@@ -116,11 +120,9 @@ class _Extent(NamedTuple):
 def _extents(columns: Sequence[Column], data: LabelledRows) -> list[_Extent]:
     extents = [_Extent()] * len(columns)
     for span in data.source.spans(BATCH_ROWS):
-        with data.source.reader(span) as reader:
+        with data.reader(span) as reader:
             for number, column in enumerate(columns):
-                extents[number] = reduce(
-                    _Extent.union, map(_Extent.of, data.column(reader, column.name)), extents[number]
-                )
+                extents[number] = reduce(_Extent.union, map(_Extent.of, reader.column(column.name)), extents[number])
     return extents
 
 

@@ -1,69 +1,130 @@
-"""The default method: keep a split that pays for itself under either of two codes.
+"""The default method: keep a split that shortens the description of the training rows.
 
-The code of errors keeps splits that change the predicted class. The code of probabilities also keeps those that
-only change the odds, without which a rare class would be pruned to a single leaf.
-
-A node's costs depend only on the node and on the size of the table. So a subtree can be pruned as soon as it has
-grown, and the tree is still the one that growing in full and pruning afterwards would give.
+A node's costs depend only on the node, its ancestors and the size of the table. So a subtree can be pruned as soon
+as it has grown, and the tree is still the one that growing in full and pruning afterwards would give.
 """
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
-from bigtree.pruning.shortest import errors, worthwhile_splits
+from bigtree.pruning.pruner import Pruner
+from bigtree.pruning.shortest import worthwhile_splits
 from bigtree.tree.model import Model
 from bigtree.tree.nodes import Categories, Nodes
 from bigtree.tree.shape import Shape
+from bigtree.tree.stats import TINY, Stats
 
 _ROUNDING = 1e-6  # bits
 
 
-def prune(model: Model) -> Nodes:
-    nodes = model.nodes
-    listed = np.array([sum(map(len, test.listed)) if isinstance(test, Categories) else 0 for test in nodes.test])
-    return nodes.pruned(Codes(int(nodes.rows[0]), len(model.features)).worthwhile(nodes, listed))
+def prune(model: Model, _: object) -> Nodes:
+    nodes, root = model.nodes, model.nodes.stats[:1]
+    listed = [len(test.listed[0]) if isinstance(test, Categories) and test.is_subset else 0 for test in nodes.test]
+    own = codes(root, len(model.features), model.is_regression, model.settings["criterion"], plain=False)
+    return nodes.pruned(own.worthwhile(nodes, np.array(listed), root.impurity))
+
+
+def codes(root: Stats, features: int, regression: bool, criterion: str, plain: bool) -> Pruner:
+    """`plain` says that there is one target and that every row weighs 1, which makes more leaves hopeless."""
+    if regression:
+        power = 1 if criterion == "absolute_error" else 2
+        return _AmountCode(root.row_weight, features, root.impurity[0].clip(min=TINY), power, plain)
+    classes = np.count_nonzero(root.value[0], axis=1).tolist()
+    return _ClassCodes(root.row_weight, features, float(root.weight[0] / root.row_weight), classes, plain)
 
 
 @dataclass(frozen=True)
-class Codes:
-    table_rows: int
-    features: int
+class _ClassCodes(Pruner):
+    """Two codes, and a split is kept if it pays under either.
 
-    def worthwhile(self, shape: Shape, listed: np.ndarray) -> np.ndarray:
-        """Which nodes keep their splits, given how many categories each lists."""
-        kept = np.zeros(len(shape), bool)
-        for leaf_cost, split_cost in (
-            (1 + errors(shape.counts), self._split_in_errors(listed)),
-            (1 + _label_bits(shape.counts), self._split_in_bits(shape.counts, listed)),
+    The code of errors keeps splits that change the predicted class. The code of probabilities also keeps those that
+    only change the odds, without which a rare class would be pruned to a single leaf.
+    """
+
+    row_weight: float
+    features: int
+    table_rows: float
+    classes: list[int]  # [target]
+    plain: bool
+
+    def worthwhile(self, shape: Shape, listed: np.ndarray, priors: np.ndarray) -> np.ndarray:
+        stats, kept = shape.stats, np.zeros(len(shape), bool)
+        for data_cost, split_cost in (
+            (stats.errors / self.row_weight, self._split_in_errors(listed)),
+            (self._data_in_bits(stats), self._split_in_bits(stats, listed)),
         ):
-            pays = worthwhile_splits(shape, leaf_cost, split_cost)
+            pays = worthwhile_splits(shape, (stats.rows > 0) + data_cost, split_cost, _ROUNDING)
             kept |= pays & shape.reachable(pays)
         return kept
 
-    def hopeless(self, counts: np.ndarray) -> np.ndarray:
+    def hopeless(self, leaves: Stats) -> np.ndarray:
         """Which leaves are no dearer, under both codes, than the cheapest subtree that could take their place."""
-        hopeless = 1 + errors(counts) <= self._split_in_errors(0) + 2
-        few, classes = counts[hopeless], counts.shape[1]
-        # That subtree has two pure leaves, and since their cost is concave, one of them has a single row.
-        others = (few.sum(axis=1, keepdims=True) - 1).clip(min=0)
-        cheapest = self._split_in_bits(few, 0) + 2 + math.log2(classes) + _label_bits(others, classes)
-        hopeless[hopeless] = 1 + _label_bits(few) < cheapest - _ROUNDING
+        hopeless = 1 + leaves.errors / self.row_weight <= self._split_in_errors(0) + 2
+        few = leaves[hopeless]
+        cheapest = self._split_in_bits(few, 0) + 2
+        if self.plain:  # That subtree has two pure leaves, and since their cost is concave, one has a single row.
+            cheapest += math.log2(self.classes[0]) + _label_bits((few.rows[:, None] - 1).clip(min=0), self.classes[0])
+        hopeless[hopeless] = 1 + self._data_in_bits(few) < cheapest
         return hopeless
 
     def _split_in_errors(self, listed: np.ndarray | int) -> np.ndarray:
         return max(2, math.log2(self.table_rows) / 2 - 4) + np.maximum(listed - 1, 0) / 2
 
-    def _split_in_bits(self, counts: np.ndarray, listed: np.ndarray | int) -> np.ndarray:
+    def _data_in_bits(self, stats: Stats) -> np.ndarray:
+        bits = [_label_bits(stats.value[:, n] / self.row_weight, classes) for n, classes in enumerate(self.classes)]
+        return np.sum(bits, axis=0)
+
+    def _split_in_bits(self, stats: Stats, listed: np.ndarray | int) -> np.ndarray:
         # Only cuts between rows of different classes can be best, and as with any fitted number, half its digits do.
-        cuts = np.minimum(counts.sum(axis=1), 2 * errors(counts)).clip(min=1)
+        cuts = (np.minimum(stats.weight, 2 * stats.errors) / self.row_weight).clip(min=1)
         return 1 + math.log2(self.features) + np.maximum(np.log2(cuts) / 2, listed)
 
 
-def _label_bits(counts: np.ndarray, classes: int | None = None) -> np.ndarray:
+@dataclass(frozen=True)
+class _AmountCode(Pruner):
+    """Each leaf codes its errors by a normal or a Laplace law, whose **scale** counts the parent's as one more row."""
+
+    row_weight: float
+    features: int
+    unit: np.ndarray  # [target] the root's scale
+    power: int  # of the errors whose mean is the scale
+    plain: bool
+
+    def bequest(self, nodes: Stats, priors: np.ndarray) -> np.ndarray:
+        rows = nodes.weight[:, None] / self.row_weight
+        return (rows * nodes.impurity + priors) / (rows + 1)
+
+    def worthwhile(self, shape: Shape, listed: np.ndarray, priors: np.ndarray) -> np.ndarray:
+        stats, scales = shape.stats, np.empty_like(shape.stats.impurity)
+        for level in shape.levels():
+            scales[level] = self.bequest(stats[level], scales[shape.parent[level]] if level.start else priors)
+        rows = stats.weight / self.row_weight
+        digits = np.log2(rows.clip(min=1))
+        errors = rows / self.power * np.log2((scales / self.unit).clip(min=TINY)).sum(axis=1)
+        split_cost = 1 + math.log2(self.features) + np.maximum(digits, listed)
+        return worthwhile_splits(shape, 1 + errors + len(self.unit) * digits, split_cost, _ROUNDING)
+
+    def hopeless(self, leaves: Stats) -> np.ndarray:
+        return leaves.rows < (self._fewest_rows if self.plain else 0)
+
+    @cached_property
+    def _fewest_rows(self) -> int:
+        """With fewer, a split cannot pay even if it leaves no error. Each child's scale is then its prior, shrunk."""
+        as_child, rows = [math.inf, 1 - 1 / self.power], 2
+        while True:
+            children = min(as_child[left] + as_child[rows - left] for left in range(1, rows))
+            if math.log2(self.features) + children < _ROUNDING:
+                return rows
+            as_child.append(1 + math.log2(rows) - rows / self.power * math.log2(rows + 1))
+            rows += 1
+
+
+def _label_bits(counts: np.ndarray, classes: int) -> np.ndarray:
     """The length of each node's labels in the Dirichlet-multinomial code, with a prior of one row in all."""
-    prior, (nodes, labels) = 1 / (classes or counts.shape[1]), np.nonzero(counts)
+    prior, (nodes, labels) = 1 / classes, np.nonzero(counts)
     by_class = _log_gamma(counts[nodes, labels], prior) - math.lgamma(prior)
     return (_log_gamma(counts.sum(axis=1), 1) - np.bincount(nodes, by_class, len(counts))) / math.log(2)
 

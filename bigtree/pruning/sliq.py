@@ -4,28 +4,34 @@ from dataclasses import replace
 
 import numpy as np
 
-from bigtree.pruning.shortest import errors, worthwhile_splits
+from bigtree.pruning.shortest import worthwhile_splits
 from bigtree.tree.model import Model
 from bigtree.tree.nodes import Nodes
+from bigtree.tree.shape import stretches
 
 
-def prune_fully(model: Model) -> Nodes:
-    """A node is a leaf or keeps both children: one bit."""
-    return model.nodes.pruned(worthwhile_splits(model.nodes, 1 + errors(model.nodes.counts), 1 + _test_costs(model)))
+def prune_fully(model: Model, _: object = None) -> Nodes:
+    """A node is a leaf or keeps all its children: one bit."""
+    return model.nodes.pruned(worthwhile_splits(model.nodes, _leaf_costs(model, 1), 1 + _test_costs(model)))
 
 
-def prune_partially(model: Model) -> Nodes:
-    """A node may also keep only one child: two bits."""
+def prune_partially(model: Model, _: object) -> Nodes:
+    """A node may also keep only some children: two bits."""
     return _drop_children(model, may_become_leaf=True)
 
 
-def prune_hybrid(model: Model) -> Nodes:
+def prune_hybrid(model: Model, _: object) -> Nodes:
     """Prune fully, and then drop single children."""
     return _drop_children(replace(model, nodes=prune_fully(model)), may_become_leaf=False)
 
 
+def _leaf_costs(model: Model, bits: int) -> np.ndarray:
+    stats = model.nodes.stats
+    return bits * (stats.rows > 0) + stats.errors / stats.row_weight
+
+
 def _test_costs(model: Model) -> np.ndarray:
-    """1 for a threshold. For a subset, the logarithm of how often the tree tests that column."""
+    """1 for a threshold. For categories, the logarithm of how often the tree tests that column."""
     feature = model.nodes.feature
     uses = np.bincount(feature[feature >= 0], minlength=len(model.features))
     costs = [np.log(max(used, 1)) if each.categorical else 1 for each, used in zip(model.features, uses, strict=True)]
@@ -34,16 +40,19 @@ def _test_costs(model: Model) -> np.ndarray:
 
 def _drop_children(model: Model, may_become_leaf: bool) -> Nodes:
     """A dropped child stays as a leaf that inherits, so its rows are predicted by the parent's counts."""
-    nodes, test_costs = model.nodes, _test_costs(model)
-    cost = 2.0 + errors(nodes.counts)
-    if_dropped = nodes.rows - nodes.counts[np.arange(len(nodes)), nodes.prediction[nodes.parent]]
+    nodes, stats, test_costs, cost = model.nodes, model.nodes.stats, _test_costs(model), _leaf_costs(model, 2)
+    hits = np.take_along_axis(stats.value, model.prediction[nodes.parent, :, None], axis=2)[:, :, 0]
+    if_dropped = (stats.weight[:, None] - hits).sum(axis=1) / stats.row_weight
     keeps_split, dropped = np.zeros(len(nodes), bool), np.zeros(len(nodes), bool)
     for level in reversed(list(nodes.levels())):
-        inner = level.start + np.flatnonzero(nodes.branches[level])
-        left, right = nodes.first_child[inner], nodes.first_child[inner] + 1
-        below = [cost[left] + if_dropped[right], if_dropped[left] + cost[right], cost[left] + cost[right]]
-        as_leaf = cost[inner] if may_become_leaf else np.full(len(inner), np.inf)
-        options = np.array([as_leaf, *(2 + test_costs[inner] + children for children in below)])
-        choice, cost[inner] = options.argmin(axis=0), options.min(axis=0)
-        keeps_split[inner], dropped[right], dropped[left] = choice > 0, choice == 1, choice == 2
+        branches = nodes.branches[level]
+        children = stretches(nodes.first_child[level], branches)
+        saving = np.where(stats.rows[children] > 0, if_dropped[children] - cost[children], -np.inf)
+        by_saving = children[np.lexsort([-saving, nodes.parent[children]])]
+        dropped[children] = saving <= 0
+        dropped[by_saving[(branches.cumsum() - branches)[branches > 0]]] = False  # Each split keeps its best child.
+        cost[children] = np.where(dropped[children], if_dropped[children], cost[children])
+        as_split = 2 + test_costs[level] + nodes.sum_over_children(cost, level)
+        keeps_split[level] = (branches > 0) & ((as_split < cost[level]) | (not may_become_leaf))
+        cost[level] = np.where(keeps_split[level], as_split, cost[level])
     return replace(nodes, inherits=dropped).pruned(keeps_split & ~dropped)

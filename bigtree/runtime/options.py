@@ -1,6 +1,6 @@
 """From the options that say where to run, to workers and their budget."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
@@ -17,6 +17,10 @@ class Runtime:
     threads: int | None = None
     scheduler: str | None = None
     client: Any = None
+
+    @classmethod
+    def of(cls, options: Mapping[str, Any]) -> "Runtime":
+        return cls(*map(options.get, ["memory", "threads", "scheduler", "client"]))
 
     def __post_init__(self) -> None:
         Resources.local(self.memory, self.threads)

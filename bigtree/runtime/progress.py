@@ -12,5 +12,8 @@ class Progress:
         """A stretch of work over so many rows."""
         yield
 
+    def announce(self, text: str) -> None:
+        """What the following phases are for."""
+
     def tasks_done(self, done: int, total: int) -> None:
         """How far the current batch of tasks has come."""

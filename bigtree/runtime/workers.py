@@ -52,6 +52,11 @@ def undeal(hands: Sequence[Sequence[Item]]) -> list[Item]:
     return [hands[place % len(hands)][place // len(hands)] for place in range(sum(map(len, hands)))]
 
 
+def added(results: Iterable[Sequence[Any]]) -> list[Any]:
+    """The sum of the tasks' first results, that of their second, and so on."""
+    return [sum(each) for each in zip(*results, strict=True)]
+
+
 class _Threads(Workers):
     def __init__(self, threads: int, pool: ThreadPoolExecutor, progress: Progress) -> None:
         self.threads, self._pool, self.progress = threads, pool, progress

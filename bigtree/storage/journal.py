@@ -8,7 +8,7 @@ import hashlib
 import json
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
 import numpy as np
@@ -57,6 +57,23 @@ class Journal:
 
 
 FORGETFUL = Journal()
+
+
+@dataclass(frozen=True)
+class PassingJournal(Journal):
+    """Keeps the results of `step` for as long as the run lasts, so that several trees can share them."""
+
+    store: Store
+    results: dict[str, Any] = field(default_factory=dict)
+    key: str = ""
+
+    def within(self, *identity: Any) -> "PassingJournal":
+        return replace(self, key=digest(self.key, *identity))
+
+    def step(self, types: Sequence[type], store: Store, compute: Callable[[Store], Result]) -> Result:
+        if self.key not in self.results:
+            self.results[self.key] = compute(self.store)
+        return self.results[self.key]
 
 
 @dataclass(frozen=True)

@@ -24,7 +24,7 @@ class Estimate:
     rows: int
     sampled_rows: int
     target: str
-    class_shares: dict[str, float]  # the commonest first
+    class_shares: dict[str, float]  # of the first target, the commonest first; empty in regression
     roles: dict[str, str]
     memory: int
     threads: int
@@ -36,10 +36,11 @@ class Estimate:
         shares = [f"{readable(name)} {share:.1%}" for name, share in list(self.class_shares.items())[:_CLASSES_SHOWN]]
         more, width = ["..."] * (len(self.class_shares) > _CLASSES_SHOWN), max(map(len, map(readable, self.roles)))
         files = f"{self.files:,} file{'s' * (self.files > 1)}"
+        task = f"{len(self.class_shares):,} classes: {', '.join(shares + more)}" if shares else "regression"
         return "\n".join(
             [
                 f"rows     {self.rows:,} in {files}; {self.sampled_rows:,} were sampled",
-                f"target   {readable(self.target)}, {len(self.class_shares):,} classes: {', '.join(shares + more)}",
+                f"target   {readable(self.target)}, {task}",
                 f"memory   {self.memory >> 20:,} MiB for {self.threads} threads; the class list "
                 f"{'fits' if self.class_list_fits else 'stays on disk until the rows are partitioned'}",
                 f"disk     {self.least_disk >> 20:,} to {(self.most_disk >> 20) + 1:,} MiB of working files",
@@ -50,16 +51,19 @@ class Estimate:
 
 
 def estimate(job: Job, resources: Resources) -> Estimate:
-    source, target = job.source, job.roles.target
+    source, first = job.source, job.roles.targets[0].name
     rows = min(_SAMPLED_ROWS, _SAMPLED_VALUES // (len(job.roles.features) + 1))
     sample = source.sample(_SAMPLED_GROUPS, rows // max(1, min(len(source.row_groups), _SAMPLED_GROUPS)) or 1)
-    survey = replace(job, source=sample).survey(resources, INLINE)
-    classes, labelled = survey.labels.classes, source.rows * survey.labels.rows // sample.rows
-    surveyed = SurveyedJob(job, replace(survey, labels=survey.labels._replace(rows=labelled)))
-
-    keys = (CategoryCodec(classes).encode(batch[target.name]) for batch in sample.batches([target.name]))
-    counts = np.sum([np.bincount(each, minlength=len(classes) + 1)[1:] for each in keys], axis=0)
-    names = to_texts(classes)
+    survey = replace(job, source=sample, settings=replace(job.settings, sample=None)).survey(resources, INLINE)
+    labelled = (job.sample or source).rows * survey.labels.rows // sample.rows or 1
+    surveyed, shares = SurveyedJob(job, replace(survey, labels=survey.labels._replace(rows=labelled))), {}
+    if classes := surveyed.targets[0].classes:
+        keys, names = (
+            (CategoryCodec(classes).encode(batch[first]) for batch in sample.batches([first])),
+            to_texts(classes),
+        )
+        counts = np.sum([np.bincount(each, minlength=len(classes) + 1)[1:] for each in keys], axis=0)
+        shares = {names[label]: float(counts[label] / counts.sum()) for label in np.argsort(-counts, kind="stable")}
     roles = {
         column.name: f"categorical, {codec.largest:,} values" if column.categorical else f"numeric, {column.dtype}"
         for column, codec in surveyed.codecs.items()
@@ -68,11 +72,11 @@ def estimate(job: Job, resources: Resources) -> Estimate:
         len(source.files),
         source.rows,
         sample.rows,
-        target.name,
-        {names[label]: float(counts[label] / counts.sum()) for label in np.argsort(-counts, kind="stable")},
+        ", ".join(target.name for target in surveyed.targets),
+        shares,
         roles | {name: f"left out ({reason})" for name, reason in surveyed.left_out.items()},
         resources.memory,
         resources.threads,
         labelled <= surveyed.plan(resources).class_list_rows,
-        *scratch_bytes(labelled, surveyed.problem.attributes),
+        *scratch_bytes(labelled, surveyed.problem),
     )

@@ -1,24 +1,24 @@
 """What is to be learned from what, and the plan that follows once the columns have been surveyed."""
 
-import math
 from dataclasses import dataclass
 from functools import cached_property
 
-from bigtree.builder.criteria import Rules
-from bigtree.builder.level import Attribute, Problem
 from bigtree.builder.plan import Plan
-from bigtree.builder.subsets import CATEGORICAL, MANY_VALUED, NUMERIC
+from bigtree.builder.problem import Problem
 from bigtree.data.roles import Roles
 from bigtree.data.source import Source
-from bigtree.data.types import Column
+from bigtree.data.types import Column, is_ordered
 from bigtree.errors import BigtreeError
 from bigtree.lists.keys import CategoryCodec, Codec, FloatCodec, RankCodec, TickCodec
-from bigtree.lists.labelled import LabelledRows, Labels, read_labels
-from bigtree.lists.survey import FEW_CATEGORIES, Choice, choose_codecs
-from bigtree.pruning import WHILE_GROWING
+from bigtree.lists.labelled import LabelledRows, Sample
+from bigtree.lists.labels import Labels, read_labels
+from bigtree.lists.survey import Choice, choose_codecs
+from bigtree.pruning.raising import require_room
 from bigtree.runtime.resources import Resources
 from bigtree.runtime.workers import Workers
-from bigtree.training.settings import Settings, in_rows
+from bigtree.training.posing import all_keys, in_rows, pose
+from bigtree.training.settings import Settings
+from bigtree.tree.target import Target
 
 
 @dataclass(frozen=True)
@@ -36,18 +36,40 @@ class Job:
     roles: Roles
     task: str | None
     settings: Settings
+    validation: Source | None = None
 
     def __post_init__(self) -> None:
         if not self.source.rows:
             raise BigtreeError("The data has no rows; there is nothing to learn from.")
+        words = [target for target in self.roles.targets if not is_ordered(target.dtype)]
+        if self.task == "regression" and words:
+            raise BigtreeError(f"The target {words[0].name!r} is {words[0].dtype}, and regression needs amounts.")
+        if self.task or words:
+            self.settings.for_task(self.task == "regression", len(self.roles.targets))
+        if self.validation:
+            self.validation.readable([target.name for target in self.roles.targets])
+
+    @property
+    def sample(self) -> Sample | None:
+        rows, size = self.source.rows, self.settings.sample
+        return (
+            Sample(in_rows(size, rows), rows, self.settings.random_state)
+            if size and in_rows(size, rows) < rows
+            else None
+        )
+
+    def data(self, labels: Labels | None) -> LabelledRows:
+        complete = labels is not None and labels.rows == self.source.rows
+        return LabelledRows(
+            self.source, [each.name for each in self.roles.targets], self.roles.weight, self.sample, complete
+        )
 
     def survey(self, resources: Resources, workers: Workers) -> Survey:
         with workers.progress.phase("surveying columns", self.source.rows):
-            labels = read_labels(self.source, self.roles.target, self.task, workers)
-            data = LabelledRows(self.source, self.roles.target.name, labels)
-            return Survey(
-                labels, choose_codecs(data, self.roles.features, resources.free // resources.threads, workers)
-            )
+            labels = read_labels(self.data(None), self.roles.targets, self.task, workers)
+            self.settings.for_task(labels.classes is None, len(self.roles.targets))
+            memory = resources.free // resources.threads
+            return Survey(labels, choose_codecs(self.data(labels), self.roles.features, memory, workers))
 
 
 @dataclass(frozen=True)
@@ -58,11 +80,17 @@ class SurveyedJob:
     def __post_init__(self) -> None:
         if not self.codecs:
             reasons = "".join(f", {name!r} is {why}" for name, why in list(self.left_out.items())[:3])
-            raise BigtreeError(f"No column is left to learn from ({self.data.target!r} is the target{reasons}).")
+            raise BigtreeError(f"No column is left to learn from ({self.targets[0].name!r} is the target{reasons}).")
 
-    @property
-    def data(self) -> LabelledRows:
-        return LabelledRows(self.job.source, self.job.roles.target.name, self.survey.labels)
+    @cached_property
+    def settings(self) -> Settings:
+        return self.job.settings.for_task(self.survey.labels.classes is None, len(self.targets))
+
+    @cached_property
+    def targets(self) -> list[Target]:
+        columns = self.job.roles.targets
+        pairs = zip(columns, self.survey.labels.classes or [None] * len(columns), strict=True)
+        return [Target(column.name, column.dtype, classes) for column, classes in pairs]
 
     @cached_property
     def codecs(self) -> dict[Column, Codec]:
@@ -76,19 +104,13 @@ class SurveyedJob:
 
     @cached_property
     def problem(self) -> Problem:
-        settings, rows, attributes = self.job.settings, self.survey.labels.rows, []
-        for column, codec in self.codecs.items():
-            kind = MANY_VALUED if codec.largest > FEW_CATEGORIES else CATEGORICAL
-            attributes.append(Attribute(kind if column.categorical else NUMERIC, codec.largest))
-        return Problem(
-            attributes,
-            Rules.of(settings.criterion, in_rows(settings.min_samples_leaf, rows)),
-            in_rows(settings.min_samples_split, rows),
-            settings.max_depth or math.inf,
-            WHILE_GROWING[settings.prune](rows, len(attributes)) if settings.prune in WHILE_GROWING else None,
-        )
+        """That of all the rows, which is at least as large as that of any subset."""
+        codecs = list(self.codecs.values())
+        return pose(self.settings, self.targets, codecs, list(map(all_keys, codecs)), self.survey.labels.rows)
 
     def plan(self, resources: Resources) -> Plan:
-        dictionaries = 2 * sum(codec.nbytes for codec in self.codecs.values())
+        rows, dictionaries = self.survey.labels.rows, 2 * sum(codec.nbytes for codec in self.codecs.values())
         resources = resources.holding(dictionaries, "the categories of these columns")
-        return Plan.of(resources, self.survey.labels.rows, len(self.survey.labels.classes), self.problem.attributes)
+        if self.settings.subtree_raising:
+            require_room(resources.require, rows, len(self.codecs))
+        return Plan.of(resources, rows, self.problem)

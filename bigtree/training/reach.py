@@ -4,10 +4,14 @@ import uuid
 from dataclasses import replace
 from functools import partial
 
+import pyarrow.parquet as pq
+
 from bigtree.data.source import File, Source, sees
+from bigtree.data.tables import TableSource
 from bigtree.errors import BigtreeError, cause
 from bigtree.runtime.workers import Workers
 from bigtree.storage.location import Location
+from bigtree.storage.output import replacing
 from bigtree.storage.work_folder import WorkFolder
 
 
@@ -21,6 +25,10 @@ def within_reach(source: Source, folder: WorkFolder, workers: Workers) -> Source
             raise BigtreeError(
                 f"The worker {worker} cannot reach {folder.location} ({failure}); choose a --work-dir that all share."
             )
+    if isinstance(source, TableSource):
+        with replacing(copy := folder.scratch / uuid.uuid4().hex, durable=False) as file:
+            pq.write_table(source.table, file)
+        return Source.open([copy])
     one_of_each = list({file.location.fs: file for file in source.files}.values())
     if all(workers.everywhere(partial(sees, one_of_each)).values()):
         return source

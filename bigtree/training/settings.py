@@ -1,75 +1,123 @@
-"""Learning settings: everything, besides the rows and the roles of columns, that decides the tree."""
+"""Learning settings: everything, besides the rows and the features, that decides the tree."""
 
-import math
-from collections.abc import Collection
-from dataclasses import dataclass
-from numbers import Integral, Real
-from typing import Any
+from dataclasses import dataclass, fields, replace
+from typing import Any, NamedTuple
 
-from bigtree.builder.criteria import CRITERIA
-from bigtree.errors import BigtreeError, suggestion
-from bigtree.pruning import METHODS
+from bigtree.builder.criteria import ABSOLUTE, CRITERIA, SQUARED
+from bigtree.errors import BigtreeError
+from bigtree.options import choice, flag
+from bigtree.pruning import check_method, method_settings
 
-PRESETS = {"sliq": {"criterion": "gini", "prune": "mdl"}}
-TASKS = ["classification"]
-_MAX_COUNT = 2**53
+TASKS = ["classification", "regression"]
+_ALIASES = {"mse": "squared_error", "mae": "absolute_error", "log_loss": "entropy"}
+
+
+class Preset(NamedTuple):
+    criterion: str  # for classes
+    prune: str
+    multiway: bool = False  # Such a preset has no regression.
+    pools: bool = False  # rare categories of columns that have many
+    fractional: bool = False
+    first_column: bool = False
+    min_samples_leaf: int = 1
+    min_gain: float = 0
+
+
+PRESETS = {
+    "sliq": Preset("gini", "mdl", pools=True),
+    "cart": Preset("gini", "cost-complexity"),
+    "id3": Preset("entropy", "none", multiway=True, min_gain=1e-6),
+    "c45": Preset("gain_ratio", "pessimistic", multiway=True, fractional=True, min_samples_leaf=2),
+    "cls": Preset("gini", "none", multiway=True, first_column=True),
+}
 
 
 @dataclass(frozen=True)
 class Settings:
     algorithm: str
-    criterion: str
     prune: str
-    max_depth: int | None
-    min_samples_split: int | float
-    min_samples_leaf: int | float
+    criterion: str = ""  # until the task is known
+    weight: str | None = None
+    class_weight: str | None = None
+    max_depth: int | None = None
+    min_samples_split: int | float = 2
+    min_samples_leaf: int | float = 1
+    min_weight_fraction_leaf: float = 0
+    min_impurity_decrease: float = 0
+    min_gain: float = 0
+    leaf_purity: float = 1
+    max_leaf_nodes: int | None = None
+    max_features: int | float | str | None = None
+    splitter: str = "best"
+    random_state: int = 0
+    early_stopping: bool = False
+    ccp_alpha: float | None = None
+    prune_folds: int | None = None
+    confidence: float | None = None
+    subtree_raising: bool | None = None
+    significance: float | None = None
+    validation_fraction: float | None = None
+    test_fraction: float | None = None
+    sample: int | float | None = None
+    group: str | None = None
 
     @classmethod
-    def of(
-        cls,
-        algorithm: str,
-        criterion: str | None,
-        prune: str | None,
-        max_depth: int | None,
-        min_samples_split: int | float,
-        min_samples_leaf: int | float,
-    ) -> "Settings":
-        """Check the user's options, and fill in the preset's."""
-        preset = PRESETS[choice("algorithm", algorithm, PRESETS)]
-        if max_depth is not None and not _is_count(max_depth, least=1):
-            raise BigtreeError(f"--max-depth must be a whole number of at least 1, not {max_depth!r}.")
-        return cls(
-            algorithm,
-            choice("criterion", preset["criterion"] if criterion is None else criterion, CRITERIA),
-            choice("prune", preset["prune"] if prune is None else prune, METHODS),
-            None if max_depth is None else int(max_depth),
-            _count_or_share("min-samples-split", min_samples_split, least=2),
-            _count_or_share("min-samples-leaf", min_samples_leaf, least=1),
-        )
+    def of(cls, given: dict[str, Any]) -> "Settings":
+        """From checked options, with the preset's for those that are absent."""
+        algorithm = choice("algorithm", given.get("algorithm", "sliq"), PRESETS)
+        preset, own = PRESETS[algorithm], {each.name: given[each.name] for each in fields(cls) if each.name in given}
+        if "criterion" in own:
+            criterion = choice("criterion", own["criterion"], [*CRITERIA, *_ALIASES])
+            own["criterion"] = _ALIASES.get(criterion, criterion)
+        defaults: dict[str, Any] = {
+            "algorithm": algorithm,
+            "min_samples_leaf": preset.min_samples_leaf,
+            "min_gain": preset.min_gain,
+        }
+        settings = cls(**defaults | own | method_settings(given, preset.prune))
 
+        if settings.splitter == "random" and preset.multiway:
+            raise BigtreeError(f"--splitter random makes binary splits, and {algorithm} does not; choose sliq or cart.")
+        if settings.validation_fraction and ("validation" in given or not settings.needs_held_out_rows):
+            raise BigtreeError(
+                "--validation-fraction holds out rows for --early-stopping or pruning by reduced-error, where there "
+                "is no --validation; for a score, use --test-fraction."
+            )
+        if settings.prune_folds and ("validation" in given or "ccp_alpha" in given):
+            raise BigtreeError("--prune-folds, --validation and --ccp-alpha each decide the strength; give only one.")
+        return settings
 
-def in_rows(count_or_share: int | float, rows: int) -> int:
-    return count_or_share if isinstance(count_or_share, int) else math.ceil(count_or_share * rows)
+    @property
+    def preset(self) -> Preset:
+        return PRESETS[self.algorithm]
 
+    @property
+    def needs_held_out_rows(self) -> bool:
+        return self.early_stopping or self.prune == "reduced-error"
 
-def choice(option: str, value: Any, known: Collection[str]) -> str:
-    if not isinstance(value, str) or value not in known:
-        raise BigtreeError(f"--{option} {value} is not supported; {suggestion(str(value), known)}")
-    return value
+    @property
+    def chooses_alpha(self) -> bool:
+        return self.prune == "cost-complexity" and self.ccp_alpha is None
 
+    @property
+    def recorded(self) -> dict[str, Any]:
+        """What the model file says: all that differs from its default."""
+        return {each.name: value for each in fields(self) if (value := getattr(self, each.name)) != each.default}
 
-def _is_count(value: Any, least: int) -> bool:
-    return isinstance(value, Integral) and not isinstance(value, bool) and least <= int(value) < _MAX_COUNT
-
-
-def _count_or_share(option: str, value: Any, least: int) -> int | float:
-    if _is_count(value, least):
-        return int(value)
-    # As in scikit-learn, all of the rows is a minimum that a split can meet, but a leaf cannot.
-    if (
-        isinstance(value, Real)
-        and not isinstance(value, Integral)
-        and (0 < float(value) < 1 or value == least - 1 == 1)
-    ):
-        return float(value)
-    raise BigtreeError(f"--{option} must be a whole number of at least {least}, or a fraction below 1, not {value!r}.")
+    def for_task(self, regression: bool, targets: int) -> "Settings":
+        """With the criterion filled in. What makes no sense for the task is refused."""
+        criterion = self.criterion or ("squared_error" if regression else self.preset.criterion)
+        for_classes = {
+            "algorithm": self.preset.multiway,
+            "class_weight": self.class_weight,
+            "leaf_purity": self.leaf_purity < 1,
+        }
+        unfit = [name for name, is_set in for_classes.items() if is_set and regression]
+        if unfit := unfit or ["criterion"] * ((CRITERIA[criterion] in (SQUARED, ABSOLUTE)) != regression):
+            task, other = TASKS[regression], TASKS[not regression]
+            raise BigtreeError(
+                f"{flag(unfit[0])} {getattr(self, unfit[0])} is for {other}, and the task is {task}; "
+                f"leave it out, or pass --task {other}."
+            )
+        check_method(self.prune, regression, targets)
+        return replace(self, criterion=criterion)

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 
 from bigtree.runtime.progress import Progress
 from bigtree.storage.work_folder import WorkFolder
+from bigtree.tree.metrics import Measures
 
 
 @dataclass(frozen=True)
@@ -17,9 +18,13 @@ class Summary:
 
     files: list[str]
     rows: int
+    held_out_rows: int
     unlabelled_rows: int
+    weightless_rows: int
     left_out: dict[str, str]  # column: reason
     grown_nodes: int
+    test: Measures | None  # on the rows of `test_fraction`
+    validation: Measures | None
     seconds: float
     seconds_by_phase: dict[str, float]
     memory_budget: int
@@ -43,6 +48,9 @@ class Stopwatch(Progress):
         name = re.sub(r"level \d+ and below", "levels", name)
         self.seconds[name] = self.seconds.get(name, 0) + time.perf_counter() - started
 
+    def announce(self, text: str) -> None:
+        self._shown.announce(text)
+
     def tasks_done(self, done: int, total: int) -> None:
         self._shown.tasks_done(done, total)
 
@@ -50,7 +58,7 @@ class Stopwatch(Progress):
 class DiskWatch:
     """Looks at the size of the working files now and then, taking at most a hundredth of the time."""
 
-    def __init__(self, folder: WorkFolder) -> None:
+    def __init__(self, folder: WorkFolder | None) -> None:
         self._folder, self._ended, self.peak = folder, threading.Event(), 0
         self._thread = threading.Thread(target=self._watch, daemon=True)
 
@@ -69,8 +77,10 @@ class DiskWatch:
         while not self._ended.wait(pause):
             started = time.thread_time()
             self._look()
-            pause = max(1, 100 * (time.thread_time() - started), 10 * (not self._folder.scratch.is_local))
+            pause = max(
+                1, 100 * (time.thread_time() - started), 10 * bool(self._folder and not self._folder.scratch.is_local)
+            )
 
     def _look(self) -> None:
         with suppress(Exception):  # A measurement must not end the run.
-            self.peak = max(self.peak, self._folder.used_bytes)
+            self.peak = max(self.peak, self._folder.used_bytes if self._folder else 0)

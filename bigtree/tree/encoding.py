@@ -12,7 +12,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from bigtree.data.types import Column, family, from_plain, tick_size, ticks, to_plain
+from bigtree.data.types import Column, family, from_plain, tick_size, ticks, to_plain, with_missing
 from bigtree.data.values import tidy
 from bigtree.errors import BigtreeError
 
@@ -42,7 +42,7 @@ class CategoryEncoder:
         if array.type not in self._in_type:
             self._in_type[array.type] = self._translate(array.type)
         (values, places), array = self._in_type[array.type], tidy(array)
-        return _with_missing(places[pc.index_in(array, values).fill_null(-1).to_numpy()], array)
+        return with_missing(places[pc.index_in(array, values).fill_null(-1).to_numpy()], array)
 
     def _translate(self, dtype: pa.DataType) -> tuple[pa.Array, np.ndarray]:
         """The values of another type that stand for the categories, and their places."""
@@ -81,8 +81,8 @@ class NumberEncoder:
         if pa.types.is_floating(array.type):
             return array.to_numpy(zero_copy_only=False)
         if self._ranked is None:
-            return _with_missing(ticks(array), array)
-        return _with_missing(_ranks(self._ranked, ticks(array)), array)
+            return with_missing(ticks(array), array)
+        return with_missing(_ranks(self._ranked, ticks(array)), array)
 
 
 def _translate(threshold: int | float, trained: pa.DataType, dtype: pa.DataType) -> int | float:
@@ -105,10 +105,3 @@ def _ranks(limits: np.ndarray, values: np.ndarray) -> np.ndarray:
     span = np.iinfo(values.dtype)
     within = limits[(span.min <= limits) & (limits <= span.max)].astype(values.dtype)
     return np.searchsorted(within, values) + np.count_nonzero(limits < span.min)
-
-
-def _with_missing(numbers: np.ndarray, array: pa.Array) -> np.ndarray:
-    doubles = numbers.astype(np.float64)
-    if array.null_count:
-        doubles[array.is_null().to_numpy(zero_copy_only=False)] = np.nan
-    return doubles

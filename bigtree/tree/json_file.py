@@ -13,9 +13,12 @@ from bigtree.storage.location import Location
 from bigtree.storage.output import replacing
 from bigtree.tree.literals import from_literal, to_literal, to_literals
 from bigtree.tree.model import Model
-from bigtree.tree.nodes import Categories, Nodes, Test
+from bigtree.tree.nodes import ALL_BRANCHES, Categories, Nodes, Test
+from bigtree.tree.stats import Stats
+from bigtree.tree.target import Target
 
 VERSION = 1
+_SLACK = 0.05  # Weights are summed in fixed point, which a few very heavy rows among billions make coarse.
 
 Json = dict[str, Any]
 _dumps = json.JSONEncoder(ensure_ascii=False, allow_nan=False).encode
@@ -24,6 +27,10 @@ _dumps = json.JSONEncoder(ensure_ascii=False, allow_nan=False).encode
 def save(model: Model, path: Location) -> None:
     with replacing(path) as file:
         file.writelines(text.encode() for text in _texts(model))
+
+
+def dumps(model: Model) -> bytes:
+    return "".join(_texts(model)).encode()
 
 
 def sha256(model: Model) -> str:
@@ -40,6 +47,10 @@ def load(path: Location) -> Model:
             raise BigtreeError(f"{path} is a Parquet file, not a model; name the model's JSON file first.")
         file.seek(0)
         text = file.read()
+    return loads(text, str(path))
+
+
+def loads(text: bytes, path: str) -> Model:
     try:
         document = json.loads(text, parse_constant=lambda name: _expect(False, f"{name} is not JSON"))
         if not isinstance(document, dict) or document.get("format") != "bigtree":
@@ -53,32 +64,52 @@ def load(path: Location) -> Model:
 
 
 def _texts(model: Model) -> Iterator[str]:
-    target, nodes = model.target, model.nodes
-    classes = to_literals(model.classes)
     features = (
         _dumps({"name": each.name, "type": str(each.dtype), "kind": "categorical" if each.categorical else "numeric"})
         for each in model.features
     )
-    yield f'{{"format": "bigtree", "version": {VERSION}, "task": "classification",\n'
-    yield f'"targets": {_dumps([{"name": target.name, "type": str(target.dtype), "classes": classes}])},\n'
+    yield f'{{"format": "bigtree", "version": {VERSION}, "task": "{model.task}",\n'
+    yield f'"targets": {_dumps(list(map(_target_json, model.targets)))},\n'
     yield '"features": [\n' + ",\n".join(features) + "\n],\n"
     yield f'"settings": {_dumps(model.settings)},\n"nodes": [\n'
-    for node in range(len(nodes)):
-        yield _dumps(_node_json(model, node)) + (",\n" if node + 1 < len(nodes) else "\n]}\n")
+    for node in range(len(model.nodes)):
+        yield _dumps(_node_json(model, node)) + (",\n" if node + 1 < len(model.nodes) else "\n]}\n")
+
+
+def _target_json(target: Target) -> Json:
+    classes = {} if target.classes is None else {"classes": to_literals(target.classes)}
+    weights = {} if target.class_weights is None else {"class_weights": target.class_weights}
+    return {"name": target.name, "type": str(target.dtype), **classes, **weights}
 
 
 def _node_json(model: Model, node: int) -> Json:
-    nodes = model.nodes
-    counts = nodes.counts[node].tolist()
-    fields: Json = {"rows": sum(counts), "weight": sum(counts), "impurity": nodes.impurity[node], "value": counts}
+    nodes, stats = model.nodes, model.nodes.stats
+    impurities = stats.impurity[node].tolist()
+    fields: Json = {"rows": int(stats.rows[node]), "weight": _plain(stats.weight[node].item())}
+    fields["impurity"] = sum(impurities) / len(impurities)
+    if len(impurities) > 1:
+        fields["impurities"] = impurities
+    fields["value"] = stats.value[node, :, 0].tolist() if model.is_regression else _by_class(model, stats.value[node])
+    if stats.is_weighted:
+        fields["counts"] = _by_class(model, stats.counts[node])
     if nodes.inherits[node]:
         fields["inherits"] = True
     if nodes.branches[node]:
-        feature = int(nodes.feature[node])
+        feature, missing = int(nodes.feature[node]), int(nodes.missing[node])
         test = _test_json(nodes.test[node], model.features[feature])
-        fields["split"] = {"feature": feature, **test, "missing": int(nodes.missing[node])}
+        fields["split"] = {"feature": feature, **test, "missing": "all" if missing == ALL_BRANCHES else missing}
         fields["children"] = list(nodes.children(node))
     return fields
+
+
+def _by_class(model: Model, padded: np.ndarray) -> list:
+    lists = [list(map(_plain, own[: each.width])) for each, own in zip(model.targets, padded.tolist(), strict=True)]
+    return lists if len(lists) > 1 else lists[0]
+
+
+def _plain(number: float) -> float:
+    """A whole weight is written as a count is."""
+    return int(number) if number % 1 == 0 and number < 2**53 else number
 
 
 def _test_json(test: Test, feature: Column) -> Json:
@@ -89,15 +120,25 @@ def _test_json(test: Test, feature: Column) -> Json:
 
 
 def _model(document: Json) -> Model:
-    _expect(document["version"] == VERSION and document["task"] == "classification", "its version or task is unknown")
-    (target_json,) = document["targets"]
-    target = _column(target_json | {"kind": "categorical"})
-    classes = from_plain([from_literal(literal, target.dtype) for literal in target_json["classes"]], target.dtype)
+    task, settings = document["task"], dict(document["settings"])
+    _expect(document["version"] == VERSION and task in ("classification", "regression"), "its kind is unknown")
+    _expect(isinstance(settings["criterion"], str), "its criterion is unknown")
+    targets = [_target(each, task == "regression") for each in document["targets"]]
     features = [_column(each) for each in document["features"]]
     _expect(len({each.name for each in features}) == len(features), "two features have one name")
-    return Model(
-        target, classes, features, dict(document["settings"]), _nodes(document["nodes"], features, len(classes))
-    )
+    nodes = _nodes(document["nodes"], features, _stats(document["nodes"], targets))
+    _check_sums(nodes, task == "regression")
+    return Model(targets, features, settings, nodes)
+
+
+def _target(fields: Json, regression: bool) -> Target:
+    column = _column(fields | {"kind": "numeric" if regression else "categorical"})
+    if regression:
+        return Target(column.name, column.dtype)
+    classes = from_plain([from_literal(literal, column.dtype) for literal in fields["classes"]], column.dtype)
+    weights = list(map(float, fields["class_weights"])) if "class_weights" in fields else None
+    _expect(weights is None or len(weights) == len(classes), "its class weights do not match its classes")
+    return Target(column.name, column.dtype, classes, weights)
 
 
 def _column(fields: Json) -> Column:
@@ -107,13 +148,35 @@ def _column(fields: Json) -> Column:
     return column
 
 
-def _nodes(records: list[Json], features: list[Column], classes: int) -> Nodes:
+def _stats(records: list[Json], targets: list[Target]) -> Stats:
+    def numbers(values: list, *shape: int) -> np.ndarray:
+        array = np.array(values)
+        _expect(
+            array.shape == (len(records), *shape) and array.dtype.kind in "if", "a node has a wrong list of numbers"
+        )
+        return array
+
+    def by_class(key: str) -> np.ndarray:
+        lists = [record[key] if len(targets) > 1 else [record[key]] for record in records]
+        own = [numbers([each[number] for each in lists], target.width) for number, target in enumerate(targets)]
+        width = max(target.width for target in targets)
+        return np.stack([np.pad(each, [(0, 0), (0, width - each.shape[1])]) for each in own], axis=1)
+
+    rows, weight = (numbers([record[key] for record in records]) for key in ("rows", "weight"))
+    impurities = [record["impurities"] if len(targets) > 1 else [record["impurity"]] for record in records]
+    if targets[0].classes is None:
+        value = numbers([record["value"] for record in records], len(targets)).astype(np.float64)[:, :, None]
+    else:
+        value = by_class("value")
+    counts = by_class("counts") if "counts" in records[0] else np.empty((len(records), len(targets), 0), np.int64)
+    return Stats(rows, weight, numbers(impurities, len(targets)).astype(np.float64), value, counts)
+
+
+def _nodes(records: list[Json], features: list[Column], stats: Stats) -> Nodes:
     """Prediction runs without bounds checks, so everything that it indexes by is checked here."""
-    size, counts = len(records), np.array([record["value"] for record in records])
-    _expect(counts.shape == (size, classes) and counts.dtype.kind == "i", "its class counts do not match its classes")
+    size = len(records)
     nodes = Nodes(
-        counts,
-        impurity=np.array([float(record["impurity"]) for record in records]),
+        stats,
         branches=np.array([len(record.get("children", ())) for record in records]),
         feature=np.full(size, -1),
         test=np.full(size, None),
@@ -126,13 +189,22 @@ def _nodes(records: list[Json], features: list[Column], classes: int) -> Nodes:
             split, children = record["split"], nodes.children(node)
             _expect(record["children"] == list(children) and children[0] > node, f"node {node} has wrong children")
             nodes.feature[node] = _index(split["feature"], len(features))
-            nodes.missing[node] = _index(split["missing"], len(children))
+            nodes.missing[node] = ALL_BRANCHES if split["missing"] == "all" else _index(split["missing"], len(children))
             nodes.test[node] = _test(split, features[split["feature"]], len(children))
-    below = np.zeros_like(counts)
-    np.add.at(below, nodes.parent[1:], counts[1:])
-    add_up = (below == counts)[nodes.branches > 0].all() and [record["rows"] for record in records] == list(nodes.rows)
-    _expect(add_up and counts.min() >= 0 and nodes.rows[nodes.voter].all(), "its row counts do not add up")
     return nodes
+
+
+def _check_sums(nodes: Nodes, regression: bool) -> None:
+    stats, shared = nodes.stats, nodes.missing == ALL_BRANCHES
+    _expect(not (regression and shared.any()), "a regression tree blends branches")
+    _expect(all(np.isfinite(each).all() for each in vars(stats).values()), "a number is too large")
+    _expect(stats.impurity.min() >= 0, "an impurity is negative")
+    _expect(stats.rows.dtype.kind == "i" and not nodes.drop(stats.rows)[~shared].any(), "its rows do not add up")
+    add_up = (abs(nodes.drop(stats.weight)) <= _SLACK * stats.weight).all() and stats.weight.min() >= 0
+    _expect(add_up and stats.weight[nodes.voter].all() and stats.rows[nodes.voter].all(), "its weights do not add up")
+    if not regression:
+        whole = np.allclose(stats.value.sum(axis=2), stats.weight[:, None], rtol=1e-9, atol=0)
+        _expect(whole and stats.value.min() >= 0, "its classes do not add up")
 
 
 def _test(split: Json, feature: Column, branches: int) -> Test:

@@ -14,41 +14,53 @@ class Categories(NamedTuple):
     listed: list[list[Plain]]  # [branch] the categories that take it
     otherwise: int  # the branch of all others
 
+    @property
+    def is_subset(self) -> bool:
+        """Whether it sets some categories against all others, and has not a branch for each."""
+        return len(self.listed) == 2 and not self.listed[1]
+
 
 # A value up to the threshold takes the first branch. With the threshold None, every value does.
 Test = int | float | None | Categories
 
+ALL_BRANCHES = -1  # A row goes down each, with that branch's share of the weight.
+
 
 @dataclass(frozen=True)
 class Nodes(Shape):
-    impurity: np.ndarray
     feature: np.ndarray  # -1 for a leaf
     test: np.ndarray  # of `Test` objects
-    missing: np.ndarray  # the branch that a missing value takes
+    missing: np.ndarray  # the branch that a missing value takes, or `ALL_BRANCHES`
     inherits: np.ndarray  # whether it is a leaf that predicts as its parent would
 
     @cached_property
     def voter(self) -> np.ndarray:
-        """The node whose class counts each node predicts from."""
+        """The node whose value each node predicts from."""
         return np.where(self.inherits, self.parent, np.arange(len(self)))
 
     @cached_property
-    def prediction(self) -> np.ndarray:
-        """The commonest class of each node; of several, the first."""
-        return self.counts.argmax(axis=1)[self.voter]
+    def share(self) -> np.ndarray:
+        """Of its parent's weight."""
+        return self.stats.weight / self.stats.weight[self.parent]
+
+    @property
+    def leaves(self) -> int:
+        return int((self.branches == 0).sum())
 
     def probabilities(self, nodes: np.ndarray) -> np.ndarray:
-        return self.counts[self.voter[nodes]] / self.rows[self.voter[nodes], None]
+        """[node, target, class]"""
+        return self.stats.value[self.voter[nodes]] / self.stats.weight[self.voter[nodes], None, None]
 
     def pruned(self, keeps_split: np.ndarray) -> "Nodes":
-        left = self.reachable(keeps_split)
-        splits = keeps_split[left]
+        return self.take(np.flatnonzero(self.reachable(keeps_split)), keeps_split)
+
+    def take(self, nodes: np.ndarray, keeps_split: np.ndarray) -> "Nodes":
+        splits = keeps_split[nodes]
         return Nodes(
-            self.counts[left],
-            np.where(splits, self.branches[left], 0),
-            self.impurity[left],
-            np.where(splits, self.feature[left], -1),
-            np.where(splits, self.test[left], np.array(None)),
-            np.where(splits, self.missing[left], 0),
-            self.inherits[left],
+            self.stats[nodes],
+            np.where(splits, self.branches[nodes], 0),
+            np.where(splits, self.feature[nodes], -1),
+            np.where(splits, self.test[nodes], np.array(None)),
+            np.where(splits, self.missing[nodes], 0),
+            self.inherits[nodes],
         )

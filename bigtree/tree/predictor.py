@@ -1,15 +1,18 @@
 """Sending rows to their leaves."""
 
+from collections.abc import Iterator
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
-from bigtree.data.types import Column, from_plain, in_canonical_type
-from bigtree.jit import kernel
+from bigtree.data.rows import Readable
+from bigtree.data.types import Column, family, from_plain, in_canonical_type
+from bigtree.jit import kernel, step
 from bigtree.tree.encoding import CategoryEncoder, NumberEncoder, check_type
 from bigtree.tree.model import Model
-from bigtree.tree.nodes import Categories
+from bigtree.tree.nodes import ALL_BRANCHES, Categories
 
 _VALUES_AT_ONCE = 1 << 20
 _STEP = np.dtype(
@@ -18,6 +21,7 @@ _STEP = np.dtype(
         ("first_listed", np.int64),
         ("listed", np.int32),  # how many categories; -1 for a threshold
         ("line", np.int32),  # of the encoded matrix; -1 for a leaf
+        ("branches", np.int32),
         ("missing", np.int32),
         ("otherwise", np.int32),
     ],
@@ -25,83 +29,210 @@ _STEP = np.dtype(
 )
 
 
+class Encoded(NamedTuple):
+    """Rows and a tree, in each other's terms."""
+
+    steps: np.ndarray  # [node]
+    thresholds: np.ndarray  # [node]
+    listed: np.ndarray  # pairs of a category's code and its branch
+    matrix: np.ndarray  # [line, row]
+
+
+@dataclass(frozen=True)
+class Prediction:
+    """A row that goes down several branches is **blended**, and has its heaviest leaf."""
+
+    leaves: np.ndarray
+    blended: np.ndarray  # rows, in order
+    blends: np.ndarray  # [blended row, target, class] probabilities
+
+    def __len__(self) -> int:
+        return len(self.leaves)
+
+    def __getitem__(self, rows: slice) -> "Prediction":
+        start, stop, _ = rows.indices(len(self))
+        own = slice(*np.searchsorted(self.blended, [start, stop]))
+        return Prediction(self.leaves[rows], self.blended[own] - start, self.blends[own])
+
+    def numbers(self, model: Model) -> np.ndarray:
+        """[row, target] the amount, or the likeliest class."""
+        numbers = model.prediction.take(self.leaves, axis=0)
+        numbers[self.blended] = self.blends.argmax(axis=2)
+        return numbers
+
+    def probabilities(self, model: Model) -> np.ndarray:
+        """[row, target, class]"""
+        probabilities = model.nodes.probabilities(self.leaves)
+        probabilities[self.blended] = self.blends
+        return probabilities
+
+    def probability(self, model: Model, target: int, labels: np.ndarray) -> np.ndarray:
+        """Of one class for each row."""
+        stats, voters = model.nodes.stats, model.nodes.voter[self.leaves]
+        probability = stats.value[voters, target, labels] / stats.weight[voters]
+        probability[self.blended] = self.blends[np.arange(len(self.blends)), target, labels[self.blended]]
+        return probability
+
+
 class _Line(NamedTuple):
     column: Column
     nodes: np.ndarray  # those that test it
     categories: CategoryEncoder | None
-    numbers: dict[pa.DataType, NumberEncoder]  # for each type that the column has come in
 
 
 class Predictor:
     def __init__(self, model: Model) -> None:
-        nodes, self._tests = model.nodes, model.nodes.test
+        nodes, self._nodes = model.nodes, model.nodes
         self._steps = np.zeros(len(nodes), _STEP)
         self._steps["first_child"], self._steps["missing"] = nodes.first_child, nodes.missing
-        self._steps["line"] = self._steps["listed"] = -1
+        self._steps["branches"], self._steps["line"], self._steps["listed"] = nodes.branches, -1, -1
         self._lines: list[_Line] = []
         listed: list[tuple[int, int]] = []
         for line, (number, column) in enumerate(model.tested_features.items()):
             testing = np.flatnonzero(nodes.feature == number)
             self._steps["line"][testing] = line
             categories = self._list_categories(column, testing, listed) if column.categorical else None
-            self._lines.append(_Line(column, testing, categories, {}))
+            self._lines.append(_Line(column, testing, categories))
         self._listed = np.array(listed, np.int32).reshape(-1, 2)
+        self._probabilities = nodes.probabilities(np.arange(len(nodes) * (ALL_BRANCHES in nodes.missing)))
+        self._in_types: dict[tuple, tuple[list[CategoryEncoder | NumberEncoder], np.ndarray]] = {}
 
     @property
     def names(self) -> list[str]:
         """The columns that a batch must have."""
         return [line.column.name for line in self._lines]
 
-    def leaves(self, batch: pa.RecordBatch) -> np.ndarray:
-        rows = _VALUES_AT_ONCE // (len(self._lines) or 1)
-        return np.concatenate([self._leaves(batch.slice(start, rows)) for start in range(0, batch.num_rows or 1, rows)])
+    @property
+    def values_per_row(self) -> int:
+        """How many numbers a prediction may hold for one row."""
+        return 1 + self._probabilities[:1].size
 
-    def _leaves(self, batch: pa.RecordBatch) -> np.ndarray:
-        matrix, thresholds = np.empty((len(self._lines), batch.num_rows)), np.zeros(len(self._steps))
-        for line, encoded in zip(self._lines, matrix, strict=True):
-            array = in_canonical_type(batch[line.column.name], line.column.name)
-            if not check_type(line.column, array):
-                encoded[:] = np.nan
-            elif line.categories:
-                encoded[:] = line.categories.encode(array)
+    @property
+    def nothing(self) -> Prediction:
+        """For no rows."""
+        return Prediction(np.arange(0), np.arange(0), self._probabilities[:0])
+
+    def predict(self, batch: pa.RecordBatch) -> Iterator[Prediction]:
+        """For the batch's rows in order, some at a time."""
+        rows = _VALUES_AT_ONCE // (len(self._lines) + self.values_per_row)
+        for start in range(0, batch.num_rows, rows):
+            encoded = self.encode(batch.slice(start, rows))
+            leaves = _descend(encoded)
+            blended = np.flatnonzero(leaves < 0)
+            blends = np.zeros((len(blended), *self._probabilities.shape[1:]))
+            if len(blended):
+                _blend(encoded, self._nodes.share, self._probabilities, blended, leaves, blends)
+            yield Prediction(leaves, blended, blends)
+
+    def predict_all(self, rows: Readable) -> Iterator[Prediction]:
+        return (prediction for batch in rows.batches(self.names) for prediction in self.predict(batch))
+
+    def shares_at(self, node: int, batch: pa.RecordBatch) -> np.ndarray:
+        """How much of each row reaches a node."""
+        nodes, encoded, shares = self._nodes, self.encode(batch), np.ones(batch.num_rows)
+        while node:
+            parent, rows = nodes.parent[node], np.flatnonzero(shares)
+            taken = branches_of(encoded, parent, rows)
+            shares[rows] *= np.where(
+                taken == ALL_BRANCHES, nodes.share[node], taken == node - nodes.first_child[parent]
+            )
+            node = parent
+        return shares
+
+    def encode(self, batch: pa.RecordBatch) -> Encoded:
+        arrays = [in_canonical_type(batch[name], name) for name in self.names]
+        if (types := tuple(array.type for array in arrays)) not in self._in_types:
+            self._in_types[types] = self._translate(types)
+        (encoders, thresholds), matrix = self._in_types[types], np.empty((len(arrays), batch.num_rows))
+        for line, array, encoder, encoded in zip(self._lines, arrays, encoders, matrix, strict=True):
+            encoded[:] = encoder.encode(array) if check_type(line.column, array) else np.nan
+        return Encoded(self._steps, thresholds, self._listed, matrix)
+
+    def _translate(self, types: tuple[pa.DataType, ...]) -> tuple[list[CategoryEncoder | NumberEncoder], np.ndarray]:
+        encoders, thresholds = list[CategoryEncoder | NumberEncoder](), np.zeros(len(self._steps))
+        for (column, nodes, categories), dtype in zip(self._lines, types, strict=True):
+            if categories:
+                encoders.append(categories)
             else:
-                if array.type not in line.numbers:
-                    line.numbers[array.type] = NumberEncoder(line.column, self._tests[line.nodes].tolist(), array.type)
-                encoded[:] = line.numbers[array.type].encode(array)
-                thresholds[line.nodes] = line.numbers[array.type].thresholds
-        return _descend(self._steps, thresholds, self._listed, matrix)
+                dtype = dtype if family(dtype) == family(column.dtype) else column.dtype  # It holds no value, then.
+                encoders.append(numbers := NumberEncoder(column, self._nodes.test[nodes].tolist(), dtype))
+                thresholds[nodes] = numbers.thresholds
+        return encoders, thresholds
 
     def _list_categories(self, column: Column, nodes: np.ndarray, listed: list[tuple[int, int]]) -> CategoryEncoder:
         """Append each node's (code, branch) pairs to `listed`, in order of code."""
-        tests: list[Categories] = self._tests[nodes].tolist()
+        tests: list[Categories] = self._nodes.test[nodes].tolist()
         known = list(dict.fromkeys(value for test in tests for values in test.listed for value in values))
         codes = {value: code for code, value in enumerate(known)}
         for node, test in zip(nodes, tests, strict=True):
             pairs = sorted((codes[value], branch) for branch, values in enumerate(test.listed) for value in values)
-            step = self._steps[node]
-            step["first_listed"], step["listed"], step["otherwise"] = len(listed), len(pairs), test.otherwise
+            record = self._steps[node]
+            record["first_listed"], record["listed"], record["otherwise"] = len(listed), len(pairs), test.otherwise
             listed += pairs
         return CategoryEncoder(from_plain(known, column.dtype))
 
 
+@step
+def _branch(encoded: Encoded, node: int, row: int) -> int:
+    steps, thresholds, listed, matrix = encoded
+    record = steps[node]
+    value = matrix[record["line"], row]
+    if np.isnan(value):
+        return record["missing"]
+    if record["listed"] < 0:
+        return value > thresholds[node]
+    first, length = record["first_listed"], record["listed"]
+    while length > 1:
+        first += (length >> 1) * (listed[first + (length >> 1), 0] <= value)
+        length -= length >> 1
+    return listed[first, 1] if length and listed[first, 0] == value else record["otherwise"]
+
+
 @kernel
-def _descend(steps: np.ndarray, thresholds: np.ndarray, listed: np.ndarray, matrix: np.ndarray) -> np.ndarray:
-    leaves = np.empty(matrix.shape[1], np.int64)
+def branches_of(encoded: Encoded, node: int, rows: np.ndarray) -> np.ndarray:
+    branches = np.empty(len(rows), np.int32)
+    for i in range(len(rows)):
+        branches[i] = _branch(encoded, node, rows[i])
+    return branches
+
+
+@kernel
+def _descend(encoded: Encoded) -> np.ndarray:
+    """Each row's leaf, or -1 if it takes several branches."""
+    steps, leaves = encoded.steps, np.empty(encoded.matrix.shape[1], np.int64)
     for row in range(len(leaves)):
         node = 0
-        while steps[node]["line"] >= 0:
-            step = steps[node]
-            value = matrix[step["line"], row]
-            if np.isnan(value):
-                branch = step["missing"]
-            elif step["listed"] < 0:
-                branch = np.int32(value > thresholds[node])
-            else:
-                first, length = step["first_listed"], step["listed"]
-                while length > 1:
-                    first += (length >> 1) * (listed[first + (length >> 1), 0] <= value)
-                    length -= length >> 1
-                branch = listed[first, 1] if length and listed[first, 0] == value else step["otherwise"]
-            node = step["first_child"] + branch
+        while node >= 0 and steps[node]["line"] >= 0:
+            branch = _branch(encoded, node, row)
+            node = -1 if branch == ALL_BRANCHES else steps[node]["first_child"] + branch
         leaves[row] = node
     return leaves
+
+
+@kernel
+def _blend(
+    encoded: Encoded,
+    shares: np.ndarray,
+    probabilities: np.ndarray,
+    rows: np.ndarray,
+    leaves: np.ndarray,
+    blends: np.ndarray,
+) -> None:
+    waiting, weights = np.empty(len(shares), np.int64), np.empty(len(shares))
+    for i in range(len(rows)):
+        waiting[0], weights[0], height, heaviest = 0, 1.0, 1, -1.0
+        while height:
+            height -= 1
+            node, weight = waiting[height], weights[height]
+            record = encoded.steps[node]
+            if record["line"] < 0:
+                for target in range(blends.shape[1]):
+                    for label in range(blends.shape[2]):
+                        blends[i, target, label] += weight * probabilities[node, target, label]
+                if weight > heaviest:
+                    leaves[rows[i]], heaviest = node, weight
+            elif _branch(encoded, node, rows[i]) != ALL_BRANCHES:
+                waiting[height], height = record["first_child"] + _branch(encoded, node, rows[i]), height + 1
+            else:
+                for child in range(record["first_child"] + record["branches"] - 1, record["first_child"] - 1, -1):
+                    waiting[height], weights[height], height = child, weight * shares[child], height + 1

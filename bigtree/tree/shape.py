@@ -1,4 +1,4 @@
-"""The shape of a tree, or of several side by side, with the class counts of its nodes.
+"""The shape of a tree, or of several side by side, with the statistics of its nodes.
 
 Nodes are numbered breadth-first, roots first, so the children of a node are neighbours.
 """
@@ -9,22 +9,20 @@ from functools import cached_property
 
 import numpy as np
 
+from bigtree.tree.stats import Stats
+
 
 @dataclass(frozen=True)
 class Shape:
-    counts: np.ndarray  # [node, class] training rows
+    stats: Stats
     branches: np.ndarray  # 0 for a leaf
 
     def __len__(self) -> int:
-        return len(self.counts)
+        return len(self.branches)
 
     @cached_property
     def roots(self) -> int:
         return len(self) - int(self.branches.sum())
-
-    @cached_property
-    def rows(self) -> np.ndarray:
-        return self.counts.sum(axis=1)
 
     @cached_property
     def first_child(self) -> np.ndarray:
@@ -34,6 +32,11 @@ class Shape:
     def parent(self) -> np.ndarray:
         """A root is its own."""
         return np.append(np.arange(self.roots), np.repeat(np.arange(len(self)), self.branches))
+
+    @property
+    def gain(self) -> np.ndarray:
+        """The loss that each node's split removes."""
+        return self.drop(self.stats.loss).clip(min=0)
 
     @property
     def depth(self) -> int:
@@ -54,9 +57,18 @@ class Shape:
         children = slice(self.first_child[level.start], self.first_child[last] + self.branches[last])
         return np.bincount(self.parent[children] - level.start, values[children], level.stop - level.start)
 
+    def drop(self, values: np.ndarray) -> np.ndarray:
+        """By how much each inner node's value exceeds the sum of its children's."""
+        return (values - self.sum_over_children(values, slice(0, len(self)))) * (self.branches > 0)
+
     def reachable(self, keeps_split: np.ndarray) -> np.ndarray:
         """Which nodes are left when only some keep their splits."""
         reached = np.ones(len(self), bool)
         for level in list(self.levels())[1:]:
             reached[level] = reached[self.parent[level]] & keeps_split[self.parent[level]]
         return reached
+
+
+def stretches(starts: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+    """The numbers from each start on, so many for each, in one array."""
+    return np.repeat(starts - (np.cumsum(sizes) - sizes), sizes) + np.arange(sizes.sum())

@@ -1,0 +1,261 @@
+"""The scanner for absolute error. Each level sorts each column anew, and every cut is tried.
+
+A task holds one column at a time, so its memory grows with the rows but not with the columns.
+"""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from bigtree.builder.criteria import surprise
+from bigtree.builder.level import Level
+from bigtree.builder.medians import Ordered
+from bigtree.builder.problem import Problem
+from bigtree.builder.site import Site
+from bigtree.builder.splits import Found, Splits, best_of
+from bigtree.builder.subsets import EXHAUSTIVE_UP_TO, MANY_VALUED, NUMERIC, in_order, list_subset, stands_alone
+from bigtree.jit import kernel, loop, step
+from bigtree.lists.keys import BEYOND, MISSING
+from bigtree.lists.radix import sort_stretches
+from bigtree.lists.shard import Shard
+from bigtree.runtime.stopping import raise_if_stopped
+from bigtree.runtime.workers import deal
+
+
+class AbsoluteScanner:
+    def __init__(self, problem: Problem, site: Site, suits: Callable[[Level], bool]) -> None:
+        self._problem, self._site, self.suits = problem, site, suits
+
+    def candidates(self, level: Level) -> Splits:
+        problem, workers = self._problem, self._site.workers
+        hands = deal(range(len(problem.attributes)), min(workers.threads, self._site.plan.median_tasks))
+        losses = level.leaves.stats.loss[level.open] * problem.layout.targets
+        found = workers.map(partial(_scan, problem, level.shard, level.open, losses), hands)
+        return best_of([each for own in found for each in own], len(level.open), problem.contests)
+
+
+class _Rows(NamedTuple):
+    weights: np.ndarray  # [place]
+    values: np.ndarray  # [target, place] above the lowest of its leaf
+    by_value: np.ndarray  # [target, rank] the place
+    ranks: np.ndarray  # [target, place]
+    min_rows: int
+    min_weight: float
+
+
+class _Leaf(NamedTuple):
+    start: int
+    stop: int
+    weight: float
+    loss: float
+
+
+def _scan(
+    problem: Problem, shard: Shard, leaves: np.ndarray, losses: np.ndarray, columns: Sequence[int]
+) -> list[Found]:
+    rows, offsets, weights, values, by_value = Ordered.of(problem.layout, shard, leaves)
+    values -= np.take_along_axis(values, by_value[:, offsets[:-1]], axis=1).repeat(np.diff(offsets), axis=1)
+    ranks, slots, found = np.empty_like(by_value), np.arange(len(leaves)), list[Found]()
+    np.put_along_axis(ranks, by_value, np.arange(len(rows))[None], axis=1)
+    own = _Rows(weights, values, by_value, ranks, problem.rules.min_rows, float(problem.limits.leaf_weight))
+    for column in columns:
+        raise_if_stopped()
+        keys, places = shard.column(column).take(rows).astype(np.uint64), np.arange(len(rows), dtype=np.uint32)
+        sort_stretches(keys, places, offsets)
+        splits = Splits(Splits.none(len(leaves), column).records, np.empty(len(rows), np.uint32))
+        splits.records["first_listed"] = offsets[:-1]
+        _scan_column(own, problem.attributes[column].kind, keys, places, offsets, losses, *splits)
+        found.append((slots, splits.take(slots)))
+        if problem.contests == 1:
+            found = [(slots, best_of(found, len(leaves), 1))]
+    return found
+
+
+@kernel
+def _scan_column(
+    rows: _Rows,
+    kind: int,
+    keys: np.ndarray,
+    places: np.ndarray,
+    offsets: np.ndarray,
+    losses: np.ndarray,
+    records: np.ndarray,
+    listed: np.ndarray,
+) -> None:
+    for slot in range(len(records)):
+        start, stop, weight = offsets[slot], offsets[slot + 1], 0.0
+        for place in range(start, stop):
+            weight += rows.weights[place]
+        leaf = _Leaf(start, stop, weight, losses[slot])
+        if keys[start] != keys[stop - 1] and kind == NUMERIC:
+            _offer_cut(rows, leaf, keys[start:stop], places[start:stop], records[slot])
+        elif keys[start] != keys[stop - 1]:
+            _offer_subset(rows, leaf, kind, keys[start:stop], places[start:stop], records[slot], listed)
+
+
+@kernel
+def _offer_cut(rows: _Rows, leaf: _Leaf, keys: np.ndarray, places: np.ndarray, split: np.void) -> None:
+    size, missing = len(keys), 0
+    while keys[missing] == MISSING:
+        missing += 1
+    line, may_cut = np.empty(size, np.uint32), np.zeros(size, np.bool_)
+    for side in range(1 + (missing > 0)):
+        shift = 0 if side else missing  # With the missing rows on the right, they come last.
+        for i in range(size):
+            own = (i + shift) % size
+            line[i], may_cut[i] = places[own], i > 0 and own != missing and keys[own] != keys[own - 1]
+        gain, after, left = _best_in_line(rows, leaf, line, may_cut)
+        cut = keys[after + shift] if after + shift < size else BEYOND
+        if gain > split["score"] or (gain == split["score"] and cut < split["cut"]):
+            split["score"], split["cut"], split["missing"] = gain, cut, side
+            split["information"] = surprise(left, leaf.weight) + surprise(leaf.weight - left, leaf.weight)
+
+
+@kernel
+def _offer_subset(
+    rows: _Rows, leaf: _Leaf, kind: int, keys: np.ndarray, places: np.ndarray, split: np.void, listed: np.ndarray
+) -> None:
+    """Each category that stands alone is a **group**, and so is the pool, which is the last."""
+    groups, own_keys = np.full(len(keys), -1), np.empty(len(keys), np.uint32)  # The first is by place in the leaf.
+    alone, start = 0, 0
+    for stop in range(1, len(keys) + 1):
+        if stop == len(keys) or keys[stop] != keys[start]:
+            if stands_alone(kind, stop - start):
+                for place in places[start:stop]:
+                    groups[place - leaf.start] = alone
+                own_keys[alone], alone = keys[start], alone + 1
+            start = stop
+    weights, sizes = np.zeros(alone + 1), np.zeros(alone + 1, np.int64)
+    for i in range(len(groups)):
+        groups[i] = alone if groups[i] < 0 else groups[i]
+        weights[groups[i]] += rows.weights[leaf.start + i]
+        sizes[groups[i]] += 1
+    size = alone + (sizes[alone] > 0)
+    chosen = np.zeros(size, np.bool_)
+    if size <= EXHAUSTIVE_UP_TO:
+        gain = _best_of_all(rows, leaf, groups, weights, sizes, chosen)
+    else:
+        gain = _best_by_median(rows, leaf, groups, weights, sizes, chosen)
+    if kind == MANY_VALUED:
+        gain -= (size - 1) * leaf.loss / len(keys)
+    if gain > -np.inf and (gain >= 0 or kind != MANY_VALUED):
+        list_subset(int(split["column"]), gain, own_keys[:alone], weights[:size], chosen, split, listed)
+
+
+@kernel
+def _best_of_all(
+    rows: _Rows, leaf: _Leaf, groups: np.ndarray, weights: np.ndarray, sizes: np.ndarray, chosen: np.ndarray
+) -> float:
+    """A side's loss is the sum of the upper half of its weight times values, less that of the lower half."""
+    best, lower_halves = -np.inf, np.empty(2)
+    for subset in range(1, 1 << (len(chosen) - 1)):
+        left_rows, left, loss = 0, 0.0, 0.0
+        for group in range(len(chosen)):
+            left_rows, left = (
+                left_rows + sizes[group] * (subset >> group & 1),
+                left + weights[group] * (subset >> group & 1),
+            )
+        for target in range(len(rows.values)):
+            lower_halves[0], lower_halves[1] = (leaf.weight - left) / 2, left / 2
+            for place in rows.by_value[target, leaf.start : leaf.stop]:
+                side = subset >> groups[place - leaf.start] & 1
+                lower = min(rows.weights[place], lower_halves[side])
+                lower_halves[side] -= lower
+                loss += rows.values[target, place] * (rows.weights[place] - 2 * lower)
+        gain = _gain(rows, leaf, loss, left_rows, left)
+        if gain > best:
+            best = gain
+            for group in range(len(chosen)):
+                chosen[group] = subset >> group & 1
+    return best
+
+
+@kernel
+def _best_by_median(
+    rows: _Rows, leaf: _Leaf, groups: np.ndarray, weights: np.ndarray, sizes: np.ndarray, chosen: np.ndarray
+) -> float:
+    """Put the groups in order of the first target's median, and try each prefix."""
+    medians, below, cursors = np.zeros(len(chosen)), np.zeros(len(chosen)), np.zeros(len(chosen), np.int64)
+    for i in range(len(groups)):
+        if below[groups[i]] < weights[groups[i]] / 2:
+            medians[groups[i]] = rows.values[0, leaf.start + i]
+        below[groups[i]] += rows.weights[leaf.start + i]
+    line, may_cut, start = np.empty(len(groups), np.uint32), np.zeros(len(groups), np.bool_), 0
+    for group in in_order(medians):
+        cursors[group], may_cut[start], start = start, start > 0, start + sizes[group]
+    for i in range(len(groups)):
+        line[cursors[groups[i]]] = leaf.start + i
+        cursors[groups[i]] += 1
+    gain, after, _ = _best_in_line(rows, leaf, line, may_cut)
+    for group in range(len(chosen)):
+        chosen[group] = cursors[group] <= after
+    return gain
+
+
+@kernel
+def _best_in_line(rows: _Rows, leaf: _Leaf, line: np.ndarray, may_cut: np.ndarray) -> tuple[float, int, float]:
+    """The best gain of a cut before some of these places, which one that is, and the weight before it."""
+    losses, tree = np.zeros(len(line)), np.empty((len(line) + 1, 2))
+    for target in range(len(rows.values)):
+        _add_losses(rows, target, leaf, line, may_cut, 1, tree, losses)
+        _add_losses(rows, target, leaf, line, may_cut, -1, tree, losses)
+    best, after, best_left, left = -np.inf, 0, 0.0, 0.0
+    for i in range(len(line)):
+        if may_cut[i] and _gain(rows, leaf, losses[i], i, left) > best:
+            best, after, best_left = _gain(rows, leaf, losses[i], i, left), i, left
+        left += rows.weights[line[i]]
+    return best, after, best_left
+
+
+@loop
+def _add_losses(
+    rows: _Rows,
+    target: int,
+    leaf: _Leaf,
+    line: np.ndarray,
+    may_cut: np.ndarray,
+    direction: int,
+    tree: np.ndarray,
+    losses: np.ndarray,
+) -> None:
+    """Add to each cut the loss of its left side or, going backwards, of its right.
+
+    A Fenwick tree over the ranks holds the weights and the weighted values of the rows so far.
+    """
+    size, weight, amount, top = len(line), 0.0, 0.0, 1
+    while 2 * top <= size:
+        top *= 2
+    for node in range(size + 1):
+        tree[node, 0] = tree[node, 1] = 0
+    for done in range(size - 1):
+        i = done if direction > 0 else size - 1 - done
+        own, value = rows.weights[line[i]], rows.values[target, line[i]]
+        node, weight, amount = rows.ranks[target, line[i]] - leaf.start + 1, weight + own, amount + own * value
+        while node <= size:
+            tree[node, 0] += own
+            tree[node, 1] += own * value
+            node += node & -node
+        cut = i + (direction > 0)
+        if may_cut[cut]:
+            rank, lower_weight, lower_amount, stride = 0, 0.0, 0.0, top
+            while stride:
+                if rank + stride < size and lower_weight + tree[rank + stride, 0] < weight / 2:
+                    rank += stride
+                    lower_weight, lower_amount = lower_weight + tree[rank, 0], lower_amount + tree[rank, 1]
+                stride >>= 1
+            median = rows.values[target, rows.by_value[target, leaf.start + rank]]
+            losses[cut] += amount - 2 * lower_amount - median * (weight - 2 * lower_weight)
+
+
+@step
+def _gain(rows: _Rows, leaf: _Leaf, loss: float, left_rows: int, left_weight: float) -> float:
+    """On a grid, so that equal losses tie although they were summed in different orders."""
+    size = leaf.stop - leaf.start
+    if min(left_rows, size - left_rows) < rows.min_rows:
+        return -np.inf
+    if rows.min_weight and min(left_weight, leaf.weight - left_weight) < rows.min_weight:
+        return -np.inf
+    grid = 2.0**32 if size < 4096 else 2.0**40
+    return np.rint((1 - loss / leaf.loss) * grid) / grid * leaf.loss

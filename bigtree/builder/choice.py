@@ -1,0 +1,79 @@
+"""Choose: which leaves are split, and by which of their candidates."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from bigtree.builder.criteria import ABSOLUTE, unsplit_scores
+from bigtree.builder.level import Level
+from bigtree.builder.problem import Problem
+from bigtree.builder.splits import Splits
+from bigtree.builder.subsets import NUMERIC
+from bigtree.builder.sums import FINENESS, VALUE_SCALE, WEIGHT_SCALE
+from bigtree.chance import mixed
+
+_ROUNDING = 1e-9
+_NEGLIGIBLE, _NEARLY_AVERAGE = 1e-6, 1e-3  # bits, as in Weka's J48
+
+# From the drops in impurity and the records, both [slot, contest], to merits. Minus infinity rules a split out.
+Merit = Callable[[Problem, np.ndarray, np.ndarray], np.ndarray]
+
+
+def choose(problem: Problem, level: Level, candidates: Splits) -> tuple[np.ndarray, Splits]:
+    """The leaves to split, and their splits, whose scores are now gains."""
+    limits, slots, weights = problem.limits, np.arange(len(level.open)), level.leaves.stats.weight[level.open]
+    records = candidates.records.reshape(len(slots), -1)
+    drops = _gains(problem, level, records) / weights[:, None]
+    if problem.choice == "c45":  # The best of many cuts gains something by chance.
+        numeric = np.array([attribute.kind == NUMERIC for attribute in problem.attributes])
+        drops -= numeric * np.log2(records["cuts"].clip(min=1)) * problem.row_weight / weights[:, None]
+        drops[numeric & (drops <= _NEGLIGIBLE)] = -np.inf
+    if limits.columns:  # They are drawn among those that can split the leaf.
+        lots = mixed(level.leaves.seeds[level.open, None], 2**32 + np.arange(problem.contests)) / 2**64
+        lots[drops == -np.inf] = 2
+        drops[lots > np.partition(lots, limits.columns - 1)[:, limits.columns - 1, None]] = -np.inf
+
+    merits = CHOICES[problem.choice](problem, drops, records)
+    winners = merits.argmax(axis=1)
+    drops, least = drops[slots, winners].clip(min=0), np.maximum(limits.impurity_drop, limits.gain / weights)
+    slots = np.flatnonzero((merits[slots, winners] > -np.inf) & (drops >= least * (1 - _ROUNDING)))
+    splits = candidates.take(slots * problem.contests + winners[slots])
+    splits.records["score"] = (drops * weights)[slots]
+    return level.open[slots], splits
+
+
+def _gains(problem: Problem, level: Level, records: np.ndarray) -> np.ndarray:
+    gains, frames = records["score"] / problem.layout.targets, level.leaves.frames[level.open, :, None]
+    if problem.rules.criterion == ABSOLUTE:
+        return gains
+    if problem.layout.regression:
+        unit = frames[:, VALUE_SCALE] * frames[:, FINENESS]
+        return gains / frames[:, WEIGHT_SCALE] / unit / unit
+    if problem.rules.fractional:
+        unsplit = records["baseline"]
+    else:
+        unsplit = unsplit_scores(problem.rules, level.leaves.sums[level.open])[:, None]
+    return (gains - unsplit / problem.layout.targets) / frames[:, WEIGHT_SCALE]
+
+
+def _gain(problem: Problem, drops: np.ndarray, records: np.ndarray) -> np.ndarray:
+    return drops if problem.rules.fractional else np.where(drops > -np.inf, records["score"], -np.inf)
+
+
+def _first(problem: Problem, drops: np.ndarray, records: np.ndarray) -> np.ndarray:
+    return np.where(drops > -np.inf, 0, -np.inf)
+
+
+def _ratio(problem: Problem, drops: np.ndarray, records: np.ndarray) -> np.ndarray:
+    """Gain over information, among splits of at least average gain: parting off a few rows gives little of both."""
+    crowded = np.array([attribute.crowded for attribute in problem.attributes])
+    averaged = (drops > -np.inf) & (~crowded | crowded.all())
+    average = np.where(averaged, drops, 0).sum(axis=1, keepdims=True) / averaged.sum(axis=1, keepdims=True).clip(min=1)
+    eligible = drops >= average - _NEARLY_AVERAGE
+    if problem.choice == "c45":
+        eligible &= averaged.any(axis=1, keepdims=True) & (drops > _NEGLIGIBLE * records["information"])
+    ratios = np.divide(drops, records["information"], where=eligible, out=np.full(drops.shape, -np.inf))
+    return np.minimum(ratios, ratios.max(axis=1, keepdims=True) - 10 * _ROUNDING)  # so that the first of equals wins
+
+
+CHOICES: dict[str, Merit] = {"gain": _gain, "first": _first, "ratio": _ratio, "c45": _ratio}

@@ -1,0 +1,96 @@
+"""Random splits: each column offers each leaf one, and the best of those wins.
+
+A number's cut is drawn evenly between the leaf's lowest and highest value, and a category is drawn to stand against
+the others. Each key is then replaced by the side that it falls on, and an ordinary scanner does the rest.
+"""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from bigtree.builder.grow import Scanner
+from bigtree.builder.level import Level
+from bigtree.builder.problem import Attribute, Problem
+from bigtree.builder.site import Site
+from bigtree.builder.splits import LEFT, Splits
+from bigtree.builder.subsets import NUMERIC
+from bigtree.chance import fingerprints, mixed
+from bigtree.lists.keys import BEYOND, MISSING, CategoryCodec, Codec, OrderedCodec
+from bigtree.storage.store import Store, Stored
+
+_KEY_BITS = 20  # enough for any category
+_Pieces = list[tuple[Stored, Stored]]  # [block] its words and its keys
+
+
+class DrawingScanner:
+    def __init__(self, problem: Problem, site: Site, scanner_for: Callable[[Problem], Scanner]) -> None:
+        assert problem.drawn_from
+        self._codecs, self._site, self._contests = problem.drawn_from, site, problem.contests
+        self._scanner = scanner_for(
+            replace(problem, attributes=[Attribute(NUMERIC, 2)] * len(self._codecs), drawn_from=None)
+        )
+        self.suits = self._scanner.suits
+
+    def candidates(self, level: Level) -> Splits:
+        blocks, store = level.shard.blocks, self._site.scratch(fits=level.shard.rows <= self._site.plan.memory_rows)
+        tasks = [
+            (codec, mixed(level.leaves.seeds, 2**33 + column), [(block.words, block.keys[column]) for block in blocks])
+            for column, codec in enumerate(self._codecs)
+        ]
+        drawn, sides = zip(*self._site.workers.map(partial(_draw, level.shard.label_bits, store), tasks), strict=True)
+        pairs = zip(blocks, zip(*sides, strict=True), strict=True)
+        blocks = [block._replace(keys=[*own, *block.keys[len(own) :]]) for block, own in pairs]
+        records, _ = self._scanner.candidates(replace(level, shard=replace(level.shard, blocks=blocks), in_pairs=False))
+        store.clear()
+
+        keys = np.array(drawn)[records["column"], level.open.repeat(self._contests)]
+        categorical = np.array([isinstance(codec, CategoryCodec) for codec in self._codecs])[records["column"]]
+        only_missing = records["cut"] == BEYOND
+        records["missing"][categorical & only_missing] = LEFT
+        records["cut"] = np.where(categorical, 0, np.where(only_missing, BEYOND, keys + 1))
+        records["first_listed"], records["listed"] = np.arange(len(records)), categorical & ~only_missing
+        return Splits(records, keys.astype(np.uint32))
+
+
+def _draw(label_bits: int, store: Store, task: tuple[Codec, np.ndarray, _Pieces]) -> tuple[np.ndarray, list[Stored]]:
+    """A key for each leaf, and each row's side: 1 for that category or up to that cut, and otherwise 2."""
+    codec, seeds, pieces = task
+    seeds = np.append(seeds, np.uint64(0))  # for the closed rows
+    drawn = (
+        _category(codec, seeds, label_bits, pieces)
+        if isinstance(codec, CategoryCodec)
+        else _cut(codec, seeds, label_bits, pieces)
+    )
+    sides = []
+    for words, stored in pieces:
+        keys, own = stored.load(), drawn[words.load() >> label_bits]
+        right = keys != own if isinstance(codec, CategoryCodec) else keys > own
+        sides.append(store.put((right + np.uint8(1)) * (keys != MISSING)))
+    return drawn[:-1], sides
+
+
+def _category(codec: CategoryCodec, seeds: np.ndarray, label_bits: int, pieces: _Pieces) -> np.ndarray:
+    """Each category has a lot in each leaf, and the lowest wins."""
+    lowest, prints = np.full(len(seeds), BEYOND), fingerprints(codec.values)
+    for words, stored in pieces:
+        keys = stored.load()
+        leaves, keys = (words.load() >> label_bits)[keys != MISSING], keys[keys != MISSING]
+        np.minimum.at(lowest, leaves, mixed(seeds[leaves], prints[keys - 1]) << _KEY_BITS | keys)
+    return lowest % (1 << _KEY_BITS)
+
+
+def _cut(codec: OrderedCodec, seeds: np.ndarray, label_bits: int, pieces: _Pieces) -> np.ndarray:
+    lowest, highest = np.full(len(seeds), BEYOND), np.zeros(len(seeds), np.uint64)
+    for words, stored in pieces:
+        leaves, keys = words.load() >> label_bits, stored.load().astype(np.uint64)
+        np.minimum.at(lowest, leaves, keys - 1)  # Missing wraps around, and so is never the lowest.
+        np.maximum.at(highest, leaves, keys)
+    varied = np.flatnonzero((lowest + 1 < highest) & (highest > 0))
+    low, high, shares = lowest[varied] + 1, highest[varied], seeds[varied] / 2**64
+    with np.errstate(invalid="ignore"):
+        highest[varied] = codec.floor(codec.decode(low) * (1 - shares) + codec.decode(high) * shares).clip(
+            low, high - 1
+        )
+    return highest

@@ -1,0 +1,88 @@
+"""What is to be grown: the columns, how splits are judged and chosen, and when a leaf stays one."""
+
+import math
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+
+from bigtree.builder.criteria import ERROR, Rules
+from bigtree.builder.level import Leaves
+from bigtree.builder.subsets import NUMERIC
+from bigtree.builder.sums import FINENESS, WEIGHT_SCALE, Layout
+from bigtree.lists.keys import Codec, key_type
+from bigtree.lists.ranges import RANGES
+from bigtree.pruning.pruner import Pruner
+
+_AMPLE_ROWS = 25  # C4.5 asks no more of a cut's side.
+
+
+class Attribute(NamedTuple):
+    kind: int
+    largest_key: int
+    crowded: bool = False  # whether it has nearly as many categories as there are rows
+
+    @property
+    def needs_sort(self) -> bool:
+        return self.kind == NUMERIC and self.largest_key >= RANGES
+
+    @property
+    def ranges(self) -> int:
+        return RANGES if self.needs_sort else self.largest_key + 1
+
+    @property
+    def key_bytes(self) -> int:
+        return key_type(self.largest_key).itemsize
+
+
+class Limits(NamedTuple):
+    depth: float = math.inf
+    split_rows: int = 2
+    leaf_weight: float = 0
+    gain: float = 0
+    impurity_drop: float = 0  # gain over the leaf's own weight
+    purity: float = 1
+    leaves: int | None = None
+    columns: int | None = None  # that each leaf may choose from
+
+
+@dataclass(frozen=True)
+class Problem:
+    attributes: list[Attribute]
+    criterion: str
+    rules: Rules
+    limits: Limits = field(default_factory=Limits)
+    choice: str = "gain"  # among the columns' own best splits
+    row_weight: float = 1  # what C4.5 counts as one row
+    pruner: Pruner = field(default_factory=Pruner)
+    drawn_from: list[Codec] | None = None  # [column] if each offers one random split, and not its best
+
+    @property
+    def layout(self) -> Layout:
+        return self.rules.layout
+
+    @property
+    def contests(self) -> int:
+        return len(self.attributes) if self.rules.by_column else 1
+
+    @property
+    def has_bounds(self) -> bool:
+        """Errors are the same for most cuts, and C4.5 needs to count them all."""
+        return self.rules.criterion != ERROR and not self.rules.fractional
+
+    def may_split(self, leaves: Leaves, depth: int) -> np.ndarray:
+        stats, limits = leaves.stats, self.limits
+        may = (stats.rows >= max(limits.split_rows, 2 * self.rules.min_rows)) & stats.impurity.any(axis=1)
+        may &= (stats.weight >= 2 * limits.leaf_weight) & (depth < limits.depth)
+        if limits.purity < 1:
+            may &= stats.value.max(axis=2).min(axis=1) / stats.weight < limits.purity
+        may[may] = ~self.pruner.hopeless(stats[may])
+        return may
+
+    def totals(self, leaves: Leaves, some: np.ndarray) -> np.ndarray:
+        frames, weights = leaves.frames[some], [self.limits.leaf_weight, (_AMPLE_ROWS - 1e-6) * self.row_weight]
+        limits = np.ceil(frames[:, WEIGHT_SCALE, None] * weights).clip(max=2**62)
+        return np.column_stack([leaves.sums[some], limits.astype(np.int64), frames[:, FINENESS].astype(np.int64)])
+
+    def branches(self, records: np.ndarray) -> np.ndarray:
+        return np.maximum(records["listed"] * self.rules.multiway, 2)

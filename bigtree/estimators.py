@@ -1,0 +1,229 @@
+"""scikit-learn estimators."""
+
+from typing import Any, Self
+
+import numpy as np
+import pyarrow as pa
+
+from bigtree.api import Tree, train
+from bigtree.data.tables import as_table
+from bigtree.data.types import is_ordered
+from bigtree.errors import BigtreeError
+
+try:
+    from scipy import sparse
+    from sklearn.base import BaseEstimator, ClassifierMixin, MultiOutputMixin, RegressorMixin, clone
+    from sklearn.utils import Bunch, Tags, check_array, check_consistent_length
+    from sklearn.utils.class_weight import compute_sample_weight
+    from sklearn.utils.multiclass import check_classification_targets
+    from sklearn.utils.validation import check_is_fitted, validate_data
+except ModuleNotFoundError as error:
+    raise ModuleNotFoundError("The estimators need scikit-learn; install bigtree's sklearn extra.") from error
+
+
+class EstimatorError(BigtreeError, ValueError):
+    """scikit-learn expects a mistake to be a ValueError."""
+
+
+class _TreeEstimator(MultiOutputMixin, BaseEstimator):
+    def __init__(
+        self,
+        *,
+        algorithm: str = "sliq",
+        criterion: str | None = None,
+        splitter: str = "best",
+        max_depth: int | None = None,
+        min_samples_split: int | float = 2,
+        min_samples_leaf: int | float | None = None,
+        min_weight_fraction_leaf: float = 0.0,
+        max_features: int | float | str | None = None,
+        random_state: int | np.random.RandomState | None = None,
+        max_leaf_nodes: int | None = None,
+        min_impurity_decrease: float = 0.0,
+        min_gain: float | None = None,
+        leaf_purity: float | None = None,
+        early_stopping: bool = False,
+        validation_fraction: float | None = None,
+        class_weight: Any = None,
+        prune: str | None = "none",
+        ccp_alpha: float = 0.0,
+        confidence: float | None = None,
+        significance: float | None = None,
+        categorical: list[str | int] | None = None,
+        memory: int | str | None = None,
+        threads: int | None = None,
+    ) -> None:
+        self.__dict__.update({name: value for name, value in locals().items() if name != "self"})
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """`X` is an array or a table. A table's text and categories are taken as they are."""
+        y = validate_data(self, y=y, multi_output=True, y_numeric=isinstance(self, RegressorMixin))
+        table = self._table(X, reset=True)
+        check_consistent_length(np.empty(len(table), bool), y)
+        y = y.toarray() if sparse.issparse(y) else y
+        self.n_outputs_, spare = y.size // len(y), "_" * max(map(len, table.column_names))
+        columns, weights = self._targets(y.reshape(len(y), -1), _weights(sample_weight, len(y)))
+        names = [name + spare * (name in table.column_names) for name in _numbered("y", self.n_outputs_)]
+        weight = None if weights is None else "weight" + spare * ("weight" in table.column_names)
+        for name, column in zip([*names, weight], [*columns, weights], strict=True):
+            table = table.append_column(name, [column]) if name else table
+        try:
+            self.tree_: Tree = train(table, names, weight=weight, **self._options())
+        except BigtreeError as error:
+            raise EstimatorError(str(error)) from error
+        return self
+
+    def apply(self, X: Any) -> np.ndarray:
+        """Each row's leaf. Nodes are numbered breadth-first."""
+        return self._ask("apply", X)
+
+    def decision_path(self, X: Any) -> sparse.csr_matrix:
+        """[row, node] whether the row passes the node."""
+        nodes, parents = self.apply(X), self.tree_.model.nodes.parent
+        steps = [(rows := np.arange(len(nodes)), nodes)]
+        while nodes.any():
+            steps.append((rows := rows[nodes > 0], nodes := parents[nodes[nodes > 0]]))
+        places = np.concatenate(steps, axis=1)
+        return sparse.csr_matrix((np.ones(places.shape[1], np.int64), places), (len(steps[0][0]), len(parents)))
+
+    def cost_complexity_pruning_path(self, X: Any, y: Any, sample_weight: Any = None) -> Bunch:
+        """The `ccp_alphas` at which the unpruned tree loses nodes, and the `impurities` that are left."""
+        unpruned = clone(self).set_params(prune="none", ccp_alpha=0.0, confidence=None, significance=None)
+        return Bunch(**unpruned.fit(X, y, sample_weight).tree_.pruning_path()._asdict())
+
+    def get_depth(self) -> int:
+        check_is_fitted(self)
+        return self.tree_.depth
+
+    def get_n_leaves(self) -> int:
+        check_is_fitted(self)
+        return self.tree_.leaf_count
+
+    @property
+    def feature_importances_(self) -> np.ndarray:
+        check_is_fitted(self)
+        shares = self.tree_.feature_importances
+        return np.array([shares.get(name, 0.0) for name in self._names])
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        return tags
+
+    def _targets(self, y: np.ndarray, weights: np.ndarray | None) -> tuple[list[np.ndarray], np.ndarray | None]:
+        raise NotImplementedError
+
+    def _options(self) -> dict[str, Any]:
+        options = self.get_params() | {"task": "regression" if isinstance(self, RegressorMixin) else "classification"}
+        if isinstance(self, ClassifierMixin):  # They have gone into the rows' weights.
+            del options["class_weight"]
+        if isinstance(seed := options["random_state"], np.random.RandomState):
+            options["random_state"] = seed.randint(2**31)
+        if options["ccp_alpha"] == 0:
+            del options["ccp_alpha"]
+        elif options["prune"] == "none":
+            del options["prune"]
+        named = options["categorical"]
+        named = [] if named is None else [named] if isinstance(named, str) else named
+        options["categorical"] = [self._names[each] if isinstance(each, int | np.integer) else each for each in named]
+        return options
+
+    @property
+    def _names(self) -> list[str]:
+        return list(getattr(self, "feature_names_in_", [f"x{number}" for number in range(self.n_features_in_)]))
+
+    def _table(self, X: Any, reset: bool) -> pa.Table:
+        """Columns are matched by place, as everywhere in scikit-learn."""
+        if not hasattr(X, "columns"):
+            X = validate_data(self, X, reset=reset, ensure_all_finite=False)
+            return pa.table(list(np.asfortranarray(X, X.dtype.newbyteorder("=")).T), self._names)
+        table = _own_table(X)
+        if not table.num_rows or not table.num_columns:
+            raise EstimatorError(f"The table has {table.num_rows} rows and {table.num_columns} columns; it needs both.")
+        validate_data(self, X, reset=reset, skip_check_array=True)
+        return table.rename_columns(self._names)
+
+    def _ask(self, method: str, X: Any) -> Any:
+        check_is_fitted(self)
+        try:
+            return getattr(self.tree_, method)(self._table(X, reset=False))
+        except BigtreeError as error:
+            raise EstimatorError(str(error)) from error
+
+
+class TreeClassifier(ClassifierMixin, _TreeEstimator):
+    """An exact decision tree. The parameters are the options of `bigtree.train`, but it does not prune by default."""
+
+    def predict(self, X: Any) -> np.ndarray:
+        shares = self.predict_proba(X)
+        if self.n_outputs_ == 1:
+            return self.classes_[shares.argmax(axis=1)]
+        return np.column_stack([own[each.argmax(axis=1)] for own, each in zip(self.classes_, shares, strict=True)])
+
+    def predict_proba(self, X: Any) -> Any:
+        found, several = self._ask("predict_proba", X), self.n_outputs_ > 1
+        lists = [each if several else [each] for each in (found, self.tree_.classes, self.classes_)]
+        shares = [np.zeros((len(own), len(classes))) for own, _, classes in zip(*lists, strict=True)]
+        for all_classes, own, known, classes in zip(shares, *lists, strict=True):  # The tree lacks weightless classes.
+            all_classes[:, np.searchsorted(_storable(classes), known)] = own
+        return shares if several else shares[0]
+
+    def predict_log_proba(self, X: Any) -> Any:
+        shares = self.predict_proba(X)
+        with np.errstate(divide="ignore"):
+            return list(map(np.log, shares)) if self.n_outputs_ > 1 else np.log(shares)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_label = True
+        return tags
+
+    def _targets(self, y: np.ndarray, weights: np.ndarray | None) -> tuple[list[np.ndarray], np.ndarray | None]:
+        check_classification_targets(y if self.n_outputs_ > 1 else y[:, 0])
+        classes, places = zip(*(np.unique(own, return_inverse=True) for own in y.T), strict=True)
+        self.classes_: Any = list(classes) if self.n_outputs_ > 1 else classes[0]
+        self.n_classes_ = list(map(len, classes)) if self.n_outputs_ > 1 else len(classes[0])
+        if self.class_weight is not None:
+            weights = compute_sample_weight(self.class_weight, y) * (1 if weights is None else weights)
+        return [_storable(own)[each] for own, each in zip(classes, places, strict=True)], weights
+
+
+class TreeRegressor(RegressorMixin, _TreeEstimator):
+    """An exact regression tree. The parameters are the options of `bigtree.train`, but it does not prune by default."""
+
+    def predict(self, X: Any) -> np.ndarray:
+        return self._ask("predict", X)
+
+    def _targets(self, y: np.ndarray, weights: np.ndarray | None) -> tuple[list[np.ndarray], np.ndarray | None]:
+        return list(np.asfortranarray(y, np.float64).T), weights
+
+
+def _own_table(frame: Any) -> pa.Table:
+    """A frame's categories of numbers become text, so that they are categories to the tree too."""
+    try:
+        table = as_table(frame)
+    except BigtreeError as error:
+        raise EstimatorError(str(error)) from error
+    for number, column in enumerate(table.columns):
+        if pa.types.is_dictionary(column.type) and is_ordered(column.type.value_type):
+            table = table.set_column(number, table.column_names[number], column.cast(pa.string()))
+    return table
+
+
+def _storable(classes: np.ndarray) -> np.ndarray:
+    """Objects as the type that they all have."""
+    return np.array(classes.tolist()) if classes.dtype == object else classes
+
+
+def _numbered(name: str, count: int) -> list[str]:
+    return [f"{name}{number}" for number in range(count)] if count > 1 else [name]
+
+
+def _weights(sample_weight: Any, rows: int) -> np.ndarray | None:
+    if sample_weight is None:
+        return None
+    weights = np.full(rows, sample_weight) if np.isscalar(sample_weight) else sample_weight
+    weights = check_array(weights, ensure_2d=False, dtype=np.float64, input_name="sample_weight")
+    if weights.shape != (rows,):
+        raise EstimatorError(f"sample_weight has the shape {weights.shape}, and there are {rows:,} rows.")
+    return weights

@@ -1,0 +1,83 @@
+"""A first look at the targets: how many rows have them, and whether they are amounts or classes."""
+
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from bigtree.data.roles import infer_task
+from bigtree.data.rows import check_amounts
+from bigtree.data.source import BATCH_ROWS
+from bigtree.data.types import Column, is_ordered, to_amounts
+from bigtree.data.values import DistinctValues
+from bigtree.errors import BigtreeError
+from bigtree.lists.labelled import LabelledRows
+from bigtree.runtime.workers import Workers
+
+MAX_CLASSES = 10_000
+_MAX_CLASS_BYTES = 4 << 20
+
+
+class Labels(NamedTuple):
+    classes: list[pa.Array] | None  # [target]; None in regression
+    rows: int
+    unlabelled: int
+    weightless: int
+
+
+class _Seen(NamedTuple):
+    distinct: list[DistinctValues]  # [target]
+    largest: np.ndarray  # [target] amount, by size
+    counts: np.ndarray  # as in `Labels`
+
+
+def read_labels(data: LabelledRows, targets: list[Column], task: str | None, workers: Workers) -> Labels:
+    seen, *more = workers.map(partial(_look, targets), map(data.only, workers.shares(data.source.spans(BATCH_ROWS))))
+    for other in more:
+        for own, others in zip(seen.distinct, other.distinct, strict=True):
+            own.merge(others)
+    rows, unlabelled, weightless = sum((other.counts for other in more), seen.counts).tolist()
+    if not rows and weightless:
+        raise BigtreeError(f"Every weight in {data.weight!r} is zero; there is nothing to learn from.")
+    if not rows:
+        raise BigtreeError(
+            f"The target {' or '.join(map(repr, data.targets))} is missing in every row; choose another."
+        )
+
+    classes = [each.sorted() for each in seen.distinct]
+    if (task or _one_task(targets, classes)) == "regression":
+        for number, target in enumerate(targets):
+            check_amounts(target.name, np.array([each.largest[number] for each in (seen, *more)]))
+        return Labels(None, rows, unlabelled, weightless)
+    for target, values in zip(targets, classes, strict=True):
+        if values is None or len(values) * len(targets) > MAX_CLASSES:
+            most = MAX_CLASSES // len(targets)
+            raise BigtreeError(f"The target {target.name!r} has over {most:,} classes; choose another --target.")
+    return Labels(classes, rows, unlabelled, weightless)
+
+
+def _one_task(targets: list[Column], values: list[pa.Array | None]) -> str:
+    tasks = {infer_task(target, own): target.name for target, own in zip(targets, values, strict=True)}
+    if len(tasks) > 1:
+        raise BigtreeError(
+            f"The target {tasks['regression']!r} looks like an amount and {tasks['classification']!r} like classes; "
+            "say with --task which both are, or train a tree for each."
+        )
+    return tasks.popitem()[0]
+
+
+def _look(targets: list[Column], data: LabelledRows) -> _Seen:
+    distinct = [DistinctValues(target.dtype, MAX_CLASSES, _MAX_CLASS_BYTES) for target in targets]
+    largest, counts = np.zeros(len(targets)), np.zeros(3, np.int64)
+    for span in data.source.spans(BATCH_ROWS):
+        with data.reader(span) as reader:
+            counts[1:] += reader.unlabelled, reader.weightless
+            for batch in reader.batches(data.targets):
+                counts[0] += batch.num_rows
+                for number, (array, own) in enumerate(zip(batch.columns, distinct, strict=True)):
+                    own.add([] if own.overflowed else [array])
+                    if is_ordered(array.type) and len(array):
+                        amounts = np.append(to_amounts(array, array.type), largest[number])
+                        largest[number] = amounts[abs(amounts).argmax()]
+    return _Seen(distinct, largest, counts)

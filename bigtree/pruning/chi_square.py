@@ -1,0 +1,30 @@
+"""From the bottom up, drop each split whose branches' classes differ no more than chance would make them."""
+
+import math
+
+import numpy as np
+
+from bigtree.tree.model import Model
+from bigtree.tree.nodes import Nodes
+
+
+def prune(model: Model, _: object) -> Nodes:
+    nodes = model.nodes
+    counts, keeps_split = nodes.stats.value[:, 0] / nodes.stats.row_weight, np.zeros(len(nodes), bool)
+    for node in np.flatnonzero(nodes.branches)[::-1]:
+        children = nodes.children(node)
+        keeps_split[node] = keeps_split[children].any() or _p_value(counts[children]) <= model.settings["significance"]
+    return nodes.pruned(keeps_split)
+
+
+def _p_value(table: np.ndarray) -> float:
+    """Pearson's test, without a correction for continuity."""
+    table = table[table.any(axis=1)][:, table.any(axis=0)]
+    expected = np.outer(table.sum(axis=1), table.sum(axis=0) / table.sum())
+    half, freedom = ((table - expected) ** 2 / expected).sum() / 2, (table.shape[0] - 1) * (table.shape[1] - 1)
+    if not half or not freedom:
+        return 1
+    # With a whole number of degrees of freedom, the tail is a finite series.
+    powers = np.arange(freedom % 2 / 2, freedom / 2).tolist()
+    series = sum(math.exp(power * math.log(half) - half - math.lgamma(power + 1)) for power in powers)
+    return series + freedom % 2 * math.erfc(math.sqrt(half))

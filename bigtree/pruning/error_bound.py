@@ -1,0 +1,55 @@
+"""C4.5's estimate of the errors that a leaf will make: the upper end of a confidence interval."""
+
+import math
+from statistics import NormalDist
+from typing import NamedTuple
+
+import numpy as np
+
+from bigtree.jit import kernel, step
+from bigtree.tree.stats import Stats
+
+TOLERANCE = 0.1 + 1e-6  # errors, by which the simpler tree may be worse
+
+
+class Caution(NamedTuple):
+    confidence: float
+    deviations: float
+    row_weight: float
+
+    @classmethod
+    def of(cls, confidence: float, root: Stats) -> "Caution":
+        return cls(confidence, NormalDist().inv_cdf(1 - confidence), counted_as_one(root))
+
+
+def counted_as_one(root: Stats) -> float:
+    """C4.5 takes weights as numbers of rows. Smaller ones, such as shares of 1, are scaled up to a mean of 1."""
+    return min(1.0, float(root.weight[0] / root.rows[0]))
+
+
+@kernel
+def estimates(caution: Caution, weights: np.ndarray, errors: np.ndarray) -> np.ndarray:
+    found = np.empty(len(weights))
+    for node in range(len(weights)):
+        found[node] = estimate(caution, weights[node], errors[node])
+    return found
+
+
+@step
+def estimate(caution: Caution, weight: float, errors: float) -> float:
+    rows, errors = weight / caution.row_weight, errors / caution.row_weight
+    if rows <= 0:
+        return 0.0
+    if errors >= 1:
+        return _wilson(caution.deviations, rows, errors)
+    flawless = rows * (1 - caution.confidence ** (1 / rows))
+    return flawless + errors * (_wilson(caution.deviations, rows, 1.0) - flawless)
+
+
+@step
+def _wilson(z: float, rows: float, errors: float) -> float:
+    if errors + 0.5 >= rows:
+        return max(rows, errors)
+    rate = (errors + 0.5) / rows
+    spread = math.sqrt(rate * (1 - rate) / rows + z * z / (4 * rows * rows))
+    return rows * (rate + z * z / (2 * rows) + z * spread) / (1 + z * z / rows)

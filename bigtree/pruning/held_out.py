@@ -1,0 +1,24 @@
+"""Methods that keep a split only if it does better than a leaf on rows that the tree has not seen."""
+
+from bigtree.data.rows import Rows
+from bigtree.errors import BigtreeError
+from bigtree.pruning.shortest import worthwhile_splits
+from bigtree.tree.model import Model
+from bigtree.tree.nodes import Nodes
+from bigtree.tree.trials import node_losses
+
+_ROUNDING = 1e-9  # These losses are summed in whatever order the rows come.
+
+
+def reduce_errors(model: Model, rows: Rows | None) -> Nodes:
+    """From the bottom up, so a split is judged with what is left below it."""
+    if rows is None:
+        raise BigtreeError("Pruning by reduced-error needs rows that the tree has not seen; name them with --data.")
+    losses = node_losses(model, rows)
+    return model.nodes.pruned(worthwhile_splits(model.nodes, losses, margin=_ROUNDING * losses))
+
+
+def stop_early(model: Model, rows: Rows) -> Nodes:
+    """From the top down, so a split must do better by itself."""
+    losses = node_losses(model, rows)
+    return model.nodes.pruned(model.nodes.drop(losses) > _ROUNDING * losses)

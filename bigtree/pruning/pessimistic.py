@@ -1,0 +1,25 @@
+"""C4.5's method: from the bottom up, keep a split only if it is expected to make fewer errors than a leaf."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from bigtree.data.rows import Rows
+from bigtree.pruning.error_bound import TOLERANCE, Caution, estimates
+from bigtree.pruning.raising import raise_subtrees
+from bigtree.pruning.shortest import worthwhile_splits
+from bigtree.tree.model import Model
+from bigtree.tree.nodes import Nodes
+
+_NEGLIGIBLE = 1e-3  # training errors
+
+
+def prune(model: Model, training: Rows | None) -> Nodes:
+    """Given the training rows, a node may also give way to its largest branch."""
+    nodes = model.nodes
+    caution = Caution.of(model.settings["confidence"], nodes.stats)
+    nodes = nodes.pruned(worthwhile_splits(nodes, nodes.stats.errors / caution.row_weight, margin=_NEGLIGIBLE))
+    if training and model.settings["subtree_raising"]:
+        return raise_subtrees(replace(model, nodes=nodes), training, caution)
+    expected = estimates(caution, nodes.stats.weight.astype(np.float64), nodes.stats.errors.astype(np.float64))
+    return nodes.pruned(worthwhile_splits(nodes, expected, margin=TOLERANCE))

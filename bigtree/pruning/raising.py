@@ -1,0 +1,193 @@
+"""Pessimistic pruning with subtree raising: a node may give way to its largest branch, which takes all its rows.
+
+The rows are held in memory. Their weights are whole numbers of a small **quantum**, so that sums do not depend on
+their order.
+"""
+
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from bigtree.data.rows import Rows
+from bigtree.errors import BigtreeError
+from bigtree.jit import kernel
+from bigtree.pruning.error_bound import TOLERANCE, Caution, estimate
+from bigtree.tree.model import Model
+from bigtree.tree.nodes import ALL_BRANCHES, Nodes
+from bigtree.tree.predictor import Encoded, Predictor, branches_of
+from bigtree.tree.shape import stretches
+from bigtree.tree.stats import Stats
+from bigtree.tree.trials import labelled, with_class_weights
+
+Pile = tuple[np.ndarray, np.ndarray]  # rows, and their weights
+
+_NEGLIGIBLE = 1e-6  # rows
+
+
+def require_room(require: Callable[[float, str], None], rows: int, features: int) -> None:
+    """For the rows and, beside them, the tree."""
+    require(rows * (8 * features + 200), f"subtree raising on {rows:,} rows, which --no-subtree-raising skips")
+
+
+class _State(NamedTuple):
+    encoded: Encoded  # whose steps change as the tree does
+    labels: np.ndarray  # [row]
+    value: np.ndarray  # [node, class] in quanta
+    counts: np.ndarray  # [node, class]
+    caution: Caution
+
+
+def raise_subtrees(model: Model, training: Rows, caution: Caution) -> Nodes:
+    nodes, quantum = model.nodes, 2.0 ** (math.frexp(model.nodes.stats.weight[0])[1] - 60)
+    encoded, labels, weights = _load(model, training)
+    value, counts = np.zeros((2, len(nodes), model.targets[0].width), np.int64)
+    state = _State(encoded, labels, value, counts, caution._replace(row_weight=caution.row_weight / quantum))
+    pile = np.arange(len(labels)), (weights / quantum).round().clip(min=1).astype(np.int64)
+    _pour(state, 0, *pile, keep=True)
+
+    origin, expected = np.arange(len(nodes)), np.zeros(len(nodes))
+    visits = [_visit(state, origin, expected, 0, pile)]
+    while visits:  # in place of recursion, since trees may be deep
+        if below := next(visits[-1], None):
+            visits.append(_visit(state, origin, expected, *below))
+        else:
+            visits.pop()
+    return _rebuilt(model, state, origin, quantum)
+
+
+def _load(model: Model, training: Rows) -> tuple[Encoded, np.ndarray, np.ndarray]:
+    predictor, size, done = Predictor(model), int(model.nodes.stats.rows[0]), 0
+    matrix, labels, weights = np.empty((len(predictor.names), size)), np.empty(size, np.int64), np.empty(size)
+    for share in training.shares:
+        for batch, truth, own_weights, _ in labelled(model, predictor.names, training.weight, share):
+            own_weights = with_class_weights(model, truth, own_weights)
+            used, encoded = (own_weights > 0) & (truth[:, 0] >= 0), predictor.encode(batch)
+            own = slice(done, done := done + int(used.sum()))
+            if done <= size:
+                matrix[:, own], labels[own], weights[own] = encoded.matrix[:, used], truth[used, 0], own_weights[used]
+    if done != size or not np.allclose(
+        np.bincount(labels, weights, model.targets[0].width), model.nodes.stats.value[0]
+    ):
+        raise BigtreeError(
+            f"Subtree raising needs the {size:,} rows that the tree was grown on, and these {done:,} are not the same; "
+            "name those with --data, or leave it out."
+        )
+    return encoded._replace(matrix=matrix), labels, weights
+
+
+def _visit(
+    state: _State, origin: np.ndarray, expected: np.ndarray, node: int, pile: Pile
+) -> Iterator[tuple[int, Pile]]:
+    """Prune one node, and note the errors expected of what is left. Each child is yielded to be visited first."""
+    steps = state.encoded.steps
+    while steps[node]["line"] >= 0:
+        children = steps[node]["first_child"] + np.arange(steps[node]["branches"])
+        yield from _children(state, node, pile)
+        weights = state.value[children].sum(axis=1)
+        largest = children[weights >= weights.max() - _NEGLIGIBLE * state.caution.row_weight][-1]  # as in J48
+        as_leaf, as_tree = _as_leaf(state, node), expected[children].sum()
+        as_branch = _pour(state, largest, *pile, keep=False)
+        if as_leaf <= min(as_tree, as_branch) + TOLERANCE:
+            steps[node]["line"] = -1
+        elif as_branch <= as_tree + TOLERANCE:
+            for array in (steps, state.encoded.thresholds, origin):
+                array[node] = array[largest]
+            _pour(state, node, *pile, keep=True)
+        else:
+            expected[node] = as_tree
+            return
+    expected[node] = _as_leaf(state, node)
+
+
+def _children(state: _State, node: int, pile: Pile) -> Iterator[tuple[int, Pile]]:
+    """The pile is sorted in place, so that without shared rows a child's is a part of it."""
+    rows, weights = pile
+    starts, shares = _sort(state.encoded, node, rows, weights)
+    for branch, share in enumerate(shares):
+        own = _pile_of(rows, weights, starts, branch, share)
+        yield state.encoded.steps[node]["first_child"] + branch, own
+
+
+def _rebuilt(model: Model, state: _State, origin: np.ndarray, quantum: float) -> Nodes:
+    steps, old, levels = state.encoded.steps, model.nodes, [np.zeros(1, np.int64)]
+    while len(parents := levels[-1][steps["line"][levels[-1]] >= 0]):
+        levels.append(stretches(steps["first_child"][parents], steps["branches"][parents]))
+    kept = np.concatenate(levels)
+    stats = Stats.of_classes(model.settings["criterion"], state.value[kept, None] * quantum, state.counts[kept, None])
+    stats = stats if old.stats.is_weighted else replace(stats, counts=old.stats.counts[kept])
+    keeps_split = np.zeros(len(old), bool)
+    keeps_split[origin[kept]] = steps["line"][kept] >= 0
+    return replace(old.take(origin[kept], keeps_split), stats=stats, inherits=stats.rows == 0)
+
+
+@kernel
+def _as_leaf(state: _State, node: int) -> float:
+    return _expected(state.caution, state.value[node])
+
+
+@kernel
+def _expected(caution: Caution, value: np.ndarray) -> float:
+    weight, most = 0, 0
+    for own in value:
+        weight, most = weight + own, max(most, own)
+    return estimate(caution, weight, weight - most)
+
+
+@kernel
+def _pour(state: _State, top: int, rows: np.ndarray, weights: np.ndarray, keep: bool) -> float:
+    """The errors expected of a subtree if these rows went down it. They may be kept as its nodes' own."""
+    expected, waiting = 0.0, [(top, rows.copy(), weights.copy())]
+    value, counts = np.empty(state.value.shape[1], np.int64), np.empty(state.value.shape[1], np.int64)
+    while waiting:
+        node, rows, weights = waiting.pop()
+        record = state.encoded.steps[node]
+        value[:], counts[:] = 0, 0
+        for i in range(len(rows) if keep or record["line"] < 0 else 0):
+            value[state.labels[rows[i]]] += weights[i]
+            counts[state.labels[rows[i]]] += 1
+        for label in range(len(value) if keep else 0):
+            state.value[node, label], state.counts[node, label] = value[label], counts[label]
+        if record["line"] < 0:
+            expected += _expected(state.caution, value)
+        else:
+            starts, shares = _sort(state.encoded, node, rows, weights)
+            for branch in range(len(shares)):
+                own_rows, own_weights = _pile_of(rows, weights, starts, branch, shares[branch])
+                waiting.append((record["first_child"] + branch, own_rows, own_weights))
+    return expected
+
+
+@kernel
+def _sort(encoded: Encoded, node: int, rows: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """By branch, after the rows that take all. Returns where each branch starts, and its share of those rows."""
+    taken, size = branches_of(encoded, node, rows), encoded.steps[node]["branches"]
+    starts, own, known = np.zeros(size + 2, np.int64), np.zeros(size, np.int64), 0
+    for i in range(len(rows)):
+        starts[taken[i] + 2] += 1
+        if taken[i] != ALL_BRANCHES:
+            own[taken[i]] += weights[i]
+            known += weights[i]
+    shares = np.empty(size)
+    for branch in range(size):
+        starts[branch + 2] += starts[branch + 1]
+        shares[branch] = own[branch] / known if known else 1 / size
+    cursors, old_rows, old_weights = starts.copy(), rows.copy(), weights.copy()
+    for i in range(len(rows)):
+        place = cursors[taken[i] + 1]
+        rows[place], weights[place], cursors[taken[i] + 1] = old_rows[i], old_weights[i], place + 1
+    return starts[1:], shares
+
+
+@kernel
+def _pile_of(rows: np.ndarray, weights: np.ndarray, starts: np.ndarray, branch: int, share: float) -> Pile:
+    start, stop, shared = starts[branch], starts[branch + 1], starts[0] if share else 0
+    if not shared:
+        return rows[start:stop], weights[start:stop]
+    own_rows, own_weights = np.empty(shared + stop - start, np.int64), np.empty(shared + stop - start, np.int64)
+    for i in range(len(own_rows)):
+        own_rows[i] = rows[i] if i < shared else rows[start + i - shared]
+        own_weights[i] = max(1, round(weights[i] * share)) if i < shared else weights[start + i - shared]
+    return own_rows, own_weights

@@ -1,0 +1,79 @@
+"""Trees of at most so many leaves."""
+
+import heapq
+
+import numpy as np
+
+from bigtree.jit import kernel
+from bigtree.tree.nodes import Nodes
+
+
+def best_first(nodes: Nodes, leaves: int) -> Nodes:
+    """The tree that grows if the leaf with the highest gain is always split next, until a split no longer fits."""
+    gains, keeps_split, room = nodes.gain, np.zeros(len(nodes), bool), leaves - 1
+    waiting = [(-gains[0], 0)] if nodes.branches[0] else []
+    while waiting and (room := room - nodes.branches[waiting[0][1]] + 1) >= 0:
+        _, node = heapq.heappop(waiting)
+        keeps_split[node] = True
+        for child in nodes.children(node):
+            if nodes.branches[child]:
+                heapq.heappush(waiting, (-gains[child], child))
+    return nodes.pruned(keeps_split)
+
+
+def best_subtree(nodes: Nodes, leaves: int) -> Nodes:
+    """Of all subtrees, the one with the least impurity."""
+    if nodes.leaves <= leaves:
+        return nodes
+    return nodes.pruned(
+        _pack(nodes.first_child.astype(np.int64), nodes.branches.astype(np.int64), nodes.gain, leaves - 1)
+    )
+
+
+@kernel
+def _pack(first_child: np.ndarray, branches: np.ndarray, gain: np.ndarray, room: int) -> np.ndarray:
+    """A knapsack on a tree. `best[node][k]` is the most that its subtree gains with at most k more leaves."""
+    best = [np.zeros(1)] * len(gain)
+    for node in range(len(gain) - 1, -1, -1):
+        added = branches[node] - 1
+        if 0 < added <= room:
+            below = _joint(best, first_child[node], branches[node], room - added)[-1]
+            best[node] = np.zeros(added + len(below))
+            for more in range(len(below)):
+                best[node][added + more] = gain[node] + below[more]
+
+    keeps_split, allowed = np.zeros(len(gain), np.bool_), np.zeros(len(gain), np.int64)
+    allowed[0] = len(best[0]) - 1
+    for node in range(len(gain)):
+        if best[node][allowed[node]] > 0:
+            keeps_split[node], left = True, allowed[node] - branches[node] + 1
+            joint = _joint(best, first_child[node], branches[node], left)
+            for branch in range(branches[node] - 1, -1, -1):
+                child = first_child[node] + branch
+                allowed[child] = _share(joint[branch], best[child], left)
+                left -= allowed[child]
+    return keeps_split
+
+
+@kernel
+def _joint(best: list[np.ndarray], first: int, children: int, room: int) -> list[np.ndarray]:
+    """What none, one, two and so on of the children gain together, for each number of leaves."""
+    joint = [np.zeros(1)]
+    for child in range(first, first + children):
+        before, own = joint[-1], best[child]
+        together = np.zeros(min(len(before) + len(own) - 1, room + 1))
+        for leaves in range(len(together)):
+            share = _share(before, own, leaves)
+            together[leaves] = before[leaves - share] + own[share]
+        joint.append(together)
+    return joint
+
+
+@kernel
+def _share(others: np.ndarray, own: np.ndarray, leaves: int) -> int:
+    """How many of the leaves one child should take."""
+    best = max(0, leaves - len(others) + 1)
+    for share in range(best + 1, min(leaves + 1, len(own))):
+        if others[leaves - share] + own[share] > others[leaves - best] + own[best]:
+            best = share
+    return best

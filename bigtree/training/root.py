@@ -1,0 +1,120 @@
+"""From a subset of the table to the shard that a tree grows from, as if the table held no other rows."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from bigtree.builder.sums import Layout
+from bigtree.data.types import Column
+from bigtree.errors import BigtreeError
+from bigtree.lists.keys import CategoryCodec, Codec, FloatCodec
+from bigtree.lists.shard import Shard, as_items, numbered_blocks
+from bigtree.lists.subset import Piece, Subset
+from bigtree.lists.survey import why_left_out
+from bigtree.runtime.workers import Workers, added
+from bigtree.storage.store import Store, Stored
+from bigtree.training.posing import all_keys
+from bigtree.tree.target import Target
+
+
+class Contents(NamedTuple):
+    """What a subset's rows hold."""
+
+    rows: int
+    class_rows: list[np.ndarray]  # [target][class of the table]
+    classes: list[np.ndarray]  # [target] those of the table's classes that the tree has
+    targets: list[Target]
+    columns: list[int]  # those of the table that are worth learning from
+    known: list[np.ndarray]  # [column] the keys of its categories
+
+    @property
+    def counts(self) -> np.ndarray:
+        return self.class_rows[0][self.classes[0]]
+
+
+def contents_of(subset: Subset, targets: list[Target], codecs: dict[Column, Codec], workers: Workers) -> Contents:
+    # The survey has already judged the columns of the whole table, and floats are never left out.
+    judged = {n: each for n, each in enumerate(codecs.values()) if subset.draws and not isinstance(each, FloatCodec)}
+    sizes = {column: len(all_keys(codec)) or 1 for column, codec in judged.items()}
+    shares = workers.map(partial(_count, [each.width for each in targets], sizes), workers.shares(subset.pieces))
+    counts = added(shares)
+    class_rows, known = counts[: len(targets)], dict(enumerate(map(all_keys, codecs.values())))
+    for (column, codec), rows in zip(judged.items(), counts[len(targets) :], strict=True):
+        if why_left_out(len(np.flatnonzero(rows[1:])), rows[1:].sum()):
+            del known[column]
+        elif isinstance(codec, CategoryCodec):
+            known[column] = np.flatnonzero(rows[1:]) + 1
+    if not known:
+        raise BigtreeError("No column is left to learn from once rows are held out; hold out fewer.")
+    classes = list(map(np.flatnonzero, class_rows))
+    targets = [
+        replace(each, classes=each.classes.take(own)) if each.classes else each
+        for each, own in zip(targets, classes, strict=True)
+    ]
+    return Contents(int(class_rows[0].sum()), class_rows, classes, targets, list(known), list(known.values()))
+
+
+def balanced(contents: Contents) -> Contents:
+    """With class weights that give each class the same share of the rows."""
+    weights = (
+        contents.rows / len(own) / rows[own] for rows, own in zip(contents.class_rows, contents.classes, strict=True)
+    )
+    return contents._replace(
+        targets=[replace(each, class_weights=own.tolist()) for each, own in zip(contents.targets, weights, strict=True)]
+    )
+
+
+def root_shard(
+    subset: Subset, contents: Contents, layout: Layout, store: Store, workers: Workers
+) -> tuple[Shard, np.ndarray]:
+    """Its class list has the other rows closed. Also returns the rows of each label in it."""
+    labels = [
+        np.searchsorted(own, np.arange(len(rows))) % len(own)
+        for rows, own in zip(contents.class_rows, contents.classes, strict=True)
+    ]
+    made = workers.map(partial(_root_block, layout, labels, contents.targets, store), subset.pieces)
+    pairs = zip(subset.pieces, made, strict=True)
+    blocks = [
+        (words, [piece.block.keys[column] for column in contents.columns] + more) for piece, (words, *more) in pairs
+    ]
+    counts = np.array([contents.rows]) if layout.parts else contents.counts
+    return Shard(numbered_blocks(blocks), 1, layout.label_bits), counts[None]
+
+
+def _count(widths: list[int], sizes: dict[int, int], pieces: Sequence[Piece]) -> list[np.ndarray]:
+    """The rows of each class, and then those of each key up to a size. In regression, all are of one class."""
+    counts = [np.zeros(size, np.int64) for size in (*widths, *(size + 1 for size in sizes.values()))]
+    for piece in pieces:
+        chosen = slice(None) if piece.sides is None else piece.chosen()
+        for own, stored in zip(counts, [*piece.block.targets, *map(piece.block.keys.__getitem__, sizes)], strict=True):
+            own += np.bincount(stored.load()[chosen].clip(0, len(own) - 1).astype(np.intp), minlength=len(own))
+    return counts
+
+
+def _root_block(
+    layout: Layout, labels: list[np.ndarray], targets: list[Target], store: Store, piece: Piece
+) -> list[Stored]:
+    """The words and, if rows have them, the outcomes."""
+    block = piece.block
+    if not layout.parts:
+        if piece.sides is None and len(labels[0]) == layout.width:
+            return block.targets
+        return [
+            store.put(
+                np.where(piece.chosen(), labels[0][block.targets[0].load()], 1 << layout.label_bits).astype(np.uint16)
+            )
+        ]
+    words = store.put((~piece.chosen()).astype(np.uint16))
+    if layout.regression and layout.outcome_bytes == 8:
+        return [words, *block.targets]
+    outcomes = np.ones((words.size, layout.outcome_bytes // 8))
+    if block.weights:
+        outcomes[:, -1] = block.weights.load()
+    for number, (target, stored) in enumerate(zip(targets, block.targets, strict=True)):
+        outcomes[:, number] = stored.load() if layout.regression else labels[number][stored.load()]
+        if target.class_weights:
+            outcomes[:, -1] *= target.weigh(outcomes[:, number])
+    return [words, store.put(as_items(outcomes))]

@@ -1,0 +1,71 @@
+"""What each node knows of its training rows."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+TINY = float(np.finfo(np.float64).tiny)
+
+
+@dataclass(frozen=True)
+class Stats:
+    """A target with fewer classes than another is padded with empty ones."""
+
+    rows: np.ndarray
+    weight: np.ndarray
+    impurity: np.ndarray  # [node, target] 0 only if all rows agree
+    value: np.ndarray  # [node, target, class] its weight; in regression, [node, target, 1] the prediction
+    counts: np.ndarray  # [node, target, class] its rows, if they differ in weight; otherwise with no classes
+
+    @classmethod
+    def of_classes(cls, criterion: str, value: np.ndarray, counts: np.ndarray | None = None) -> "Stats":
+        """Without `counts`, each row weighs 1."""
+        weight = value[:, 0].sum(axis=1)
+        shares = value / np.maximum(weight, TINY)[:, None, None]
+        if criterion == "gini":
+            impurity = 1 - (shares**2).sum(axis=2)
+        elif criterion == "error":
+            impurity = 1 - shares.max(axis=2)
+        else:
+            impurity = -(shares * np.log2(np.maximum(shares, TINY))).sum(axis=2)
+        impurity = np.maximum(impurity, TINY) * (np.count_nonzero(value, axis=2) > 1)
+        if counts is None:
+            return cls(weight, weight, impurity, value, np.empty((*impurity.shape, 0), np.int64))
+        return cls(counts[:, 0].sum(axis=1), weight, impurity, value, counts)
+
+    @classmethod
+    def joined(cls, parts: Sequence["Stats"]) -> "Stats":
+        return cls(*map(np.concatenate, zip(*(vars(part).values() for part in parts), strict=True)))
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def __getitem__(self, nodes: Any) -> "Stats":
+        return Stats(*(field[nodes] for field in vars(self).values()))
+
+    @property
+    def is_weighted(self) -> bool:
+        """Whether classes have counts beside their weights."""
+        return self.counts.shape[2] > 0
+
+    @property
+    def loss(self) -> np.ndarray:
+        """Weight times impurity. A split's **gain** is how much of it the split removes."""
+        return self.weight * self.impurity.mean(axis=1)
+
+    @property
+    def errors(self) -> np.ndarray:
+        """The weight that each node would misclassify as a leaf, over all targets."""
+        return (self.value.sum(axis=2) - self.value.max(axis=2)).sum(axis=1)
+
+    @property
+    def row_weight(self) -> float:
+        """The weight that counts as one row of evidence, judged from the first node.
+
+        It is the mean, unless some class is weighted up: that adds no evidence, so its weight counts for more.
+        """
+        if not self.is_weighted:
+            return float(self.weight[0] / self.rows[0])
+        return float((self.value[0] ** 2 / self.counts[0].clip(min=1)).sum() / self.value[0].sum())

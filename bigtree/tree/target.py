@@ -1,0 +1,58 @@
+"""A column that a tree predicts. Inside the tree its values are numbers: amounts, or places among its classes."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pyarrow as pa
+
+from bigtree.data.types import Column, in_canonical_type, to_amounts
+from bigtree.tree.encoding import CategoryEncoder, check_type
+
+
+@dataclass(frozen=True)
+class Target:
+    name: str
+    dtype: pa.DataType
+    classes: pa.Array | None = None  # None in regression
+    class_weights: list[float] | None = None
+
+    @property
+    def width(self) -> int:
+        """How many numbers make up a node's value."""
+        return 1 if self.classes is None else len(self.classes)
+
+    @property
+    def predicted_type(self) -> pa.DataType:
+        """A mean of numbers is a fraction, whatever their type."""
+        return pa.float64() if self.classes is None and not pa.types.is_temporal(self.dtype) else self.dtype
+
+    def encode(self, array: pa.Array) -> np.ndarray:
+        """NaN where the value is missing, and -1 for a class that training never saw."""
+        array = in_canonical_type(array, self.name)
+        if not check_type(Column(self.name, self.dtype, self.classes is not None), array):
+            return np.full(len(array), np.nan)
+        return to_amounts(array, self.dtype) if self.classes is None else self._encoder.encode(array)
+
+    def decode(self, numbers: np.ndarray) -> pa.Array:
+        if self.classes is not None:
+            return self.classes.take(numbers)
+        if pa.types.is_temporal(self.dtype):
+            return pa.array(numbers.round().astype(f"i{self.dtype.byte_width}")).view(self.dtype)
+        return pa.array(numbers)
+
+    def to_numpy(self, numbers: np.ndarray) -> np.ndarray:
+        """Decoded. Times of day are to the microsecond, as Python's are."""
+        if self.classes is not None and len(numbers) > self.width:  # Each class becomes a Python object only once.
+            return self.to_numpy(np.arange(self.width))[numbers]
+        values = self.decode(numbers)
+        values = values.cast(pa.time64("us"), safe=False) if pa.types.is_time(values.type) else values
+        return values.to_numpy(zero_copy_only=False, writable=True)
+
+    def weigh(self, numbers: np.ndarray) -> np.ndarray | float:
+        """The class weights of encoded values."""
+        return 1.0 if self.class_weights is None else np.array([*self.class_weights, 1])[numbers.astype(np.intp)]
+
+    @cached_property
+    def _encoder(self) -> CategoryEncoder:
+        return CategoryEncoder(self.classes)

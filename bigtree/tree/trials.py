@@ -1,0 +1,82 @@
+"""Labelled rows beside what a tree makes of them."""
+
+from collections.abc import Iterator
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from bigtree.data.rows import Readable, Rows, check_amounts, weights_of
+from bigtree.errors import BigtreeError
+from bigtree.tree.model import Model
+from bigtree.tree.predictor import Prediction, Predictor
+
+
+class Labelled(NamedTuple):
+    """The rows of a batch that have all their labels, and some weight."""
+
+    batch: pa.RecordBatch
+    truth: np.ndarray  # [row, target] encoded
+    weights: np.ndarray
+    unlabelled: int
+
+
+class Trial(NamedTuple):
+    prediction: Prediction
+    truth: np.ndarray
+    weights: np.ndarray
+
+
+def labelled(model: Model, features: list[str], weight: str | None, share: Readable) -> Iterator[Labelled]:
+    names = [*(target.name for target in model.targets), *features, *([] if weight is None else [weight])]
+    for batch in share.batches(list(dict.fromkeys(names))):
+        truth = np.column_stack([target.encode(batch[target.name]) for target in model.targets])
+        for target, amounts in zip(model.targets, truth.T, strict=True):
+            check_amounts(target.name, amounts)
+        if (unlabelled := np.isnan(truth).any(axis=1)).any():
+            batch, truth = batch.filter(~unlabelled), truth[~unlabelled]
+        if not (weights := weights_of(weight, batch)).all():
+            batch, truth, weights = batch.filter(weights > 0), truth[weights > 0], weights[weights > 0]
+        yield Labelled(batch, truth, weights, int(unlabelled.sum()))
+
+
+def trials(predictor: Predictor, rows: Labelled) -> Iterator[Trial]:
+    start = 0
+    for prediction in predictor.predict(rows.batch):
+        own = slice(start, start := start + len(prediction))
+        yield Trial(prediction, rows.truth[own], rows.weights[own])
+
+
+def no_labels(model: Model) -> BigtreeError:
+    names = " and ".join(repr(target.name) for target in model.targets)
+    return BigtreeError(f"No row has a value for the target {names}; there is nothing to measure the tree on.")
+
+
+def node_losses(model: Model, rows: Rows) -> np.ndarray:
+    """What each node would get wrong as a leaf: weights of errors, or squared or absolute errors."""
+    losses, weights = zip(*rows.map(partial(_node_losses, model, Predictor(model), rows.weight)), strict=True)
+    if not sum(weights):
+        raise no_labels(model)
+    return np.sum(losses, axis=0)
+
+
+def _node_losses(model: Model, predictor: Predictor, weight: str | None, share: Readable) -> tuple[np.ndarray, float]:
+    losses, total, power = np.zeros(len(model.nodes)), 0.0, 1 if model.settings["criterion"] == "absolute_error" else 2
+    for batch in labelled(model, predictor.names, weight, share):
+        for prediction, truth, weights in trials(predictor, batch):
+            nodes, weights = prediction.leaves, with_class_weights(model, truth, weights)
+            total += weights.sum()
+            while len(nodes):
+                misses = truth - model.prediction[nodes]
+                np.add.at(
+                    losses, nodes, weights * (abs(misses) ** power if model.is_regression else misses != 0).sum(1)
+                )
+                nodes, truth, weights = model.nodes.parent[nodes[nodes > 0]], truth[nodes > 0], weights[nodes > 0]
+    return losses, total
+
+
+def with_class_weights(model: Model, truth: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    for target, numbers in zip(model.targets, truth.T, strict=True):
+        weights = weights * target.weigh(numbers)
+    return weights

@@ -1,0 +1,70 @@
+"""The scikit-learn estimators."""
+
+import pickle
+import tempfile
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from sklearn.compose import make_column_transformer
+from sklearn.ensemble import AdaBoostClassifier
+from sklearn.model_selection import GridSearchCV
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.utils.estimator_checks import parametrize_with_checks
+from tables import random_table
+
+from bigtree import TreeClassifier, TreeRegressor
+
+TABLE = random_table(0, rows=400, classes=2)
+X, Y = TABLE.drop_columns("y"), TABLE["y"].to_numpy()
+
+
+@parametrize_with_checks([TreeClassifier(), TreeRegressor()])
+def test_scikit_learns_own_checks(estimator, check):
+    check(estimator)
+
+
+def test_every_kind_of_table_gives_the_tree_of_its_parquet_file(bench):
+    expected, frame = bench.nodes(bench.train(TABLE)), X.to_pandas()
+    with_categories = frame.astype({"word": "category"}).set_index(np.arange(400) * 3)
+    for table in (X, frame, with_categories, pl.from_arrow(X), pl.from_arrow(X).cast({"word": pl.Categorical})):
+        estimator = TreeClassifier().fit(table, Y)
+        assert [node["value"] for node in bench.nodes(estimator.tree_)] == [node["value"] for node in expected]
+        assert list(estimator.feature_names_in_) == X.column_names
+        assert estimator.score(table, Y) > 0.99
+
+
+def test_categories_of_numbers_are_not_ordered():
+    codes, y = np.arange(40) % 4, np.arange(40) % 2
+    assert TreeClassifier().fit(pd.DataFrame({"y": pd.Categorical(codes)}), y).get_n_leaves() == 2
+    assert TreeClassifier(categorical=[0]).fit(codes[:, None], y).get_n_leaves() == 2
+    assert TreeClassifier().fit(codes[:, None], y).get_n_leaves() == 4
+
+
+def test_a_search_over_a_pipeline_survives_a_pickle():
+    frame = X.to_pandas()
+    scale = make_column_transformer((StandardScaler(), ["real"]), remainder="passthrough").set_output(
+        transform="pandas"
+    )
+    grid = {"treeclassifier__algorithm": ["sliq", "c45"], "treeclassifier__prune": ["none", None]}
+    search = GridSearchCV(make_pipeline(scale, TreeClassifier()), grid, cv=2, error_score="raise").fit(frame, Y)
+    assert len(set(search.cv_results_["mean_test_score"])) > 1
+    assert np.array_equal(pickle.loads(pickle.dumps(search)).predict_proba(frame), search.predict_proba(frame))
+
+
+def test_stumps_can_be_boosted():
+    x = np.random.default_rng(0).normal(size=(300, 2))
+    y = x.sum(axis=1) > 0
+    assert AdaBoostClassifier(TreeClassifier(max_depth=1), n_estimators=30).fit(x, y).score(x, y) > 0.95
+
+
+def test_a_small_table_needs_no_disk(monkeypatch):
+    monkeypatch.setattr(tempfile, "mkdtemp", pytest.fail)
+    assert TreeRegressor(algorithm="cart", prune=None).fit(X, Y).tree_.settings["ccp_alpha"] > 0
+
+
+def test_a_mistake_is_a_value_error_that_names_it():
+    with pytest.raises(ValueError, match="criterion gini is for classification"):
+        TreeRegressor(criterion="gini").fit(X, Y)
