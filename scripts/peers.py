@@ -23,6 +23,10 @@ set.seed(0)
 """
 
 
+def codes(column):
+    return column.combine_chunks().dictionary_encode().indices
+
+
 def arff(table, categories):
     def cell(name, value):
         return "?" if value is None or value != value else repr(str(value)) if name in categories else str(value)
@@ -54,6 +58,10 @@ def run_rpart(train, test, classes, program):
     both = pa.table(
         [each.cast(pa.int64()) if pa.types.is_temporal(each.type) else each for each in both], both.column_names
     )
+    if classes and len(both["target"].unique()) > 2:  # It would try every subset, so many categories become codes.
+        many = [each.type == pa.string() and len(each.unique()) > 16 for each in both.drop_columns("target")]
+        for number in np.flatnonzero(many).tolist():
+            both = both.set_column(number, both.column_names[number], codes(both[number]))
     both = both.append_column("held_out", [np.repeat([0, 1], [len(train), len(test)])])
     factors = [each.type in (pa.string(), pa.bool_()) or (classes and each.name == "target") for each in both.schema]
     with tempfile.TemporaryDirectory() as folder:

@@ -141,7 +141,7 @@ def _offer_subset(
     if kind == MANY_VALUED:
         gain -= (size - 1) * leaf.loss / len(keys)
     if gain > -np.inf and (gain >= 0 or kind != MANY_VALUED):
-        list_subset(int(split["column"]), gain, own_keys[:alone], weights[:size], chosen, split, listed)
+        list_subset(np.int64(split["column"]), gain, own_keys[:alone], weights[:size], chosen, split, listed)
 
 
 @kernel

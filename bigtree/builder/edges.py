@@ -74,6 +74,6 @@ def _best_subsets(
                 tally.sums[alone, line] = cells[key, line] - (cells[key - 1, line] if key else 0)
             alone += stands_alone(kind, rows_in(rules.layout, tally.sums[alone]))
         split["first_listed"] = used
-        offer_categories(rules, int(split["column"]), kind, tally, alone, totals[slot], split, listed)
+        offer_categories(rules, np.int64(split["column"]), kind, tally, alone, totals[slot], split, listed)
         used += split["listed"]
     return used

@@ -3,16 +3,20 @@
 `histogram[slot, range]` sums up the rows in that range *or a lower one*.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from bigtree.builder.level import Level
 from bigtree.builder.sums import LINE_BITS, LINE_MASK, Layout, parts_of
-from bigtree.jit import kernel, loop, step
+from bigtree.jit import kernel, loop, prefetch, step
+from bigtree.lists.class_list import group_rows
 from bigtree.lists.shard import as_matrix
 from bigtree.storage.store import Store, Stored
+
+_CACHE_BYTES = 3 << 20  # for one column; below this, sorting the rows by slot costs more than it saves
 
 
 class Histogram(NamedTuple):
@@ -73,17 +77,18 @@ class Stretch(NamedTuple):
 
 def count(layout: Layout, census: Census, dtype: np.dtype, store: Store, stretch: Stretch) -> list[Stored]:
     """For each column, the sums of each cell."""
-    histograms = [np.zeros(census.slots * ranges * layout.lines, dtype) for ranges in stretch.ranges]
+    histograms = [np.zeros((census.slots, ranges * layout.lines), dtype) for ranges in stretch.ranges]
+    by_slot = sum(histogram.nbytes for histogram in histograms) > _CACHE_BYTES * len(histograms)
     for block, stored in enumerate(stretch.words):
         rows, tags = _select(words := stored.load(), layout.label_bits, census.leaf_to_slot)
+        rows, tags, offsets = _by_slot(rows, tags, census.slots) if by_slot else (rows, tags, np.array([0, len(rows)]))
+        add: Callable = _add_labels
         if layout.parts:
-            parts = parts_of(layout, census.frames, words, as_matrix(stretch.outcomes[block].load()), rows)
-        for numbers, histogram, ranges in zip(stretch.numbers, histograms, stretch.ranges, strict=True):
-            if layout.parts:
-                _add_parts(rows, tags, parts, numbers[block].load(), histogram, ranges, layout.lines)
-            else:
-                _add_labels(rows, tags, numbers[block].load(), histogram, ranges, layout.lines)
-    return store.put_all(histograms)
+            outcomes = as_matrix(stretch.outcomes[block].load())
+            add = partial(_add_parts, parts_of(layout, census.frames, words, outcomes, rows))
+        for numbers, histogram in zip(stretch.numbers, histograms, strict=True):
+            add(rows, tags, offsets, numbers[block].load(), histogram.ravel(), histogram.shape[1], layout.lines)
+    return store.put_all(map(np.ravel, histograms))
 
 
 def complete(
@@ -109,36 +114,63 @@ def _select(words: np.ndarray, label_bits: int, leaf_to_slot: np.ndarray) -> tup
     return rows[:kept], tags[:kept]
 
 
+def _by_slot(rows: np.ndarray, tags: np.ndarray, slots: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """So that a large histogram is filled a slot at a time, while the next is on its way to the cache."""
+    order, offsets = group_rows(tags, LINE_BITS, np.arange(slots + 1, dtype=np.uint32), slots)
+    return rows.take(order), tags.take(order), offsets
+
+
 @step
-def _cell(tag: int, number: int, ranges: int, lines: int) -> np.uint64:
-    return np.uint64(((np.int64(tag) >> LINE_BITS) * ranges + np.int64(number)) * lines)
+def _stretch(offsets: np.ndarray, number: int, cells: np.ndarray, size: int) -> range:
+    """The places of one stretch of rows. If the next one is long enough, its slot's cells start loading."""
+    per_line = 64 // cells.itemsize
+    if number + 2 < len(offsets) and 2 * (offsets[number + 2] - offsets[number + 1]) * per_line > size:
+        for place in range((number + 1) * size, (number + 2) * size, per_line):
+            prefetch(cells, place)
+    return range(np.uint64(offsets[number]), np.uint64(offsets[number + 1]))
+
+
+@step
+def _cell(tag: int, number: int, size: int, lines: int) -> np.uint64:
+    return np.uint64((np.int64(tag) >> LINE_BITS) * size + np.int64(number) * lines)
 
 
 @loop
 def _add_labels(
-    rows: np.ndarray, tags: np.ndarray, numbers: np.ndarray, cells: np.ndarray, ranges: int, lines: int
+    rows: np.ndarray,
+    tags: np.ndarray,
+    offsets: np.ndarray,
+    numbers: np.ndarray,
+    cells: np.ndarray,
+    size: int,
+    lines: int,
 ) -> None:
-    for i in range(len(rows)):
-        cells[_cell(tags[i], numbers[rows[i]], ranges, lines) + np.uint64(tags[i] & LINE_MASK)] += 1
+    for stretch in range(len(offsets) - 1):
+        for i in _stretch(offsets, stretch, cells, size):
+            cells[_cell(tags[i], numbers[rows[i]], size, lines) + np.uint64(tags[i] & LINE_MASK)] += 1
 
 
 @loop
 def _add_parts(
+    parts: np.ndarray,
     rows: np.ndarray,
     tags: np.ndarray,
-    parts: np.ndarray,
+    offsets: np.ndarray,
     numbers: np.ndarray,
     cells: np.ndarray,
-    ranges: int,
+    size: int,
     lines: int,
 ) -> None:
-    for i in range(len(rows)):
-        cell = _cell(tags[i], numbers[rows[i]], ranges, lines)
-        cells[cell] += 1
-        for number in range(2):  # There are at least two, and mostly no more.
-            cells[cell + np.uint64(parts[i, number] & LINE_MASK)] += parts[i, number] >> LINE_BITS
-        for number in range(2, parts.shape[1]):
-            cells[cell + np.uint64(parts[i, number] & LINE_MASK)] += parts[i, number] >> LINE_BITS
+    for stretch in range(len(offsets) - 1):
+        for i in _stretch(offsets, stretch, cells, size):
+            cell, first, second = _cell(tags[i], numbers[rows[i]], size, lines), parts[i, 0], parts[i, 1]
+            cells[cell] += 1
+            cells[cell + np.uint64(first & LINE_MASK)] += first >> LINE_BITS
+            cells[cell + np.uint64(second & LINE_MASK)] += second >> LINE_BITS
+        for number in range(2, parts.shape[1]):  # Mostly there are no more, and two at a time is quicker.
+            for i in _stretch(offsets, stretch, cells, size):
+                cell = _cell(tags[i], numbers[rows[i]], size, lines)
+                cells[cell + np.uint64(parts[i, number] & LINE_MASK)] += parts[i, number] >> LINE_BITS
 
 
 @loop

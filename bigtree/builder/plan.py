@@ -12,6 +12,7 @@ from bigtree.builder.sweep import MAX_ITEMS
 from bigtree.errors import BigtreeError
 from bigtree.lists.class_list import word_type
 from bigtree.lists.external_sort import MAX_TAGS
+from bigtree.lists.ranges import RANGES
 from bigtree.packing import packed
 from bigtree.runtime.resources import Resources
 
@@ -31,6 +32,7 @@ _LEVELS_TO_COME = 16  # at most, in a tree without a limit
 _LEVELS_AHEAD = 4  # for which histograms must have room
 _PASSES = 4  # over one level, a group of leaves each, before a partition is cheaper
 _FINE_RANGES, _FINEST_RANGES, _ROWS_PER_FINE_RANGE = 1 << 11, 1 << 15, 3000
+_ROWS_PER_CELL = 16  # With more, a histogram costs little beside the counting.
 _BYTES_PER_REFERENCE = 700  # to one array of one block
 _SHARES = 8  # into which a shard in memory is divided when it outgrows its room
 _PARTS = 256  # More would make each block's stretch of a part too short to read quickly.
@@ -124,6 +126,18 @@ class Plan:
         if size >= _FINE_RANGES and live_share * _PICKED_ENTRY * levels > cost:
             return size
         return _FINE_RANGES * self.always_refine
+
+    def keeps_finer_ranges(self, problem: Problem, level: Level, live_rows: int, ranges: int) -> bool:
+        """Whether they still save more than they cost, if the rows that are live grow with the width of a range."""
+        cost = (
+            len(level.open)
+            * ranges
+            * (_HISTOGRAM_CELL + problem.layout.cell_type(level.shard.rows).itemsize * problem.layout.lines)
+        )
+        return (
+            level.open_rows > _ROWS_PER_CELL * len(level.open) * ranges
+            or live_rows * ranges / RANGES * _PICKED_ENTRY > cost
+        )
 
     def sorting_pays(self, rows: int, live_share: float, levels_left: float) -> bool:
         """Whether a column's whole list is cheaper than picking its live rows at every level."""

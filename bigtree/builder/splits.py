@@ -88,7 +88,7 @@ def best_of(found: Sequence[Found], slots: int, contests: int) -> Splits:
 
 
 @step
-def beats(score: float, column: int, split: np.void) -> bool:
+def beats(score: float, column: int | np.int64, split: np.void) -> bool:
     return score > split["score"] or (score == split["score"] and score > -np.inf and column < split["column"])
 
 

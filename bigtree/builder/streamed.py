@@ -1,5 +1,6 @@
 """The scanner for a shard of any size: count, bound, and sweep only what can still win."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
@@ -45,6 +46,7 @@ class StreamedScanner:
     def candidates(self, level: Level) -> Splits:
         if level.shard.blocks[0].keys is not self._keys:
             self._prepare(level.shard)
+        self._coarsen(level)
         room, self._sweeper.picked_rows = self._site.plan.slots(self._cells), 0
         if len(level.open) > room:
             return self._scan_in_groups(level, room)
@@ -64,6 +66,8 @@ class StreamedScanner:
             site, store=site.scratch(), lists=site.lists if self._keys is self._first_keys else FORGETFUL
         )
         self._ranged, self._refined = _ranged_columns(self._problem, shard, self._site), set[int]()
+        self._coarse: dict[int, Ranged] = {}  # of the columns that have finer ranges
+        self._live_rows = Counter[int]()  # of each column, in this level
         self._sweeper = Sweeper(self._problem, self._ranged, self._site)
 
     def _scan_in_groups(self, level: Level, room: int) -> Splits:
@@ -78,7 +82,20 @@ class StreamedScanner:
     def _scan(self, level: Level, census: Census, may_refine: bool = True) -> Splits:
         size, contests, store = len(level.open), self._problem.contests, self._site.scratch(fits=True)
         totals, owners = self._problem.totals(level.leaves, level.open), np.arange(size).repeat(contests)
-        histograms, found = self._count(level, totals, census, range(len(self._ranged)), store)
+        anew = (
+            [
+                n
+                for n, each in self._before.histograms.items()
+                if not np.array_equal(each.starts, self._ranged[n].starts)
+            ]
+            if self._before
+            else []
+        )
+        histograms, found = self._count(
+            level, totals, census, [n for n in range(len(self._ranged)) if n not in anew], store
+        )
+        coarser, more = self._count(level, totals, Census.direct(level), anew, store)
+        histograms, found = histograms | coarser, found + more
         self._keep(_Counted(level, census.slots, histograms, store))
         best = best_of(found, size, contests)
         bounded = self._bound(totals, best, histograms, store)
@@ -89,6 +106,7 @@ class StreamedScanner:
             best = best_of([(owners, best), *found], size, contests)
             bounded = [each for each in bounded if each.column not in finer] + self._bound(totals, best, finer, store)
 
+        self._live_rows.update({each.column: int(each.live_rows.sum()) for each in bounded})
         slots = Slots(totals, self._floors(best), level.leaf_to_slot, level.leaves.frames)
         return best_of([(owners, best), *self._sweeper.sweep(level, slots, bounded)], size, contests)
 
@@ -96,6 +114,8 @@ class StreamedScanner:
         self, level: Level, totals: np.ndarray, census: Census, columns: Sequence[int], store: Store
     ) -> tuple[dict[int, Histogram], list[Found]]:
         """The columns' histograms, and the best splits at their edges."""
+        if not columns:
+            return {}, []
         shard, workers, ranged, layout = level.shard, self._site.workers, self._ranged, self._problem.layout
         grid = self._grid(shard, census, columns)
         stretches = [
@@ -151,9 +171,17 @@ class StreamedScanner:
                 cells += size
         for size, columns in by_size.items():
             for column, ranged in zip(columns, _sampled(level.shard, columns, size, self._site), strict=True):
-                self._ranged[column] = ranged
+                self._coarse[column], self._ranged[column] = self._ranged[column], ranged
                 self._refined.add(column)
         return [column for columns in by_size.values() for column in columns]
+
+    def _coarsen(self, level: Level) -> None:
+        """Take finer ranges back, for good, once the leaves are too small to fill them."""
+        for column in [each for each in self._coarse if not self._sweeper.has_list(each)]:
+            size, live_rows = len(self._ranged[column].starts), self._live_rows[column]
+            if not self._site.plan.keeps_finer_ranges(self._problem, level, live_rows, size):
+                self._ranged[column] = self._coarse.pop(column)
+        self._live_rows.clear()
 
     @property
     def _cells(self) -> int:

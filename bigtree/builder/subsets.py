@@ -42,7 +42,7 @@ def stands_alone(kind: int, rows: int) -> bool:
 @kernel
 def offer_categories(
     rules: Rules,
-    column: int,
+    column: int | np.int64,
     kind: int,
     tally: Tally,
     alone: int,
@@ -71,7 +71,7 @@ def offer_categories(
 
 @loop
 def list_subset(
-    column: int,
+    column: int | np.int64,
     score: float,
     keys: np.ndarray,
     weights: np.ndarray,
@@ -100,7 +100,7 @@ def list_subset(
 
 @loop
 def _offer_branches(
-    rules: Rules, column: int, tally: Tally, size: int, total: np.ndarray, split: np.void, listed: np.ndarray
+    rules: Rules, column: int | np.int64, tally: Tally, size: int, total: np.ndarray, split: np.void, listed: np.ndarray
 ) -> None:
     """A branch for each category. All must be large enough, but C4.5 is content with two."""
     layout, any_missing = rules.layout, tally.keys[0] == MISSING

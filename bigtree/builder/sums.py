@@ -12,7 +12,6 @@ Amounts are in fixed point. Each leaf has a **frame** that fits its own weights 
 rows leave room for, so that neither an offset nor an outlier elsewhere costs it precision.
 """
 
-import math
 from typing import NamedTuple
 
 import numpy as np
@@ -132,8 +131,8 @@ def write_parts(
     full, squares = weight * frames[leaf, FINENESS], 0.0
     for target in range(layout.targets):
         value = (outcomes[row, target] - frames[leaf, ORIGINS + target]) * frames[leaf, VALUE_SCALE]
-        amount = np.rint(value * full)
-        parts[place, first + target] = np.int64(amount) << LINE_BITS | layout.first + target
-        squares += amount * amount
-    # Squares only serve as a bound, so they are rounded up.
-    parts[place, layout.parts - 1] = math.ceil(squares / (full * layout.targets)) << LINE_BITS | layout.lines - 1
+        parts[place, first + target] = np.int64(np.rint(value * full)) << LINE_BITS | layout.first + target
+        squares += value * value
+    # Squares only serve as a bound, so they are rounded up, by more than the rounding of the amounts can add.
+    squares = squares * full if layout.targets == 1 else squares * full / layout.targets
+    parts[place, layout.parts - 1] = np.int64(squares) + 3 << LINE_BITS | layout.lines - 1

@@ -5,11 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from bigtree.data.roles import infer_task
 from bigtree.data.rows import check_amounts
 from bigtree.data.source import BATCH_ROWS
-from bigtree.data.types import Column, is_ordered, to_amounts
+from bigtree.data.types import Column
 from bigtree.data.values import DistinctValues
 from bigtree.errors import BigtreeError
 from bigtree.lists.labelled import LabelledRows
@@ -77,7 +78,6 @@ def _look(targets: list[Column], data: LabelledRows) -> _Seen:
                 counts[0] += batch.num_rows
                 for number, (array, own) in enumerate(zip(batch.columns, distinct, strict=True)):
                     own.add([] if own.overflowed else [array])
-                    if is_ordered(array.type) and len(array):
-                        amounts = np.append(to_amounts(array, array.type), largest[number])
-                        largest[number] = amounts[abs(amounts).argmax()]
+                    if pa.types.is_floating(array.type) and len(array):  # No other type holds too much.
+                        largest[number] = max(largest[number], *pc.min_max(array).as_py().values(), key=abs)
     return _Seen(distinct, largest, counts)

@@ -38,15 +38,24 @@ from bigtree.tree.stats import Stats
 from bigtree.tree.target import Target
 
 _STREAMED = {"bundle_rows": 0, "memory_rows": 0}
+_PLANS: dict[str, list[dict]] = {
+    "in-memory": [{}],
+    "streamed": [_STREAMED | {"always_sort": True}, _STREAMED | {"always_refine": True}],
+}
 
 
 def precompile(job: SurveyedJob, plan: Plan, judges: bool, workers: Workers) -> None:
     """Only the stages that this job needs. `judges` says that it will apply trees to rows."""
     problem, settings = job.problem, job.settings
     kind = "absolute" if problem.rules.criterion == ABSOLUTE else "summed" if problem.layout.parts else "counted"
-    streams = job.survey.labels.rows > plan.bundle_rows and kind != "absolute"
+    ways = ["in-memory", "streamed"][: 1 + (job.survey.labels.rows > plan.bundle_rows and kind != "absolute")]
+    columns = "mixed" if any(each.kind != NUMERIC for each in problem.attributes) else "numeric"
     judges |= bool(settings.test_fraction or settings.needs_held_out_rows or job.job.validation)
-    stages = (kind, *[f"{kind}-streamed"] * streams, *["judging"] * judges, *["raising"] * bool(settings.confidence))
+    stages = (
+        *(f"{kind} {way} {columns}" for way in ways),
+        *["judging"] * judges,
+        *["raising"] * bool(settings.confidence),
+    )
     if not workers.share_memory:
         workers.prelude = partial(compile_once, stages)
         stages = tuple(stage for stage in stages if stage == "raising")  # which the driver does
@@ -64,16 +73,21 @@ def compile_once(stages: tuple[str, ...]) -> None:
             fcntl.flock(lock, fcntl.LOCK_EX)
             environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
             for stage in (each for each in stages if not Path(CACHE_FOLDER, each).exists()):
-                program = f"import bigtree.lean as l; l.skip_unneeded(); import {__name__} as p; p._STAGES[{stage!r}]()"
+                program = f"import bigtree.lean as l; l.skip_unneeded(); import {__name__} as p; p._run({stage!r})"
                 subprocess.run([sys.executable, "-P", "-c", program], env=environment, capture_output=True, check=True)
                 Path(CACHE_FOLDER, stage).touch()
 
 
-def _grow(criterion: str, plans: list[dict]) -> None:
+def _run(stage: str) -> None:
+    _grow(*stage.split()) if " " in stage else _apply(raising=stage == "raising")
+
+
+def _grow(kind: str, way: str, columns: str) -> None:
     """A tiny tree on keys of every width."""
-    random, rows, counted = np.random.default_rng(0), 3000, criterion == "gini"
+    random, rows, counted = np.random.default_rng(0), 3000, kind == "counted"
+    criterion = {"counted": "gini", "summed": "squared_error", "absolute": "absolute_error"}[kind]
     attributes = [Attribute(NUMERIC, 2**bits - 2) for bits in (8, 32, 64)]
-    attributes += [Attribute(CATEGORICAL, 3), Attribute(CATEGORICAL, 300)]
+    attributes += [Attribute(CATEGORICAL, 3), Attribute(CATEGORICAL, 300)] * (columns == "mixed")
     layout = Layout.of([2] if counted else None, targets=1, weighted=False)
     words, outcomes = random.integers(0, layout.width, rows, np.uint16), [InMemory(random.random(rows))] * (not counted)
     for attribute in attributes:
@@ -86,7 +100,7 @@ def _grow(criterion: str, plans: list[dict]) -> None:
             root_of(problem, shard, np.bincount(words)[None], 0, INLINE),
             Plan.of(Resources(2**30, 1), rows, problem),
         )
-        for changes in plans:
+        for changes in _PLANS[way]:
             build(problem, shard, start, Site(replace(plan, **changes), Store(), INLINE))
 
 
@@ -106,15 +120,3 @@ def _apply(raising: bool) -> None:
         pessimistic.prune(model, rows)
     else:
         measures(model, rows)
-
-
-_BOTH_LISTS = [_STREAMED | {"always_sort": True}, _STREAMED | {"always_refine": True}]
-_STAGES = {
-    "counted": partial(_grow, "gini", [{}]),
-    "counted-streamed": partial(_grow, "gini", _BOTH_LISTS),
-    "summed": partial(_grow, "squared_error", [{}]),
-    "summed-streamed": partial(_grow, "squared_error", _BOTH_LISTS),
-    "absolute": partial(_grow, "absolute_error", [{}]),
-    "judging": partial(_apply, raising=False),
-    "raising": partial(_apply, raising=True),
-}
