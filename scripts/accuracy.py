@@ -58,7 +58,7 @@ def cases(folder):
         yield name, first_rows(read(name), rows)
     for name in ("covertype_50k", "kddcup99_10pct"):
         yield name, every_fifth(read(name))
-    for name in GENERATORS:
+    for name in ("dense", "loans"):
         yield f"{name}, 300,000 rows", generated(name)
 
 

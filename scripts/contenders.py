@@ -20,7 +20,8 @@ def matrix(folder):
     files = [pq.ParquetFile(path) for path in sorted(folder.glob("*.parquet"))]
     rows, names = sum(file.metadata.num_rows for file in files), files[0].schema_arrow.names
     names.remove("target")
-    x, y, done = np.empty((rows, len(names)), np.float32, order="F"), np.empty(rows, np.int8), 0
+    label = files[0].schema_arrow.field("target").type.to_pandas_dtype()
+    x, y, done = np.empty((rows, len(names)), np.float32, order="F"), np.empty(rows, label), 0
     for table in (file.read() for file in files):
         for destination, name in zip([*x.T, y], [*names, "target"], strict=True):
             destination[done : done + len(table)] = table[name].to_numpy()
@@ -29,7 +30,7 @@ def matrix(folder):
 
 
 def on_matrix(predict):
-    return lambda folder: predict(matrix(folder)[0]).round()
+    return lambda folder: predict(matrix(folder)[0])
 
 
 def bigtree(depth, memory):
@@ -55,11 +56,13 @@ def xgboost_hist(depth, _memory):
 
 
 def sklearn(depth, _memory):
-    from sklearn.tree import DecisionTreeClassifier
+    from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
-    return lambda folder: on_matrix(
-        DecisionTreeClassifier(max_depth=depth, random_state=0).fit(*matrix(folder)).predict
-    )
+    def fit(x, y):
+        kind = DecisionTreeRegressor if y.dtype.kind == "f" else DecisionTreeClassifier
+        return kind(max_depth=depth, random_state=0).fit(x, y)
+
+    return lambda folder: on_matrix(fit(*matrix(folder)).predict)
 
 
 CONTENDERS = {"bigtree": bigtree, "lightgbm": lightgbm, "xgboost-hist": xgboost_hist, "sklearn": sklearn}
@@ -74,7 +77,11 @@ def measure(name, train_folder, test_folder, depth, memory):
     from bigtree.runtime.resources import peak_memory
 
     peak, labels = peak_memory(), matrix(Path(test_folder))[1]
-    return {"seconds": seconds, "peak_mib": peak >> 20, "error": float(np.mean(predict(Path(test_folder)) != labels))}
+    guess = predict(Path(test_folder))
+    error = (
+        np.mean((guess - labels) ** 2) / labels.var() if labels.dtype.kind == "f" else np.mean(guess.round() != labels)
+    )
+    return {"seconds": seconds, "peak_mib": peak >> 20, "error": float(error)}
 
 
 if __name__ == "__main__":

@@ -55,9 +55,6 @@ def j48(train, test, *options):
 
 def run_rpart(train, test, classes, program):
     both = pa.concat_tables([train, test])
-    both = pa.table(
-        [each.cast(pa.int64()) if pa.types.is_temporal(each.type) else each for each in both], both.column_names
-    )
     if classes and len(both["target"].unique()) > 2:  # It would try every subset, so many categories become codes.
         many = [each.type == pa.string() and len(each.unique()) > 16 for each in both.drop_columns("target")]
         for number in np.flatnonzero(many).tolist():

@@ -32,6 +32,8 @@ def folds(folder, name):
         table = table.take(np.sort(np.random.default_rng(0).choice(len(table), MOST_ROWS, replace=False)))
     first, *others = (each for each in table.column_names if each.startswith("target"))
     table = table.drop_columns(others).rename_columns({first: "target"})
+    plain = [each.cast(pa.int64()) if pa.types.is_temporal(each.type) else each for each in table]  # for the peers
+    table = pa.table(plain, table.column_names)
     labels = table["target"].to_numpy()
     size = 5 if len(table) > 5000 or len(table) < 20 else 10
     splitter = (StratifiedKFold if name in CLASSES else KFold)(size, shuffle=True, random_state=0)
@@ -48,10 +50,7 @@ def sklearn(estimator, train, test):
     both, columns = pa.concat_tables([train, test]), []
     for column in both.drop_columns("target"):
         column = peers.codes(column) if (text := column.type == pa.string()) else column
-        numbers = (column.cast(pa.int64()) if pa.types.is_temporal(column.type) else column).cast(
-            pa.float64(), safe=False
-        )
-        numbers = numbers.to_numpy(zero_copy_only=False)
+        numbers = column.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
         columns.append(numbers[:, None] == np.unique(numbers) if text and len(column.unique()) < 50 else numbers)
     x, y = np.column_stack(columns), both["target"].to_numpy()
     fitted = estimator.fit(x[: len(train)], y[: len(train)])
