@@ -1,22 +1,22 @@
 """The Python interface. The builder and Dask are imported where they are used, since predicting needs neither."""
 
 import json
-from collections.abc import Callable
-from dataclasses import asdict
+from collections.abc import Callable, Mapping
+from dataclasses import asdict, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Unpack
 
 import numpy as np
 
 from bigtree.data.rows import Rows
-from bigtree.data.tables import open_data
-from bigtree.errors import BigtreeError, suggestion
-from bigtree.export.text import tree_lines
-from bigtree.options import Names, Options, PruningOptions, RuntimeOptions, checked
+from bigtree.errors import BigtreeError
+from bigtree.export import export
+from bigtree.options import Names, Options, PruningOptions, RuntimeOptions, checked, choice
 from bigtree.runtime.progress import Progress
 from bigtree.storage.location import Location, PathOrUrl, StorageOptions
 from bigtree.storage.output import check_output, replacing
 from bigtree.tree import json_file
+from bigtree.tree.inputs import opened
 from bigtree.tree.metrics import Measures, measures
 from bigtree.tree.model import Model
 from bigtree.tree.predictor import Prediction, Predictor
@@ -26,13 +26,15 @@ if TYPE_CHECKING:
     from bigtree.pruning.cost_complexity import Path
     from bigtree.training.summary import Summary
 
+_ROWS_FOR_THREADS = 1_000_000  # Fewer are predicted sooner than Dask is imported.
+
 
 class _PruneOptions(PruningOptions, RuntimeOptions):
     pass
 
 
 class Tree:
-    """A trained tree. Its methods take Parquet paths, an Arrow table, a data frame or a dict of columns."""
+    """A trained tree. Its methods take whatever `train` takes as data."""
 
     def __init__(self, model: Model, summary: "Summary | None" = None) -> None:
         self.model = model  # its arrays, which may change between releases
@@ -97,34 +99,50 @@ class Tree:
         with replacing(Location.of(path, storage_options)) as file:
             file.write(json.dumps(fields | asdict(self.summary), indent=2).encode() + b"\n")
 
-    def apply(self, data: Any, *, storage_options: StorageOptions = None) -> np.ndarray:
+    def apply(self, data: Any, **options: Unpack[RuntimeOptions]) -> np.ndarray:
         """The number of each row's leaf."""
-        return self._gather(lambda prediction: prediction.leaves, data, storage_options)
+        return self._gather(lambda prediction: prediction.leaves, data, options)
 
-    def predict(self, data: Any, *, storage_options: StorageOptions = None) -> np.ndarray:
+    def predict(
+        self, data: Any, *, positive: Any = None, threshold: float | None = None, **options: Unpack[RuntimeOptions]
+    ) -> np.ndarray:
         """With several targets, a column for each."""
-        numbers = self._gather(lambda prediction: prediction.numbers(self.model), data, storage_options)
-        columns = [target.to_numpy(own) for target, own in zip(self.model.targets, numbers.T, strict=True)]
+        model = self.deciding(positive, threshold) if positive is not None or threshold is not None else self.model
+        numbers = self._gather(lambda prediction: prediction.numbers(model), data, options)
+        columns = [target.to_numpy(own) for target, own in zip(model.targets, numbers.T, strict=True)]
         alike = len({column.dtype for column in columns}) == 1
         return columns[0] if len(columns) == 1 else np.stack(columns, axis=1, dtype=None if alike else object)
 
-    def predict_proba(self, data: Any, *, storage_options: StorageOptions = None) -> Any:
+    def predict_proba(self, data: Any, **options: Unpack[RuntimeOptions]) -> Any:
         """For each row, the classes' shares of the weight in its leaf. With several targets, a list of such."""
         if self.model.is_regression:
             raise BigtreeError("A regression tree has no probabilities; use predict.")
-        shares = self._gather(lambda prediction: prediction.probabilities(self.model), data, storage_options)
+        shares = self._gather(lambda prediction: prediction.probabilities(self.model), data, options)
         return _one_or_all([shares[:, number, : target.width] for number, target in enumerate(self.model.targets)])
 
-    def evaluate(self, data: Any, *, weight: str | None = None, **options: Unpack[RuntimeOptions]) -> Measures:
-        """Accuracy or R² and other measures, as `bigtree evaluate --json` prints them. The options apply to files."""
-        given, needed = checked(options, RuntimeOptions.__annotations__), [*self.targets, *self._predictor.names]
-        source = open_data(data, given.get("storage_options"), [*needed, weight] if weight else needed)
-        if not source.files:
-            return measures(self.model, Rows([source], weight))
-        from bigtree.runtime.options import Runtime
-        from bigtree.scoring import evaluate_files
+    def evaluate(
+        self,
+        data: Any,
+        *,
+        weight: str | None = None,
+        positive: Any = None,
+        threshold: float | None = None,
+        by_leaf: bool = False,
+        progress: Progress | None = None,
+        **options: Unpack[RuntimeOptions],
+    ) -> Measures:
+        """Accuracy or R² and other measures, as `bigtree evaluate --json` prints them."""
+        model, named = (
+            self.deciding(positive, threshold),
+            [*self.targets, *self._predictor.names, *filter(None, [weight])],
+        )
+        with opened(model, data, options, named) as (source, given, _):
+            if not source.files:
+                return measures(model, Rows([source], weight), by_leaf)
+            from bigtree.runtime.options import Runtime
+            from bigtree.scoring import evaluate_files
 
-        return evaluate_files(self.model, source, weight, Runtime.of(given), Progress())
+            return evaluate_files(model, source, weight, by_leaf, Runtime.of(given), progress or Progress())
 
     def prune(self, method: str | None = None, *, data: Any = None, **options: Unpack[_PruneOptions]) -> "Tree":
         """A smaller tree. The keywords are the options of `bigtree prune`."""
@@ -132,8 +150,11 @@ class Tree:
         from bigtree.runtime.options import Runtime
 
         given = checked({"method": method, **options}, ["method", *_PruneOptions.__annotations__])
-        source = None if data is None else open_data(data, given.get("storage_options"))
-        return Tree(reprune(self.model, given, source, Runtime.of(given)))
+        if data is None:
+            return Tree(reprune(self.model, given, None, Runtime.of(given)))
+        reading = {name: given.get(name) for name in RuntimeOptions.__annotations__}
+        with opened(self.model, data, reading, self.targets + self._predictor.names, only=False) as (source, _, _):
+            return Tree(reprune(self.model, given, source, Runtime.of(given)))
 
     def pruning_path(self) -> "Path":
         """The `ccp_alphas` at which cost-complexity prunes, and the `impurities` and `leaves` that are left."""
@@ -142,35 +163,79 @@ class Tree:
         return path(self.model.nodes)
 
     def explain(
-        self,
-        data: Any,
-        node: int = 0,
-        *,
-        work_dir: PathOrUrl | None = None,
-        progress: Progress | None = None,
-        **options: Unpack[RuntimeOptions],
+        self, data: Any, node: int = 0, *, progress: Progress | None = None, **options: Unpack[RuntimeOptions]
     ) -> dict[str, Any]:
         """Each column's best split of the rows that reach a node, as `bigtree explain --json` prints it."""
+        from bigtree.runtime.options import Runtime
         from bigtree.training.explain import explain
-        from bigtree.training.request import place_for
+        from bigtree.training.session import Place
 
-        given = checked({"work_dir": work_dir, **options}, ["work_dir", *RuntimeOptions.__annotations__])
-        source = open_data(data, given.get("storage_options"))
-        return explain(self.model, node, source, place_for(data, given), progress or Progress())
+        named = [*self.targets, *self.features, *filter(None, [self.settings.get("weight")])]
+        with opened(self.model, data, options, named) as (source, given, folder):
+            return explain(self.model, node, source, Place(Runtime.of(given), folder, []), progress or Progress())
 
-    def export(self, format: str = "text", *, max_depth: int | None = None) -> str:
-        """The tree as text, down to `max_depth`."""
-        if format != "text":
-            raise BigtreeError(f"The format {format!r} is not supported; {suggestion(format, ['text'])}")
-        return "".join(line + "\n" for line in tree_lines(self.model, max_depth))
+    def export(
+        self, format: str = "text", *, positive: Any = None, threshold: float | None = None, **options: Any
+    ) -> str:
+        """The tree as text of some format. The keywords are the options of `bigtree export`."""
+        model = self.deciding(positive, threshold)
+        return export(
+            replace(model, positive=None) if format == "rules" and positive is None else model, format, options
+        )
+
+    def to_table(self, *, positive: Any = None, threshold: float | None = None, max_depth: int | None = None) -> Any:
+        """An Arrow table with a row for each node."""
+        from bigtree.export.table import node_table
+
+        return node_table(self.deciding(positive, threshold).cut_at(max_depth))
+
+    def plot(
+        self,
+        kind: str,
+        path: PathOrUrl,
+        data: Any = None,
+        *,
+        x: str | None = None,
+        y: str | None = None,
+        **options: Unpack[RuntimeOptions],
+    ) -> None:
+        """Save a picture of the "boundary", the "importance" or the "pruning" path, as `bigtree plot` does."""
+        from bigtree.export import plots
+
+        kind, model = choice("plot", kind, ["boundary", "importance", "pruning"]), self.model
+        output = Location.of(path, options.get("storage_options"))
+        if kind != "boundary" and (x is not None or y is not None or (kind == "importance" and data is not None)):
+            raise BigtreeError(
+                f"The {kind} plot takes no {'data, ' * (kind == 'importance')}--x or --y; leave that out."
+            )
+        if data is None:
+            if kind == "boundary":
+                raise BigtreeError(
+                    "The boundary plot needs data, for its points and its ranges; name some after the tree."
+                )
+            return plots.importance(model, output) if kind == "importance" else plots.pruning(model, None, output)
+        with opened(model, data, options, self._predictor.names, only=False) as (source, _, _):
+            if kind == "boundary":
+                return plots.boundary(model, source, x, y, output)
+            return plots.pruning(model, Rows([source], source.optional(self.settings.get("weight"))), output)
+
+    def deciding(self, positive: Any, threshold: float | None) -> Model:
+        return self.model.with_positive(positive, checked({"threshold": threshold}, ["threshold"]).get("threshold"))
 
     @cached_property
     def _predictor(self) -> Predictor:
         return Predictor(self.model)
 
-    def _gather(self, take: Callable[[Prediction], np.ndarray], data: Any, options: StorageOptions) -> np.ndarray:
-        predictions = self._predictor.predict_all(open_data(data, options, self._predictor.names))
-        return np.concatenate([take(self._predictor.nothing), *map(take, predictions)])
+    def _gather(self, take: Callable[[Prediction], np.ndarray], data: Any, options: Mapping[str, Any]) -> np.ndarray:
+        with opened(self.model, data, options, self._predictor.names) as (source, given, _):
+            if source.files and (source.rows > _ROWS_FOR_THREADS or given.keys() & {"scheduler", "client"}):
+                from bigtree.runtime.options import Runtime
+                from bigtree.scoring import predictions
+
+                found = predictions(self._predictor, source, Runtime.of(given))
+            else:
+                found = self._predictor.predict_all(source)
+            return np.concatenate([take(self._predictor.nothing), *map(take, found)])
 
 
 def load(path: PathOrUrl, *, storage_options: StorageOptions = None) -> Tree:
@@ -187,26 +252,22 @@ def train(
     progress: Progress | None = None,
     **options: Unpack[Options],
 ) -> Any:
-    """Grow and prune a `Tree` on Parquet files, folders, globs or URLs, or on a table in memory.
+    """Grow and prune a `Tree` on files, folders, globs or URLs, or on a table, a data frame or a stream.
 
     The keywords are the options of `bigtree train`. With `dry_run`, the result is an estimate that can be printed.
     """
     from bigtree.training.estimate import estimate
-    from bigtree.training.request import job_for
+    from bigtree.training.request import requested
     from bigtree.training.run import train_model
 
-    (job, place), progress, storage = (
-        job_for(data, target, options),
-        progress or Progress(),
-        options.get("storage_options"),
-    )
-    if report is not None:
-        check_output(Location.of(report, storage), job.source.locations + (job.validation or job.source).locations)
-    if dry_run:
-        with place.runtime.start(progress, job.source.is_remote) as (_, resources):
-            return estimate(job, resources)
-
-    tree = Tree(*train_model(job, place, progress))
+    progress, storage = progress or Progress(), options.get("storage_options")
+    with requested(data, target, options) as (job, place):
+        if report is not None:
+            check_output(Location.of(report, storage), job.source.locations + (job.validation or job.source).locations)
+        if dry_run:
+            with place.runtime.start(progress, job.source.is_remote) as (_, resources):
+                return estimate(job, resources)
+        tree = Tree(*train_model(job, place, progress))
     if report is not None:
         tree.save_report(report, storage_options=storage)
     return tree
@@ -216,11 +277,12 @@ def cv(
     data: Any, target: Names, *, folds: int = 10, progress: Progress | None = None, **options: Unpack[Options]
 ) -> Measures:
     """Train on all folds but one and measure on that one, for each fold. The result is that of `bigtree cv --json`."""
-    from bigtree.training.request import job_for
+    from bigtree.training.request import requested
     from bigtree.training.run import cross_validate
 
     folds = checked({"folds": folds}, ["folds"]).get("folds", 10)
-    return cross_validate(*job_for(data, target, options), folds, progress or Progress())
+    with requested(data, target, options) as (job, place):
+        return cross_validate(job, place, folds, progress or Progress())
 
 
 def _from_json(text: bytes) -> Tree:

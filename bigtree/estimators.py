@@ -1,5 +1,9 @@
 """scikit-learn estimators."""
 
+import re
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any, Self
 
 import numpy as np
@@ -7,7 +11,6 @@ import pyarrow as pa
 
 from bigtree.api import Tree, train
 from bigtree.data.tables import as_table
-from bigtree.data.types import is_ordered
 from bigtree.errors import BigtreeError
 
 try:
@@ -26,6 +29,8 @@ class EstimatorError(BigtreeError, ValueError):
 
 
 class _TreeEstimator(MultiOutputMixin, BaseEstimator):
+    categorical: Any
+
     def __init__(
         self,
         *,
@@ -46,10 +51,10 @@ class _TreeEstimator(MultiOutputMixin, BaseEstimator):
         validation_fraction: float | None = None,
         class_weight: Any = None,
         prune: str | None = "none",
-        ccp_alpha: float = 0.0,
+        ccp_alpha: float | None = None,
         confidence: float | None = None,
         significance: float | None = None,
-        categorical: list[str | int] | None = None,
+        categorical: Any = None,
         memory: int | str | None = None,
         threads: int | None = None,
     ) -> None:
@@ -67,10 +72,11 @@ class _TreeEstimator(MultiOutputMixin, BaseEstimator):
         weight = None if weights is None else "weight" + spare * ("weight" in table.column_names)
         for name, column in zip([*names, weight], [*columns, weights], strict=True):
             table = table.append_column(name, [column]) if name else table
-        try:
-            self.tree_: Tree = train(table, names, weight=weight, **self._options())
-        except BigtreeError as error:
-            raise EstimatorError(str(error)) from error
+        with _in_own_terms():
+            self.tree_: Tree = train(table, names, weight=weight, **self._options(table))
+        for name, reason in self.tree_.summary.left_out.items() if self.tree_.summary else ():
+            if name != weight:
+                warnings.warn(f"The column {name!r} was left out ({reason}).", stacklevel=2)
         return self
 
     def apply(self, X: Any) -> np.ndarray:
@@ -88,7 +94,7 @@ class _TreeEstimator(MultiOutputMixin, BaseEstimator):
 
     def cost_complexity_pruning_path(self, X: Any, y: Any, sample_weight: Any = None) -> Bunch:
         """The `ccp_alphas` at which the unpruned tree loses nodes, and the `impurities` that are left."""
-        unpruned = clone(self).set_params(prune="none", ccp_alpha=0.0, confidence=None, significance=None)
+        unpruned = clone(self).set_params(prune="none", ccp_alpha=None, confidence=None, significance=None)
         return Bunch(**unpruned.fit(X, y, sample_weight).tree_.pruning_path()._asdict())
 
     def get_depth(self) -> int:
@@ -113,20 +119,24 @@ class _TreeEstimator(MultiOutputMixin, BaseEstimator):
     def _targets(self, y: np.ndarray, weights: np.ndarray | None) -> tuple[list[np.ndarray], np.ndarray | None]:
         raise NotImplementedError
 
-    def _options(self) -> dict[str, Any]:
+    def _options(self, table: pa.Table) -> dict[str, Any]:
         options = self.get_params() | {"task": "regression" if isinstance(self, RegressorMixin) else "classification"}
         if isinstance(self, ClassifierMixin):  # They have gone into the rows' weights.
             del options["class_weight"]
         if isinstance(seed := options["random_state"], np.random.RandomState):
             options["random_state"] = seed.randint(2**31)
-        if options["ccp_alpha"] == 0:
-            del options["ccp_alpha"]
-        elif options["prune"] == "none":
+        if options["prune"] == "none" and any(
+            options[name] is not None for name in ("ccp_alpha", "confidence", "significance")
+        ):
             del options["prune"]
-        named = options["categorical"]
-        named = [] if named is None else [named] if isinstance(named, str) else named
-        options["categorical"] = [self._names[each] if isinstance(each, int | np.integer) else each for each in named]
-        return options
+        named, names = np.atleast_1d([] if self.categorical is None else self.categorical), np.array(self._names)
+        try:
+            named = names[named] if named.dtype.kind in "biu" else named
+        except IndexError as error:
+            raise EstimatorError(f"categorical does not fit the {len(names)} columns ({error}).") from error
+        return options | {
+            "categorical": [*named, *(name for name in names if pa.types.is_dictionary(table[name].type))]
+        }
 
     @property
     def _names(self) -> list[str]:
@@ -135,9 +145,11 @@ class _TreeEstimator(MultiOutputMixin, BaseEstimator):
     def _table(self, X: Any, reset: bool) -> pa.Table:
         """Columns are matched by place, as everywhere in scikit-learn."""
         if not hasattr(X, "columns"):
-            X = validate_data(self, X, reset=reset, ensure_all_finite=False)
-            return pa.table(list(np.asfortranarray(X, X.dtype.newbyteorder("=")).T), self._names)
-        table = _own_table(X)
+            words = np.asarray(X).dtype.kind in "OU"
+            X = validate_data(self, X, reset=reset, ensure_all_finite=False, dtype=None if words else "numeric")
+            return pa.table(list(map(_column, np.asfortranarray(X).T)), self._names)
+        with _in_own_terms():
+            table = as_table(X)
         if not table.num_rows or not table.num_columns:
             raise EstimatorError(f"The table has {table.num_rows} rows and {table.num_columns} columns; it needs both.")
         validate_data(self, X, reset=reset, skip_check_array=True)
@@ -145,10 +157,8 @@ class _TreeEstimator(MultiOutputMixin, BaseEstimator):
 
     def _ask(self, method: str, X: Any) -> Any:
         check_is_fitted(self)
-        try:
+        with _in_own_terms():
             return getattr(self.tree_, method)(self._table(X, reset=False))
-        except BigtreeError as error:
-            raise EstimatorError(str(error)) from error
 
 
 class TreeClassifier(ClassifierMixin, _TreeEstimator):
@@ -198,16 +208,26 @@ class TreeRegressor(RegressorMixin, _TreeEstimator):
         return list(np.asfortranarray(y, np.float64).T), weights
 
 
-def _own_table(frame: Any) -> pa.Table:
-    """A frame's categories of numbers become text, so that they are categories to the tree too."""
+@contextmanager
+def _in_own_terms() -> Iterator[None]:
+    """Messages name parameters, and not options."""
     try:
-        table = as_table(frame)
+        yield
     except BigtreeError as error:
-        raise EstimatorError(str(error)) from error
-    for number, column in enumerate(table.columns):
-        if pa.types.is_dictionary(column.type) and is_ordered(column.type.value_type):
-            table = table.set_column(number, table.column_names[number], column.cast(pa.string()))
-    return table
+        text = re.sub(
+            r"--task (\w+)", lambda task: f"it to Tree{'Regressor' if 'regr' in task[1] else 'Classifier'}", str(error)
+        )
+        raise EstimatorError(re.sub(r"--([a-z-]+)", lambda flag: flag[1].replace("-", "_"), text)) from error
+
+
+def _column(values: np.ndarray) -> pa.Array:
+    if values.dtype.kind == "U" or (values.dtype == object and any(isinstance(each, str) for each in values)):
+        return pa.array(values, from_pandas=True)
+    return pa.array(
+        values.astype(np.float64)
+        if values.dtype.char in "Og"
+        else values.astype(values.dtype.newbyteorder("="), copy=False)
+    )
 
 
 def _storable(classes: np.ndarray) -> np.ndarray:

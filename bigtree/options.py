@@ -12,12 +12,21 @@ from bigtree.errors import BigtreeError, suggestion
 Names = str | Sequence[str] | None
 
 
-class RuntimeOptions(TypedDict, total=False):
+class ReadOptions(TypedDict, total=False):
+    filter: str | None
+    delimiter: str | None
+    decimal: str | None
+    encoding: str | None
+    date_format: str | None
+    storage_options: dict[str, Any] | None
+    work_dir: str | os.PathLike[str] | None
+
+
+class RuntimeOptions(ReadOptions, total=False):
     memory: int | str | None
     threads: int | None
     scheduler: str | None
     client: Any
-    storage_options: dict[str, Any] | None
 
 
 class PruningOptions(TypedDict, total=False):
@@ -54,10 +63,10 @@ class Options(RuntimeOptions, PruningOptions, total=False):
     prune_folds: int | None
     subtree_raising: bool | None
     validation: Any
+    validation_filter: str | None
     validation_fraction: float | None
     test_fraction: float | None
     sample: int | float | None
-    work_dir: str | os.PathLike[str] | None
 
 
 class _Rule(NamedTuple):
@@ -95,6 +104,8 @@ _RULES = {
     "ccp_alpha": _AMOUNT,
     "confidence": _Rule("a fraction above 0 and up to 0.5", real=lambda x: 1e-12 < x <= 0.5),
     "significance": _FRACTION,
+    "decimal": _Rule("a point or a comma", names=(".", ",")),
+    "threshold": _Rule("a probability from 0 to 1", real=lambda x: 0 <= x <= 1),
     "folds": _count(2, 10_000),
     "prune_folds": _count(2, 10_000),
     "validation_fraction": _FRACTION,

@@ -37,15 +37,18 @@ def reprune(model: Model, given: dict[str, Any], source: Source | None, runtime:
         require_room(Resources.local(runtime.memory, threads=1).require, rows, len(model.tested_features))
 
     with ExitStack() as stack:
-        weight = model.settings.get("weight") if source and model.settings.get("weight") in source.types else None
+        weight = source.optional(model.settings.get("weight")) if source else None
         evidence = stack.enter_context(scoring_rows(source, weight, runtime, Progress())) if source else None
         if chooses_alpha and evidence:
             own["ccp_alpha"] = cost_complexity.best_alpha([cost_complexity.curve(model, evidence)])
+        if "ccp_alpha" in own:  # A weaker strength brings nothing back.
+            own["ccp_alpha"] = max(own["ccp_alpha"], model.settings.get("ccp_alpha", 0))
         if method != "none":
             model = replace(
                 model, settings={name: each for name, each in model.settings.items() if name not in OWNERS} | own
             )
         nodes = METHODS[method].prune(model, evidence)
     if most:
+        most = min(most, model.settings.get("max_leaf_nodes", most))
         nodes, model = best_subtree(nodes, most), replace(model, settings=model.settings | {"max_leaf_nodes": most})
     return replace(model, nodes=nodes)

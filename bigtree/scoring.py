@@ -43,9 +43,11 @@ def load_within(path: Location, runtime: Runtime) -> Model:
     return load(path)
 
 
-def evaluate_files(model: Model, source: Source, weight: str | None, runtime: Runtime, progress: Progress) -> Measures:
+def evaluate_files(
+    model: Model, source: Source, weight: str | None, by_leaf: bool, runtime: Runtime, progress: Progress
+) -> Measures:
     with scoring_rows(source, weight, runtime, progress) as rows, progress.phase("evaluating", source.rows):
-        return measures(model, rows)
+        return measures(model, rows, by_leaf)
 
 
 @contextmanager
@@ -100,9 +102,14 @@ def _workers(source: Source, runtime: Runtime, progress: Progress, remote: bool 
         for worker, can_see in workers.everywhere(partial(sees, source.files[:1])).items():
             if not can_see:
                 raise BigtreeError(
-                    f"{source.locations[0]} is out of reach of {worker}; put the data where all share it."
+                    f"{source.locations[0]} is out of reach of {worker}; put it, or --work-dir, where all share it."
                 )
         yield workers
+
+
+def predictions(predictor: Predictor, source: Source, runtime: Runtime) -> Iterator[Prediction]:
+    with _workers(source, runtime, Progress()) as workers:
+        yield from _predictions_in_order(predictor, source, workers)
 
 
 def _predictions_in_order(predictor: Predictor, source: Source, workers: Workers) -> Iterator[Prediction]:
@@ -136,7 +143,7 @@ def _columns(model: Model, prediction: Prediction, proba: bool, leaf: bool) -> l
 def _schema(model: Model, kept: list[tuple[str, pa.DataType]], proba: bool, leaf: bool) -> pa.Schema:
     if proba and model.is_regression:
         raise BigtreeError("A regression tree has no probabilities; leave out --proba.")
-    targets = {f"_{target.name}" * (len(model.targets) > 1): target for target in model.targets}
+    targets = model.suffixes
     fields = [*kept, *((f"prediction{suffix}", target.predicted_type) for suffix, target in targets.items())]
     for suffix, target in targets.items() if proba else []:
         fields += [(f"proba{suffix}_{name}", pa.float64()) for name in to_texts(target.classes)]

@@ -72,7 +72,10 @@ TABLES = [
         {
             **{name: partial(preset, name, "regression") for name in ("sliq", "cart")},
             "scikit-learn": partial(sklearn, DecisionTreeRegressor(random_state=0)),
-            "scikit-learn, tuned": partial(sklearn, GridSearchCV(DecisionTreeRegressor(random_state=0), GRID, cv=3)),
+            "scikit-learn, tuned": partial(
+                sklearn,
+                GridSearchCV(DecisionTreeRegressor(random_state=0), GRID, cv=KFold(5, shuffle=True, random_state=0)),
+            ),
             "rpart": partial(peers.rpart, classes=False),
         },
     ),

@@ -1,5 +1,6 @@
 import json
 import os
+import shutil
 from contextlib import contextmanager
 from dataclasses import replace
 from itertools import count
@@ -65,6 +66,13 @@ class Bench:
 @pytest.fixture
 def bench(tmp_path):
     return Bench(tmp_path)
+
+
+def program(name, *folders):
+    """The path of a program that only some tests need. They are skipped without it, except in CI."""
+    if not (path := shutil.which(name, path=os.pathsep.join([*map(str, folders), os.environ["PATH"]]))):
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{name} is not installed")
+    return path
 
 
 @pytest.fixture

@@ -102,7 +102,28 @@ def test_several_targets_and_blended_rows_are_predicted_as_in_python(bench, run)
     assert np.array_equal(np.column_stack(pq.read_table(bench.folder / "out.parquet").columns), expected)
 
 
+def test_a_job_from_csv_to_exports_that_fails_on_a_requirement(bench, run):
+    (bench.folder / "data.csv").write_text(
+        "x;y\n" + "".join(f"{x},5;{'yes' if x > 70 or x == 3 else 'no'}\n" for x in range(100))
+    )
+    csv = "data.csv --decimal , --filter x>2"
+    assert "98" in run(f"train {csv} --target y -o tree.json").stderr
+    assert run(f"predict tree.json {csv} --threshold 0.01 --keep x -o out.parquet").returncode == 0
+    assert pq.read_table(bench.folder / "out.parquet")[0:1].to_pylist() == [{"x": 2.5, "prediction": "yes"}]
+
+    result = run(f"evaluate tree.json {csv} --by-leaf --require auc>=0.8 --require recall>99%")
+    assert (result.returncode, result.stderr) == (3, "Failed: recall>99% is not met: recall is 0.966667.\n")
+    assert "training rows" in result.stdout
+    assert run("export tree.json --format sql").stdout == bigtree.load(bench.folder / "tree.json").export("sql")
+    assert run("export tree.json --format table -o nodes.parquet").returncode == 0
+    assert pq.read_table(bench.folder / "nodes.parquet")["rows"].to_pylist() == [98, 69, 29, 2, 67]
+    assert run("plot importance tree.json -o plot.pdf").returncode == 0
+
+
 MISTAKES = {
+    "evaluate tree.json cut.parquet --require acuracy>0.5": "did you mean 'accuracy'",
+    "export tree.json --format rules --dialect duckdb": "--dialect does not apply",
+    "export tree.json --format sql -o tree.json": "also an input",
     "train cut.parquet --target y -o tree.json --task regression --criterion gini": "gini is for classification",
     "prune tree.json --method reduced-error -o tree.json": "--data",
     "explain tree.json data.parquet --node 9999": "no node 9999",

@@ -39,7 +39,10 @@ def test_every_kind_of_table_gives_the_tree_of_its_parquet_file(bench):
 def test_categories_of_numbers_are_not_ordered():
     codes, y = np.arange(40) % 4, np.arange(40) % 2
     assert TreeClassifier().fit(pd.DataFrame({"y": pd.Categorical(codes)}), y).get_n_leaves() == 2
-    assert TreeClassifier(categorical=[0]).fit(codes[:, None], y).get_n_leaves() == 2
+    assert TreeClassifier().fit(pd.DataFrame({"x": pd.cut(codes, 4)}), y).get_n_leaves() == 2
+    assert TreeClassifier().fit(codes.astype(str).astype(object)[:, None], y).get_n_leaves() == 2
+    for named in ([1], [False, True], "x1"):
+        assert TreeClassifier(categorical=named).fit(np.c_[0 * codes, codes], y).get_n_leaves() == 2
     assert TreeClassifier().fit(codes[:, None], y).get_n_leaves() == 4
 
 
@@ -65,6 +68,11 @@ def test_a_small_table_needs_no_disk(monkeypatch):
     assert TreeRegressor(algorithm="cart", prune=None).fit(X, Y).tree_.settings["ccp_alpha"] > 0
 
 
+def test_a_column_that_is_left_out_is_warned_of():
+    with pytest.warns(UserWarning, match="'id' was left out"):
+        TreeClassifier(confidence=0.1).fit(X.append_column("id", [np.arange(400).astype(str)]), Y)
+
+
 def test_a_mistake_is_a_value_error_that_names_it():
-    with pytest.raises(ValueError, match="criterion gini is for classification"):
+    with pytest.raises(ValueError, match=r"^criterion gini is for classification.*TreeClassifier"):
         TreeRegressor(criterion="gini").fit(X, Y)

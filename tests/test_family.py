@@ -165,6 +165,31 @@ def test_a_heavy_row_costs_the_light_ones_no_precision(bench):
     )
 
 
+def test_a_heavy_pure_class_does_not_hide_the_best_cut_nor_tiny_weights_the_tree(bench):
+    x = np.arange(1000)
+    table = pa.table({"x": x, "y": (x > 600) & (x != 100), "w": np.where(x == 100, 1e12, 1)})
+    assert bench.nodes(bench.fit(table, max_depth=1))[0]["split"]["threshold"] == 600
+    light = table.set_column(2, "w", [np.full(1000, 1e-200)])
+    assert [bench.fit(light, algorithm=each, prune=None).node_count for each in ("sliq", "c45")] == [3, 3]
+
+
+def test_tied_medians_of_a_large_leaf_do_not_depend_on_the_order_of_the_rows(bench):
+    random = np.random.default_rng(0)
+    table = pa.table({"x": random.random(100_000), "y": random.choice([0.1, 0.3, 0.7], 100_000)})
+    orders = (table.take(random.permutation(len(table))) for _ in range(3))
+    assert (
+        len({str(bench.nodes(bench.fit(each, criterion="mae", max_depth=1, min_samples_leaf=100))) for each in orders})
+        == 1
+    )
+
+
+def test_a_split_too_wide_for_the_leaves_that_are_left_is_skipped(bench):
+    rows = np.arange(400)
+    table = {"half": rows >= 200, "code": (rows % 8 * (rows < 200)).astype(str), "x": rows % 2 * (rows >= 200)}
+    table["y"] = np.where(rows < 200, rows % 8, 8 + rows % 2)
+    assert bench.train(table, algorithm="cls", max_leaf_nodes=5).leaf_count == 3
+
+
 def test_a_constant_amount_is_one_exact_leaf(bench):
     tree = bench.train({"x": range(30), "y": [0.1] * 30}, prune="mdl")
     assert (tree.node_count, tree.predict({"x": [1]}).tolist()) == (1, [0.1])

@@ -171,7 +171,7 @@ def test_any_damage_is_refused_or_harmless(bench, options):
 
 def test_text_shows_users_words_as_text(bench):
     text = bench.train({"a\nb": ['x"\x1b[2J', "z", "z"], "y": ["no\r", "yes", "yes"]}).export()
-    assert text.splitlines()[1] == '|-- a\\nb in {"x\\"\\u001b[2J"}: no\\r (100.0% of 1 row) [1]'
+    assert text.splitlines()[1] == '|-- a\\nb = "x\\"\\u001b[2J": no\\r (100.0% of 1 row) [1]'
 
 
 def test_predicting_imports_neither_the_builder_nor_dask(bench):

@@ -98,7 +98,7 @@ def test_trees_equal_scikit_learns(seed, criterion):
     x = np.nan_to_num(x) if criterion == "absolute_error" else x
     options |= {"class_weight": "balanced"} if seed % 3 == 0 and not regression else {}
     kinds = (TreeRegressor, DecisionTreeRegressor) if regression else (TreeClassifier, DecisionTreeClassifier)
-    ours, theirs = (kind(criterion=criterion, **options).fit(x, y, weights) for kind in kinds)
+    ours, theirs = (kind(criterion=criterion, random_state=0, **options).fit(x, y, weights) for kind in kinds)
 
     x = x[weights > 0]
     assert (
@@ -115,11 +115,17 @@ def test_trees_equal_scikit_learns(seed, criterion):
 def test_the_pruning_path_equals_scikit_learns(regression):
     x, y, weights = numeric_problem(0, regression, targets=1)
     kinds = (TreeRegressor, DecisionTreeRegressor) if regression else (TreeClassifier, DecisionTreeClassifier)
-    ours, theirs = (kind(min_samples_leaf=12).cost_complexity_pruning_path(x, y, weights) for kind in kinds)
-    assert len(theirs.ccp_alphas) > 30
-    assert ours.ccp_alphas == pytest.approx(theirs.ccp_alphas)
-    assert ours.impurities == pytest.approx(theirs.impurities)
-    for alpha, leaves in list(zip(theirs.ccp_alphas * (1 + 1e-10), ours.leaves, strict=True))[1::9]:
-        assert {kind(min_samples_leaf=12, ccp_alpha=alpha).fit(x, y, weights).get_n_leaves() for kind in kinds} == {
-            leaves
-        }
+    ours, theirs = (
+        kind(min_samples_leaf=12, random_state=0).cost_complexity_pruning_path(x, y, weights) for kind in kinds
+    )
+    # Rounding makes scikit-learn split some pure nodes, and those go first.
+    first = np.flatnonzero(theirs.ccp_alphas < 1e-15)[-1]
+    alphas = theirs.ccp_alphas[first:]
+    assert len(alphas) > 30
+    assert ours.ccp_alphas == pytest.approx(alphas)
+    assert ours.impurities == pytest.approx(theirs.impurities[first:])
+    for alpha, leaves in list(zip(alphas * (1 + 1e-10), ours.leaves, strict=True))[1::9]:
+        assert {
+            kind(min_samples_leaf=12, random_state=0, ccp_alpha=alpha).fit(x, y, weights).get_n_leaves()
+            for kind in kinds
+        } == {leaves}

@@ -140,20 +140,21 @@ def test_adult_is_accurate_and_small_even_beside_an_identifier(bench, public):
 
 
 def amounts_mdl(nodes, columns, power):
-    def with_scale(number, prior):
-        node = nodes[number]
-        node["n"] = node["weight"] * nodes[0]["rows"] / nodes[0]["weight"]
-        node["scale"] = (node["n"] * node["impurity"] + prior) / (node["n"] + 1)
-        for child in node.get("children", ()):
-            with_scale(child, node["scale"])
+    def loss(node):
+        return node["weight"] * node["impurity"]
 
     def split_cost(node):
-        return 1 + math.log2(columns) + max(math.log2(max(node["n"], 1)), len(node["split"].get("categories", [[]])[0]))
+        sides = [nodes[child] for child in node["children"]]
+        n, *sizes = (each["weight"] * nodes[0]["rows"] / nodes[0]["weight"] for each in (node, *sides))
+        bits = (
+            2
+            + math.log2(columns)
+            + max(math.log2(n) / 2, len(node["split"].get("categories", [[]])[0]))
+            + 50 / min(sizes)
+        )
+        return bits * power * math.log(2) * (sum(map(loss, sides)) + loss(node) / n) / n
 
-    with_scale(0, nodes[0]["impurity"])
-    return shortest(
-        nodes, lambda node: 1 + node["n"] / power * math.log2(node["scale"]) + math.log2(max(node["n"], 1)), split_cost
-    )[1]
+    return shortest(nodes, loss, split_cost)[1]
 
 
 @pytest.mark.parametrize("weights", [None, "real"])

@@ -23,6 +23,8 @@ from bigtree.lists.shard import Shard
 from bigtree.runtime.stopping import raise_if_stopped
 from bigtree.runtime.workers import deal
 
+_GRID = 2.0**34
+
 
 class AbsoluteScanner:
     def __init__(self, problem: Problem, site: Site, suits: Callable[[Level], bool]) -> None:
@@ -58,7 +60,10 @@ def _scan(
     rows, offsets, weights, values, by_value = Ordered.of(problem.layout, shard, leaves)
     values -= np.take_along_axis(values, by_value[:, offsets[:-1]], axis=1).repeat(np.diff(offsets), axis=1)
     ranks, slots, found = np.empty_like(by_value), np.arange(len(leaves)), list[Found]()
-    np.put_along_axis(ranks, by_value, np.arange(len(rows))[None], axis=1)
+    for own_ranks, own_values, order in zip(ranks, values, by_value, strict=True):  # Equal values share a rank.
+        is_new = np.diff(own_values[order], prepend=-1) != 0
+        is_new[offsets[:-1]] = True
+        own_ranks[order] = np.maximum.accumulate(np.arange(len(rows)) * is_new)
     own = _Rows(weights, values, by_value, ranks, problem.rules.min_rows, float(problem.limits.leaf_weight))
     for column in columns:
         raise_if_stopped()
@@ -149,9 +154,9 @@ def _best_of_all(
     rows: _Rows, leaf: _Leaf, groups: np.ndarray, weights: np.ndarray, sizes: np.ndarray, chosen: np.ndarray
 ) -> float:
     """A side's loss is the sum of the upper half of its weight times values, less that of the lower half."""
-    best, lower_halves = -np.inf, np.empty(2)
+    best, lower_halves, losses = -np.inf, np.empty(2), np.empty(2)
     for subset in range(1, 1 << (len(chosen) - 1)):
-        left_rows, left, loss = 0, 0.0, 0.0
+        left_rows, left, losses[0], losses[1] = 0, 0.0, 0, 0
         for group in range(len(chosen)):
             left_rows, left = (
                 left_rows + sizes[group] * (subset >> group & 1),
@@ -163,8 +168,8 @@ def _best_of_all(
                 side = subset >> groups[place - leaf.start] & 1
                 lower = min(rows.weights[place], lower_halves[side])
                 lower_halves[side] -= lower
-                loss += rows.values[target, place] * (rows.weights[place] - 2 * lower)
-        gain = _gain(rows, leaf, loss, left_rows, left)
+                losses[side] += rows.values[target, place] * (rows.weights[place] - 2 * lower)
+        gain = _gain(rows, leaf, losses[0] + losses[1], left_rows, left)
         if gain > best:
             best = gain
             for group in range(len(chosen)):
@@ -257,5 +262,4 @@ def _gain(rows: _Rows, leaf: _Leaf, loss: float, left_rows: int, left_weight: fl
         return -np.inf
     if rows.min_weight and min(left_weight, leaf.weight - left_weight) < rows.min_weight:
         return -np.inf
-    grid = 2.0**32 if size < 4096 else 2.0**40
-    return np.rint((1 - loss / leaf.loss) * grid) / grid * leaf.loss
+    return np.rint((1 - loss / leaf.loss) * _GRID) / _GRID * leaf.loss

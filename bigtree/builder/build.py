@@ -76,7 +76,7 @@ def _stream(problem: Problem, shard: Shard, start: Start, site: Site, own_store:
     scions = chain(_finish_bundles(problem, jobs[: len(small)], site), _stream_parts(problem, jobs[len(small) :], site))
     growth = _graft(growth, places, scions, site.plan)
     parts_store.clear()
-    return growth.pruned(problem, start.leaves.priors)
+    return growth.pruned(problem)
 
 
 def _stream_parts(problem: Problem, jobs: list[_Job], site: Site) -> Iterator[Growth]:
@@ -120,7 +120,7 @@ def _grow_in_memory(problem: Problem, site: Site, part: Part, start: Start) -> G
         starts, places = list(map(level.start, groups)), _nodes_of(growth, level, groups)
         del level
         growth = _graft(growth, places, map(partial(_grow_in_memory, problem, site), parts, starts), site.plan)
-    return growth.pruned(problem, start.leaves.priors)
+    return growth.pruned(problem)
 
 
 def _nodes_of(growth: Growth, last_level: Level, groups: list[np.ndarray]) -> list[np.ndarray]:

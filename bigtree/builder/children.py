@@ -22,7 +22,7 @@ _NO_FRAMES = np.empty((0, 0))
 
 def root_of(problem: Problem, shard: Shard, counts: np.ndarray, seed: int, workers: Workers) -> Start:
     stats, sums, frames = measure(problem, shard, counts, _NO_FRAMES, workers)
-    return Start(Leaves(stats, sums, frames, stats.impurity, mixed(seed, 0), np.full(1, np.inf)), 0, np.empty(0))
+    return Start(Leaves(stats, sums, frames, mixed(seed, 0), np.full(1, np.inf)), 0, np.empty(0))
 
 
 def share_rows(problem: Problem, routed: Routed, splits: Splits, store: Store, site: Site) -> Routed:
@@ -47,15 +47,17 @@ def next_level(
     old, branches, leaders = level.leaves[split], problem.branches(splits.records), level.leaders
     owners, first_child = np.arange(len(split)).repeat(branches), branches.cumsum() - branches
     stats, sums, frames = measure(problem, routed.shard, routed.counts, old.frames[owners], workers)
-    priors = problem.pruner.bequest(old.stats, old.priors)[owners]
     seeds = mixed(old.seeds[owners], np.arange(len(owners)) - first_child[owners])
-    leaves = Leaves(stats, sums, frames, priors, seeds, old.urgency[owners])
+    leaves = Leaves(stats, sums, frames, seeds, old.urgency[owners])
     may_split = problem.may_split(leaves, level.depth + 1)
 
-    if most := problem.limits.leaves:  # Best-first growth never gets to a leaf if enough splits are more urgent.
+    # Best-first growth never gets to a leaf if enough splits are more urgent, unless it may skip those as too wide.
+    if most := problem.limits.leaves:
         urgency = np.minimum(old.urgency, (old.stats.loss - np.bincount(owners, stats.loss, len(old))).clip(min=0))
         leaves, leaders = replace(leaves, urgency=urgency[owners]), np.sort(np.append(leaders, urgency))[1 - most :]
-        may_split &= (leaves.urgency >= leaders[0] if len(leaders) == most - 1 else True) & (level.depth + 2 < most)
+        may_split &= level.depth + 2 < most
+        if len(leaders) == most - 1 and not problem.rules.multiway:
+            may_split &= leaves.urgency >= leaders[0]
 
     in_pairs = len(owners) == 2 * len(split) and not (splits.records["missing"] == SHARED).any()
     still_open, nodes = np.flatnonzero(may_split), level.nodes + len(leaves)

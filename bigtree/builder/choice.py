@@ -8,7 +8,6 @@ from bigtree.builder.criteria import ABSOLUTE, unsplit_scores
 from bigtree.builder.level import Level
 from bigtree.builder.problem import Problem
 from bigtree.builder.splits import Splits
-from bigtree.builder.subsets import NUMERIC
 from bigtree.builder.sums import FINENESS, VALUE_SCALE, WEIGHT_SCALE
 from bigtree.chance import mixed
 
@@ -24,10 +23,9 @@ def choose(problem: Problem, level: Level, candidates: Splits) -> tuple[np.ndarr
     limits, slots, weights = problem.limits, np.arange(len(level.open)), level.leaves.stats.weight[level.open]
     records = candidates.records.reshape(len(slots), -1)
     drops = _gains(problem, level, records) / weights[:, None]
-    if problem.choice == "c45":  # The best of many cuts gains something by chance.
-        numeric = np.array([attribute.kind == NUMERIC for attribute in problem.attributes])
-        drops -= numeric * np.log2(records["cuts"].clip(min=1)) * problem.row_weight / weights[:, None]
-        drops[numeric & (drops <= _NEGLIGIBLE)] = -np.inf
+    if problem.choice == "c45":
+        drops -= chance_gains(problem, records) / weights[:, None]
+        drops[(records["cuts"] > 0) & (drops <= _NEGLIGIBLE)] = -np.inf
     if limits.columns:  # They are drawn among those that can split the leaf.
         lots = mixed(level.leaves.seeds[level.open, None], 2**32 + np.arange(problem.contests)) / 2**64
         lots[drops == -np.inf] = 2
@@ -40,6 +38,11 @@ def choose(problem: Problem, level: Level, candidates: Splits) -> tuple[np.ndarr
     splits = candidates.take(slots * problem.contests + winners[slots])
     splits.records["score"] = (drops * weights)[slots]
     return level.open[slots], splits
+
+
+def chance_gains(problem: Problem, records: np.ndarray) -> np.ndarray:
+    """What C4.5 deducts, since the best of many cuts gains something by chance."""
+    return np.log2(records["cuts"].clip(min=1)) * problem.row_weight
 
 
 def _gains(problem: Problem, level: Level, records: np.ndarray) -> np.ndarray:

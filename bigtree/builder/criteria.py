@@ -134,16 +134,17 @@ def split_score(rules: Rules, left: np.ndarray, total: np.ndarray) -> float:
     left_weight, weight = (left[1], total[1]) if layout.weighted else (left_rows, rows)
     if min(left_rows, rows - left_rows) < rules.min_rows or min(left_weight, weight - left_weight) < total[LEAST]:
         return -np.inf
-    return rounded(rules, raw_score(rules, left, total, left_weight, weight), rows)
+    return rounded(rules, raw_score(rules, left, total, left_weight, weight), rows, weight)
 
 
 @step
-def rounded(rules: Rules, number: float, rows: int) -> float:
+def rounded(rules: Rules, number: float, rows: int, weight: int) -> float:
     """In a small leaf, to 32 bits: equal scores are common there, and must tie although their sums were rounded."""
     if rows >= rules.rounded_below:
         return number
-    large = number * (2.0**21 + 1)
-    return large - (large - number)
+    flawless = float(weight) * rules.layout.targets if rules.criterion in (GINI, ERROR) else 0.0
+    large = (number - flawless) * (2.0**21 + 1)  # The loss is rounded, so that a heavy pure class does not swamp it.
+    return large - (large - (number - flawless)) + flawless
 
 
 @step

@@ -37,10 +37,11 @@ def decode(tree: Growth, codecs: Sequence[Codec], known: Sequence[np.ndarray], r
             )
             continue
         values = np.append([None], codec.decode(np.arange(1, codec.largest + 1)))
+        alone = [[], *([value] for value in values[1:])] if rules.multiway else []  # which all splits share
         for split, node in zip(splits, inner[splits], strict=True):
             keys = tree.splits.listed[records["first_listed"][split] :][: records["listed"][split]]
             if rules.multiway:
-                test[node], places, missing[node] = _branches(values, keys, known[column], heaviest[split])
+                test[node], places, missing[node] = _branches(alone, keys, known[column], heaviest[split])
                 children[node] = np.where(places < 0, -1, shape.first_child[node] + places)
             else:
                 test[node] = Categories([values[keys].tolist(), []], otherwise=1)
@@ -48,6 +49,15 @@ def decode(tree: Growth, codecs: Sequence[Codec], known: Sequence[np.ndarray], r
         missing[inner] = ALL_BRANCHES
     nodes = Nodes(tree.stats, tree.branches, feature, test, missing, np.zeros(tree.nodes, bool))
     return _with_empty_leaves(nodes, children) if children else nodes
+
+
+def most_nodes(tree: Growth, known: Sequence[np.ndarray], rules: Rules) -> int:
+    """With the empty leaves that decoding adds."""
+    records, sizes = tree.splits.records, np.array(list(map(len, known)))
+    absent = sizes[records["column"]] - records["listed"]
+    return tree.nodes + rules.multiway * int(
+        np.where(sizes[records["column"]] <= FEW_CATEGORIES, absent, 1).clip(0).sum()
+    )
 
 
 def _heaviest_branches(shape: Shape) -> np.ndarray:
@@ -58,14 +68,14 @@ def _heaviest_branches(shape: Shape) -> np.ndarray:
 
 
 def _branches(
-    values: np.ndarray, keys: np.ndarray, known: np.ndarray, heaviest: int
+    alone: list[list], keys: np.ndarray, known: np.ndarray, heaviest: int
 ) -> tuple[Categories, np.ndarray, int]:
     """A multiway test, each branch's place among the grown ones or -1, and the branch of missing values.
 
     A category that the node has not seen gets an empty branch. If the column has many, all such share one.
     """
     every = np.union1d(keys, known) if len(known) <= FEW_CATEGORIES else keys
-    listed = [[] if key == MISSING else [values[key]] for key in every]
+    listed = [alone[key] for key in every]
     places = np.where(np.isin(every, keys), keys.searchsorted(every), -1)
     otherwise = default = int(every.searchsorted(keys[heaviest]))
     if np.count_nonzero(every) < len(known):

@@ -16,7 +16,7 @@ from bigtree.builder.problem import Attribute, Problem
 from bigtree.builder.site import Site
 from bigtree.builder.splits import LEFT, Splits
 from bigtree.builder.subsets import NUMERIC
-from bigtree.chance import fingerprints, mixed
+from bigtree.chance import mixed
 from bigtree.lists.keys import BEYOND, MISSING, CategoryCodec, Codec, OrderedCodec
 from bigtree.storage.store import Store, Stored
 
@@ -73,7 +73,7 @@ def _draw(label_bits: int, store: Store, task: tuple[Codec, np.ndarray, _Pieces]
 
 def _category(codec: CategoryCodec, seeds: np.ndarray, label_bits: int, pieces: _Pieces) -> np.ndarray:
     """Each category has a lot in each leaf, and the lowest wins."""
-    lowest, prints = np.full(len(seeds), BEYOND), fingerprints(codec.values)
+    lowest, prints = np.full(len(seeds), BEYOND), codec.fingerprints
     for words, stored in pieces:
         keys = stored.load()
         leaves, keys = (words.load() >> label_bits)[keys != MISSING], keys[keys != MISSING]

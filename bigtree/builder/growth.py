@@ -58,10 +58,10 @@ class Growth(NamedTuple):
             levels.append(stand_in[stretches(first_child[levels[-1]], everything.branches[levels[-1]])])
         return everything._take(np.concatenate(levels), everything.branches > 0)
 
-    def pruned(self, problem: Problem, priors: np.ndarray) -> "Growth":
+    def pruned(self, problem: Problem) -> "Growth":
         shape, listed = self.shape, np.zeros(self.nodes, np.int64)
         listed[self.branches > 0] = self.splits.records["listed"] * (not problem.rules.multiway)
-        keeps_split = problem.pruner.worthwhile(shape, listed, priors)
+        keeps_split = problem.pruner.worthwhile(shape, listed)
         if keeps_split.sum() == len(self.below):
             return self
         left = self._take(np.flatnonzero(shape.reachable(keeps_split)), keeps_split)

@@ -16,7 +16,6 @@ class Leaves:
     stats: Stats
     sums: np.ndarray  # [leaf, line]
     frames: np.ndarray
-    priors: np.ndarray  # for the pruner
     seeds: np.ndarray  # drawn from the path to the leaf
     urgency: np.ndarray  # the lowest gain on that path, by which best-first growth gets there
 

@@ -8,6 +8,7 @@ from bigtree.builder import medians
 from bigtree.builder.criteria import ABSOLUTE
 from bigtree.builder.level import Level
 from bigtree.builder.problem import Problem
+from bigtree.builder.subsets import NUMERIC
 from bigtree.builder.sweep import MAX_ITEMS
 from bigtree.errors import BigtreeError
 from bigtree.lists.class_list import word_type
@@ -19,7 +20,7 @@ from bigtree.runtime.resources import Resources
 # Shares of the free memory. Growth in memory takes the place of the first four.
 _CLASS_LISTS, _HISTOGRAMS, _TASKS, _PICKED, _RESIDENT_LISTS = 0.2, 0.4, 0.2, 0.05, 0.1
 _IN_MEMORY, _NODES, _MEDIANS = 0.45, 0.15, 0.7
-_COPIES = 16  # Room for so many of each row is asked of a table that stays in memory although its rows are shared.
+_COPIES = 4  # A table whose rows may be shared needs no disk only with room for so many times a copy in each branch.
 
 # More than this gains no speed.
 _BLOCK_ROWS, _SEGMENT_ROWS, _BUNDLE_BYTES, _SLOTS = 1 << 19, 1 << 20, 24 << 20, 1 << 13
@@ -81,7 +82,9 @@ class Plan:
         memory_rows = min(int(free * _IN_MEMORY / threads / loaded_bytes), MAX_ITEMS)
         class_list_bytes = min(2 * word_bytes * rows, int(free * _CLASS_LISTS))
         picked_bytes, task_bytes = free * (_PICKED + _CLASS_LISTS) - class_list_bytes, free * _TASKS / threads
-        copies = _COPIES if rules.fractional else 1
+        copies = (
+            _COPIES * max(2 if each.kind == NUMERIC else each.ranges for each in attributes) if rules.fractional else 1
+        )
         plan = cls(
             block_rows=_power_of_two(min(task_bytes / (40 + 2 * layout.outcome_bytes + part_bytes), _BLOCK_ROWS)),
             segment_rows=_power_of_two(

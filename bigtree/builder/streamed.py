@@ -22,7 +22,7 @@ from bigtree.lists.attribute_list import Ranged, ranged_by_key, ranged_by_sample
 from bigtree.lists.ranges import RANGES
 from bigtree.lists.shard import Shard
 from bigtree.runtime.workers import deal
-from bigtree.storage.journal import FORGETFUL
+from bigtree.storage.journal import FORGETFUL, Journal
 from bigtree.storage.store import Store, Stored
 
 
@@ -170,7 +170,9 @@ class StreamedScanner:
                 by_size.setdefault(size, []).append(each.column)
                 cells += size
         for size, columns in by_size.items():
-            for column, ranged in zip(columns, _sampled(level.shard, columns, size, self._site), strict=True):
+            for column, ranged in zip(
+                columns, _sampled(level.shard, columns, size, self._site, FORGETFUL), strict=True
+            ):
                 self._coarse[column], self._ranged[column] = self._ranged[column], ranged
                 self._refined.add(column)
         return [column for columns in by_size.values() for column in columns]
@@ -195,18 +197,18 @@ class StreamedScanner:
 
 def _ranged_columns(problem: Problem, shard: Shard, site: Site) -> list[Ranged]:
     columns = [column for column, attribute in enumerate(problem.attributes) if attribute.needs_sort]
-    sampled = dict(zip(columns, _sampled(shard, columns, RANGES, site), strict=True))
+    sampled = dict(zip(columns, _sampled(shard, columns, RANGES, site, site.lists), strict=True))
     return [
         sampled.get(column) or ranged_by_key(shard, column, attribute.largest_key)
         for column, attribute in enumerate(problem.attributes)
     ]
 
 
-def _sampled(shard: Shard, columns: list[int], ranges: int, site: Site) -> list[Ranged]:
+def _sampled(shard: Shard, columns: list[int], ranges: int, site: Site, journal: Journal) -> list[Ranged]:
     def compute(store: Store) -> list[Ranged]:
         return ranged_by_sample(shard, columns, ranges, store, site.workers)
 
-    return site.lists.within("ranges", columns, ranges).step([Ranged], site.store, compute) if columns else []
+    return journal.within("ranges", columns, ranges).step([Ranged], site.store, compute) if columns else []
 
 
 def _settle(

@@ -111,7 +111,7 @@ def _offer_branches(
         if category >= first:
             score += unsplit_score(rules, sums)
             large_enough += rows_in(layout, sums) >= rules.min_rows and weight_in(layout, sums) >= total[LEAST]
-    score = rounded(rules, score, rows_in(layout, total))
+    score = rounded(rules, score, rows_in(layout, total), weight_in(layout, total))
     if large_enough < max(2, 0 if rules.fractional else size) or not beats(score, column, split):
         return
     _fill_rest(layout, tally.sums, first, size, total)

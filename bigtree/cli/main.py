@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from typing import Annotated, Any
 
 import typer
-from typer import Option
+from typer import Argument, Option
 
 import bigtree
 from bigtree.cli.parameters import (
@@ -16,11 +16,12 @@ from bigtree.cli.parameters import (
     OUTPUT,
     AsJson,
     Data,
+    MaxDepth,
     ModelFile,
+    Positive,
     Quiet,
     Targets,
-    UnusedWorkDir,
-    WorkDir,
+    Threshold,
     columns,
     growth,
     holding_out,
@@ -32,7 +33,7 @@ from bigtree.cli.parameters import (
 from bigtree.errors import BigtreeError, TransientError, cause, without_secrets
 from bigtree.lean import skip_unneeded
 
-MISTAKE, WORTH_RETRYING = 2, 75  # exit codes; the second is EX_TEMPFAIL
+MISTAKE, UNMET, WORTH_RETRYING = 2, 3, 75  # exit codes; the last is EX_TEMPFAIL
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, rich_markup_mode=None, pretty_exceptions_enable=False)
 
@@ -57,7 +58,6 @@ def train(
     target: Targets,
     output: Annotated[str | None, OUTPUT] = None,
     test_fraction: Annotated[float | None, Option(metavar="X", help="Hold out this share, and score on it.")] = None,
-    work_dir: WorkDir = None,
     report: Annotated[str | None, Option(metavar="FILE", help="Record the run, as JSON.")] = None,
     dry_run: Annotated[bool, Option("--dry-run", help="Only print the plan, from a small sample.")] = False,
     quiet: Quiet = False,
@@ -67,7 +67,7 @@ def train(
     from bigtree.cli.display import display, say
     from bigtree.cli.reports import summary_lines
 
-    options |= {"test_fraction": test_fraction, "work_dir": work_dir}
+    options |= {"test_fraction": test_fraction}
     _check_outputs([output, report], data + (options["validation"] or []))
     if dry_run:
         _print([str(bigtree.train(data, target, dry_run=True, **options))])
@@ -90,7 +90,6 @@ def cv(
     target: Targets,
     folds: Annotated[int, Option(metavar="N", help="Each has the same share of every class.")] = 10,
     as_json: AsJson = False,
-    work_dir: WorkDir = None,
     quiet: Quiet = False,
     **options: Any,
 ) -> None:
@@ -99,7 +98,7 @@ def cv(
     from bigtree.cli.reports import fold_lines
 
     with display(quiet) as progress:
-        scores = bigtree.cv(data, target, folds=folds, work_dir=work_dir, progress=progress, **options)
+        scores = bigtree.cv(data, target, folds=folds, progress=progress, **options)
     _print([json.dumps(scores)] if as_json else fold_lines(scores))
 
 
@@ -115,7 +114,6 @@ def prune(
         Option("--data", metavar="DATA", help="Held-out rows; for pessimistic, the training rows. Repeat it for more."),
     ] = None,
     path: Annotated[bool, Option("--path", help="Only print what each --ccp-alpha would leave.")] = False,
-    work_dir: UnusedWorkDir = None,
     quiet: Quiet = False,
     **options: Any,
 ) -> None:
@@ -143,7 +141,6 @@ def explain(
     data: Data,
     node: Annotated[int, Option(metavar="N", help="Its number, as 'bigtree show' gives it.")] = 0,
     as_json: AsJson = False,
-    work_dir: WorkDir = None,
     **options: Any,
 ) -> None:
     """Print each column's best split of one node."""
@@ -151,14 +148,14 @@ def explain(
     from bigtree.cli.reports import explanation_lines
 
     with display(quiet=not sys.stderr.isatty()) as progress:
-        found = _load(model_file, options).explain(data, node, work_dir=work_dir, progress=progress, **options)
+        found = _load(model_file, options).explain(data, node, progress=progress, **options)
     _print([json.dumps(found)] if as_json else explanation_lines(found))
 
 
 @app.command()
 def show(
     model_file: ModelFile,
-    max_depth: Annotated[int | None, Option(metavar="N", min=0, help="Show no deeper than this.")] = None,
+    max_depth: MaxDepth = None,
 ) -> None:
     """Print a tree and the importance of its columns."""
     from bigtree.export.text import importance_lines, tree_lines
@@ -177,21 +174,32 @@ def evaluate(
     model_file: ModelFile,
     data: Data,
     weight: Annotated[str | None, Option(metavar="COLUMN", help="How much each row counts.")] = None,
+    positive: Positive = None,
+    threshold: Threshold = None,
+    by_leaf: Annotated[bool, Option("--by-leaf", help="Add each leaf's rows and errors, beside training.")] = False,
+    require: Annotated[
+        list[str] | None,
+        Option(metavar="TEST", help='Exit with 3 unless this holds, such as "auc>=0.8". Repeat it for more.'),
+    ] = None,
     as_json: AsJson = False,
-    work_dir: UnusedWorkDir = None,
     **options: Any,
 ) -> None:
     """Measure a tree on labelled rows."""
-    from bigtree.cli.display import display
-    from bigtree.cli.reports import evaluation_lines
-    from bigtree.data.tables import open_data
-    from bigtree.runtime.options import Runtime
-    from bigtree.scoring import evaluate_files
+    from bigtree.cli.display import display, say
+    from bigtree.cli.reports import evaluation_lines, leaf_lines
+    from bigtree.tree.requirements import Requirement
 
-    model = _load(model_file, options).model
+    tree = _load(model_file, options)
+    model = tree.deciding(positive, threshold)
+    requirements = [Requirement.of(text, model) for text in require or []]
     with display(quiet=not sys.stderr.isatty()) as progress:
-        metrics = evaluate_files(model, open_data(data, None), weight, Runtime.of(options), progress)
-    _print([json.dumps(metrics)] if as_json else evaluation_lines(metrics))
+        metrics = tree.evaluate(
+            data, weight=weight, positive=positive, threshold=threshold, by_leaf=by_leaf, progress=progress, **options
+        )
+    _print([json.dumps(metrics)] if as_json else [*evaluation_lines(metrics), *leaf_lines(model, metrics)])
+    if failures := [failure for each in requirements if (failure := each.failure(model, metrics))]:
+        say("\n".join(f"Failed: {failure}." for failure in failures))
+        raise typer.Exit(UNMET)
 
 
 @app.command()
@@ -203,23 +211,84 @@ def predict(
     keep: Annotated[list[str] | None, columns("Copy this column to the output.")] = None,
     proba: Annotated[bool, Option("--proba", help="Add each class's probability.")] = False,
     leaf: Annotated[bool, Option("--leaf", help="Add the number of the leaf.")] = False,
-    work_dir: UnusedWorkDir = None,
+    positive: Positive = None,
+    threshold: Threshold = None,
     quiet: Quiet = False,
     **options: Any,
 ) -> None:
     """Write a prediction for every row, in order, as Parquet."""
     from bigtree.cli.display import display
-    from bigtree.data.tables import open_data
     from bigtree.runtime.options import Runtime
     from bigtree.scoring import write_predictions
     from bigtree.storage.location import Location
-    from bigtree.storage.output import check_output
+    from bigtree.tree.inputs import opened
 
-    model, target = _load(model_file, options).model, Location.of(output)
-    with display(quiet) as progress:
-        source = open_data(data, None)
-        check_output(target, [Location.of(model_file), *source.locations])
-        write_predictions(model, source, target, keep or [], proba, leaf, Runtime.of(options), progress)
+    model = _load(model_file, options).deciding(positive, threshold)
+    names = [column.name for column in model.tested_features.values()]
+    _check_outputs([output], [model_file, *data])
+    with display(quiet) as progress, opened(model, data, options, names, kept=keep or []) as (source, _, _):
+        write_predictions(model, source, Location.of(output), keep or [], proba, leaf, Runtime.of(options), progress)
+
+
+@app.command()
+def export(
+    model_file: ModelFile,
+    format: Annotated[str, Option(metavar="NAME", help="rules, table, sql, python, dot, svg, html or text.")],
+    output: Annotated[str | None, OUTPUT] = None,
+    dialect: Annotated[
+        str | None,
+        Option(
+            metavar="NAME", help="duckdb, sqlite, postgresql, spark, trino, snowflake or bigquery.  [default: duckdb]"
+        ),
+    ] = None,
+    proba: Annotated[bool, Option("--proba", help="SQL gives the positive class's probability.")] = False,
+    leaf: Annotated[bool, Option("--leaf", help="SQL gives the number of the leaf.")] = False,
+    target: Annotated[str | None, Option(metavar="COLUMN", help="Which of several SQL gives.")] = None,
+    null_if_missing: Annotated[
+        bool, Option("--null-if-missing", help="SQL gives NULL where C4.5 would blend.")
+    ] = False,
+    positive: Positive = None,
+    threshold: Threshold = None,
+    max_depth: MaxDepth = None,
+) -> None:
+    """Write a tree as rules, a table, SQL, Python, a flowchart or a page."""
+    import pyarrow.parquet as pq
+
+    from bigtree.storage.location import Location
+    from bigtree.storage.output import replacing
+
+    tree = bigtree.load(model_file)
+    _check_outputs([output], [model_file])
+    shared = dict[str, Any](positive=positive, threshold=threshold, max_depth=max_depth)
+    text = tree.export(
+        format, dialect=dialect, proba=proba, leaf=leaf, target=target, null_if_missing=null_if_missing, **shared
+    )
+    if output is None:
+        sys.stdout.reconfigure(encoding="utf-8")  # type: ignore[union-attr]
+        _print([text.removesuffix("\n")])
+        return
+    with replacing(Location.of(output)) as file:
+        if format == "table" and output.lower().endswith((".parquet", ".pq")):
+            pq.write_table(tree.to_table(**shared), file)
+        else:
+            file.write(text.encode())
+
+
+@app.command()
+@taking(runtime)
+def plot(
+    kind: Annotated[str, Argument(metavar="boundary|importance|pruning")],
+    model_file: ModelFile,
+    output: Annotated[str, Option("--output", "-o", metavar="FILE", help="A .png, .svg or .pdf file.")],
+    data: Annotated[list[str] | None, Argument(metavar="[DATA]...", help="Points, or held-out rows.")] = None,
+    x: Annotated[str | None, Option("--x", metavar="COLUMN", help="[default: the most important]")] = None,
+    y: Annotated[str | None, Option("--y", metavar="COLUMN", help="[default: the next]")] = None,
+    **options: Any,
+) -> None:
+    """Draw decision regions, importances, or error along the pruning path."""
+    tree = _load(model_file, options)
+    _check_outputs([output], [model_file, *(data or [])])
+    tree.plot(kind, output, data or None, x=x, y=y, **options)
 
 
 def _load(model_file: str, options: dict[str, Any]) -> "bigtree.Tree":
@@ -236,7 +305,7 @@ def _check_outputs(names: list[str | None], data: list[str]) -> None:
     from bigtree.storage.output import check_output
 
     outputs = [Location.of(each) for each in names if each is not None]
-    inputs = find_files(map(Location.of, data)) if data else []
+    inputs = find_files(map(Location.of, data), loose=False) if data and outputs else []
     for each in outputs:
         check_output(each, inputs)
     if len({each.identity for each in outputs}) < len(outputs):

@@ -43,15 +43,11 @@ def _number(help_text: str, metavar: str = "X") -> Any:
 METHODS = "none, mdl, mdl-full, mdl-partial, mdl-hybrid, cost-complexity, pessimistic, reduced-error or chi-square."
 OUTPUT = Option("--output", "-o", metavar="FILE", help="Where to write the result.")
 
-Data = Annotated[list[str], Argument(metavar="DATA...", help="Parquet files, folders, globs or URLs.")]
+Data = Annotated[list[str], Argument(metavar="DATA...", help="Parquet, CSV or Arrow files, folders, globs or URLs.")]
 ModelFile = Annotated[str, Argument(metavar="MODEL", help="A file that 'bigtree train' wrote.")]
 Targets = Annotated[list[str], columns("The column to predict.")]
 AsJson = Annotated[bool, Option("--json", help="Print one JSON object.")]
 Quiet = Annotated[bool, Option("--quiet", "-q", help="Print no progress and no summary.")]
-UnusedWorkDir = Annotated[str | None, Option(hidden=True)]  # so that a job can give all commands the same options
-WorkDir = Annotated[
-    str | None, Option(metavar="DIR", help="Keep lists here, to reuse and to resume.  [default: a temporary folder]")
-]
 
 
 def roles(
@@ -105,6 +101,7 @@ def holding_out(
     validation: Annotated[
         list[str] | None, Option(metavar="DATA", help="Rows to stop, prune and score by. Repeat it for more.")
     ] = None,
+    validation_filter: Annotated[str | None, Option(metavar="SQL", help="Hold out these rows as --validation.")] = None,
     validation_fraction: Annotated[
         float | None, _number("Without --validation, the share held out to stop or prune by.  [default: 0.25]")
     ] = None,
@@ -119,4 +116,18 @@ def runtime(
     ] = None,
     threads: Annotated[int | None, _number("[default: one for each core]", "N")] = None,
     scheduler: Annotated[str | None, Option(metavar="ADDRESS", help="Run on this Dask cluster.")] = None,
+    work_dir: Annotated[
+        str | None,
+        Option(metavar="DIR", help="Keep lists here, to reuse and to resume.  [default: a temporary folder]"),
+    ] = None,
+    filter: Annotated[str | None, Option(metavar="SQL", help="Use only the rows that meet this condition.")] = None,
+    delimiter: Annotated[str | None, Option(metavar="MARK", help="Between CSV cells.  [default: found]")] = None,
+    decimal: Annotated[str | None, Option(metavar="MARK", help="The point or comma in CSV numbers.")] = None,
+    encoding: Annotated[str | None, _name("Of CSV files.  [default: utf-8]")] = None,
+    date_format: Annotated[str | None, Option(metavar="FORMAT", help="Of CSV dates, such as %d/%m/%Y.")] = None,
 ) -> None: ...
+
+
+Positive = Annotated[str | None, Option(metavar="CLASS", help="The class of interest.  [default: true, 1 or yes]")]
+Threshold = Annotated[float | None, _number("Predict the positive class from this probability on.", "P")]
+MaxDepth = Annotated[int | None, Option(metavar="N", min=0, help="Show no deeper than this.")]

@@ -5,12 +5,23 @@ from statistics import stdev
 from typing import Any
 
 from bigtree.api import Tree
-from bigtree.export.text import number_text, readable
+from bigtree.export.words import Words, number_text, readable
 from bigtree.tree.metrics import SCORES, Measures
+from bigtree.tree.model import Model
 
 _NAMES_SHOWN = 10
 _LARGEST_MATRIX = 30
-_TITLES = {"log_loss": "log loss", "auc": "AUC", "mse": "MSE", "rmse": "RMSE", "mae": "MAE", "r2": "R2"}
+_TITLES = {
+    "log_loss": "log loss",
+    "auc": "AUC",
+    "pr_auc": "PR-AUC",
+    "lift": "lift 10%",
+    "lift_1": "lift 1%",
+    "mse": "MSE",
+    "rmse": "RMSE",
+    "mae": "MAE",
+    "r2": "R2",
+}
 
 
 def summary_lines(tree: Tree, output: str) -> Iterator[str]:
@@ -31,6 +42,8 @@ def summary_lines(tree: Tree, output: str) -> Iterator[str]:
     yield f"  columns      {len(tree.features):,} learned from, {len(tested):,} used{_some(tested)}"
     for name, reason in summary.left_out.items():
         yield f"  left out     {readable(name)} ({readable(reason)})"
+    for name, reason in summary.likely_leaks.items():
+        yield f"  likely leak  {readable(name)} ({reason})"
     yield f"  nodes        {summary.grown_nodes:,} grown, {tree.node_count:,} after pruning, depth {tree.depth}"
     yield from _alpha_lines(tree)
     for name, scores in (("validation", summary.validation), ("test", summary.test)):
@@ -104,7 +117,27 @@ def evaluation_lines(metrics: Measures) -> Iterator[str]:
         yield from ["", f"target    {readable(name)}", *_score_lines(own)]
 
 
+def leaf_lines(model: Model, metrics: Measures) -> Iterator[str]:
+    """Those whose share of the rows has changed the most come first."""
+    words, error = Words(model), _fixed if model.is_regression else _percent
+
+    def cells(own: Measures, prefix: str) -> list[str]:
+        return [f"{own[prefix + 'rows']:,}", _percent(own[prefix + "share"]), error(own[prefix + "error"])]
+
+    if leaves := sorted(metrics.get("leaves", []), key=lambda own: -abs(own["share"] - own["training_share"])):
+        yield ""
+        yield from _table(
+            ["leaf", "prediction", "rows", "share", "error", "training rows", "share", "error"],
+            *(
+                [str(own["leaf"]), words.prediction(own["leaf"]), *cells(own, ""), *cells(own, "training_")]
+                for own in leaves
+            ),
+        )
+
+
 def _score_lines(metrics: Measures) -> Iterator[str]:
+    if "positive" in metrics:
+        yield f"positive  {_class_name(metrics['positive'])}"
     for name in SCORES:
         if name != "baseline" and metrics.get(name) is not None:
             baseline = f" (majority baseline {metrics['baseline']:.2%})" if name == "accuracy" else ""
@@ -116,7 +149,7 @@ def _score_lines(metrics: Measures) -> Iterator[str]:
 
 
 def _class_lines(metrics: Measures) -> Iterator[str]:
-    classes = [readable(str(each).lower() if isinstance(each, bool) else str(each)) for each in metrics["classes"]]
+    classes = list(map(_class_name, metrics["classes"]))
     scores = zip(classes, metrics["confusion"], metrics["precision"], metrics["recall"], strict=True)
     yield ""
     yield from _table(
@@ -132,6 +165,10 @@ def _class_lines(metrics: Measures) -> Iterator[str]:
     else:
         rows = ([name, *map(number_text, row)] for name, row in zip(classes, metrics["confusion"], strict=True))
         yield from _table(["actual \\ predicted", *classes], *rows)
+
+
+def _class_name(literal: Any) -> str:
+    return readable(str(literal).lower() if isinstance(literal, bool) else str(literal))
 
 
 def _alpha_lines(tree: Tree) -> list[str]:

@@ -14,20 +14,23 @@ _SIDECAR_SUFFIXES = (".crc", ".json", ".log", ".md", ".txt")
 Info = dict[str, Any]
 
 
-def find_files(locations: Iterable[Location]) -> list[Location]:
-    """Each location's files in sorted order. A file that is named twice is read once."""
+def find_files(locations: Iterable[Location], loose: bool = True) -> list[Location]:
+    """Each location's files in sorted order. A file that is named twice is read once.
+
+    If they are to be read as `loose` files, none may belong to a table that has a log.
+    """
     files: dict[str, Location] = {}
     checked: set[Location] = set()
     for location in locations:
         with location.explained("read", "check the path"):
             found = [file for each, info in _expand(location) for file in _data_files(each, info)]
-            _refuse_table_formats({file.parent for file in found}, checked)
+            _refuse_table_formats({file.parent for file in found if loose}, checked)
         if not found:
-            raise BigtreeError(f"There is no Parquet data in {location}; check the path.")
+            raise BigtreeError(f"There is no data in {location}; check the path.")
         for file in found:
             files.setdefault(file.identity, file)
     if not files:
-        raise BigtreeError("No data was given; name a Parquet file, a folder or a glob.")
+        raise BigtreeError("No data was given; name a file, a folder or a glob.")
     return list(files.values())
 
 
@@ -70,16 +73,21 @@ def _refuse_table_formats(folders: set[Location], checked: set[Location]) -> Non
         while folder not in checked and folder.path.strip("/"):
             checked.add(folder)
             if "=" not in folder.name and (kind := _table_format(folder)):
-                raise BigtreeError(
-                    f"{folder} is {kind} table, whose files may hold deleted rows; export it to Parquet."
-                )
+                advice = "name that folder itself" if is_delta(folder) else "export it to Parquet"
+                raise BigtreeError(f"{folder} is {kind} table, whose files may hold deleted rows; {advice}.")
             folder = folder.parent
 
 
-def _table_format(folder: Location) -> str | None:
+def is_delta(folder: Location) -> bool:
     with suppress(PermissionError):  # above what the user may list
-        if (folder / "_delta_log").names():
-            return "a Delta"
+        return bool((folder / "_delta_log").names())
+    return False
+
+
+def _table_format(folder: Location) -> str | None:
+    if is_delta(folder):
+        return "a Delta"
+    with suppress(PermissionError):
         if any(name.endswith(".metadata.json") for name in (folder / "metadata").names()):
             return "an Iceberg"
     return None

@@ -14,7 +14,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from bigtree.data.column_stream import BATCH_ROWS, ColumnStream
-from bigtree.data.files import find_files
+from bigtree.data.conditions import Condition
+from bigtree.data.partitions import Keys
 from bigtree.data.types import canonical, cast, common_type
 from bigtree.errors import BigtreeError, TransientError, cause, require_column
 from bigtree.runtime.stopping import raise_if_stopped
@@ -39,11 +40,13 @@ class File(NamedTuple):
     location: Location
     stamp: str  # changes whenever the file does
     footer_bytes: int = 0
+    keys: Keys = ()
+    origin: Location | None = None  # if it is a copy in Parquet of another kind of file
 
     @classmethod
     def at(cls, location: Location) -> "File":
-        info = location.fs.info(location.identity if location.is_local else location.path)
-        return cls(location, str(sorted((k, str(value)) for k, value in info.items() if k.lower() in _STAMP_FIELDS)))
+        with location.explained("read", "check the file"):
+            return cls(location, _stamp(location))
 
     @property
     def is_dated(self) -> bool:
@@ -52,9 +55,19 @@ class File(NamedTuple):
 
     def check_unchanged(self) -> None:
         with self.location.explained("read", "check the file"), suppress(FileNotFoundError):
-            if File.at(self.location).stamp == self.stamp:
+            if _stamp(self.location) == self.stamp:
                 return
         raise TransientError(f"{self.location} changed during the run; run again once the data is complete.")
+
+
+def _stamp(location: Location) -> str:
+    info = location.fs.info(location.identity if location.is_local else location.path)
+    return str(sorted((name, str(value)) for name, value in info.items() if name.lower() in _STAMP_FIELDS))
+
+
+def footer_of(file: File) -> pq.FileMetaData:
+    with _reading(file.location), _open(file) as parquet:
+        return parquet.metadata
 
 
 def sees(files: Sequence[File]) -> bool:
@@ -71,6 +84,7 @@ class RowGroup(NamedTuple):
     number: int
     rows: int
     start: int  # the source's number for its first row
+    stored: int  # rows, with those that the source's condition rules out
 
 
 Span = Sequence[RowGroup]
@@ -88,20 +102,22 @@ class Source:
     types: dict[str, pa.DataType]  # wide enough for every file
     stored_types: dict[str, pa.DataType | None]  # as near as can be to how the files have them
     conflicts: dict[str, str]  # why a column cannot be read; an error only for those who need it
+    condition: Condition | None = None
     sampled: bool = False  # whether row groups stand only for their first rows
 
     @classmethod
-    def open(cls, locations: Iterable[Location]) -> "Source":
+    def open(cls, files: Iterable[File]) -> "Source":
         """Read the footers, and nothing else. The list of files is fixed from here on."""
         source, start = cls([], [], {}, {}, {}), 0
         schemas, empty_schemas = dict[bytes, _Seen](), dict[bytes, _Seen]()
-        for location in find_files(locations):
-            with _reading(location), _open(file := File.at(location)) as parquet:
+        for file in files:
+            with _reading(location := file.location), _open(file) as parquet:
                 footer, schema = parquet.metadata, parquet.schema_arrow.remove_metadata()
+            schema = pa.schema([*schema, *((name, key.type) for name, key in file.keys if name not in schema.names)])
             source.files.append(file := file._replace(footer_bytes=footer.serialized_size))
             for number in range(footer.num_row_groups):
                 if rows := footer.row_group(number).num_rows:
-                    source.row_groups.append(RowGroup(file, number, rows, start))
+                    source.row_groups.append(RowGroup(file, number, rows, start, rows))
                     start += rows
             (schemas if footer.num_rows else empty_schemas).setdefault(
                 schema.serialize().to_pybytes(), (schema, location)
@@ -114,7 +130,7 @@ class Source:
 
     @property
     def locations(self) -> list[Location]:
-        return [file.location for file in self.files]
+        return [file.origin or file.location for file in self.files]
 
     @property
     def is_remote(self) -> bool:
@@ -136,6 +152,9 @@ class Source:
             self.type_of(name)
         return list(dict.fromkeys(names))
 
+    def optional(self, name: str | None) -> str | None:
+        return name if name in self.types else None
+
     def as_stored(self, names: Iterable[str]) -> "Source":
         """The same source, in which these columns keep the files' own type."""
         stored = {name: self.stored_types[name] for name in names if self.stored_types[name] is not None}
@@ -151,7 +170,9 @@ class Source:
     def only(self, spans: Iterable[Span]) -> "Source":
         """A source of some spans, which is small to send to a worker."""
         groups = [group for span in spans for group in span]
-        return replace(self, files=list(dict.fromkeys(group.file for group in groups)), row_groups=groups)
+        return replace(
+            self, files=list(dict.fromkeys(group.file for group in groups))[: len(self.files)], row_groups=groups
+        )
 
     def spans(self, rows: int) -> list[Span]:
         """All row groups in order, in spans that end as soon as they hold so many rows."""
@@ -170,12 +191,11 @@ class Source:
     def reader(self, span: Span) -> Iterator["SpanReader"]:
         with ExitStack() as stack:
             files = []
-            for file, groups in groupby(span, lambda group: group.file):
+            for file, own in groupby(span, lambda group: group.file):
                 with _reading(file.location):
-                    parquet = stack.enter_context(_open(file))
-                    _, numbers, rows, _ = zip(*groups, strict=True)
-                    files.append(OpenFile(file.location, ColumnStream(parquet, list(numbers)), sum(rows)))
-            yield SpanReader(self.types, files, self.sampled)
+                    parquet, groups = stack.enter_context(_open(file)), list(own)
+                    files.append(OpenFile(groups, ColumnStream(parquet, [group.number for group in groups])))
+            yield SpanReader(self, files)
 
     def batches(self, names: list[str]) -> Iterator[pa.RecordBatch]:
         """The named columns of every row, in order."""
@@ -211,47 +231,71 @@ class Stream(Protocol):
     def batches(self, names: list[str], at_most: int) -> Iterator[pa.RecordBatch]: ...
 
 
-class OpenFile(NamedTuple):
-    path: Location
+@dataclass
+class OpenFile:
+    groups: list[RowGroup]
     stream: Stream
-    rows: int
+    kept: pa.Array | None = None  # [stored row] once the condition has been judged
 
 
 @dataclass(frozen=True)
 class SpanReader:
     """Reads a span any number of times, so that a wide table's footer is parsed once for many columns."""
 
-    types: dict[str, pa.DataType]
+    source: Source
     files: list[OpenFile]
-    sampled: bool
 
     def batches(self, names: list[str]) -> Iterator[pa.RecordBatch]:
-        """The named columns in the source's types. One that a file lacks is null there."""
+        """The named columns in the source's types. One that a file lacks is its partition's key there, or null."""
+        condition = self.source.condition
         for file in self.files:
-            unread = file.rows
-            with _reading(file.path):
-                for batch in file.stream.batches(names, unread):
-                    raise_if_stopped()
-                    batch = batch.slice(0, unread) if self.sampled else batch
-                    unread -= batch.num_rows
-                    columns = [self._column(batch, name, file) for name in names]
-                    yield pa.record_batch(columns, names=names) if names else batch
-                    if self.sampled and not unread:
-                        break
-                if unread:
-                    raise pa.ArrowInvalid("its pages do not hold the rows that its footer promises")
+            unread = sum(group.rows for group in file.groups)
+            batches = self._stored(file, names, BATCH_ROWS if condition else unread)
+            if condition and any(group.rows < group.stored for group in file.groups):
+                if file.kept is None:
+                    judged = map(condition.holds, self._stored(file, condition.names, BATCH_ROWS))
+                    file.kept = pa.concat_arrays(list(map(pa.array, judged)))
+                batches = filtered(batches, file.kept)
+            for batch in batches:
+                yield batch[:unread]
+                if (unread := unread - batch.num_rows) <= 0 and self.source.sampled:
+                    break
+
+    def _stored(self, file: OpenFile, names: list[str], at_once: int) -> Iterator[pa.RecordBatch]:
+        unread = sum(group.stored for group in file.groups)
+        with _reading(file.groups[0].file.location):
+            for batch in file.stream.batches(names, at_once):
+                raise_if_stopped()
+                unread -= batch.num_rows
+                yield (
+                    pa.record_batch([self._column(batch, name, file) for name in names], names=names)
+                    if names
+                    else batch
+                )
+            if unread:
+                raise pa.ArrowInvalid("its pages do not hold the rows that its footer promises")
 
     def _column(self, batch: pa.RecordBatch, name: str, file: OpenFile) -> pa.Array:
-        dtype = self.types[name]
-        if name not in file.stream.names:
-            return pa.nulls(batch.num_rows, dtype)
+        dtype = self.source.types[name]
         try:
-            return cast(batch[name], dtype)
+            if name in file.stream.names:
+                return cast(batch[name], dtype)
+            key = dict(file.groups[0].file.keys).get(name)
+            return pa.nulls(batch.num_rows, dtype) if key is None else pa.repeat(key.cast(dtype), batch.num_rows)
         except pa.ArrowInvalid as error:
             kind = NotText if dtype == pa.string() else BigtreeError
             raise kind(
-                f"Column {name!r} of {file.path} cannot be read as {dtype} ({cause(error)}); convert or leave it out."
+                f"Column {name!r} of {file.groups[0].file.location} cannot be read as {dtype} ({cause(error)}); "
+                "convert or leave it out."
             ) from error
+
+
+def filtered(batches: Iterable[pa.RecordBatch], kept: pa.Array) -> Iterator[pa.RecordBatch]:
+    start = 0
+    for batch in batches:
+        own = kept.slice(start, batch.num_rows)
+        yield batch.filter(own) if batch.num_columns else batch[: own.true_count]
+        start += batch.num_rows
 
 
 @contextmanager

@@ -7,6 +7,7 @@ import numpy as np
 
 from bigtree.lists.class_list import word_type
 from bigtree.lists.shard import Block, Shard, as_items, as_matrix, numbered_blocks
+from bigtree.runtime.stopping import raise_if_stopped
 from bigtree.runtime.workers import Workers
 from bigtree.storage.store import Store, Stored
 from bigtree.tree.stats import TINY
@@ -32,6 +33,7 @@ def _copy(sharing: Sharing, block_rows: int, store: Store, block: Block) -> list
     ends = np.concatenate([np.ones(keeping, np.int64), sharing.heirs, [0]])[words].cumsum()
     edges, pieces = np.linspace(0, ends[-1], -(-ends[-1] // block_rows) + 1).astype(np.int64), []
     for copies in map(np.arange, edges, edges[1:]):
+        raise_if_stopped()
         rows = ends.searchsorted(copies, "right")
         leaves = last_leaf[words[rows]] - (ends[rows] - 1 - copies)
         outcomes, shared = as_matrix(block.outcomes.load().take(rows)), words[rows] >= keeping

@@ -4,7 +4,7 @@ A draw depends on the seed and on the order of the subset's own rows, and not on
 """
 
 import heapq
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 
@@ -33,17 +33,16 @@ class Draw:
     def shares(self) -> list[float]:
         return [1 / self.sides] * self.sides if isinstance(self.sides, int) else [self.sides, 1 - self.sides]
 
-    def splits(self, subset: Subset, classes: int, store: Store, workers: Workers) -> list[tuple[Subset, Subset]]:
+    def splits(self, subset: Subset, classes: int, store: Store, workers: Workers) -> Iterator[tuple[Subset, Subset]]:
         """For each side, all other rows and its own. The first target's classes are spread evenly."""
         by_group = subset.pieces[0].block.groups is not None
         sides = (self._groups if by_group else self._rows)(subset.pieces, classes, store, workers)
 
-        def taking(own: int, held_out: bool) -> Subset:
-            taken = np.append((np.arange(len(self.shares)) == own) == held_out, False)
-            pieces = [Piece(piece.block, each, taken) for piece, each in zip(subset.pieces, sides, strict=True)]
-            return Subset(subset.table, pieces, (*subset.draws, self.sides, self.seed, own, held_out))
+        def taking(side: int, others: int) -> Subset:
+            pieces = [Piece(piece.block, own, side, others) for piece, own in zip(subset.pieces, sides, strict=True)]
+            return Subset(subset.table, pieces, (*subset.draws, self.sides, self.seed, side, others))
 
-        return [(taking(side, False), taking(side, True)) for side in range(len(self.shares))]
+        return ((taking(side, len(self.shares)), taking(side, 0)) for side in range(len(self.shares)))
 
     def _rows(self, pieces: list[Piece], classes: int, store: Store, workers: Workers) -> list[Stored]:
         """Each class is shuffled, the classes are put in a line, and the sides take turns along it."""
@@ -67,9 +66,10 @@ class Draw:
 
     def _groups(self, pieces: list[Piece], classes: int, store: Store, workers: Workers) -> list[Stored]:
         """Groups of a like mean class come in a random order, and each goes to the side that is furthest behind."""
-        rows, labels = np.sum(workers.map(partial(_count_groups, classes), workers.shares(pieces)), axis=0)
+        ranks = np.cumsum(np.sum(workers.map(partial(_count_classes, classes), pieces), axis=0) > 0) - 1
+        rows, labels = np.sum(workers.map(partial(_count_groups, ranks), workers.shares(pieces)), axis=0)
         if len(groups := np.flatnonzero(rows)) < len(self.shares):
-            raise self._too_few(f"{len(groups)} group{'s' * (len(groups) > 1)}")
+            raise self._too_few(f"{len(groups)} group{'s' * (len(groups) > 1)} told apart")
         means = (labels[groups] / rows[groups] * _STRATA_OF_GROUPS).round()
         shares, side_of = self.shares, np.zeros(_GROUPS, np.int64)
         loads = [(0.0, side) for side in range(len(shares))]
@@ -96,7 +96,7 @@ def units(subset: Subset, workers: Workers) -> int:
     """How many folds there could be: as many as groups, or else as rows."""
     if subset.pieces[0].block.groups is None:
         return int(np.sum(workers.map(partial(_count_classes, 1), subset.pieces)))
-    rows, _ = np.sum(workers.map(partial(_count_groups, 1), workers.shares(subset.pieces)), axis=0)
+    rows, _ = np.sum(workers.map(partial(_count_groups, np.zeros(1)), workers.shares(subset.pieces)), axis=0)
     return len(np.flatnonzero(rows))
 
 
@@ -109,11 +109,13 @@ def _count_classes(classes: int, piece: Piece) -> np.ndarray:
     return np.bincount(_strata(piece, classes)[piece.chosen()], minlength=classes)
 
 
-def _count_groups(classes: int, pieces: Sequence[Piece]) -> np.ndarray:
-    """The rows of each group, and the sum of their classes."""
+def _count_groups(ranks: np.ndarray, pieces: Sequence[Piece]) -> np.ndarray:
+    """The rows of each group, and the sum of their classes' ranks."""
     counts = np.zeros((2, _GROUPS))
     for piece in pieces:
         assert piece.block.groups
         groups = piece.block.groups.load()[chosen := piece.chosen()]
-        counts += [np.bincount(groups, weights, _GROUPS) for weights in (None, _strata(piece, classes)[chosen])]
+        counts += [
+            np.bincount(groups, weights, _GROUPS) for weights in (None, ranks[_strata(piece, len(ranks))[chosen]])
+        ]
     return counts

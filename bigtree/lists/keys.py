@@ -8,11 +8,13 @@ the highest key whose value would not exceed it.
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from bigtree.chance import fingerprints
 from bigtree.data.types import ticks, to_plain
 from bigtree.data.values import tidy
 
@@ -136,6 +138,10 @@ class CategoryCodec:
     @property
     def largest(self) -> int:
         return len(self.values)
+
+    @cached_property
+    def fingerprints(self) -> np.ndarray:
+        return fingerprints(self.values)
 
     def encode(self, array: pa.Array) -> np.ndarray:
         places = pc.index_in(tidy(array), self.values).fill_null(-1).to_numpy()

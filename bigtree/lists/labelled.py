@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from bigtree.chance import shuffled
 from bigtree.data.rows import weights_of
-from bigtree.data.source import Source, Span, SpanReader
+from bigtree.data.source import Source, Span, SpanReader, filtered
 from bigtree.data.values import tidy
 
 
@@ -88,10 +88,3 @@ class KeptRows:
                 self.weightless + labelled - int(kept.sum()),
             )
             yield pa.array(kept)
-
-
-def filtered(batches: Iterable[pa.RecordBatch], kept: pa.Array) -> Iterator[pa.RecordBatch]:
-    start = 0
-    for batch in batches:
-        yield batch.filter(kept.slice(start, batch.num_rows))
-        start += batch.num_rows

@@ -9,24 +9,26 @@ import numpy as np
 import pyarrow as pa
 
 from bigtree.data.rows import Rows
-from bigtree.data.source import Span
+from bigtree.data.source import Span, filtered
 from bigtree.lists.ingest import Table, TableBlock
-from bigtree.lists.labelled import LabelledRows, filtered
+from bigtree.lists.labelled import LabelledRows
 from bigtree.runtime.workers import Workers
 from bigtree.storage.store import Stored
 
 
 class Piece(NamedTuple):
-    """A subset's part of one block. A draw has put each row on a **side**, and the subset takes some of the sides."""
+    """A subset's part of one block. A draw has put each row on a **side**, and the subset takes one, or all others."""
 
     block: TableBlock
     sides: Stored | None = None
-    taken: np.ndarray | None = None  # [side]
+    side: int = 0
+    others: int = 0  # if it takes the others, how many sides there are
 
     def chosen(self) -> np.ndarray:
-        if self.sides is None or self.taken is None:
+        if self.sides is None:
             return np.ones(self.block.targets[0].size, bool)
-        return self.taken[self.sides.load()]
+        sides = self.sides.load()
+        return (sides != self.side) & (sides < self.others) if self.others else sides == self.side
 
 
 @dataclass(frozen=True)

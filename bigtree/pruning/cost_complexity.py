@@ -36,7 +36,7 @@ class Curve(NamedTuple):
 
 def prune(model: Model, _: object) -> Nodes:
     nodes = model.nodes
-    return nodes.pruned(priced(nodes.stats, model.settings["ccp_alpha"]).worthwhile(nodes, nodes.branches, np.empty(0)))
+    return nodes.pruned(priced(nodes.stats, model.settings["ccp_alpha"]).worthwhile(nodes, nodes.branches))
 
 
 def priced(root: Stats, alpha: float) -> Pruner:
@@ -55,13 +55,18 @@ def path(nodes: Nodes) -> Path:
     )
 
 
-def curve(model: Model, held_out: Rows) -> Curve:
-    nodes, inner = model.nodes, model.nodes.branches > 0
+def strengths(nodes: Nodes) -> np.ndarray:
+    """At which each split goes, by itself or with an ancestor."""
     gains, leaves, _ = _weakest_links(nodes)
     alphas = gains / leaves.clip(min=1) / nodes.stats.weight[0]
     for level in nodes.levels():
         alphas[level] = np.minimum(alphas[level], alphas[nodes.parent[level]])
-    return Curve(alphas[inner], nodes.drop(node_losses(model, held_out))[inner])
+    return alphas
+
+
+def curve(model: Model, held_out: Rows) -> Curve:
+    nodes, inner = model.nodes, model.nodes.branches > 0
+    return Curve(strengths(nodes)[inner], nodes.drop(node_losses(model, held_out)[0])[inner])
 
 
 def best_alpha(curves: Sequence[Curve], least: float = 0) -> float:
@@ -83,7 +88,7 @@ class _Price(Pruner):
     def hopeless(self, leaves: Stats) -> np.ndarray:
         return leaves.loss <= self.leaf
 
-    def worthwhile(self, shape: Shape, listed: np.ndarray, priors: np.ndarray) -> np.ndarray:
+    def worthwhile(self, shape: Shape, listed: np.ndarray) -> np.ndarray:
         return worthwhile_splits(shape, shape.stats.loss + self.leaf * (shape.stats.rows > 0))
 
 

@@ -14,11 +14,11 @@ def reduce_errors(model: Model, rows: Rows | None) -> Nodes:
     """From the bottom up, so a split is judged with what is left below it."""
     if rows is None:
         raise BigtreeError("Pruning by reduced-error needs rows that the tree has not seen; name them with --data.")
-    losses = node_losses(model, rows)
+    losses, _ = node_losses(model, rows)
     return model.nodes.pruned(worthwhile_splits(model.nodes, losses, margin=_ROUNDING * losses))
 
 
 def stop_early(model: Model, rows: Rows) -> Nodes:
     """From the top down, so a split must do better by itself."""
-    losses = node_losses(model, rows)
+    losses, _ = node_losses(model, rows)
     return model.nodes.pruned(model.nodes.drop(losses) > _ROUNDING * losses)

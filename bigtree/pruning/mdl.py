@@ -1,12 +1,11 @@
 """The default method: keep a split that shortens the description of the training rows.
 
-A node's costs depend only on the node, its ancestors and the size of the table. So a subtree can be pruned as soon
+A node's costs depend only on the node, its split and the size of the table. So a subtree can be pruned as soon
 as it has grown, and the tree is still the one that growing in full and pruning afterwards would give.
 """
 
 import math
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
@@ -15,23 +14,23 @@ from bigtree.pruning.shortest import worthwhile_splits
 from bigtree.tree.model import Model
 from bigtree.tree.nodes import Categories, Nodes
 from bigtree.tree.shape import Shape
-from bigtree.tree.stats import TINY, Stats
+from bigtree.tree.stats import Stats
 
 _ROUNDING = 1e-6  # bits
+_SMALL_SIDE = 50  # bits for a side of one row. The best of all cuts tends to part off a few outliers.
 
 
 def prune(model: Model, _: object) -> Nodes:
     nodes, root = model.nodes, model.nodes.stats[:1]
     listed = [len(test.listed[0]) if isinstance(test, Categories) and test.is_subset else 0 for test in nodes.test]
     own = codes(root, len(model.features), model.is_regression, model.settings["criterion"], plain=False)
-    return nodes.pruned(own.worthwhile(nodes, np.array(listed), root.impurity))
+    return nodes.pruned(own.worthwhile(nodes, np.array(listed)))
 
 
 def codes(root: Stats, features: int, regression: bool, criterion: str, plain: bool) -> Pruner:
     """`plain` says that there is one target and that every row weighs 1, which makes more leaves hopeless."""
     if regression:
-        power = 1 if criterion == "absolute_error" else 2
-        return _AmountCode(root.row_weight, features, root.impurity[0].clip(min=TINY), power, plain)
+        return _AmountCode(root.row_weight, features, power=1 if criterion == "absolute_error" else 2)
     classes = np.count_nonzero(root.value[0], axis=1).tolist()
     return _ClassCodes(root.row_weight, features, float(root.weight[0] / root.row_weight), classes, plain)
 
@@ -50,7 +49,7 @@ class _ClassCodes(Pruner):
     classes: list[int]  # [target]
     plain: bool
 
-    def worthwhile(self, shape: Shape, listed: np.ndarray, priors: np.ndarray) -> np.ndarray:
+    def worthwhile(self, shape: Shape, listed: np.ndarray) -> np.ndarray:
         stats, kept = shape.stats, np.zeros(len(shape), bool)
         for data_cost, split_cost in (
             (stats.errors / self.row_weight, self._split_in_errors(listed)),
@@ -85,41 +84,30 @@ class _ClassCodes(Pruner):
 
 @dataclass(frozen=True)
 class _AmountCode(Pruner):
-    """Each leaf codes its errors by a normal or a Laplace law, whose **scale** counts the parent's as one more row."""
+    """Errors are coded by a normal or a Laplace law, so that a bit is worth a fixed share of their mean."""
 
     row_weight: float
     features: int
-    unit: np.ndarray  # [target] the root's scale
-    power: int  # of the errors whose mean is the scale
-    plain: bool
+    power: int  # of the errors
 
-    def bequest(self, nodes: Stats, priors: np.ndarray) -> np.ndarray:
-        rows = nodes.weight[:, None] / self.row_weight
-        return (rows * nodes.impurity + priors) / (rows + 1)
-
-    def worthwhile(self, shape: Shape, listed: np.ndarray, priors: np.ndarray) -> np.ndarray:
-        stats, scales = shape.stats, np.empty_like(shape.stats.impurity)
-        for level in shape.levels():
-            scales[level] = self.bequest(stats[level], scales[shape.parent[level]] if level.start else priors)
-        rows = stats.weight / self.row_weight
-        digits = np.log2(rows.clip(min=1))
-        errors = rows / self.power * np.log2((scales / self.unit).clip(min=TINY)).sum(axis=1)
-        split_cost = 1 + math.log2(self.features) + np.maximum(digits, listed)
-        return worthwhile_splits(shape, 1 + errors + len(self.unit) * digits, split_cost, _ROUNDING)
+    def worthwhile(self, shape: Shape, listed: np.ndarray) -> np.ndarray:
+        stats, inner, split_cost = shape.stats, np.flatnonzero(shape.branches), np.zeros(len(shape))
+        lighter = np.minimum(stats.weight[shape.first_child[inner]], stats.weight[shape.first_child[inner] + 1])
+        split_cost[inner] = self._split_cost(stats[inner], (stats.loss - shape.gain)[inner], lighter, listed[inner])
+        return worthwhile_splits(shape, stats.loss, split_cost, margin=1e-9 * stats.loss)
 
     def hopeless(self, leaves: Stats) -> np.ndarray:
-        return leaves.rows < (self._fewest_rows if self.plain else 0)
+        """Even if a split into halves left no error."""
+        return leaves.loss <= self._split_cost(leaves, 0, leaves.weight / 2, 0)
 
-    @cached_property
-    def _fewest_rows(self) -> int:
-        """With fewer, a split cannot pay even if it leaves no error. Each child's scale is then its prior, shrunk."""
-        as_child, rows = [math.inf, 1 - 1 / self.power], 2
-        while True:
-            children = min(as_child[left] + as_child[rows - left] for left in range(1, rows))
-            if math.log2(self.features) + children < _ROUNDING:
-                return rows
-            as_child.append(1 + math.log2(rows) - rows / self.power * math.log2(rows + 1))
-            rows += 1
+    def _split_cost(
+        self, nodes: Stats, left: np.ndarray | int, lighter: np.ndarray, listed: np.ndarray | int
+    ) -> np.ndarray:
+        """As a loss. The mean error is that which the split leaves, with the node's own as one row's."""
+        rows = nodes.weight / self.row_weight
+        bits = 2 + math.log2(self.features) + np.maximum(np.log2(rows.clip(min=1)) / 2, listed)
+        bits += _SMALL_SIDE * self.row_weight / lighter
+        return bits * self.power * math.log(2) * (left + nodes.loss / rows) / rows
 
 
 def _label_bits(counts: np.ndarray, classes: int) -> np.ndarray:

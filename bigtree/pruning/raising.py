@@ -25,6 +25,7 @@ from bigtree.tree.trials import labelled, with_class_weights
 Pile = tuple[np.ndarray, np.ndarray]  # rows, and their weights
 
 _NEGLIGIBLE = 1e-6  # rows
+_SLACK = 1e-3  # of all weight, which the tree has summed in fixed point
 
 
 def require_room(require: Callable[[float, str], None], rows: int, features: int) -> None:
@@ -68,9 +69,8 @@ def _load(model: Model, training: Rows) -> tuple[Encoded, np.ndarray, np.ndarray
             own = slice(done, done := done + int(used.sum()))
             if done <= size:
                 matrix[:, own], labels[own], weights[own] = encoded.matrix[:, used], truth[used, 0], own_weights[used]
-    if done != size or not np.allclose(
-        np.bincount(labels, weights, model.targets[0].width), model.nodes.stats.value[0]
-    ):
+    classes, slack = model.nodes.stats.value[0, 0], _SLACK * model.nodes.stats.weight[0]
+    if done != size or not np.allclose(np.bincount(labels, weights, len(classes)), classes, atol=slack):
         raise BigtreeError(
             f"Subtree raising needs the {size:,} rows that the tree was grown on, and these {done:,} are not the same; "
             "name those with --data, or leave it out."
@@ -139,10 +139,12 @@ def _expected(caution: Caution, value: np.ndarray) -> float:
 @kernel
 def _pour(state: _State, top: int, rows: np.ndarray, weights: np.ndarray, keep: bool) -> float:
     """The errors expected of a subtree if these rows went down it. They may be kept as its nodes' own."""
-    expected, waiting = 0.0, [(top, rows.copy(), weights.copy())]
+    everything = np.array([0, len(rows)])
+    expected, waiting = 0.0, [(top, rows.copy(), weights.copy(), everything, 0, 0.0)]
     value, counts = np.empty(state.value.shape[1], np.int64), np.empty(state.value.shape[1], np.int64)
     while waiting:
-        node, rows, weights = waiting.pop()
+        node, rows, weights, starts, branch, share = waiting.pop()
+        rows, weights = _pile_of(rows, weights, starts, branch, share)  # only now, or all copies would be held at once
         record = state.encoded.steps[node]
         value[:], counts[:] = 0, 0
         for i in range(len(rows) if keep or record["line"] < 0 else 0):
@@ -155,8 +157,7 @@ def _pour(state: _State, top: int, rows: np.ndarray, weights: np.ndarray, keep: 
         else:
             starts, shares = _sort(state.encoded, node, rows, weights)
             for branch in range(len(shares)):
-                own_rows, own_weights = _pile_of(rows, weights, starts, branch, shares[branch])
-                waiting.append((record["first_child"] + branch, own_rows, own_weights))
+                waiting.append((record["first_child"] + branch, rows, weights, starts, branch, shares[branch]))
     return expected
 
 

@@ -9,14 +9,14 @@ from bigtree.tree.nodes import Nodes
 
 
 def best_first(nodes: Nodes, leaves: int) -> Nodes:
-    """The tree that grows if the leaf with the highest gain is always split next, until a split no longer fits."""
+    """The tree that grows if, of the splits that still fit, the one with the highest gain is always made next."""
     gains, keeps_split, room = nodes.gain, np.zeros(len(nodes), bool), leaves - 1
-    waiting = [(-gains[0], 0)] if nodes.branches[0] else []
-    while waiting and (room := room - nodes.branches[waiting[0][1]] + 1) >= 0:
+    waiting = [(-gains[0], 0)]
+    while waiting and room:
         _, node = heapq.heappop(waiting)
-        keeps_split[node] = True
-        for child in nodes.children(node):
-            if nodes.branches[child]:
+        if 0 < nodes.branches[node] <= room + 1:
+            keeps_split[node], room = True, room + 1 - nodes.branches[node]
+            for child in nodes.children(node):
                 heapq.heappush(waiting, (-gains[child], child))
     return nodes.pruned(keeps_split)
 

@@ -5,7 +5,8 @@ import time
 import uuid
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import CancelledError
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import contextmanager, suppress
+from functools import partial
 from pkgutil import resolve_name
 from typing import Any
 
@@ -41,7 +42,9 @@ class Cluster(Workers):
 
     def map(self, function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
         # As bytes, the function is pickled once, and the scheduler need not look inside.
-        shared, name = pickle.dumps((self.prelude, function)), f"{_name(function)}-{uuid.uuid4().hex}"
+        # As a keyword of `map` it would, if large, become a task whose key is that keyword in every call.
+        run = partial(_run, shared=pickle.dumps((self.prelude, function)), build=BUILD)
+        name = f"{_name(function)}-{uuid.uuid4().hex}"
         # The scheduler spends milliseconds on a task, so each takes a hand of items.
         items, homes = list(items), self._homes if self.keeps_places else [None]
         hands = self.shares(items, 1 + len(items) // (_ITEMS_PER_TASK * self.threads))
@@ -50,14 +53,12 @@ class Cluster(Workers):
             places = range(first, len(hands), len(homes))
             with _calling_the_scheduler():
                 futures[first :: len(homes)] = self._client.map(
-                    _run,
+                    run,
                     [pickle.dumps(hands[place]) for place in places],
                     key=[f"{name}-{place}" for place in places],
                     workers=home and [home],
                     allow_other_workers=home is not None,
                     retries=1,
-                    shared=shared,
-                    build=BUILD,
                 )
         try:
             self._wait(futures)
@@ -102,22 +103,23 @@ class Cluster(Workers):
         self.threads, self._looked = len(self._homes), time.monotonic()
 
 
+def connect(address: str) -> Client:
+    try:
+        return Client(address, timeout=_SECONDS_TO_CONNECT, set_as_default=False)
+    except ValueError as error:
+        raise BigtreeError(f"--scheduler {address} is not an address; write it like tcp://host:8786.") from error
+    except OSError as error:
+        raise TransientError(f"No scheduler answers at {address}; start one, or check the address.") from error
+
+
 @contextmanager
-def cluster_workers(client: Client | None, address: str | None, progress: Progress) -> Iterator[Cluster]:
-    """On the caller's client, which stays open, or on a new one."""
-    with ExitStack() as stack:
-        try:
-            client = client or stack.enter_context(Client(address, timeout=_SECONDS_TO_CONNECT, set_as_default=False))
-        except ValueError as error:
-            raise BigtreeError(f"--scheduler {address} is not an address; write it like tcp://host:8786.") from error
-        except OSError as error:
-            raise TransientError(f"No scheduler answers at {address}; start one, or check the address.") from error
-        try:
-            yield Cluster(client, progress)
-        except KilledWorker as error:
-            raise TransientError("Workers keep dying on one task; see their logs, or lower --memory.") from error
-        except (CancelledError, CommClosedError) as error:
-            raise _lost() from error
+def cluster_workers(client: Client, progress: Progress) -> Iterator[Cluster]:
+    try:
+        yield Cluster(client, progress)
+    except KilledWorker as error:
+        raise TransientError("Workers keep dying on one task; see their logs, or lower --memory.") from error
+    except (CancelledError, CommClosedError) as error:
+        raise _lost() from error
 
 
 @contextmanager

@@ -1,7 +1,7 @@
 """From the options that say where to run, to workers and their budget."""
 
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
 from typing import Any
 
@@ -33,6 +33,16 @@ class Runtime:
     def on_cluster(self) -> bool:
         return self.scheduler is not None or self.client is not None
 
+    def connect(self) -> AbstractContextManager[Any]:
+        """The caller's client, which stays open, or a new one; None on one machine."""
+        if self.scheduler is None:
+            return nullcontext(self.client)
+        try:
+            from bigtree.runtime.cluster import connect
+        except ModuleNotFoundError as error:
+            raise BigtreeError("A cluster needs the package distributed; install bigtree's cluster extra.") from error
+        return connect(self.scheduler)
+
     @contextmanager
     def start(self, progress: Progress, remote_files: bool, per_thread: int = 1) -> Iterator[tuple[Workers, Resources]]:
         """On one machine, only as many threads are used as can each have `per_thread` bytes."""
@@ -41,10 +51,9 @@ class Runtime:
             with local_workers(max(1, min(resources.threads, resources.free // per_thread)), progress) as workers:
                 yield workers, resources
             return
-        try:
+        with self.connect() as client:
             from bigtree.runtime.cluster import cluster_workers
-        except ModuleNotFoundError as error:
-            raise BigtreeError("A cluster needs the package distributed; install bigtree's cluster extra.") from error
-        with cluster_workers(self.client, self.scheduler, progress) as cluster:
-            cluster.keeps_places = remote_files
-            yield cluster, Resources.of_workers(self.memory, cluster.sizes, remote_files)
+
+            with cluster_workers(client, progress) as cluster:
+                cluster.keeps_places = remote_files
+                yield cluster, Resources.of_workers(self.memory, cluster.sizes, remote_files)

@@ -5,13 +5,11 @@ file that it names, so a step is either found intact or done again.
 """
 
 import hashlib
-import json
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
-import numpy as np
 import xxhash
 
 from bigtree.runtime.workers import Workers, undeal
@@ -20,17 +18,9 @@ from bigtree.storage.location import Location, as_os_errors
 from bigtree.storage.output import replacing
 from bigtree.storage.records import files_in, from_bytes, to_bytes
 from bigtree.storage.store import Store
-from bigtree.storage.work_folder import WorkFolder
+from bigtree.storage.work_folder import SharedFolder, digest
 
 Result = TypeVar("Result")
-
-
-def digest(*identity: Any) -> str:
-    return hashlib.sha256(json.dumps(identity, default=_plain).encode()).hexdigest()[:32]
-
-
-def _plain(value: Any) -> Any:
-    return value.tolist() if isinstance(value, np.ndarray | np.generic) else str(value)
 
 
 class Journal:
@@ -79,7 +69,7 @@ class PassingJournal(Journal):
 @dataclass(frozen=True)
 class FolderJournal(Journal):
     folder: Location
-    work: WorkFolder
+    work: SharedFolder
     workers: Workers
     key: str = ""
 

@@ -1,13 +1,15 @@
 """The folder in which a run works. Several runs may share one that the user names:
 
     _bigtree/
-        leases/RUN         says that the run is alive, and which table it uses
+        leases/RUN         says that the run is alive, and which tables it uses
         scratch/RUN/       what only that run needs
-        tables/TABLE/      the journal of one state of one input: its keys and lists, and the trees under way
+        tables/TABLE/      the journal of one state of one input: its keys and lists, and the trees under way;
+                           or its copy in Parquet
 
 Nothing outside `_bigtree`, and nothing inside it with a name of another form, is ever removed.
 """
 
+import hashlib
 import json
 import os
 import re
@@ -18,10 +20,12 @@ import threading
 import time
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from contextlib import ExitStack, contextmanager, suppress
+from functools import cached_property
 from pathlib import Path
+from typing import Any
 
+import numpy as np
 import psutil
 
 from bigtree.errors import BigtreeError, TransientError, cause
@@ -33,29 +37,46 @@ _RENEW_SECONDS, _LEASE_SECONDS, _KEEP_SECONDS = 60, 15 * 60, 7 * 24 * 3600
 _OURS = re.compile(r"[0-9a-f]{32}(-[0-9a-f]{32})?")
 
 
-@dataclass(frozen=True)
-class WorkFolder:
-    location: Location  # as the user knows it
-    scratch: Location
-    table: Location | None = None  # None if nothing is kept
-    lease: Location | None = None
+def digest(*identity: Any) -> str:
+    return hashlib.sha256(json.dumps(identity, default=_plain).encode()).hexdigest()[:32]
+
+
+def _plain(value: Any) -> Any:
+    return value.tolist() if isinstance(value, np.ndarray | np.generic) else str(value)
+
+
+def work_folder(parent: Location | None, private: bool = True) -> "WorkFolder":
+    return WorkFolder() if parent is None else SharedFolder(parent, private)
+
+
+class WorkFolder(ExitStack):
+    """A private folder, made when it is first needed and removed afterwards, whatever happens."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._used: list[Location] = []
+
+    @cached_property
+    def location(self) -> Location:
+        """As the user knows it."""
+        return Location.of(temporary_folder_on_disk())
+
+    @cached_property
+    def scratch(self) -> Location:
+        with self.location.explained("work in", "set TMPDIR or --work-dir"):
+            name = self.enter_context(tempfile.TemporaryDirectory(prefix="bigtree-", dir=self.location.path))
+        return self._start(Location.of(name))
+
+    def table(self, source: str, state: str) -> Location | None:
+        """A folder that outlasts the run, if any does. The digests are of which data is read, and of what it now is."""
 
     @property
-    def alone(self) -> bool:
-        """Whether no other run is using the folder now."""
-        return not self.lease or _ours(self.lease.parent) == [self.lease.name]
+    def is_remote(self) -> bool:
+        return not all(folder.is_local for folder in self._used)
 
     @property
     def used_bytes(self) -> int:
-        return sum(folder.fs.du(folder.path) for folder in (self.scratch, self.table) if folder)
-
-    def fresh_folder(self, step: Location) -> Location:
-        """This run's own folder for a kept step. Those of runs that have ended are removed."""
-        assert self.lease
-        for run in _ours(step):
-            if run == self.lease.name or not step.fs.exists((self.lease.parent / run).path):
-                (step / run).remove()
-        return (step / self.lease.name).make_folder()
+        return sum(folder.fs.du(folder.path) for folder in self._used)
 
     def require_room(self, needed: int) -> None:
         if not self.scratch.is_local:
@@ -67,65 +88,85 @@ class WorkFolder:
                 f"make room, or {_ADVICE}."
             )
 
-
-@contextmanager
-def temporary_work_folder() -> Iterator[WorkFolder]:
-    """A private folder that is removed afterwards, whatever happens."""
-    parent = Location.of(temporary_folder_on_disk())
-    with parent.explained("work in", "set TMPDIR or --work-dir"):
-        folder = tempfile.TemporaryDirectory(prefix="bigtree-", dir=parent.path)
-    with folder, _failures_explained(parent):
-        yield WorkFolder(parent, Location.of(folder.name))
+    def _start(self, scratch: Location) -> Location:
+        self._used.append(scratch)
+        self.enter_context(_failures_explained(self.location))
+        return scratch
 
 
-@contextmanager
-def shared_work_folder(parent: Location, source: str, state: str, private: bool) -> Iterator[WorkFolder]:
-    """`source` and `state` are digests: of which data is read, and of what that data now is."""
-    top, run, table = parent / "_bigtree", uuid.uuid4().hex, f"{source}-{state}"
-    lease, scratch, ended = top / "leases" / run, top / "scratch" / run, threading.Event()
+class SharedFolder(WorkFolder):
+    def __init__(self, parent: Location, private: bool) -> None:
+        super().__init__()
+        self.location, self._private, self._run, self._top = parent, private, uuid.uuid4().hex, parent / "_bigtree"
+        self._lease, self._tables, self._ended = self._top / "leases" / self._run, list[str](), threading.Event()
 
-    def renew() -> None:
+    @cached_property
+    def scratch(self) -> Location:
+        scratch, heartbeat = (
+            self._top / "scratch" / self._run,
+            threading.Thread(target=self._keep_renewing, daemon=True),
+        )
+        heartbeat.start()
+        self.callback(self._end, scratch, heartbeat)
+        with self.location.explained("work in", _ADVICE):
+            if self.location.make_folder().is_local:
+                Path(self._top.path).mkdir(0o700 if self._private else 0o777, exist_ok=True)
+            self._renew()
+            return self._start(scratch.make_folder())
+
+    def table(self, source: str, state: str) -> Location:
+        _ = self.scratch  # takes the lease
+        self._tables.append(name := f"{source}-{state}")
+        with self.location.explained("work in", _ADVICE):
+            self._renew()
+            self._tidy(source)
+        self._used.append(self._top / "tables" / name)
+        return self._used[-1]
+
+    @property
+    def alone(self) -> bool:
+        """Whether no other run is using the folder now."""
+        return _ours(self._lease.parent) == [self._run]
+
+    def fresh_folder(self, step: Location) -> Location:
+        """This run's own folder for a kept step. Those of runs that have ended are removed."""
+        for run in _ours(step):
+            if run == self._run or not step.fs.exists((self._lease.parent / run).path):
+                (step / run).remove()
+        return (step / self._run).make_folder()
+
+    def _renew(self) -> None:
         process = {"host": _host(), "pid": os.getpid(), "started": psutil.Process().create_time()}
-        _write_json(lease, process | {"table": table, "time": time.time()})
-        _write_json(top / "tables" / table / "used", {"time": time.time()})
+        _write_json(self._lease, process | {"tables": self._tables, "time": time.time()})
+        for table in self._tables:
+            _write_json(self._top / "tables" / table / "used", {"time": time.time()})
 
-    def keep_renewing() -> None:
-        while not ended.wait(_RENEW_SECONDS):
+    def _keep_renewing(self) -> None:
+        while not self._ended.wait(_RENEW_SECONDS):
             with suppress(BigtreeError, OSError):
-                renew()
+                self._renew()
 
-    heartbeat = threading.Thread(target=keep_renewing, daemon=True)
-    heartbeat.start()
-    try:
-        with parent.explained("work in", _ADVICE):
-            if parent.make_folder().is_local:
-                Path(top.path).mkdir(0o700 if private else 0o777, exist_ok=True)
-            renew()
-            _tidy(top, run, source, table)
-            scratch.make_folder()
-        with _failures_explained(parent):
-            yield WorkFolder(parent, scratch, top / "tables" / table, lease)
-    finally:
-        ended.set()
+    def _end(self, scratch: Location, heartbeat: threading.Thread) -> None:
+        self._ended.set()
         heartbeat.join()
         with suppress(OSError):  # The next run removes what is left.
             scratch.remove()
-            lease.remove()
+            self._lease.remove()
 
-
-def _tidy(top: Location, run: str, source: str, table: str) -> None:
-    """Remove what dead runs left, and outdated tables."""
-    scratches, tables, in_use = _ours(top / "scratch"), _ours(top / "tables"), set()
-    for other in {*scratches, *_ours(top / "leases")} - {run}:  # A run takes its lease before it makes anything.
-        if _is_alive(lease := _read_json(top / "leases" / other)):
-            in_use.add(lease["table"])
-        else:
-            (top / "scratch" / other).remove()
-            (top / "leases" / other).remove()
-    for other in set(tables) - in_use - {table}:
-        last_used = _read_json(top / "tables" / other / "used").get("time", 0)
-        if other.startswith(source) or last_used < time.time() - _KEEP_SECONDS:
-            (top / "tables" / other).remove()
+    def _tidy(self, source: str) -> None:
+        """Remove what dead runs left, and outdated tables."""
+        top, in_use = self._top, set(self._tables)
+        scratches, tables = _ours(top / "scratch"), _ours(top / "tables")
+        for other in {*scratches, *_ours(top / "leases")} - {self._run}:  # A run takes its lease before all else.
+            if _is_alive(lease := _read_json(top / "leases" / other)):
+                in_use.update(lease.get("tables", ()))
+            else:
+                (top / "scratch" / other).remove()
+                (top / "leases" / other).remove()
+        for other in set(tables) - in_use:
+            last_used = _read_json(top / "tables" / other / "used").get("time", 0)
+            if other.startswith(source) or last_used < time.time() - _KEEP_SECONDS:
+                (top / "tables" / other).remove()
 
 
 def _is_alive(lease: dict) -> bool:

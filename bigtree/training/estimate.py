@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from bigtree.builder.plan import scratch_bytes
-from bigtree.export.text import readable
+from bigtree.export.words import readable
 from bigtree.lists.keys import CategoryCodec
 from bigtree.runtime.resources import Resources
 from bigtree.runtime.workers import INLINE

@@ -8,12 +8,13 @@ import numpy as np
 
 from bigtree.builder.build import build
 from bigtree.builder.children import root_of
+from bigtree.builder.choice import chance_gains
 from bigtree.builder.decode import decode
 from bigtree.builder.problem import Limits
 from bigtree.data.roles import assign_roles
 from bigtree.data.source import Source
 from bigtree.errors import BigtreeError
-from bigtree.export.text import condition
+from bigtree.export.words import Words
 from bigtree.lists.labelled import Reach
 from bigtree.options import checked
 from bigtree.runtime.progress import Progress
@@ -26,6 +27,7 @@ from bigtree.tree.model import Model
 from bigtree.tree.predictor import Predictor
 from bigtree.tree.target import Target
 
+_VALUES_SHOWN = 12
 _KEPT = ["algorithm", "criterion", "weight", "class_weight", "min_samples_leaf", "min_weight_fraction_leaf"]
 
 
@@ -58,7 +60,7 @@ def explain(model: Model, node: int, source: Source, place: Place, progress: Pro
         start, problem = root_of(problem, shard, counts, 0, workers), rooted(problem, settings, nodes.stats[:1])
         limits, found = Limits(depth=1, leaf_weight=problem.limits.leaf_weight), []
         for number, (column, codec) in enumerate(job.codecs.items()):
-            alone = replace(problem, attributes=[problem.attributes[number]], limits=limits)
+            alone = replace(problem, attributes=[problem.attributes[number]], limits=limits, choice="gain")
             blocks = [each._replace(keys=[each.keys[number], *each.keys[len(job.codecs) :]]) for each in shard.blocks]
             growth = build(
                 replace(alone, rules=alone.rules._replace(by_column=True)), replace(shard, blocks=blocks), start, site
@@ -66,7 +68,9 @@ def explain(model: Model, node: int, source: Source, place: Place, progress: Pro
             stump = Model(
                 targets, [column], model.settings, decode(growth, [codec], [contents.known[number]], problem.rules)
             )
-            found.append(_verdict(stump, growth.splits.records))
+            records = growth.splits.records
+            records["score"] -= chance_gains(problem, records) if problem.choice == "c45" else 0
+            found.append(_verdict(stump, records))
 
     stats, chosen = start.leaves.stats, model.features[nodes.feature[node]].name if nodes.branches[node] else None
     return {
@@ -93,7 +97,7 @@ def _verdict(stump: Model, records: np.ndarray) -> dict[str, Any]:
     gain = float(records["score"][0] / stats.weight[0])
     branches = [
         {
-            "condition": condition(stump, 0, branch),
+            "condition": Words(stump, _VALUES_SHOWN).branch(0, branch),
             "rows": int(stats.rows[child]),
             "weight": float(stats.weight[child]),
             "impurity": float(stats.impurity[child].mean()),

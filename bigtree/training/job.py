@@ -1,5 +1,6 @@
 """What is to be learned from what, and the plan that follows once the columns have been surveyed."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -40,14 +41,19 @@ class Job:
 
     def __post_init__(self) -> None:
         if not self.source.rows:
-            raise BigtreeError("The data has no rows; there is nothing to learn from.")
+            kept = " that --filter keeps" * bool(self.source.condition)
+            raise BigtreeError(f"The data has no rows{kept}; there is nothing to learn from.")
         words = [target for target in self.roles.targets if not is_ordered(target.dtype)]
         if self.task == "regression" and words:
             raise BigtreeError(f"The target {words[0].name!r} is {words[0].dtype}, and regression needs amounts.")
         if self.task or words:
             self.settings.for_task(self.task == "regression", len(self.roles.targets))
-        if self.validation:
-            self.validation.readable([target.name for target in self.roles.targets])
+        self.require_in_validation(self.roles.targets)
+
+    def require_in_validation(self, columns: Iterable[Column]) -> None:
+        for column in columns:
+            if self.validation and column.name not in self.validation.types:
+                raise BigtreeError(f"The --validation data has no column {column.name!r}; add it, or --ignore it.")
 
     @property
     def sample(self) -> Sample | None:
@@ -78,6 +84,7 @@ class SurveyedJob:
     survey: Survey
 
     def __post_init__(self) -> None:
+        self.job.require_in_validation(self.codecs)
         if not self.codecs:
             reasons = "".join(f", {name!r} is {why}" for name, why in list(self.left_out.items())[:3])
             raise BigtreeError(f"No column is left to learn from ({self.targets[0].name!r} is the target{reasons}).")

@@ -6,6 +6,7 @@ from functools import partial
 
 import pyarrow.parquet as pq
 
+from bigtree.data.selection import where
 from bigtree.data.source import File, Source, sees
 from bigtree.data.tables import TableSource
 from bigtree.errors import BigtreeError, cause
@@ -28,7 +29,8 @@ def within_reach(source: Source, folder: WorkFolder, workers: Workers) -> Source
     if isinstance(source, TableSource):
         with replacing(copy := folder.scratch / uuid.uuid4().hex, durable=False) as file:
             pq.write_table(source.table, file)
-        return Source.open([copy])
+        whole = Source.open([File.at(copy)])
+        return where(whole, source.condition) if source.condition else whole
     one_of_each = list({file.location.fs: file for file in source.files}.values())
     if all(workers.everywhere(partial(sees, one_of_each)).values()):
         return source
@@ -51,4 +53,5 @@ def _copy(file: File, target: Location) -> File:
         with file.location.fs.open(file.location.path) as original:
             target.upload(original)
         file.check_unchanged()
-        return File.at(replace(target, shown=file.location.shown))._replace(footer_bytes=file.footer_bytes)
+        copy = File.at(replace(target, shown=file.location.shown))
+        return file._replace(location=copy.location, stamp=copy.stamp)

@@ -1,38 +1,49 @@
-"""From the options of a call to a job, and the place where it runs. Mistakes are found before any row is read."""
+"""From the options of a call to a job. Mistakes in them are found before any row is read."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any
 
+from bigtree.data.conditions import Others
+from bigtree.data.opening import as_locations, folder_for, open_data, parse_filter
+from bigtree.data.reading import Reading
 from bigtree.data.roles import assign_roles
-from bigtree.data.tables import as_locations, open_data
+from bigtree.data.selection import where
+from bigtree.errors import BigtreeError
 from bigtree.options import Names, Options, checked, choice
 from bigtree.runtime.options import Runtime
-from bigtree.storage.location import Location
 from bigtree.training.job import Job
 from bigtree.training.session import Place
 from bigtree.training.settings import TASKS, Settings
 
 
-def job_for(data: Any, target: Names, options: Mapping[str, Any]) -> tuple[Job, Place]:
-    given = checked(options, Options.__annotations__)
+@contextmanager
+def requested(data: Any, target: Names, options: Mapping[str, Any]) -> Iterator[tuple[Job, Place]]:
+    given, targets = checked(options, Options.__annotations__), _names(target)
     settings, task = Settings.of(given), choice("task", given["task"], TASKS) if "task" in given else None
     if task:
-        settings.for_task(task == "regression", len(_names(target)))
-    place, storage = place_for(data, given), given.get("storage_options")
-    source, validation = (
-        open_data(data, storage),
-        open_data(given["validation"], storage) if "validation" in given else None,
-    )
+        settings.for_task(task == "regression", len(targets))
+    runtime, held_out = Runtime.of(given), parse_filter(given.get("validation_filter"), "--validation-filter")
     feature, ignore, categorical = (_names(given.get(role)) for role in ("feature", "ignore", "categorical"))
-    roles = assign_roles(source, _names(target), feature, ignore, categorical, settings.weight, settings.group)
-    return Job(source, roles, task, settings, validation), place
+    named = (*targets, *feature, *_names(settings.weight), *_names(settings.group))
+    forgiven = (*ignore, *categorical, *_names(settings.group), *(targets if task == "classification" else ()))
+    reading = Reading.of(given, named=named, only_named=bool(feature), forgiven=forgiven)
 
-
-def place_for(data: Any, given: Mapping[str, Any]) -> Place:
-    folder, storage = given.get("work_dir"), given.get("storage_options")
-    return Place(
-        Runtime.of(given), None if folder is None else Location.of(folder, storage), as_locations(data, storage) or []
-    )
+    with folder_for(given) as folder:
+        place = Place(runtime, folder, as_locations(data, reading.storage_options) or [])
+        source, validation = open_data(data, reading, folder, runtime.connect), None
+        roles = assign_roles(source, targets, feature, ignore, categorical, settings.weight, settings.group)
+        if held_out:
+            source, validation = where(source, Others(held_out)), where(source, held_out)
+            if not source.rows or not validation.rows:
+                raise BigtreeError(
+                    f"--validation-filter holds out {'every' if validation.rows else 'no'} row; change it."
+                )
+        elif "validation" in given:
+            expected = {each.name: each.dtype for each in roles.targets + roles.features}
+            reading = Reading.of(given, named=tuple(targets), only_named=True, expected=expected)
+            validation = open_data(given["validation"], reading, folder, runtime.connect)
+        yield Job(source, roles, task, settings, validation), place
 
 
 def _names(names: Names) -> list[str]:

@@ -13,11 +13,13 @@ from bigtree.errors import BigtreeError
 from bigtree.lists.keys import CategoryCodec, Codec, FloatCodec
 from bigtree.lists.shard import Shard, as_items, numbered_blocks
 from bigtree.lists.subset import Piece, Subset
-from bigtree.lists.survey import why_left_out
+from bigtree.lists.survey import FEW_CATEGORIES, why_left_out
 from bigtree.runtime.workers import Workers, added
 from bigtree.storage.store import Store, Stored
 from bigtree.training.posing import all_keys
 from bigtree.tree.target import Target
+
+_MANY_COPIES = 1_000_000
 
 
 class Contents(NamedTuple):
@@ -29,6 +31,7 @@ class Contents(NamedTuple):
     targets: list[Target]
     columns: list[int]  # those of the table that are worth learning from
     known: list[np.ndarray]  # [column] the keys of its categories
+    copies: dict[str, int]  # for columns of which C4.5 would copy very many rows, how many
 
     @property
     def counts(self) -> np.ndarray:
@@ -36,17 +39,24 @@ class Contents(NamedTuple):
 
 
 def contents_of(subset: Subset, targets: list[Target], codecs: dict[Column, Codec], workers: Workers) -> Contents:
-    # The survey has already judged the columns of the whole table, and floats are never left out.
-    judged = {n: each for n, each in enumerate(codecs.values()) if subset.draws and not isinstance(each, FloatCodec)}
+    # The survey has already judged the columns of the whole table, but for their nulls. Floats are never left out.
+    judged = {
+        n: each
+        for n, each in enumerate(codecs.values())
+        if (subset.draws or len(all_keys(each)) > FEW_CATEGORIES) and not isinstance(each, FloatCodec)
+    }
     sizes = {column: len(all_keys(codec)) or 1 for column, codec in judged.items()}
     shares = workers.map(partial(_count, [each.width for each in targets], sizes), workers.shares(subset.pieces))
     counts = added(shares)
     class_rows, known = counts[: len(targets)], dict(enumerate(map(all_keys, codecs.values())))
+    copies = {}
     for (column, codec), rows in zip(judged.items(), counts[len(targets) :], strict=True):
         if why_left_out(len(np.flatnonzero(rows[1:])), rows[1:].sum()):
             del known[column]
         elif isinstance(codec, CategoryCodec):
             known[column] = np.flatnonzero(rows[1:]) + 1
+            if rows[0] * len(known[column]) > max(_MANY_COPIES, 10 * rows.sum()):
+                copies[list(codecs)[column].name] = int(rows[0] * len(known[column]))
     if not known:
         raise BigtreeError("No column is left to learn from once rows are held out; hold out fewer.")
     classes = list(map(np.flatnonzero, class_rows))
@@ -54,7 +64,7 @@ def contents_of(subset: Subset, targets: list[Target], codecs: dict[Column, Code
         replace(each, classes=each.classes.take(own)) if each.classes else each
         for each, own in zip(targets, classes, strict=True)
     ]
-    return Contents(int(class_rows[0].sum()), class_rows, classes, targets, list(known), list(known.values()))
+    return Contents(int(class_rows[0].sum()), class_rows, classes, targets, list(known), list(known.values()), copies)
 
 
 def balanced(contents: Contents) -> Contents:

@@ -9,6 +9,7 @@ from bigtree.errors import BigtreeError
 from bigtree.runtime.progress import Progress
 from bigtree.runtime.resources import peak_memory
 from bigtree.training.job import Job
+from bigtree.training.leaks import likely_leaks
 from bigtree.training.session import Place, session
 from bigtree.training.summary import Stopwatch, Summary
 from bigtree.tree.metrics import Measures, means, measures
@@ -22,10 +23,11 @@ def train_model(job: Job, place: Place, progress: Progress) -> tuple[Model, Summ
         trainer, rows, resources, disk = stack.enter_context(session(job, place, stopwatch, many_trees))
         workers, held_out = trainer.site.workers, {"validation": trainer.validation}
         if settings.test_fraction:
-            (rows, test_rows), _ = stack.enter_context(trainer.drawn(rows, settings.test_fraction, "--test-fraction"))
+            rows, test_rows = next(stack.enter_context(trainer.drawn(rows, settings.test_fraction, "--test-fraction")))
             held_out["test"] = test_rows.rows(workers)
         model = trainer.fit(rows)
         scores = {name: measures(model, own) for name, own in held_out.items() if own}
+        leaks = likely_leaks(model, trainer.job.codecs, rows.table, workers)
         worker_peaks = workers.everywhere(peak_memory) if place.runtime.on_cluster else {}
 
     labels, used = trainer.job.survey.labels, set(model.features)
@@ -37,6 +39,7 @@ def train_model(job: Job, place: Place, progress: Progress) -> tuple[Model, Summ
         unlabelled_rows=labels.unlabelled,
         weightless_rows=labels.weightless,
         left_out=trainer.job.left_out | unfit,
+        likely_leaks=leaks,
         grown_nodes=trainer.grown_nodes,
         test=scores.get("test"),
         validation=scores.get("validation"),

@@ -2,7 +2,7 @@
 
 import uuid
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple
@@ -21,10 +21,10 @@ from bigtree.runtime.resources import Resources, recycle_buffers, release_memory
 from bigtree.runtime.workers import Workers
 from bigtree.scoring import rows_of
 from bigtree.storage.cache import clear_cache
-from bigtree.storage.journal import FORGETFUL, FolderJournal, PassingJournal, digest
+from bigtree.storage.journal import FORGETFUL, FolderJournal, Journal, PassingJournal
 from bigtree.storage.location import Location
 from bigtree.storage.store import Store
-from bigtree.storage.work_folder import WorkFolder, shared_work_folder, temporary_work_folder
+from bigtree.storage.work_folder import SharedFolder, WorkFolder, digest
 from bigtree.training.job import SURVEY_TYPES, Job, SurveyedJob
 from bigtree.training.precompile import precompile
 from bigtree.training.reach import within_reach
@@ -38,7 +38,7 @@ class Place:
     """Where a job runs."""
 
     runtime: Runtime
-    work_dir: Location | None
+    folder: WorkFolder
     names: list[Location]  # the data as the user named it
 
 
@@ -53,66 +53,60 @@ class Session(NamedTuple):
 def session(
     job: Job, place: Place, progress: Progress, many_trees: bool, reach: Reach | None = None
 ) -> Iterator[Session]:
-    runtime, work_dir = place.runtime, place.work_dir
-    if runtime.on_cluster and work_dir is None:
+    runtime, folder, shared = place.runtime, place.folder, isinstance(place.folder, SharedFolder)
+    if runtime.on_cluster and not shared:
         raise BigtreeError("Training on a cluster needs --work-dir, a folder or URL that all workers reach.")
-    remote = any(each.is_remote for each in (job.source, job.validation) if each) or not (
-        work_dir is None or work_dir.is_local
+    remote = any(each.is_remote for each in (job.source, job.validation) if each) or (
+        shared and not folder.scratch.is_local
     )
-    with ExitStack() as stack:
-        folders = stack.enter_context(ExitStack())  # They outlast the workers, whose tasks use them.
-        folder = folders.enter_context(_shared_folder(job, place, work_dir)) if work_dir else None
-        workers, resources = stack.enter_context(_workers(runtime, progress, remote))
-        if folder:
-            widths = [each.dtype.byte_width if pa.types.is_floating(each.dtype) else 1 for each in job.roles.features]
-            folder.require_room(
-                (job.sample or job.source).rows * sum(widths)
-            )  # before the survey tells the true widths
-        if folder and runtime.on_cluster:
+    with _workers(runtime, progress, remote) as (workers, resources), DiskWatch(folder) as disk:
+        journal = FORGETFUL if reach else _journal(job, place, workers)
+        if runtime.on_cluster:
             validation = job.validation and within_reach(job.validation, folder, workers)
             job = replace(job, source=within_reach(job.source, folder, workers), validation=validation)
-
-        kept = FolderJournal(folder.table, folder, workers) if folder and folder.table else FORGETFUL
-        journal = kept.within(job.task, job.sample, reach and uuid.uuid4().hex)
         survey = journal.within("survey").step(SURVEY_TYPES, Store(), lambda _: job.survey(resources, workers))
         surveyed = SurveyedJob(job, survey)
-        plan = surveyed.plan(resources)
-        if plan.on_disk and not folder:
-            folder = folders.enter_context(temporary_work_folder())
-        if folder:
+        plan, store = surveyed.plan(resources), Store()
+        if plan.on_disk or shared:
             folder.require_room(scratch_bytes(survey.labels.rows, surveyed.problem)[0])
-        disk, store = stack.enter_context(DiskWatch(folder)), Store(folder.scratch if folder else None)
+            store = Store(folder.scratch)
 
         precompile(surveyed, plan, many_trees, workers)
         workers.everywhere(release_memory)
         workers.everywhere(partial(recycle_buffers, 30 * plan.block_rows))
-        lists = (
-            journal.within(plan.block_rows)
-            if work_dir and not reach
-            else PassingJournal(store)
-            if many_trees
-            else FORGETFUL
-        )
-        data = replace(job.data(survey.labels), reach=reach, complete=False) if reach else job.data(survey.labels)
+        lists = PassingJournal(store) if many_trees and journal is FORGETFUL else journal.within(plan.block_rows)
+        data = replace(job.data(None), reach=reach) if reach else job.data(survey.labels)
         codecs = {column.name: codec for column, codec in surveyed.codecs.items()}
         table = ingest(data, survey.labels.classes, codecs, job.roles.group, plan.block_rows, store, lists, workers)
         workers.everywhere(release_memory)
 
-        weight = job.roles.weight if job.validation and job.roles.weight in job.validation.types else None
-        held_out = rows_of(job.validation, weight, workers) if job.validation else None
-        trainer = Trainer(surveyed, Site(plan, store, workers, lists), journal, held_out)
-        yield Session(trainer, Subset.whole(table), resources, disk)
+        held_out = (
+            rows_of(job.validation, job.validation.optional(job.roles.weight), workers) if job.validation else None
+        )
+        yield Session(
+            Trainer(surveyed, Site(plan, store, workers, lists), journal, held_out),
+            Subset.whole(table),
+            resources,
+            disk,
+        )
 
 
-def _shared_folder(job: Job, place: Place, work_dir: Location) -> AbstractContextManager[WorkFolder]:
-    roles, files = job.roles, job.source.files
-    columns = [roles.targets, roles.features]
-    names = [[(column.name, column.categorical) for column in role] for role in columns]
-    source = digest([name.identity for name in place.names], names, roles.weight, roles.group)
-    state = digest(BUILD, [(file.location.identity, file.stamp) for file in files], columns)
+def _journal(job: Job, place: Place, workers: Workers) -> Journal:
+    """Of these rows and columns, as they now are."""
+    roles, files, folder = job.roles, job.source.files, place.folder
+    if not isinstance(folder, SharedFolder):
+        return FORGETFUL
+    names = [[(column.name, column.categorical) for column in role] for role in (roles.targets, roles.features)]
+    source = digest([name.identity for name in place.names], job.source.condition, names, roles.weight, roles.group)
+    state = digest(
+        BUILD, [(file.location.identity, file.stamp, file.keys) for file in files], roles.targets, roles.features
+    )
     if not files or not all(file.is_dated for file in files):  # Nothing would tell that they have changed.
         state = uuid.uuid4().hex
-    return shared_work_folder(work_dir, source, state, private=not place.runtime.on_cluster)
+    journal = FolderJournal(folder.table(source, state), folder, workers)
+    widths = [each.dtype.byte_width if pa.types.is_floating(each.dtype) else 1 for each in roles.features]
+    folder.require_room((job.sample or job.source).rows * sum(widths))  # before the survey tells the true widths
+    return journal.within(job.task, job.sample)
 
 
 @contextmanager

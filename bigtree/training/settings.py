@@ -76,14 +76,16 @@ class Settings:
         }
         settings = cls(**defaults | own | method_settings(given, preset.prune))
 
+        if (validated := len(given.keys() & {"validation", "validation_filter"})) > 1:
+            raise BigtreeError("--validation and --validation-filter each say which rows to hold out; give only one.")
         if settings.splitter == "random" and preset.multiway:
             raise BigtreeError(f"--splitter random makes binary splits, and {algorithm} does not; choose sliq or cart.")
-        if settings.validation_fraction and ("validation" in given or not settings.needs_held_out_rows):
+        if settings.validation_fraction and (validated or not settings.needs_held_out_rows):
             raise BigtreeError(
                 "--validation-fraction holds out rows for --early-stopping or pruning by reduced-error, where there "
                 "is no --validation; for a score, use --test-fraction."
             )
-        if settings.prune_folds and ("validation" in given or "ccp_alpha" in given):
+        if settings.prune_folds and (validated or "ccp_alpha" in given):
             raise BigtreeError("--prune-folds, --validation and --ccp-alpha each decide the strength; give only one.")
         return settings
 

@@ -22,6 +22,7 @@ class Summary:
     unlabelled_rows: int
     weightless_rows: int
     left_out: dict[str, str]  # column: reason
+    likely_leaks: dict[str, str]  # column: reason
     grown_nodes: int
     test: Measures | None  # on the rows of `test_fraction`
     validation: Measures | None
@@ -58,7 +59,7 @@ class Stopwatch(Progress):
 class DiskWatch:
     """Looks at the size of the working files now and then, taking at most a hundredth of the time."""
 
-    def __init__(self, folder: WorkFolder | None) -> None:
+    def __init__(self, folder: WorkFolder) -> None:
         self._folder, self._ended, self.peak = folder, threading.Event(), 0
         self._thread = threading.Thread(target=self._watch, daemon=True)
 
@@ -77,10 +78,8 @@ class DiskWatch:
         while not self._ended.wait(pause):
             started = time.thread_time()
             self._look()
-            pause = max(
-                1, 100 * (time.thread_time() - started), 10 * bool(self._folder and not self._folder.scratch.is_local)
-            )
+            pause = max(1, 100 * (time.thread_time() - started), 10 * self._folder.is_remote)
 
     def _look(self) -> None:
         with suppress(Exception):  # A measurement must not end the run.
-            self.peak = max(self.peak, self._folder.used_bytes if self._folder else 0)
+            self.peak = max(self.peak, self._folder.used_bytes)

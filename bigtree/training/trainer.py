@@ -1,12 +1,13 @@
 """Any number of trees from one table of keys: grown, held to their limits, and pruned."""
 
+import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
 from bigtree.builder.build import build
 from bigtree.builder.children import root_of
-from bigtree.builder.decode import decode
+from bigtree.builder.decode import decode, most_nodes
 from bigtree.builder.growth import RECORDED
 from bigtree.builder.lowering import lowered
 from bigtree.builder.site import Site
@@ -42,10 +43,11 @@ class Trainer:
         if self.validation or not settings.needs_held_out_rows:
             return self._fit(rows, self.validation)
         with self.drawn(rows, settings.validation_fraction or _VALIDATION_FRACTION, "--validation-fraction") as splits:
-            return self._fit(splits[0][0], splits[0][1].rows(self.site.workers))
+            rows, held_out = next(splits)
+            return self._fit(rows, held_out.rows(self.site.workers))
 
     @contextmanager
-    def drawn(self, rows: Subset, sides: int | float, option: str) -> Iterator[list[tuple[Subset, Subset]]]:
+    def drawn(self, rows: Subset, sides: int | float, option: str) -> Iterator[Iterator[tuple[Subset, Subset]]]:
         """For each fold, or for the fraction and then the rest, the other rows and its own."""
         store, draw = self.site.scratch(), Draw(sides, self.job.settings.random_state, option)
         yield draw.splits(rows, self.job.targets[0].width, store, self.site.workers)
@@ -74,21 +76,23 @@ class Trainer:
                 model = self._within_limits(others, settings, held_out)
                 curves.append(cost_complexity.curve(model, own.rows(workers)))
                 seen, weakest = seen + model.nodes.stats.rows[0] / (folds - 1), weakest_alpha(model.nodes.stats)
+                del model  # before the next takes its room
+                release_memory()
                 if seen >= _ENOUGH_HELD_OUT and not settings.prune_folds:
                     break
         return cost_complexity.best_alpha(curves, weakest)
 
     def _within_limits(self, rows: Subset, settings: Settings, held_out: Rows | None) -> Model:
         """Held-out rows judge only a grown split, so the tree is grown twice as deep until they stop it."""
-        depth = _FIRST_DEPTH if settings.early_stopping and not settings.max_leaf_nodes else None
+        limit = settings.max_depth or math.inf
+        depth = _FIRST_DEPTH if settings.early_stopping and not settings.max_leaf_nodes else math.inf
         while True:
-            depth = settings.max_depth if not depth or depth >= (settings.max_depth or depth + 1) else depth
-            model = self._grow(rows, replace(settings, max_depth=depth))
+            model = self._grow(rows, replace(settings, max_depth=int(depth)) if depth < limit else settings)
             if settings.max_leaf_nodes:
                 model = replace(model, nodes=best_first(model.nodes, settings.max_leaf_nodes))
             if settings.early_stopping and held_out:
                 model = replace(model, nodes=stop_early(model, held_out))
-            if not depth or depth == settings.max_depth or model.nodes.depth < depth:
+            if depth >= limit or model.nodes.depth < depth:
                 return model
             depth *= 2
 
@@ -96,9 +100,13 @@ class Trainer:
         workers, store = self.site.workers, self.site.scratch()
         contents = contents_of(rows, self.job.targets, self.job.codecs, workers)
         contents = balanced(contents) if settings.class_weight else contents
-        features, codecs = (
-            [own[n] for n in contents.columns] for own in map(list, zip(*self.job.codecs.items(), strict=True))
-        )
+        every = list(self.job.codecs)
+        features = [every[column] for column in contents.columns]
+        codecs = [self.job.codecs[feature] for feature in features]
+        for name, copies in contents.copies.items() if settings.preset.fractional else ():
+            workers.progress.announce(
+                f"C4.5 may be slow: a split on {name!r} makes {copies:,} copies of the rows that lack it"
+            )
         problem = pose(settings, contents.targets, codecs, contents.known, contents.rows)
 
         step = self.trees.within("tree", settings.recorded, rows.draws)
@@ -112,7 +120,7 @@ class Trainer:
             release_memory()
         store.clear()
 
-        self.site.plan.check_nodes(growth.nodes)
+        self.site.plan.check_nodes(most_nodes(growth, contents.known, problem.rules))
         nodes = decode(growth, codecs, contents.known, problem.rules)
         if not (settings.weight or settings.class_weight):  # Shared rows are counted by their shares.
             nodes = replace(nodes, stats=replace(nodes.stats, counts=nodes.stats.counts[:, :, :0].copy()))

@@ -9,26 +9,39 @@ from bigtree.data.rows import Readable, Rows
 from bigtree.tree.literals import to_literals
 from bigtree.tree.model import Model
 from bigtree.tree.predictor import Predictor
-from bigtree.tree.trials import Trial, labelled, no_labels, trials
+from bigtree.tree.trials import Trial, labelled, loss, no_labels, trials
 
 Measures = dict[str, Any]
-SCORES = ["accuracy", "baseline", "log_loss", "auc", "mse", "rmse", "mae", "r2"]
+SCORES = ["accuracy", "baseline", "log_loss", "auc", "pr_auc", "lift", "lift_1", "mse", "rmse", "mae", "r2"]
 
 _LEAST_PROBABILITY = float(np.finfo(np.float64).eps)  # in the log loss, as in scikit-learn
 _MOST_KEYS = 1 << 19
+_TOPS = {"lift": 0.1, "lift_1": 0.01}  # the shares of the rows, with the highest scores, that a lift is of
 
 
-def measures(model: Model, rows: Rows) -> Measures:
+def measures(model: Model, rows: Rows, by_leaf: bool = False) -> Measures:
     """With several targets, each has its own under `targets`, and those at the top are their means."""
-    tallies, counts = zip(*rows.map(partial(_tally, model, Predictor(model), rows.weight)), strict=True)
+    tallies, counts, leaves = zip(
+        *rows.map(partial(_tally, model, Predictor(model), rows.weight, by_leaf)), strict=True
+    )
     used, unlabelled = np.sum(counts, axis=0).tolist()
     if not used:
         raise no_labels(model)
     own = [reduce(type(each[0]).merged, each).measures(model) for each in zip(*tallies, strict=True)]
     sizes = {"rows": used, "unlabelled_rows": unlabelled, "nodes": len(model.nodes)}
+    sizes |= {"leaves": _by_leaf(model, np.sum(leaves, axis=0))} if by_leaf else {}
     if len(own) == 1:
         return sizes | own[0]
     return sizes | means(own) | {"targets": {each.name: found for each, found in zip(model.targets, own, strict=True)}}
+
+
+def names_of(model: Model) -> list[str]:
+    """Of the single numbers among the measures. Precision and recall are those of the positive class."""
+    if model.is_regression:
+        return ["rows", "nodes", "mse", "rmse", "mae", "r2"]
+    ranked = model.positive is not None or all(target.width == 2 for target in model.targets)
+    of_positive = ["pr_auc", *_TOPS, "precision", "recall"] * (model.positive is not None)
+    return ["rows", "nodes", "accuracy", "baseline", "log_loss", *["auc"] * ranked, *of_positive]
 
 
 def means(several: list[Measures]) -> Measures:
@@ -38,8 +51,10 @@ def means(several: list[Measures]) -> Measures:
     return {name: float(np.mean(scores)) if scores else None for name, scores in known.items()}
 
 
-def _tally(model: Model, predictor: Predictor, weight: str | None, share: Readable) -> tuple[list, np.ndarray]:
-    kind = _Amounts if model.is_regression else _Classes
+def _tally(
+    model: Model, predictor: Predictor, weight: str | None, by_leaf: bool, share: Readable
+) -> tuple[list, np.ndarray, np.ndarray]:
+    kind, leaves = _Amounts if model.is_regression else _Classes, np.zeros((3, len(model.nodes) * by_leaf))
     tallies, counts = [kind(target) for target in range(len(model.targets))], np.zeros(2, np.int64)
     for batch in labelled(model, predictor.names, weight, share):
         counts += len(batch.truth), batch.unlabelled
@@ -47,27 +62,33 @@ def _tally(model: Model, predictor: Predictor, weight: str | None, share: Readab
             numbers = trial.prediction.numbers(model)
             for tally in tallies:
                 tally.add(model, trial, numbers)
-    return tallies, counts
+            if by_leaf:
+                for sums, own in zip(
+                    leaves, [np.ones(1), trial.weights, trial.weights * loss(model, trial.truth, numbers)], strict=True
+                ):
+                    np.add.at(sums, trial.prediction.leaves, own)
+    return tallies, counts, leaves
 
 
 class _Amounts:
     def __init__(self, target: int) -> None:
-        self._target, self._sums = target, np.zeros(5)
+        self._target, self._sums, self._rows = target, np.zeros(5), 0
 
     def add(self, model: Model, trial: Trial, predicted: np.ndarray) -> None:
         truth = trial.truth[:, self._target]
         miss, offset = truth - predicted[:, self._target], truth - model.prediction[0, self._target]
+        self._rows += len(truth)
         self._sums += [(trial.weights * each).sum() for each in (1, miss**2, abs(miss), offset, offset**2)]
 
     def merged(self, other: "_Amounts") -> "_Amounts":
-        self._sums += other._sums
+        self._sums, self._rows = self._sums + other._sums, self._rows + other._rows
         return self
 
     def measures(self, _: Model) -> Measures:
         _, mse, mae, offset, squared_offset = (self._sums / self._sums[0]).tolist()
         variance = squared_offset - offset**2
         r2 = 1 - mse / variance if variance > 1e-13 * squared_offset else float(not mse)  # as in scikit-learn
-        return {"mse": mse, "rmse": mse**0.5, "mae": mae, "r2": r2}
+        return {"mse": mse, "rmse": mse**0.5, "mae": mae, "r2": r2 if self._rows > 1 else None}
 
 
 class _Weights:
@@ -88,7 +109,7 @@ class _Weights:
 class _Classes:
     def __init__(self, target: int) -> None:
         self._target, self._unseen = target, 0
-        # By actual and predicted class; by the actual class's probability; and, for each of two classes, by score.
+        # By actual and predicted class; by the actual class's probability; and by score, for negatives and positives.
         self._confusion, self._likelihood, self._negatives, self._positives = self._all = [_Weights() for _ in range(4)]
 
     def add(self, model: Model, trial: Trial, predicted: np.ndarray) -> None:
@@ -97,10 +118,11 @@ class _Classes:
         self._unseen += int((labels < 0).sum())
         self._confusion.add(labels % (classes + 1) * classes + predicted[:, target], weights)
         self._likelihood.add(prediction.probability(model, target, labels) * (labels >= 0), weights)
-        if classes == 2:
-            scores = prediction.probability(model, target, np.ones_like(labels))
-            for label, own in enumerate([self._negatives, self._positives]):
-                own.add(scores[labels == label], weights[labels == label])
+        if classes == 2 or model.positive is not None:
+            positive = 1 if model.positive is None else model.positive
+            scores, hits = prediction.probability(model, target, np.full_like(labels, positive)), labels == positive
+            self._negatives.add(scores[~hits], weights[~hits])
+            self._positives.add(scores[hits], weights[hits])
 
     def merged(self, other: "_Classes") -> "_Classes":
         self._unseen += other._unseen
@@ -114,15 +136,24 @@ class _Classes:
         confusion.flat[self._confusion.keys.astype(np.intp)] = weights  # [actual, predicted]
         hits, actual, total = confusion.diagonal(), confusion[:-1].sum(axis=1), float(weights.sum())
         surprise = -(self._likelihood.weights * np.log(self._likelihood.keys.clip(min=_LEAST_PROBABILITY))).sum()
-        stats = model.nodes.stats
+        stats, classes = model.nodes.stats, to_literals(target.classes)
         commonest = (stats.counts if target.class_weights else stats.value)[0, self._target].argmax()
         return {
             "unseen_class_rows": self._unseen,
             "accuracy": float(hits.sum()) / total,
             "baseline": float(actual[commonest]) / total,
             "log_loss": float(surprise) / total + 0.0,
-            **({"auc": _auc(self._negatives, self._positives)} if target.width == 2 else {}),
-            "classes": to_literals(target.classes),
+            **(
+                {"auc": _auc(self._negatives, self._positives)}
+                if target.width == 2 or model.positive is not None
+                else {}
+            ),
+            **(
+                {}
+                if model.positive is None
+                else {"positive": classes[model.positive], **_ranking(self._negatives, self._positives)}
+            ),
+            "classes": classes,
             "precision": _shares(hits, confusion.sum(axis=0)),
             "recall": _shares(hits, actual),
             "confusion": confusion[:-1].tolist(),
@@ -130,10 +161,44 @@ class _Classes:
 
 
 def _auc(negatives: _Weights, positives: _Weights) -> float | None:
-    """The chance that a row of the second class outscores one of the first, with ties as halves."""
+    """The chance that a row of the positive class outscores another, with ties as halves."""
     below, pairs = np.append(0, np.cumsum(negatives.weights)), negatives.weights.sum() * positives.weights.sum()
     lower, not_higher = (below[negatives.keys.searchsorted(positives.keys, side)] for side in ("left", "right"))
     return float((positives.weights * (lower + not_higher) / 2).sum() / pairs) if pairs else None
+
+
+def _ranking(negatives: _Weights, positives: _Weights) -> Measures:
+    """Average precision, as in scikit-learn, and lifts. Rows of equal score share a place in proportion."""
+    if not (total := positives.weights.sum()):
+        return dict.fromkeys(["pr_auc", *_TOPS])
+    scores, places = np.unique(-np.concatenate([positives.keys, negatives.keys]), return_inverse=True)
+    hits = np.bincount(places[: len(positives.keys)], positives.weights, len(scores))
+    taken, found = np.bincount(places, np.concatenate([positives.weights, negatives.weights])).cumsum(), hits.cumsum()
+    lifts = {name: np.interp(top * taken[-1], [0, *taken], [0, *found]) / top / total for name, top in _TOPS.items()}
+    return {"pr_auc": float((hits * found / taken).sum() / total)} | {name: float(each) for name, each in lifts.items()}
+
+
+def _by_leaf(model: Model, sums: np.ndarray) -> list[Measures]:
+    """A share is of all weight. An error is the share that is misclassified, or the mean error of the criterion."""
+    nodes, stats, (rows, weights, losses) = model.nodes, model.nodes.stats, sums
+    if model.is_regression:
+        own, own_losses = stats.weight, stats.loss
+    else:
+        own = (value := model.unbalanced_value)[:, 0].sum(axis=1)
+        own_losses = own - np.take_along_axis(value, model.prediction[:, :, None], axis=2).mean(axis=(1, 2))
+    errors, own_errors = _shares(losses / len(model.targets), weights), _shares(own_losses.clip(min=0), own)
+    return [
+        {
+            "leaf": leaf,
+            "rows": int(rows[leaf]),
+            "share": float(weights[leaf] / weights.sum()),
+            "error": errors[leaf],
+            "training_rows": int(stats.rows[leaf]),
+            "training_share": float(own[leaf] / own[0]),
+            "training_error": own_errors[leaf],
+        }
+        for leaf in np.flatnonzero(nodes.branches == 0).tolist()
+    ]
 
 
 def _shares(parts: np.ndarray, wholes: np.ndarray) -> list[float | None]:

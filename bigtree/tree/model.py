@@ -1,14 +1,19 @@
 """A tree together with the meaning of its columns and classes."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
+from bigtree.data.csv_cells import MISSING_WORDS
 from bigtree.data.types import Column
-from bigtree.tree.nodes import Nodes
+from bigtree.errors import BigtreeError, suggestion
+from bigtree.tree.literals import to_texts
+from bigtree.tree.nodes import Categories, Nodes
 from bigtree.tree.target import Target
+
+_NO_AND_YES = [["false", "true"], ["0", "1"], ["0.0", "1.0"], ["-1", "1"], ["no", "yes"], ["n", "y"]]
 
 
 @dataclass(frozen=True)
@@ -17,6 +22,9 @@ class Model:
     features: list[Column]
     settings: dict[str, Any]
     nodes: Nodes
+    # These are not in the model file.
+    positive: int | None = None  # the class of interest
+    threshold: float | None = None  # the probability from which that class is predicted
 
     @property
     def is_regression(self) -> bool:
@@ -32,10 +40,80 @@ class Model:
         return {number: self.features[number] for number in np.unique(self.nodes.feature).tolist() if number >= 0}
 
     @cached_property
+    def words(self) -> dict[str, list[str]]:
+        """The texts that it knows in each column, among those that a CSV file may use for missing."""
+        known: dict[str, set] = {each.name: set(to_texts(each.classes)) for each in self.targets if each.classes}
+        for feature, test in zip(self.nodes.feature.tolist(), self.nodes.test, strict=True):
+            if isinstance(test, Categories):
+                known.setdefault(self.features[feature].name, set()).update(*test.listed)
+        return {name: [word for word in MISSING_WORDS if word in own] for name, own in known.items()}
+
+    @property
+    def suffixes(self) -> dict[str, Target]:
+        """What tells the targets' columns apart in an output."""
+        return {f"_{target.name}" * (len(self.targets) > 1): target for target in self.targets}
+
+    @cached_property
     def prediction(self) -> np.ndarray:
-        """[node, target] the amount, or the heaviest class; of several, the first."""
-        value = self.nodes.stats.value
-        return (value[:, :, 0] if self.is_regression else value.argmax(axis=2))[self.nodes.voter]
+        """[node, target] the amount, or the class."""
+        if self.is_regression:
+            return self.nodes.stats.value[self.nodes.voter, :, 0]
+        if self.threshold is None:
+            return self.nodes.stats.value.argmax(axis=2)[self.nodes.voter]
+        return self.decide(self.nodes.probabilities(np.arange(len(self.nodes))))
+
+    @property
+    def unbalanced_value(self) -> np.ndarray:
+        """The nodes' classes as the rows have them, without class weights."""
+        stats, weights = self.nodes.stats, self.targets[0].class_weights
+        if weights is None:
+            return stats.value
+        return stats.value / weights if len(self.targets) == 1 else stats.counts
+
+    def decide(self, probabilities: np.ndarray) -> np.ndarray:
+        """From [row, target, class] to classes: the positive one if it meets the threshold, or the first likeliest."""
+        if self.threshold is not None:
+            probabilities = probabilities.copy()
+            probabilities[..., self.positive] = np.where(probabilities[..., self.positive] >= self.threshold, 2, -1)
+        return probabilities.argmax(axis=2)
+
+    def with_positive(self, positive: Any, threshold: float | None) -> "Model":
+        """`positive` is a class, or its text. It may be left out where the two classes are a no and a yes."""
+        if self.is_regression or len(self.targets) > 1:
+            if positive is not None or threshold is not None:
+                raise BigtreeError(
+                    "--positive and --threshold are for a tree with one target of classes; leave them out."
+                )
+            return self
+        texts = to_texts(self.targets[0].classes)
+        if positive is None:
+            place = 1 if [text.lower() for text in texts] in _NO_AND_YES else None
+        else:
+            spellings = [str(positive), str(positive).lower(), f"{positive}.0"]
+            if (place := next((texts.index(each) for each in spellings if each in texts), None)) is None:
+                raise BigtreeError(
+                    f"--positive {positive} is not a class of the tree; {suggestion(str(positive), texts)}"
+                )
+        model = replace(self, positive=place, threshold=threshold)
+        if threshold is not None:
+            model.positive_class("--threshold")
+        return model
+
+    def positive_class(self, needed_by: str) -> int:
+        if self.is_regression or len(self.targets) > 1:
+            raise BigtreeError(f"{needed_by} is for a tree with one target of classes; leave it out.")
+        if self.positive is None:
+            raise BigtreeError(
+                f"{needed_by} needs --positive CLASS; {suggestion('', to_texts(self.targets[0].classes))}"
+            )
+        return self.positive
+
+    def cut_at(self, depth: int | None) -> "Model":
+        """Breadth-first numbers stay as they are."""
+        nodes = self.nodes
+        return (
+            self if depth is None else replace(self, nodes=nodes.pruned((nodes.branches > 0) & (nodes.depths < depth)))
+        )
 
     def importances(self) -> dict[str, float]:
         """Each feature's share of all the impurity that the tree removes, highest first."""

@@ -14,7 +14,7 @@ from bigtree.tree.encoding import CategoryEncoder, NumberEncoder, check_type
 from bigtree.tree.model import Model
 from bigtree.tree.nodes import ALL_BRANCHES, Categories
 
-_VALUES_AT_ONCE = 1 << 20
+_VALUES_AT_ONCE, _ABREAST = 1 << 20, 64
 _STEP = np.dtype(
     [
         ("first_child", np.int64),
@@ -57,7 +57,7 @@ class Prediction:
     def numbers(self, model: Model) -> np.ndarray:
         """[row, target] the amount, or the likeliest class."""
         numbers = model.prediction.take(self.leaves, axis=0)
-        numbers[self.blended] = self.blends.argmax(axis=2)
+        numbers[self.blended] = model.decide(self.blends)
         return numbers
 
     def probabilities(self, model: Model) -> np.ndarray:
@@ -173,10 +173,10 @@ class Predictor:
 
 
 @step
-def _branch(encoded: Encoded, node: int, row: int) -> int:
+def _branch(encoded: Encoded, node: int | np.uint64, row: int | np.uint64) -> int:
     steps, thresholds, listed, matrix = encoded
     record = steps[node]
-    value = matrix[record["line"], row]
+    value = matrix[np.uint64(record["line"]), row]
     if np.isnan(value):
         return record["missing"]
     if record["listed"] < 0:
@@ -199,13 +199,19 @@ def branches_of(encoded: Encoded, node: int, rows: np.ndarray) -> np.ndarray:
 @kernel
 def _descend(encoded: Encoded) -> np.ndarray:
     """Each row's leaf, or -1 if it takes several branches."""
-    steps, leaves = encoded.steps, np.empty(encoded.matrix.shape[1], np.int64)
-    for row in range(len(leaves)):
-        node = 0
-        while node >= 0 and steps[node]["line"] >= 0:
-            branch = _branch(encoded, node, row)
-            node = -1 if branch == ALL_BRANCHES else steps[node]["first_child"] + branch
-        leaves[row] = node
+    steps, leaves, under_way = encoded.steps, np.zeros(encoded.matrix.shape[1], np.int64), np.empty(_ABREAST, np.uint64)
+    for first in range(0, len(leaves) if steps[0]["line"] >= 0 else 0, _ABREAST):
+        left = min(_ABREAST, len(leaves) - first)
+        for i in range(left):
+            under_way[i] = first + i
+        while left:  # Rows take their steps in turn, so that the processor can wait for several at once.
+            rows, left = left, 0
+            for i in range(rows):
+                row = under_way[i]
+                branch = _branch(encoded, np.uint64(leaves[row]), row)
+                node = steps[np.uint64(leaves[row])]["first_child"] + max(branch, 0)
+                leaves[row], under_way[np.uint64(left)] = -1 if branch == ALL_BRANCHES else node, row
+                left += (steps[np.uint64(node)]["line"] >= 0) & (branch != ALL_BRANCHES)
     return leaves
 
 

@@ -42,6 +42,10 @@ class Shape:
     def depth(self) -> int:
         return sum(1 for _ in self.levels()) - 1
 
+    @property
+    def depths(self) -> np.ndarray:
+        return np.concatenate([np.full(level.stop - level.start, depth) for depth, level in enumerate(self.levels())])
+
     def children(self, node: int) -> range:
         return range(self.first_child[node], self.first_child[node] + self.branches[node])
 

@@ -68,4 +68,4 @@ class Stats:
         """
         if not self.is_weighted:
             return float(self.weight[0] / self.rows[0])
-        return float((self.value[0] ** 2 / self.counts[0].clip(min=1)).sum() / self.value[0].sum())
+        return float((self.value[0] / self.value[0].sum() * self.value[0] / self.counts[0].clip(min=1)).sum())

@@ -53,27 +53,31 @@ def no_labels(model: Model) -> BigtreeError:
     return BigtreeError(f"No row has a value for the target {names}; there is nothing to measure the tree on.")
 
 
-def node_losses(model: Model, rows: Rows) -> np.ndarray:
-    """What each node would get wrong as a leaf: weights of errors, or squared or absolute errors."""
+def node_losses(model: Model, rows: Rows) -> tuple[np.ndarray, float]:
+    """What each node would get wrong as a leaf: weights of errors, or squared or absolute errors; and all weight."""
     losses, weights = zip(*rows.map(partial(_node_losses, model, Predictor(model), rows.weight)), strict=True)
     if not sum(weights):
         raise no_labels(model)
-    return np.sum(losses, axis=0)
+    return np.sum(losses, axis=0), sum(weights)
 
 
 def _node_losses(model: Model, predictor: Predictor, weight: str | None, share: Readable) -> tuple[np.ndarray, float]:
-    losses, total, power = np.zeros(len(model.nodes)), 0.0, 1 if model.settings["criterion"] == "absolute_error" else 2
+    losses, total = np.zeros(len(model.nodes)), 0.0
     for batch in labelled(model, predictor.names, weight, share):
         for prediction, truth, weights in trials(predictor, batch):
             nodes, weights = prediction.leaves, with_class_weights(model, truth, weights)
             total += weights.sum()
             while len(nodes):
-                misses = truth - model.prediction[nodes]
-                np.add.at(
-                    losses, nodes, weights * (abs(misses) ** power if model.is_regression else misses != 0).sum(1)
-                )
+                np.add.at(losses, nodes, weights * loss(model, truth, model.prediction[nodes]))
                 nodes, truth, weights = model.nodes.parent[nodes[nodes > 0]], truth[nodes > 0], weights[nodes > 0]
     return losses, total
+
+
+def loss(model: Model, truth: np.ndarray, predicted: np.ndarray) -> np.ndarray:
+    """Of each row, over all targets."""
+    if not model.is_regression:
+        return (truth != predicted).sum(axis=1)
+    return (abs(truth - predicted) ** (1 if model.settings["criterion"] == "absolute_error" else 2)).sum(axis=1)
 
 
 def with_class_weights(model: Model, truth: np.ndarray, weights: np.ndarray) -> np.ndarray:

@@ -1,0 +1,80 @@
+"""From whatever a caller passes as data to a source."""
+
+import os
+from collections.abc import Mapping
+from contextlib import nullcontext
+from typing import Any
+
+from bigtree.data.conditions import NEVER, Condition
+from bigtree.data.delta import delta_files
+from bigtree.data.files import find_files, is_delta
+from bigtree.data.partitions import keys_of
+from bigtree.data.reading import Reading
+from bigtree.data.selection import key_extents, where
+from bigtree.data.source import File, Source
+from bigtree.data.staging import Connect, as_parquet, is_lazy, stage
+from bigtree.data.tables import TableSource, as_table
+from bigtree.errors import BigtreeError
+from bigtree.storage.location import Location, StorageOptions
+from bigtree.storage.work_folder import WorkFolder, work_folder
+
+
+def as_locations(data: Any, options: StorageOptions) -> list[Location] | None:
+    """The paths that `data` names, if it names any."""
+    items = data if isinstance(data, list | tuple) else [data]
+    if not all(isinstance(item, str | os.PathLike) for item in items):
+        return None
+    return [Location.of(item, options) for item in items]
+
+
+def folder_for(given: Mapping[str, Any]) -> WorkFolder:
+    """From checked options. A cluster's workers may be other users, so its folder is not private."""
+    parent = Location.of(given["work_dir"], given.get("storage_options")) if "work_dir" in given else None
+    return work_folder(parent, private=not given.keys() & {"scheduler", "client"})
+
+
+def open_data(data: Any, reading: Reading, folder: WorkFolder, connect: Connect = nullcontext) -> Source:
+    """The source is good for as long as the folder is open."""
+    condition = parse_filter(reading.filter, "--filter")
+    if (locations := as_locations(data, reading.storage_options)) is not None:
+        source = Source.open(as_parquet(_listed(locations, reading, condition), reading, folder))
+    elif is_lazy(data):
+        source = Source.open(stage(data, connect, folder))
+    else:
+        needed = (
+            [*reading.named, *(condition.names if condition else [])]
+            if reading.only_named and {*reading.expected} <= {*reading.named}
+            else None
+        )
+        source = TableSource.of(as_table(data, needed))
+    return where(source, condition) if condition else source
+
+
+def parse_filter(text: str | None, option: str) -> Condition | None:
+    if text is None:
+        return None
+    from bigtree.data.sql_filter import parse
+
+    return parse(text, option)
+
+
+def _listed(locations: list[Location], reading: Reading, condition: Condition | None) -> list[File]:
+    """Partitions that the condition rules out are never opened. If that is all, one is, for its columns."""
+    tables = []
+    for location in locations:
+        with location.explained("read", "check the path"):
+            tables += [location] * is_delta(location)
+    loose = (
+        find_files(each for each in locations if each not in tables)
+        if len(tables) < len(locations) or not tables
+        else []
+    )
+    keyed = list(zip(loose, keys_of(loose, reading.expected), strict=True))
+    logged = [file for table in dict.fromkeys(tables) for file in delta_files(table)]
+    if not keyed and not logged:
+        raise BigtreeError(f"The Delta table {tables[0]} has no rows.")
+    files = [File(location, "", keys=keys) for location, keys in keyed] + logged
+    wanted = [file for file in files if not condition or condition.verdict(key_extents(file.keys)) != NEVER] or files[
+        :1
+    ]
+    return [file if file.stamp else File.at(file.location)._replace(keys=file.keys) for file in wanted]

@@ -1,0 +1,41 @@
+"""What a caller asks of data, and says about it."""
+
+import codecs
+from collections.abc import Mapping
+from dataclasses import dataclass, field, fields
+from typing import Any
+
+import pyarrow as pa
+
+from bigtree.errors import BigtreeError
+from bigtree.storage.location import StorageOptions
+
+_DELIMITERS = {"tab": "\t", "\\t": "\t", "space": " "}
+
+
+@dataclass(frozen=True)
+class Reading:
+    filter: str | None = None
+    delimiter: str | None = None
+    decimal: str | None = None
+    encoding: str | None = None
+    date_format: str | None = None
+    storage_options: StorageOptions = None
+
+    # Files without types of their own are read with these in mind.
+    named: tuple[str, ...] = ()  # columns that must be there
+    only_named: bool = False  # whether no other is used
+    forgiven: tuple[str, ...] = ()  # columns that may stay text, although they mostly hold something else
+    expected: Mapping[str, pa.DataType] = field(default_factory=dict)  # by a model
+    words: Mapping[str, list[str]] = field(default_factory=dict)  # that a model knows as categories
+
+    @classmethod
+    def of(cls, given: Mapping[str, Any], **needs: Any) -> "Reading":
+        own = {each.name: given[each.name] for each in fields(cls) if given.get(each.name) is not None}
+        if "delimiter" in own:
+            own["delimiter"] = _DELIMITERS.get(own["delimiter"], own["delimiter"])
+        try:
+            codecs.lookup(own.get("encoding", "utf-8"))
+        except LookupError:
+            raise BigtreeError(f"--encoding {own['encoding']} is unknown; write it like utf-16 or cp1252.") from None
+        return cls(**own, **needs)

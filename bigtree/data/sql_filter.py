@@ -1,0 +1,91 @@
+"""From the text of a SQL condition to a `Condition`."""
+
+from fractions import Fraction
+
+import sqlglot
+from sqlglot import exp
+
+from bigtree.data.conditions import Among, Compared, Condition, IsMissing, Joined, Literal, Ordered, Others
+from bigtree.errors import BigtreeError
+
+_OPERATORS = {exp.LT: "<", exp.LTE: "<=", exp.GT: ">", exp.GTE: ">=", exp.EQ: "=", exp.NEQ: "<>"}
+_MIRRORED = {"<": ">", "<=": ">=", ">": "<", ">=": "<=", "=": "=", "<>": "<>"}
+_NEGATED = {"<": ">=", "<=": ">", ">": "<=", ">=": "<", "=": "<>", "<>": "="}
+
+
+class _Unsupported(Exception):
+    pass
+
+
+def parse(text: str, option: str) -> Condition:
+    try:
+        (tree,) = sqlglot.parse(text, read="duckdb")
+        return _condition(exp.Paren(this=tree), negated=False)
+    except (sqlglot.errors.SqlglotError, ValueError, TypeError, RecursionError) as error:
+        raise BigtreeError(
+            f"{option} {text!r} is not a SQL condition; write it like \"day >= '2026-01-01'\"."
+        ) from error
+    except _Unsupported as error:
+        raise BigtreeError(
+            f"{option} cannot judge {error}; it compares columns with values or each other, and takes AND, OR, NOT, "
+            "IN, BETWEEN and IS NULL."
+        ) from None
+
+
+def _condition(node: exp.Expr, negated: bool) -> Condition:
+    """Negation is pushed down to the columns, where it is clear what it does to missing values."""
+    negated ^= bool(node.args.get("negate"))
+    match node:
+        case exp.Paren(this=exp.Expr() as inner) | exp.Not(this=inner):
+            return _condition(inner, negated != isinstance(node, exp.Not))
+        case exp.And() | exp.Or():
+            return Joined(
+                tuple(_condition(each, negated) for each in node.flatten()), isinstance(node, exp.And) != negated
+            )
+        case exp.Between() if not node.args.get("symmetric"):
+            ends = (
+                _comparison(node.this, ">=", node.args["low"], negated),
+                _comparison(node.this, "<=", node.args["high"], negated),
+            )
+            return Joined(ends, by_and=not negated)
+        case exp.In(this=exp.Column(name=name)) if node.expressions:
+            return _among(name, tuple(map(_literal, node.expressions)), negated)
+        case exp.Is(this=exp.Column(name=name), expression=exp.Null() | exp.Boolean() as value):
+            plain = IsMissing(name) if isinstance(value, exp.Null) else Among(name, (value.this,))
+            return Others(plain) if negated else plain
+        case exp.Column(name=name):
+            return _among(name, (True,), negated)
+        case exp.Binary() if type(node) in _OPERATORS:
+            return _comparison(node.this, _OPERATORS[type(node)], node.expression, negated)
+    raise _Unsupported(node.sql())
+
+
+def _comparison(left: exp.Expr, operator: str, right: exp.Expr, negated: bool) -> Condition:
+    left, right, operator = left.unnest(), right.unnest(), _NEGATED[operator] if negated else operator
+    if not isinstance(left, exp.Column):
+        left, right, operator = right, left, _MIRRORED[operator]
+    if not isinstance(left, exp.Column):
+        raise _Unsupported(right.sql())
+    if isinstance(right, exp.Column):
+        return Compared(left.name, operator, right.name)
+    if operator in ("=", "<>"):
+        return _among(left.name, (_literal(right),), operator == "<>")
+    return Ordered(left.name, operator, _literal(right))
+
+
+def _among(name: str, literals: tuple[Literal, ...], negated: bool) -> Condition:
+    return Others(Joined((Among(name, literals), IsMissing(name)), by_and=False)) if negated else Among(name, literals)
+
+
+def _literal(node: exp.Expr) -> Literal:
+    match node:
+        case exp.Boolean():
+            return node.this
+        case exp.Literal():
+            return node.this if node.is_string else Fraction(node.this)
+        case exp.Neg(this=exp.Literal(is_string=False) as number):
+            return -Fraction(number.this)
+        case exp.Cast(this=exp.Literal(is_string=True) as text) if node.to.is_type(*exp.DataType.TEMPORAL_TYPES):
+            if not node.to.is_type("date") or len(text.this) == len("2026-01-31"):  # That would drop the time.
+                return text.this
+    raise _Unsupported(node.sql())

@@ -1,0 +1,141 @@
+"""Data in other forms is streamed into Parquet, once, since everything else reads a column at a time."""
+
+import sys
+import tempfile
+import uuid
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+from fsspec.utils import infer_compression
+
+from bigtree.data.files import find_files
+from bigtree.data.reading import Reading
+from bigtree.data.source import File
+from bigtree.errors import BigtreeError, cause
+from bigtree.storage.location import Location, temporary_folder_on_disk
+from bigtree.storage.output import replacing
+from bigtree.storage.work_folder import WorkFolder, digest
+from bigtree.version import BUILD
+
+_CSV, _IPC = (".csv", ".tsv", ".tab", ".txt"), (".arrow", ".arrows", ".feather", ".ipc")
+_ROW_GROUP_BYTES = 16 << 20
+
+Connect = Callable[[], AbstractContextManager[Any]]  # gives a Dask client, or None for Dask's own default
+
+
+def as_parquet(files: list[File], reading: Reading, folder: WorkFolder) -> list[File]:
+    """A work folder keeps the copies for as long as the files and the way to read them stay the same."""
+    if not (foreign := [file for file in files if _suffix(file.location) in _CSV + _IPC]):
+        return files
+    source = digest([file.location.identity for file in foreign], replace(reading, filter=None, storage_options=None))
+    state = digest(BUILD, [file.stamp if file.is_dated else uuid.uuid4().hex for file in foreign])
+    home = folder.table(source, state) or (folder.scratch / uuid.uuid4().hex).make_folder()
+    copies = {
+        file: replace(home / f"{number}.parquet", shown=file.location.shown) for number, file in enumerate(foreign)
+    }
+    if not {copy.name for copy in copies.values()} <= set(home.names()):
+        sheets = [file for file in foreign if _suffix(file.location) in _CSV]
+        for file, stream in zip(sheets, _csv_streams(sheets, reading, folder), strict=True):
+            _write(stream, home / copies[file].name, file)
+        for file in (each for each in foreign if _suffix(each.location) in _IPC):
+            _copy_ipc(file, home / copies[file].name)
+    return [
+        File.at(copies[each])._replace(keys=each.keys, origin=each.location) if each in copies else each
+        for each in files
+    ]
+
+
+def is_lazy(data: Any) -> bool:
+    """Whether it is a Python object whose rows are not in memory already."""
+    in_memory = (
+        isinstance(data, pa.Table | pa.RecordBatch)
+        or _is(data, "pandas", "DataFrame")
+        or _is(data, "polars", "DataFrame")
+    )
+    return not in_memory and any(
+        hasattr(data, name) for name in ("__arrow_c_stream__", "scanner", "sink_parquet", "dask")
+    )
+
+
+def stage(data: Any, connect: Connect, folder: WorkFolder) -> list[File]:
+    home = (folder.scratch / uuid.uuid4().hex).make_folder()
+    if hasattr(data, "dask"):  # Its own workers write it, so no row passes through this process.
+        options = {"write_index": False, "name_function": "{:09}.parquet".format, "filesystem": home.fs}
+        with connect() as client:
+            data.to_parquet(home.path, **options, compute_kwargs={"scheduler": client} if client else None)
+        if not home.names():
+            raise BigtreeError(
+                "The Dask frame's workers write to a folder that is not this one; give a work_dir that all share."
+            )
+    else:
+        if hasattr(data, "scanner"):
+            data = data.scanner(batch_readahead=1, fragment_readahead=1, use_threads=False).to_reader()
+        data = data.collect_batches() if hasattr(data, "sink_parquet") else data
+        _write(pa.RecordBatchReader.from_stream(data), home / "0.parquet")
+    return [File.at(replace(each, shown="the data")) for each in find_files([home], loose=False)]
+
+
+def _is(data: Any, module: str, name: str) -> bool:
+    return isinstance(data, getattr(sys.modules.get(module), name, ()))
+
+
+def _suffix(location: Location) -> str:
+    name = Path(location.name.lower())
+    return (Path(name.stem) if infer_compression(location.path) else name).suffix
+
+
+def _csv_streams(files: Sequence[File], reading: Reading, folder: WorkFolder) -> Iterator[pa.RecordBatchReader]:
+    if files:
+        from bigtree.data.csv_files import convert
+
+        parent = folder.scratch.path if folder.scratch.is_local else temporary_folder_on_disk()
+        with tempfile.TemporaryDirectory(prefix="bigtree-", dir=parent) as local:
+            yield from convert([file.location for file in files], reading, Path(local))
+
+
+def _copy_ipc(file: File, target: Location) -> None:
+    origin = file.location
+    with origin.explained("read", "check the file"), origin.fs.open(origin.path) as raw:
+        is_stream = raw.read(6) != b"ARROW1"
+        raw.seek(0)
+        try:
+            reader = pa.ipc.open_stream(raw) if is_stream else pa.ipc.open_file(raw)
+            batches = reader if is_stream else map(reader.get_batch, range(reader.num_record_batches))
+            _write(pa.RecordBatchReader.from_batches(reader.schema, _validated(batches)), target, file)
+        except (pa.ArrowException, _Damaged) as error:
+            raise BigtreeError(
+                f"{origin} is truncated, damaged or not Arrow ({cause(error)}); replace or remove it."
+            ) from error
+
+
+class _Damaged(Exception):
+    pass
+
+
+def _validated(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+    """The format has no checksums, and Arrow trusts its offsets."""
+    try:
+        for batch in batches:
+            batch.validate(full=True)
+            yield batch
+    except OSError as error:
+        raise error if error.errno else _Damaged(str(error)) from None
+
+
+def _write(stream: pa.RecordBatchReader, target: Location, origin: File | None = None) -> None:
+    with replacing(target, durable=False) as file:
+        with pq.ParquetWriter(file, stream.schema, use_dictionary=False, write_page_checksum=True) as writer:
+            held, size = list[pa.RecordBatch](), 0
+            for batch in stream:
+                held, size = [*held, batch], size + batch.nbytes
+                if size >= _ROW_GROUP_BYTES or len(held) >= 1024:
+                    writer.write_table(pa.Table.from_batches(held))
+                    held, size = [], 0
+            writer.write_table(pa.Table.from_batches(held, stream.schema))
+        if origin:
+            origin.check_unchanged()

@@ -1,0 +1,81 @@
+"""What a flowchart of a tree says, and in which colours, whatever draws it."""
+
+import textwrap
+from typing import NamedTuple
+
+import numpy as np
+
+from bigtree.export.paths import Members, allowed_by
+from bigtree.export.words import Words, readable
+from bigtree.tree.model import Model
+from bigtree.tree.nodes import Categories
+
+# Okabe and Ito's colours, which the colour-blind can tell apart, and three more.
+PALETTE = np.array(
+    [
+        list(bytes.fromhex(each))
+        for each in "e69f00 56b4e9 009e73 cc79a7 d55e00 0072b2 f0e442 8c6d31 9e9ac8 7f7f7f".split()
+    ]
+)
+_STRONGEST = 0.8  # so that black text stays legible
+_LINE_WIDTH, _VALUES_SHOWN, _DIGITS = 30, 5, 7
+
+
+class Box(NamedTuple):
+    title: list[str]  # a decision's question, or a leaf's prediction
+    details: list[str]
+    edge: list[str]  # the answer that leads here
+    colour: str
+    is_leaf: bool
+
+
+def colours(model: Model) -> list[str]:
+    """The class's own, paler as the node is less pure. An amount's is deeper as it is higher."""
+    if model.is_regression:
+        amounts = model.prediction[:, 0]
+        hues, depths = PALETTE[[1]], (amounts - amounts.min()) / (np.ptp(amounts) or 1)
+    else:
+        labels, chance = model.prediction[:, 0], 1 / max(model.targets[0].width, 2)
+        purity = model.nodes.probabilities(np.arange(len(labels)))[np.arange(len(labels)), 0, labels]
+        hues, depths = PALETTE[labels % len(PALETTE)], ((purity - chance) / (1 - chance)).clip(min=0)
+    mixed = 255 - (255 - hues) * (0.08 + (_STRONGEST - 0.08) * depths[:, None])
+    return ["#" + bytes(each).hex() for each in mixed.round().astype(int).tolist()]
+
+
+def boxes(model: Model) -> list[Box]:
+    nodes, words, found = model.nodes, Words(model, _VALUES_SHOWN, _DIGITS), []
+    edges = [""] * len(nodes)
+    for node, colour in enumerate(colours(model)):
+        children, title = nodes.children(node), words.prediction(node)
+        details = [words.support(node)] if not children else [f"{title}: {words.support(node)}"]
+        if children:
+            column, test = model.features[nodes.feature[node]], nodes.test[node]
+            if isinstance(test, Categories) and not test.is_subset:
+                title = name = readable(column.name)
+                answers = [
+                    words.branch(node, branch).removeprefix(name + " ").removeprefix("= ")
+                    for branch in range(len(children))
+                ]
+            else:
+                title, answers = words.branch(node, 0), ["yes", "no"]
+                if (first := allowed_by(nodes, node, 0)).missing and not (
+                    isinstance(first, Members) and not first.values
+                ):
+                    title = title.removesuffix(" or missing")
+                if nodes.missing[node] >= 0 and not title.endswith(" missing"):
+                    answers[nodes.missing[node]] += ", or missing"
+            edges[children.start : children.stop], title = answers, title + "?"
+        found.append(
+            Box(
+                _wrapped(title),
+                [line for each in details for line in _wrapped(each)],
+                _wrapped(edges[node]),
+                colour,
+                not children,
+            )
+        )
+    return found
+
+
+def _wrapped(text: str) -> list[str]:
+    return textwrap.wrap(text, _LINE_WIDTH, max_lines=4, placeholder=" ...")

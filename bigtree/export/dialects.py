@@ -1,0 +1,175 @@
+"""How each engine spells names, values and tests, so that it sends a row where `predict` does."""
+
+import math
+from decimal import Decimal
+from typing import Any, NamedTuple
+
+import pyarrow as pa
+from pyarrow import types
+from sqlglot import exp
+
+from bigtree.data.types import Column, tick_size
+from bigtree.errors import BigtreeError
+from bigtree.export.paths import Allowed, Range
+from bigtree.tree.literals import to_text
+
+_MEGABYTE = 1_000_000
+
+
+class Dialect(NamedTuple):
+    name: str
+    double: str = "DOUBLE"
+    is_nan: str | None = "isnan({})"
+    local: str = "TIMESTAMP '{}'"
+    instant: str = "TIMESTAMP '{}+00:00'"
+    nanoseconds: tuple[str, str] | None = None  # those two, if it has such types
+    duration: str | None = None
+    decimal: str = "{}"
+    longest: float = math.inf  # query, in characters
+
+    def condition(self, column: Column, allowed: Allowed) -> str:
+        """True for the allowed values, and otherwise false or null. It can stand beside an AND."""
+        name = self._identifier(column.name)
+        nan = self.is_nan.format(name) if self.is_nan and types.is_floating(column.dtype) else None
+        x = f"CAST({name} AS {self.double})" if column.dtype == pa.float32() and self.name != "sqlite" else name
+        if isinstance(allowed, Range):
+            limits = [(sign, each) for sign, each in ((">", allowed.low), ("<=", allowed.high)) if each is not None]
+            tests, open_ended = (
+                [self._comparison(x, sign, each, column.dtype) for sign, each in limits],
+                allowed.high is None,
+            )
+        elif allowed.values:
+            if self.name == "sqlite" and (types.is_timestamp(column.dtype) or types.is_time(column.dtype)):
+                raise BigtreeError(
+                    f"SQLite has no type in which to match the times of {column.name!r}; choose another --dialect."
+                )
+            values = ", ".join(self.literal(value, column.dtype) for value in allowed.values)
+            tests, open_ended = [f"{x} {'NOT IN' if allowed.negated else 'IN'} ({values})"], allowed.negated
+        else:
+            tests, open_ended = [f"{name} IS NOT NULL"] * allowed.negated, allowed.negated
+        if not allowed.missing:  # Most engines put NaN above all numbers.
+            return " AND ".join(tests + [f"NOT {nan}"] * bool(nan and open_ended)) or "1 = 0"
+        options = [" AND ".join(tests)] * bool(tests) + [f"{name} IS NULL"] + [nan or ""] * bool(nan)
+        return f"({' OR '.join(options)})" if len(options) > 1 else options[0]
+
+    def literal(self, value: Any, dtype: pa.DataType) -> str:
+        """Of a plain value. A time finer than the engine's is rounded down, which changes no comparison."""
+        if isinstance(value, str):
+            return self._string(value)
+        if isinstance(value, bool):
+            return str(value).upper()
+        if types.is_floating(dtype) or (types.is_decimal(dtype) and self.name == "sqlite"):
+            return self._double(float(value * tick_size(dtype)) if types.is_decimal(dtype) else value)
+        if types.is_decimal(dtype):
+            return self.decimal.format(to_text(value, dtype))
+        if types.is_duration(dtype) and self.name != "sqlite":
+            if self.duration is None:
+                raise BigtreeError(f"Durations have no SQL for {self.name}; train on them as numbers.")
+            return self.duration.format(math.floor(value * tick_size(dtype) * 10**6))
+        return self._moment(value, dtype) if types.is_temporal(dtype) and not types.is_duration(dtype) else str(value)
+
+    def _comparison(self, x: str, sign: str, limit: Any, dtype: pa.DataType) -> str:
+        if self.name == "sqlite" and (types.is_timestamp(dtype) or types.is_time(dtype)):
+            # It has them as text, with any number of zeros at the end. Only the next tick sorts after all those.
+            text = f"replace(replace({x}, 'T', ' '), 'Z', '')"
+            return f"{text} {'<' if sign == '<=' else '>='} {self.literal(limit + 1, dtype)}"
+        return f"{x} {sign} {self.literal(limit, dtype)}"
+
+    def _moment(self, ticks: int, dtype: pa.DataType) -> str:
+        whole, _, fraction = to_text(ticks, dtype).replace("T", " ").removesuffix("Z").partition(".")
+        finest = 9 if self.name == "sqlite" or (self.nanoseconds and types.is_timestamp(dtype)) else 6
+        fraction = fraction[:finest].rstrip("0")
+        text = f"{whole}.{fraction}".rstrip(".")
+        if self.name == "sqlite" or not types.is_timestamp(dtype):
+            return f"'{text}'" if self.name == "sqlite" else f"{'DATE' if types.is_date(dtype) else 'TIME'} '{text}'"
+        spellings = self.nanoseconds if self.nanoseconds and len(fraction) > 6 else (self.local, self.instant)
+        return spellings[bool(dtype.tz)].format(text)
+
+    def _double(self, value: float) -> str:
+        if math.isinf(value):
+            return (
+                "-" * (value < 0) + "9e999"
+                if self.name == "sqlite"
+                else f"CAST('{'-' * (value < 0)}{self._infinity}' AS {self.double})"
+            )
+        if self.name == "sqlite":
+            return _exactly(value)
+        return repr(value) if "e" in repr(value) else f"{value!r}e0"  # Without an exponent it would be a decimal.
+
+    @property
+    def _infinity(self) -> str:
+        return "inf" if self.name in ("snowflake", "bigquery") else "Infinity"
+
+    def _identifier(self, name: str) -> str:
+        _check(name)
+        if self.name == "sqlite":  # In double quotes, an unknown column would be taken for text.
+            return "`" + name.replace("`", "``") + "`"
+        if self.name == "bigquery":
+            return "`" + name.replace("\\", "\\\\").replace("`", "\\`").replace("\n", "\\n").replace("\r", "\\r") + "`"
+        if self.name == "spark" and "${" in name:
+            raise BigtreeError(f"Spark would substitute a variable in the name {name!r}; rename the column.")
+        return exp.to_identifier(name, quoted=True).sql(self.name)
+
+    def _string(self, text: str) -> str:
+        _check(text)
+        if self.name == "postgres" and "\\" in text:  # This form does not depend on a setting.
+            return "E'" + text.replace("\\", "\\\\").replace("'", "''") + "'"
+        literal = exp.Literal.string(text).sql(self.name)
+        return literal.replace("${", "\\u0024{") if self.name == "spark" else literal
+
+
+def _check(text: str) -> None:
+    if "\0" in text:
+        raise BigtreeError(f"SQL cannot hold the NUL in {text!r}; clean the data, and train again.")
+
+
+def _exactly(value: float) -> str:
+    """SQLite misreads the last bit of some decimals, but its arithmetic on whole numbers rounds correctly."""
+    sign, digits, exponent = Decimal(repr(value)).normalize().as_tuple()
+    if value % 1 == 0 and abs(value) < 2**53:
+        return repr(value)
+    if len(digits) <= 15 and -15 <= int(exponent) < 0:
+        return f"{'-' * sign}{''.join(map(str, digits))} / 1e{-int(exponent)}"
+    fraction, bits = math.frexp(value)
+    whole, rest = divmod(abs(bits - 53), 62)
+    return f" {'*' if bits > 53 else '/'} ".join(
+        [f"1.0 * {int(fraction * 2**53)}", *[str(2**62)] * whole, str(2**rest)]
+    )
+
+
+DIALECTS = {
+    "duckdb": Dialect(
+        "duckdb",
+        instant="TIMESTAMPTZ '{}+00:00'",
+        nanoseconds=("TIMESTAMP_NS '{}'", "TIMESTAMPTZ_NS '{}+00:00'"),
+        duration="to_microseconds({})",
+    ),
+    "sqlite": Dialect("sqlite", is_nan=None),
+    "postgresql": Dialect(
+        "postgres",
+        "DOUBLE PRECISION",
+        "{} = 'NaN'",
+        instant="TIMESTAMPTZ '{}+00:00'",
+        duration="INTERVAL '{} microseconds'",
+    ),
+    "spark": Dialect("spark", local="TIMESTAMP_NTZ '{}'"),
+    "trino": Dialect(
+        "trino",
+        is_nan="is_nan({})",
+        instant="TIMESTAMP '{} UTC'",
+        nanoseconds=("TIMESTAMP '{}'", "TIMESTAMP '{} UTC'"),
+        longest=_MEGABYTE,
+    ),
+    "snowflake": Dialect(
+        "snowflake",
+        is_nan="{} = 'NaN'",
+        local="CAST('{}' AS TIMESTAMP_NTZ)",
+        instant="CAST('{} +00:00' AS TIMESTAMP_TZ)",
+        nanoseconds=("CAST('{}' AS TIMESTAMP_NTZ)", "CAST('{} +00:00' AS TIMESTAMP_TZ)"),
+        longest=_MEGABYTE,
+    ),
+    "bigquery": Dialect(
+        "bigquery", "FLOAT64", "IS_NAN({})", "DATETIME '{}'", decimal="BIGNUMERIC '{}'", longest=_MEGABYTE
+    ),
+}
+DIALECTS["postgres"] = DIALECTS["postgresql"]

@@ -1,0 +1,214 @@
+"""Pictures of what a tree does, drawn by matplotlib."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import PurePosixPath
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from bigtree.data.rows import Rows
+from bigtree.data.source import Source
+from bigtree.data.types import Column, from_plain, to_amounts, to_plain
+from bigtree.data.values import tidy
+from bigtree.errors import BigtreeError
+from bigtree.export.chart import PALETTE
+from bigtree.export.words import Words, readable
+from bigtree.options import choice
+from bigtree.pruning.cost_complexity import strengths
+from bigtree.storage.location import Location
+from bigtree.storage.output import replacing
+from bigtree.tree.literals import to_text, to_texts
+from bigtree.tree.model import Model
+from bigtree.tree.predictor import Predictor
+from bigtree.tree.trials import node_losses
+
+try:
+    import matplotlib
+    from matplotlib.figure import Figure
+    from matplotlib.lines import Line2D
+except ModuleNotFoundError as error:
+    raise BigtreeError("Plots need matplotlib; install bigtree's plot extra.") from error
+
+_POINTS, _CELLS, _STEPS, _BARS, _CATEGORIES, _LEGEND = 3000, 300, 2000, 30, 30, 20
+_STYLE: Any = {"text.parse_math": False, "axes.spines.top": False, "axes.spines.right": False, "savefig.dpi": 130}
+_BLUE, _ORANGE = PALETTE[5] / 255, PALETTE[4] / 255
+
+
+def importance(model: Model, output: Location) -> None:
+    shares = [(readable(name)[:50], share) for name, share in model.importances().items() if share][:_BARS][::-1]
+    with _axes(output, height=1.3 + 0.28 * len(shares)) as axes:
+        bars = axes.barh(range(len(shares)), [100 * share for _, share in shares], color=_BLUE)
+        axes.bar_label(bars, fmt="%.1f%%", padding=3)
+        axes.set_yticks(range(len(shares)), [name for name, _ in shares])
+        axes.margins(x=0.1, y=0.02)
+        axes.set(xlabel="share of the impurity removed, %", title=f"What predicts {Words(model).targets}")
+
+
+def pruning(model: Model, held_out: Rows | None, output: Location) -> None:
+    nodes, stats, inner = model.nodes, model.nodes.stats, np.flatnonzero(model.nodes.branches)
+    alphas = strengths(nodes)[inner]
+    order = inner[np.argsort(-alphas, kind="stable")]
+    stops = np.append(0, np.flatnonzero(np.diff(np.sort(alphas)[::-1], append=-1)) + 1)  # Equal strengths go together.
+    leaves = (1 + np.append(0, (nodes.branches[order] - 1).cumsum()))[stops]
+    curves = {"training": (stats.loss if model.is_regression else stats.errors / len(model.targets)) / stats.weight[0]}
+    if held_out:
+        losses, weight = node_losses(model, held_out)
+        curves["held out"] = losses / weight / len(model.targets)
+    with _axes(output) as axes:
+        for (name, losses), colour in zip(curves.items(), [_BLUE, _ORANGE], strict=False):
+            errors = (losses[0] - np.append(0, nodes.drop(losses)[order].cumsum()))[stops] * (
+                1 if model.is_regression else 100
+            )
+            axes.plot(leaves, errors, color=colour, label=name, marker="o" * (len(stops) < 40), markersize=4)
+        if held_out:
+            best = leaves[errors.round(9).argmin()]
+            axes.axvline(best, color="grey", linestyle=":", label=f"lowest at {best:,} leaves")
+        measure = f"mean {model.settings['criterion'].replace('friedman_mse', 'squared_error').replace('_', ' ')}"
+        axes.set(xscale="log", xlabel="leaves", ylabel=measure if model.is_regression else "error, %", ylim=(0, None))
+        axes.xaxis.set_major_formatter("{x:,.0f}")
+        axes.xaxis.set_minor_formatter("{x:,.0f}" if leaves[-1] < 30 else "")
+        axes.set_title(f"Error of {Words(model).targets} along the pruning path")
+        axes.legend(frameon=False)
+
+
+def boundary(model: Model, source: Source, x: str | None, y: str | None, output: Location) -> None:
+    """Columns that are not on an axis are held at their median or their commonest value. It shows the first target."""
+    features, predictor, target = {each.name: each for each in model.features}, Predictor(model), model.targets[0]
+    names = _chosen(
+        model, [choice(option, name, features) for option, name in (("x", x), ("y", y)) if name is not None]
+    )
+    points = _spread(
+        source, list(dict.fromkeys([*names, *predictor.names, *[target.name] * (target.name in source.types)]))
+    )
+    scales = [_Scale.of(features[name], points[name], _CELLS if len(names) > 1 else _STEPS) for name in names]
+    grids = np.meshgrid(*(np.arange(len(scale.values)) for scale in scales))
+    grid = {name: pa.repeat(_typical(features[name], points[name]), grids[0].size) for name in predictor.names}
+    grid |= {name: scale.values.take(own.ravel()) for name, scale, own in zip(names, scales, grids, strict=True)}
+    predicted = np.concatenate([each.numbers(model)[:, 0] for each in predictor.predict(pa.record_batch(grid))])
+    truth = target.encode(points[target.name]) if target.name in points else np.full(len(points[names[0]]), np.nan)
+
+    with _axes(output) as axes:
+        for scale, axis in zip(scales, [axes.xaxis, axes.yaxis], strict=False):
+            scale.label(axis)
+        if len(names) == 1:
+            _curve(axes, model, scales[0], predicted, truth)
+        else:
+            _regions(axes, model, scales, predicted.reshape(grids[0].shape), truth)
+        others = len(set(predictor.names) - set(names))
+        axes.set_title(
+            f"Predicted {readable(target.name)}"
+            + f", with {others} other column{'s' * (others > 1)} at typical values" * bool(others)
+        )
+
+
+@dataclass(frozen=True)
+class _Scale:
+    """One axis."""
+
+    column: Column
+    values: pa.Array  # at which the tree is asked
+    places: np.ndarray  # where those are
+    points: np.ndarray  # where the rows are
+
+    @classmethod
+    def of(cls, column: Column, array: pa.Array, steps: int) -> "_Scale":
+        if column.categorical:
+            counted = array.drop_null().value_counts()
+            values = counted.field(0).take(np.argsort(-counted.field(1).to_numpy(), kind="stable")[:_CATEGORIES]).sort()
+            places = pc.index_in(array, values).cast(pa.float64()).to_numpy(zero_copy_only=False)
+            points = places + np.random.default_rng(0).uniform(-0.35, 0.35, len(array))
+        else:
+            points = to_amounts(array, array.type)
+        if not np.isfinite(points).any():
+            raise BigtreeError(f"Column {column.name!r} has no values to plot; choose another with --x or --y.")
+        if column.categorical:
+            return cls(column, values, np.arange(len(values), dtype=np.float64), points)
+        low, high = np.sort(points[np.isfinite(points)])[[0, -1]]
+        if not pa.types.is_temporal(array.type):
+            places = np.linspace(low - (margin := (high - low) / 30 or 0.5), high + margin, steps)
+            return cls(column, pa.array(places.round() if pa.types.is_integer(array.type) else places), places, points)
+        places = np.linspace(low, max(high, low + 1), steps)
+        return cls(column, from_plain(list(map(round, places.tolist())), array.type), places, points)
+
+    def label(self, axis: Any) -> None:
+        axis.set_label_text(readable(self.column.name))
+        if self.column.categorical:
+            axis.set_ticks(self.places, [readable(text)[:24] for text in to_texts(self.values)])
+        elif pa.types.is_temporal(self.values.type):
+            some = np.linspace(0, len(self.places) - 1, 5).astype(int)
+            axis.set_ticks(
+                self.places[some], [to_text(each, self.values.type)[:19] for each in to_plain(self.values.take(some))]
+            )
+        if axis.axis_name == "x" and (self.column.categorical or pa.types.is_temporal(self.values.type)):
+            matplotlib.artist.setp(axis.get_ticklabels(), rotation=30, horizontalalignment="right")
+
+
+def _curve(axes: Any, model: Model, scale: _Scale, predicted: np.ndarray, truth: np.ndarray) -> None:
+    if not model.is_regression:
+        truth = np.where(truth < 0, np.nan, truth) + np.random.default_rng(1).uniform(-0.15, 0.15, len(truth))
+        axes.set_yticks(range(model.targets[0].width), Words(model).classes[0])
+    axes.scatter(scale.points, truth, s=9, color=_BLUE, alpha=0.5, linewidths=0)
+    axes.step(scale.places, predicted, where="mid", color=_ORANGE, linewidth=2)
+    axes.set_ylabel(readable(model.targets[0].name))
+
+
+def _regions(axes: Any, model: Model, scales: list[_Scale], predicted: np.ndarray, truth: np.ndarray) -> None:
+    (across, up), dots = scales, {"s": 16 if len(truth) < 500 else 7, "edgecolors": "#222", "linewidths": 0.3}
+    if model.is_regression:
+        shades = {
+            "cmap": "viridis",
+            "vmin": np.nanmin([*predicted.flat, *truth]),
+            "vmax": np.nanmax([*predicted.flat, *truth]),
+        }
+        mesh = axes.pcolormesh(across.places, up.places, predicted, shading="nearest", rasterized=True, **shades)
+        axes.scatter(across.points, up.points, c=truth, plotnonfinite=True, **shades, **dots)
+        axes.figure.colorbar(mesh, label=readable(model.targets[0].name))
+        return
+    colours = np.vstack([PALETTE[np.arange(model.targets[0].width) % len(PALETTE)] / 255, [1, 1, 1]])
+    axes.pcolormesh(across.places, up.places, 1 - (1 - colours[predicted]) * 0.35, shading="nearest", rasterized=True)
+    axes.scatter(across.points, up.points, c=colours[np.nan_to_num(truth, nan=-1).astype(int)], **dots)
+    names = Words(model).classes[0][:_LEGEND]
+    marks = [Line2D([], [], marker="o", linestyle="", color=colour) for colour in colours[: len(names)]]
+    axes.legend(marks, [" " + name[:30] for name in names], loc="upper left", bbox_to_anchor=(1, 1), frameon=False)
+
+
+def _chosen(model: Model, names: list[str]) -> list[str]:
+    """By default the most important. A regression tree that is given one column, or tests only one, has a curve."""
+    if len(set(names)) < len(names):
+        raise BigtreeError("--x and --y name the same column; choose another for one.")
+    wanted = 1 if model.is_regression and (len(names) == 1 or len(model.tested_features) < 2) else 2
+    return list(dict.fromkeys([*names, *model.importances()]))[: max(wanted, len(names))]
+
+
+def _spread(source: Source, names: list[str]) -> dict[str, pa.Array]:
+    """Some rows from all over the data."""
+    if not source.rows:
+        raise BigtreeError("The data has no rows; there is nothing to plot.")
+    random, share = np.random.default_rng(0), _POINTS / source.rows
+    some = pa.Table.from_batches(batch.filter(random.random(batch.num_rows) < share) for batch in source.batches(names))
+    return {name: tidy(some[name].combine_chunks()) for name in names}
+
+
+def _typical(column: Column, array: pa.Array) -> pa.Scalar:
+    if not len(present := array.drop_null()):
+        return array[0]
+    if column.categorical:
+        counted = present.value_counts()
+        return counted.field(0)[counted.field(1).to_numpy().argmax()]
+    return present.sort()[len(present) // 2]
+
+
+@contextmanager
+def _axes(output: Location, height: float = 5) -> Iterator[Any]:
+    kind = PurePosixPath(output.name).suffix.lower().lstrip(".")
+    if kind not in ("png", "svg", "pdf"):
+        raise BigtreeError(f"{output} does not say what kind of picture to write; end it in .png, .svg or .pdf.")
+    with matplotlib.rc_context(_STYLE):
+        figure = Figure((8, height), layout="constrained")
+        yield figure.subplots()
+        with replacing(output) as file:
+            figure.savefig(file, format=kind)

@@ -1,0 +1,54 @@
+"""A rule for each leaf, the best first."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from bigtree.export.paths import paths
+from bigtree.export.words import Words, rows_text
+from bigtree.tree.model import Model
+from bigtree.tree.nodes import ALL_BRANCHES
+
+
+class Strength(NamedTuple):
+    """[node] Class weights are taken out again, so that these describe the rows as they are."""
+
+    support: np.ndarray
+    confidence: np.ndarray | None = None  # of the predicted class, or of the positive one; the mean over the targets
+    lift: np.ndarray | None = None
+
+
+def strength(model: Model) -> Strength:
+    stats = model.nodes.stats
+    if model.is_regression:
+        return Strength(stats.weight / stats.weight[0])
+    value = model.unbalanced_value
+    labels = model.prediction if model.positive is None else np.full_like(model.prediction, model.positive)
+    weight, hits = value[:, 0].sum(axis=1), np.take_along_axis(value, labels[:, :, None], axis=2)[:, :, 0]
+    confidence, before = hits / np.where(weight, weight, np.nan)[:, None], value[0] / weight[0]
+    lift = confidence / before[np.arange(len(before)), labels]
+    return Strength(weight / weight[0], confidence.mean(axis=1), lift.mean(axis=1))
+
+
+def export(model: Model, max_depth: int | None = None) -> str:
+    model = model.cut_at(max_depth)
+    nodes, words, (support, confidence, lift) = model.nodes, Words(model), strength(model)
+    rules = {node: words.rule(path) for node, path in paths(nodes) if not nodes.branches[node]}
+    merit = model.prediction[:, 0] if lift is None else np.nan_to_num(lift, nan=-1).round(9)
+    subject = "" if model.positive is None else f" of {words.classes[0][model.positive]}"
+    lines = ["A row that lacks a tested value gets a blend of the rules that it could meet.", ""] * (
+        ALL_BRANCHES in nodes.missing
+    )
+    for place, node in enumerate(sorted(rules, key=lambda node: (-merit[node], -support[node])), 1):
+        if confidence is None or lift is None or not nodes.stats.rows[node]:
+            details = f"({words.support(node)})"
+        else:
+            rows = rows_text((nodes.stats.rows if nodes.stats.is_weighted else nodes.stats.weight)[node])
+            details = (
+                f"({rows}: {words.counts(node)}), confidence{subject} {confidence[node]:.1%}, lift {lift[node]:.2f}"
+            )
+        lines += [
+            f"{place}. IF {rules[node]} THEN {words.targets} = {words.prediction(node)}",
+            f"   support {support[node]:.1%} {details} [{node}]",
+        ]
+    return "".join(line + "\n" for line in lines)

@@ -1,0 +1,83 @@
+"""A flowchart as SVG. A small tree grows downwards. A large one grows to the right, so that it scrolls like a page."""
+
+import unicodedata
+from collections.abc import Iterator
+from html import escape
+
+import numpy as np
+
+from bigtree.export.chart import Box, boxes
+from bigtree.tree.model import Model
+from bigtree.tree.nodes import Nodes
+
+_LETTER, _LINE, _PADDING, _GAP, _REACH = 7.2, 15, 9, 14, 34  # pixels
+_LEAVES_ACROSS = 12
+_NAMESPACE = "http://www.w3.org/2000/svg"
+_STYLE = """text { font: 12px Helvetica, Arial, sans-serif; text-anchor: middle; fill: #111; white-space: pre }
+.t { font-weight: bold } .e { fill: #444 } rect, ellipse, path { stroke: #555 } path { fill: none }"""
+
+
+def export(model: Model, max_depth: int | None = None) -> str:
+    model = model.cut_at(max_depth)
+    nodes, own = model.nodes, boxes(model)
+    down = int(nodes.leaves <= _LEAVES_ACROSS)  # the axis along which the tree grows
+    sizes = np.array([(_extent(box.title + box.details) + 2 * _PADDING) * (1.2 if box.is_leaf else 1) for box in own])
+    labels = np.array([_extent(box.edge) + 6 for box in own])
+    centres, forks = np.empty((len(nodes), 2)), np.empty(len(nodes))
+    centres[:, 1 - down] = _across(nodes, np.maximum(sizes, labels)[:, 1 - down] + _GAP)
+    edge = _GAP - _REACH - 6
+    for level in nodes.levels():
+        forks[level], start = edge + _REACH / 2, edge + _REACH + labels[level, down].max()
+        centres[level, down], edge = start + sizes[level, down] / 2, start + sizes[level, down].max()
+
+    width, height = ((centres + np.maximum(sizes, labels) / 2).max(axis=0) + _GAP).round()
+    lines = [f'<svg xmlns="{_NAMESPACE}" width="{width}" height="{height}" viewBox="0 0 {width} {height}">']
+    lines += [f"<style>{_STYLE}</style>", f'<path d="M0 0H{width}V{height}H0z" style="fill: #fff; stroke: none"/>']
+    along, sideways = "HV"[down], "VH"[down]
+    for node in range(1, len(nodes)):  # An edge forks, leaves a gap for its label, and ends in an arrow.
+        (x, y), gap, label = centres[nodes.parent[node]], labels[node, down], centres[node].copy()
+        label[down] -= sizes[node, down] / 2 + 8 + gap / 2
+        turns = f"{along}{forks[node]:.0f}{sideways}{label[1 - down]:.0f}{along}{label[down] - gap / 2:.0f}"
+        arrow = f"m0 {gap:.0f}v8l-3-5m3 5l3-5" if down else f"m{gap:.0f} 0h8l-5-3m5 3l-5 3"
+        lines += [f'<path d="M{x:.0f} {y:.0f}{turns}{arrow}"/>', *_text(own[node].edge, "eeee", label)]
+    for box, centre, size in zip(own, centres, sizes, strict=True):
+        lines += [_shape(box, centre, size), *_text(box.title + box.details, "t" * len(box.title) + "dddd", centre)]
+    return "\n".join([*lines, "</svg>"]) + "\n"
+
+
+def _across(nodes: Nodes, widths: np.ndarray) -> np.ndarray:
+    """Each subtree has a band of its own, and a node lies midway between its outer children."""
+    bands, starts, places = widths.copy(), np.full(len(nodes), _GAP / 2), np.empty(len(nodes))
+    inner = np.flatnonzero(nodes.branches).tolist()
+    for node in inner[::-1]:
+        bands[node] = max(widths[node], bands[nodes.children(node)].sum())
+    for node in inner:
+        own = bands[nodes.children(node)]
+        starts[nodes.children(node)] = starts[node] + (bands[node] - own.sum()) / 2 + own.cumsum() - own
+    places[:] = starts + bands / 2
+    for node in inner[::-1]:
+        children, slack = nodes.children(node), (bands[node] - widths[node]) / 2
+        places[node] += np.clip((places[children[0]] + places[children[-1]]) / 2 - places[node], -slack, slack)
+    return places
+
+
+def _extent(lines: list[str]) -> np.ndarray:
+    letters = (
+        sum(2 if unicodedata.east_asian_width(each) in "WF" else 1.2 if each.isupper() else 0.95 for each in line)
+        for line in lines
+    )
+    return np.array([_LETTER * max(letters, default=0), _LINE * len(lines)])
+
+
+def _shape(box: Box, centre: np.ndarray, size: np.ndarray) -> str:
+    (x, y), (width, height) = centre, size
+    if box.is_leaf:
+        return f'<ellipse cx="{x:.0f}" cy="{y:.0f}" rx="{width / 2:.0f}" ry="{height / 2:.0f}" fill="{box.colour}"/>'
+    corner = f'x="{x - width / 2:.0f}" y="{y - height / 2:.0f}"'
+    return f'<rect {corner} width="{width:.0f}" height="{height:.0f}" fill="{box.colour}"/>'
+
+
+def _text(lines: list[str], styles: str, centre: np.ndarray) -> Iterator[str]:
+    for number, (line, style) in enumerate(zip(lines, styles, strict=False)):
+        y = centre[1] + _LINE * (number - len(lines) / 2) + 11.5
+        yield f'<text class="{style}" x="{centre[0]:.0f}" y="{y:.0f}">{escape(line)}</text>'

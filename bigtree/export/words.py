@@ -1,0 +1,144 @@
+"""Conditions, values and counts in words, for every format that people read."""
+
+import json
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pyarrow as pa
+
+from bigtree.data.types import Column, Plain
+from bigtree.export.paths import Allowed, Path, Range, allowed_by
+from bigtree.tree.literals import to_text, to_texts
+from bigtree.tree.model import Model
+from bigtree.tree.target import Target
+
+_COUNTS_SHOWN = 6
+
+
+def readable(text: str) -> str:
+    """Users' text with control characters escaped, so that it cannot break a line or drive a terminal."""
+    return text if text.isprintable() else "".join(each if each.isprintable() else repr(each)[1:-1] for each in text)
+
+
+def number_text(number: float) -> str:
+    """Four significant digits, or all those before the point."""
+    return f"{number:,.0f}" if 1000 <= abs(number) < 1e15 else f"{number:.4g}"
+
+
+def rows_text(rows: float) -> str:
+    """Shared rows count as fractions."""
+    number = f"{rows:,.2f}".rstrip("0").rstrip(".")
+    return f"{number} row{'s' * (number != '1')}"
+
+
+@dataclass(frozen=True)
+class Words:
+    model: Model
+    most_values: int | None = None  # A longer list is cut, and a branch then keeps quiet about unseen categories.
+    digits: int | None = None  # to which floats are rounded
+
+    @cached_property
+    def classes(self) -> list[list[str]]:
+        return [
+            [] if each.classes is None else list(map(readable, to_texts(each.classes))) for each in self.model.targets
+        ]
+
+    @property
+    def targets(self) -> str:
+        return ", ".join(readable(each.name) for each in self.model.targets)
+
+    def branch(self, node: int, branch: int) -> str:
+        nodes = self.model.nodes
+        return self.condition(self.model.features[nodes.feature[node]], allowed_by(nodes, node, branch))
+
+    def rule(self, path: Path) -> str:
+        parts = [
+            self.condition(self.model.features[feature], allowed, bracketed=len(path) > 1)
+            for feature, allowed in path.items()
+        ]
+        return " AND ".join(parts) or "always"
+
+    def condition(self, column: Column, allowed: Allowed, bracketed: bool = False) -> str:
+        name, extras = readable(column.name), ["missing"] * allowed.missing
+        if isinstance(allowed, Range):
+            low, high = (each is not None and self._value(each, column.dtype) for each in (allowed.low, allowed.high))
+            text = f"{low} < {name} <= {high}" if low and high else f"{name} > {low}" if low else f"{name} <= {high}"
+        elif allowed.own:
+            text, extras = (
+                f"{name} {self._among(allowed.own, False, column)}",
+                extras + ["unseen"] * (not self.most_values),
+            )
+        elif allowed.values:
+            text = f"{name} {self._among(allowed.values, allowed.negated, column)}"
+        else:
+            return (
+                f"{name} is "
+                + [["impossible", "missing"], ["not missing", "anything"]][allowed.negated][allowed.missing]
+            )
+        text = " or ".join([text, *extras])
+        return f"({text})" if bracketed and extras else text
+
+    def prediction(self, node: int) -> str:
+        model, predicted = self.model, self.model.prediction[node]
+        if not model.is_regression:
+            return ", ".join(own[label] for own, label in zip(self.classes, predicted, strict=True))
+        spreads = model.nodes.stats.impurity[node] ** (1 if self._error == "MAE" else 0.5)
+        return ", ".join(map(_amount, model.targets, predicted, spreads))
+
+    def support(self, node: int) -> str:
+        """The node's training rows, and how well its prediction fits them."""
+        model, stats = self.model, self.model.nodes.stats
+        if not stats.rows[node]:
+            return "no rows"
+        if model.is_regression:
+            weight = f" of weight {number_text(stats.weight[node])}" * bool(model.settings.get("weight"))
+            errors = ", ".join(map(number_text, stats.impurity[node]))
+            return f"{rows_text(stats.rows[node])}{weight}, {self._error} {errors}"
+        weights = stats.value[node, np.arange(len(model.targets)), model.prediction[node]]
+        shares = ", ".join(f"{weight / stats.weight[node]:.1%}" for weight in weights)
+        if stats.is_weighted:
+            return f"{shares} by weight; {rows_text(stats.rows[node])}"
+        return f"{shares} of {rows_text(stats.weight[node])}"
+
+    def counts(self, node: int) -> str:
+        """The true rows of the commonest classes."""
+        stats, texts = self.model.nodes.stats, []
+        for classes, counts in zip(
+            self.classes, (stats.counts if stats.is_weighted else stats.value)[node], strict=True
+        ):
+            commonest = np.argsort(-counts, kind="stable")[: np.count_nonzero(counts)]
+            shown = [
+                f"{classes[label]} {rows_text(counts[label]).split()[0]}" for label in sorted(commonest[:_COUNTS_SHOWN])
+            ]
+            texts.append(", ".join(shown + ["..."] * (len(commonest) > _COUNTS_SHOWN)))
+        return "; ".join(texts)
+
+    @property
+    def _error(self) -> str:
+        return "MAE" if self.model.settings["criterion"] == "absolute_error" else "MSE"
+
+    def _among(self, values: tuple[Plain, ...], negated: bool, column: Column) -> str:
+        if len(values) == 1 and negated and isinstance(values[0], bool):
+            values, negated = (not values[0],), False
+        shown = [self._value(value, column.dtype) for value in values[: self.most_values]]
+        if len(values) == 1:
+            return f"{'!=' if negated else '='} {shown[0]}"
+        more = [f"and {len(values) - len(shown):,} more"] if len(values) > len(shown) else []
+        return f"{'not in' if negated else 'in'} {{{', '.join(shown + more)}}}"
+
+    def _value(self, value: Plain, dtype: pa.DataType) -> str:
+        if isinstance(value, str):
+            return readable(json.dumps(value, ensure_ascii=False))
+        return f"{value:.{self.digits}g}" if self.digits and isinstance(value, float) else _with_unit(value, dtype)
+
+
+def _with_unit(value: Plain, dtype: pa.DataType) -> str:
+    return to_text(value, dtype) + (f" {dtype.unit}" if pa.types.is_duration(dtype) else "")
+
+
+def _amount(target: Target, amount: float, spread: float) -> str:
+    """With enough digits to tell it from its neighbours, however far from 0 they all are."""
+    if pa.types.is_temporal(target.dtype):
+        return _with_unit(round(amount), target.dtype)
+    return number_text(amount) if spread > abs(amount) / 100 else f"{amount:,.12g}"

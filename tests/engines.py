@@ -1,0 +1,95 @@
+"""Real SQL engines. Each takes a table and an expression, and gives its value for every row."""
+
+import os
+import shutil
+import sqlite3
+import subprocess
+import tempfile
+from contextlib import closing, contextmanager
+from decimal import Decimal
+from pathlib import Path
+
+import duckdb
+import psycopg
+import pyarrow as pa
+from conftest import program
+
+POSTGRES_TYPES = {
+    "int64": "bigint",
+    "double": "double precision",
+    "float": "real",
+    "string": "text",
+    "bool": "boolean",
+    "date32[day]": "date",
+    "timestamp[us]": "timestamp",
+    "timestamp[us, tz=UTC]": "timestamptz",
+    "time64[us]": "time",
+    "duration[us]": "interval",
+}
+ZONE = "Asia/Kathmandu"
+
+
+def quoted(name):
+    return '"' + name.replace('"', '""') + '"'
+
+
+def rows_of(table):
+    return list(zip(*(column.to_pylist() for column in table), strict=True))
+
+
+def in_duckdb(table, expression):
+    with duckdb.connect() as database:
+        database.execute(f"SET TimeZone = '{ZONE}'").register("arrow", table)
+        return database.sql(f"SELECT {expression} FROM arrow").to_arrow_table()[0].to_pylist()
+
+
+def in_sqlite(table, expression):
+    """It has no dates or decimals, so they are stored as Python programs store them."""
+
+    def stored(value):
+        return (
+            float(value) if isinstance(value, Decimal) else value.isoformat() if hasattr(value, "isoformat") else value
+        )
+
+    table = pa.table(
+        [each.cast(pa.int64()) if pa.types.is_duration(each.type) else each for each in table], table.column_names
+    )
+    with closing(sqlite3.connect(":memory:")) as database:
+        database.execute(f"CREATE TABLE t ({', '.join(map(quoted, table.column_names))})")
+        database.executemany(
+            f"INSERT INTO t VALUES ({', '.join('?' * table.num_columns)})",
+            [list(map(stored, row)) for row in rows_of(table)],
+        )
+        return [value for (value,) in database.execute(f"SELECT {expression} FROM t")]
+
+
+@contextmanager
+def postgresql():
+    """A new server that listens only on a socket in its own folder."""
+    bin_folder = Path(program("pg_ctl", *Path("/usr/lib/postgresql").glob("*/bin"))).parent
+    with tempfile.TemporaryDirectory() as folder:
+        owner = {"user": "postgres"} if os.geteuid() == 0 else {}  # It refuses to run as root.
+        if owner:
+            shutil.chown(folder, **owner)
+
+        def control(*arguments):
+            command = [bin_folder / "pg_ctl", "-D", "data", "-s", *arguments]
+            subprocess.run(command, cwd=folder, check=True, stdout=subprocess.DEVNULL, **owner)
+
+        control("initdb", "-o", "-U tests -E UTF8 --no-locale --no-sync -A trust")
+        control("start", "-l", "log", "-o", f"-k {folder} -h '' -c timezone={ZONE} -c standard_conforming_strings=off")
+        try:
+            with psycopg.connect(host=folder, user="tests", dbname="postgres", autocommit=True) as connection:
+                yield lambda table, expression: _in_postgresql(connection, table, expression)
+        finally:
+            control("stop", "-m", "immediate")
+
+
+def _in_postgresql(connection, table, expression):
+    columns = ", ".join(f"{quoted(each.name)} {POSTGRES_TYPES.get(str(each.type), 'numeric')}" for each in table.schema)
+    with connection.transaction(force_rollback=True), connection.cursor() as cursor:
+        cursor.execute(f"CREATE TABLE t ({columns})")
+        with cursor.copy("COPY t FROM STDIN") as copy:
+            for row in rows_of(table):
+                copy.write_row(row)
+        return [value for (value,) in cursor.execute(f"SELECT {expression} FROM t")]
