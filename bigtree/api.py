@@ -214,7 +214,7 @@ class Tree:
                     "The boundary plot needs data, for its points and its ranges; name some after the tree."
                 )
             return plots.importance(model, output) if kind == "importance" else plots.pruning(model, None, output)
-        with opened(model, data, options, self._predictor.names, only=False) as (source, _, _):
+        with opened(model, data, options, self._predictor.names * (kind == "pruning"), only=False) as (source, _, _):
             if kind == "boundary":
                 return plots.boundary(model, source, x, y, output)
             return plots.pruning(model, Rows([source], source.optional(self.settings.get("weight"))), output)

@@ -11,6 +11,7 @@ from contextlib import contextmanager
 from itertools import count
 from pathlib import Path
 
+import dask.dataframe as dd
 import fsspec
 import pyarrow.parquet as pq
 import pytest
@@ -105,6 +106,14 @@ def test_losing_the_scheduler_is_worth_a_new_run(bench, data):
 def test_more_workers_than_rows(cluster, bench):
     tree = bench.train({"x": [1], "y": [0]}, client=cluster.scale(2).client, work_dir=bench.folder / "work")
     assert tree.node_count == 1
+
+
+def test_a_dask_frame_with_empty_partitions_is_written_by_its_workers(cluster, bench, monkeypatch):
+    frame = TABLE.select(["real", "y"]).to_pandas()
+    expected = bench.saved(bench.train(frame[1000:], **OPTIONS)).read_bytes()
+    monkeypatch.setattr(pq.ParquetWriter, "__init__", lambda *_, **__: pytest.fail("the driver wrote rows"))
+    lazy = dd.from_pandas(frame.reset_index(), npartitions=8).query("index >= 1000").drop(columns="index")
+    assert train_on(cluster.scale(2), bench, lazy) == expected
 
 
 def test_input_that_only_the_driver_sees_is_copied_to_the_work_folder(cluster, bench, data, expected):

@@ -1,5 +1,7 @@
 """Parquet as it lies in real folders."""
 
+import subprocess
+import sys
 from decimal import Decimal
 
 import numpy as np
@@ -21,6 +23,18 @@ def test_files_folders_and_globs_name_the_same_rows(bench):
     bench.write({"x": pa.array([], pa.string())}, "d/no-rows.parquet")
     for data in (paths, bench.folder / "d", f"{bench.folder}/d/*", f"{bench.folder}/d/**", [*paths, paths[0]]):
         assert bench.train(data).summary.rows == 8
+
+
+def test_a_large_row_group_is_never_held_whole(bench):
+    values = np.random.default_rng(0).random(6_000_000)
+    path = bench.write({"x": values, "y": values > 0.5}, row_group_size=len(values))
+    program = (
+        "import bigtree, pyarrow, sys; tree = bigtree.train(sys.argv[1], 'y', memory='384MiB');"
+        "print(tree.node_count, pyarrow.default_memory_pool().max_memory())"
+    )
+    nodes, held = map(int, subprocess.check_output([sys.executable, "-c", program, path]).split())
+    assert nodes == 3
+    assert 0 < held < values.nbytes / 2
 
 
 def test_categories_are_matched_by_value_across_dictionaries(bench):

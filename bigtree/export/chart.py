@@ -18,7 +18,7 @@ PALETTE = np.array(
     ]
 )
 _STRONGEST = 0.8  # so that black text stays legible
-_LINE_WIDTH, _VALUES_SHOWN, _DIGITS = 30, 5, 7
+_LINE_WIDTH, _VALUES_SHOWN, _DIGITS = 36, 5, 7
 
 
 class Box(NamedTuple):

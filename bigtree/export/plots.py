@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import PurePosixPath
 from typing import Any
 
@@ -23,6 +23,7 @@ from bigtree.storage.location import Location
 from bigtree.storage.output import replacing
 from bigtree.tree.literals import to_text, to_texts
 from bigtree.tree.model import Model
+from bigtree.tree.nodes import ALL_BRANCHES
 from bigtree.tree.predictor import Predictor
 from bigtree.tree.trials import node_losses
 
@@ -76,19 +77,16 @@ def pruning(model: Model, held_out: Rows | None, output: Location) -> None:
 
 
 def boundary(model: Model, source: Source, x: str | None, y: str | None, output: Location) -> None:
-    """Columns that are not on an axis are held at their median or their commonest value. It shows the first target."""
-    features, predictor, target = {each.name: each for each in model.features}, Predictor(model), model.targets[0]
-    names = _chosen(
-        model, [choice(option, name, features) for option, name in (("x", x), ("y", y)) if name is not None]
-    )
-    points = _spread(
-        source, list(dict.fromkeys([*names, *predictor.names, *[target.name] * (target.name in source.types)]))
-    )
-    scales = [_Scale.of(features[name], points[name], _CELLS if len(names) > 1 else _STEPS) for name in names]
+    """It shows the first target."""
+    features, target = {each.name: each for each in model.features}, model.targets[0]
+    given = [choice(option, name, features) for option, name in (("x", x), ("y", y)) if name is not None]
+    names, random = _chosen(model, given), np.random.default_rng(0)
+    points = _spread(source, names + [target.name] * (target.name in source.types))
+    scales = [_Scale.of(features[name], points[name], _CELLS if len(names) > 1 else _STEPS, random) for name in names]
     grids = np.meshgrid(*(np.arange(len(scale.values)) for scale in scales))
-    grid = {name: pa.repeat(_typical(features[name], points[name]), grids[0].size) for name in predictor.names}
-    grid |= {name: scale.values.take(own.ravel()) for name, scale, own in zip(names, scales, grids, strict=True)}
-    predicted = np.concatenate([each.numbers(model)[:, 0] for each in predictor.predict(pa.record_batch(grid))])
+    others = {each.name: pa.nulls(grids[0].size) for each in model.tested_features.values() if each.name not in names}
+    grid = {name: scale.values.take(own.ravel()) for name, scale, own in zip(names, scales, grids, strict=True)}
+    predicted = _blended(model, pa.record_batch(grid | others))
     truth = target.encode(points[target.name]) if target.name in points else np.full(len(points[names[0]]), np.nan)
 
     with _axes(output) as axes:
@@ -98,11 +96,17 @@ def boundary(model: Model, source: Source, x: str | None, y: str | None, output:
             _curve(axes, model, scales[0], predicted, truth)
         else:
             _regions(axes, model, scales, predicted.reshape(grids[0].shape), truth)
-        others = len(set(predictor.names) - set(names))
-        axes.set_title(
-            f"Predicted {readable(target.name)}"
-            + f", with {others} other column{'s' * (others > 1)} at typical values" * bool(others)
-        )
+        averaged = f", averaged over {len(others)} other column{'s' * (len(others) > 1)}" * bool(others)
+        axes.set_title(f"Predicted {readable(target.name)}{averaged}")
+
+
+def _blended(model: Model, grid: pa.RecordBatch) -> np.ndarray:
+    """Predictions for which a null goes down every branch, as the training rows did."""
+    stats = model.nodes.stats
+    sums = replace(stats, value=stats.value * stats.weight[:, None, None]) if model.is_regression else stats
+    blending = replace(model, nodes=replace(model.nodes, stats=sums, missing=np.full(len(stats), ALL_BRANCHES)))
+    means = (each.probabilities(blending)[:, 0] for each in Predictor(blending).predict(grid))
+    return np.concatenate([each[:, 0] if model.is_regression else each.argmax(axis=1) for each in means])
 
 
 @dataclass(frozen=True)
@@ -115,12 +119,12 @@ class _Scale:
     points: np.ndarray  # where the rows are
 
     @classmethod
-    def of(cls, column: Column, array: pa.Array, steps: int) -> "_Scale":
+    def of(cls, column: Column, array: pa.Array, steps: int, random: np.random.Generator) -> "_Scale":
         if column.categorical:
             counted = array.drop_null().value_counts()
             values = counted.field(0).take(np.argsort(-counted.field(1).to_numpy(), kind="stable")[:_CATEGORIES]).sort()
             places = pc.index_in(array, values).cast(pa.float64()).to_numpy(zero_copy_only=False)
-            points = places + np.random.default_rng(0).uniform(-0.35, 0.35, len(array))
+            points = places + random.uniform(-0.35, 0.35, len(array))
         else:
             points = to_amounts(array, array.type)
         if not np.isfinite(points).any():
@@ -191,15 +195,6 @@ def _spread(source: Source, names: list[str]) -> dict[str, pa.Array]:
     random, share = np.random.default_rng(0), _POINTS / source.rows
     some = pa.Table.from_batches(batch.filter(random.random(batch.num_rows) < share) for batch in source.batches(names))
     return {name: tidy(some[name].combine_chunks()) for name in names}
-
-
-def _typical(column: Column, array: pa.Array) -> pa.Scalar:
-    if not len(present := array.drop_null()):
-        return array[0]
-    if column.categorical:
-        counted = present.value_counts()
-        return counted.field(0)[counted.field(1).to_numpy().argmax()]
-    return present.sort()[len(present) // 2]
 
 
 @contextmanager

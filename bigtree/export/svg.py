@@ -24,7 +24,7 @@ def export(model: Model, max_depth: int | None = None) -> str:
     sizes = np.array([(_extent(box.title + box.details) + 2 * _PADDING) * (1.2 if box.is_leaf else 1) for box in own])
     labels = np.array([_extent(box.edge) + 6 for box in own])
     centres, forks = np.empty((len(nodes), 2)), np.empty(len(nodes))
-    centres[:, 1 - down] = _across(nodes, np.maximum(sizes, labels)[:, 1 - down] + _GAP)
+    centres[:, 1 - down] = _across(nodes, np.maximum(sizes, labels)[:, 1 - down] + _GAP, centred=bool(down))
     edge = _GAP - _REACH - 6
     for level in nodes.levels():
         forks[level], start = edge + _REACH / 2, edge + _REACH + labels[level, down].max()
@@ -45,8 +45,11 @@ def export(model: Model, max_depth: int | None = None) -> str:
     return "\n".join([*lines, "</svg>"]) + "\n"
 
 
-def _across(nodes: Nodes, widths: np.ndarray) -> np.ndarray:
-    """Each subtree has a band of its own, and a node lies midway between its outer children."""
+def _across(nodes: Nodes, widths: np.ndarray, centred: bool) -> np.ndarray:
+    """Each subtree has a band of its own. A node lies between its outer children, or else level with its first.
+
+    That keeps the root of a large tree in the corner where a viewer starts.
+    """
     bands, starts, places = widths.copy(), np.full(len(nodes), _GAP / 2), np.empty(len(nodes))
     inner = np.flatnonzero(nodes.branches).tolist()
     for node in inner[::-1]:
@@ -57,7 +60,8 @@ def _across(nodes: Nodes, widths: np.ndarray) -> np.ndarray:
     places[:] = starts + bands / 2
     for node in inner[::-1]:
         children, slack = nodes.children(node), (bands[node] - widths[node]) / 2
-        places[node] += np.clip((places[children[0]] + places[children[-1]]) / 2 - places[node], -slack, slack)
+        wanted = (places[children[0]] + places[children[-1 if centred else 0]]) / 2
+        places[node] += np.clip(wanted - places[node], -slack, slack)
     return places
 
 
