@@ -2,19 +2,20 @@
 
 import json
 from collections.abc import Callable, Mapping
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Unpack
 
 import numpy as np
 
+from bigtree.data.opening import check_outputs
 from bigtree.data.rows import Rows
 from bigtree.errors import BigtreeError
 from bigtree.export import export
 from bigtree.options import Names, Options, PruningOptions, RuntimeOptions, checked, choice
 from bigtree.runtime.progress import Progress
 from bigtree.storage.location import Location, PathOrUrl, StorageOptions
-from bigtree.storage.output import check_output, replacing
+from bigtree.storage.output import replacing
 from bigtree.tree import json_file
 from bigtree.tree.inputs import opened
 from bigtree.tree.metrics import Measures, measures
@@ -178,16 +179,14 @@ class Tree:
         self, format: str = "text", *, positive: Any = None, threshold: float | None = None, **options: Any
     ) -> str:
         """The tree as text of some format. The keywords are the options of `bigtree export`."""
-        model = self.deciding(positive, threshold)
-        return export(
-            replace(model, positive=None) if format == "rules" and positive is None else model, format, options
-        )
+        decide = self._judging if format in ("rules", "table") else self.deciding
+        return export(decide(positive, threshold), format, options)
 
     def to_table(self, *, positive: Any = None, threshold: float | None = None, max_depth: int | None = None) -> Any:
         """An Arrow table with a row for each node."""
         from bigtree.export.table import node_table
 
-        return node_table(self.deciding(positive, threshold).cut_at(max_depth))
+        return node_table(self._judging(positive, threshold).cut_at(max_depth))
 
     def plot(
         self,
@@ -221,6 +220,10 @@ class Tree:
 
     def deciding(self, positive: Any, threshold: float | None) -> Model:
         return self.model.with_positive(positive, checked({"threshold": threshold}, ["threshold"]).get("threshold"))
+
+    def _judging(self, positive: Any, threshold: float | None) -> Model:
+        """A rule is judged by the class that it predicts, unless the caller has one class in mind."""
+        return self.model if positive is None and threshold is None else self.deciding(positive, threshold)
 
     @cached_property
     def _predictor(self) -> Predictor:
@@ -261,9 +264,9 @@ def train(
     from bigtree.training.run import train_model
 
     progress, storage = progress or Progress(), options.get("storage_options")
+    if report is not None:
+        check_outputs([report], [data, options.get("validation")], storage)
     with requested(data, target, options) as (job, place):
-        if report is not None:
-            check_output(Location.of(report, storage), job.source.locations + (job.validation or job.source).locations)
         if dry_run:
             with place.runtime.start(progress, job.source.is_remote) as (_, resources):
                 return estimate(job, resources)

@@ -197,3 +197,26 @@ def test_public_files_train_as_they_are(bench, public):
     penguins = bigtree.train(folder / "penguins.csv", "sex")
     assert (penguins.classes.tolist(), penguins.summary.unlabelled_rows) == (["female", "male"], 11)
     assert bigtree.train(folder / "bank.csv", "y").evaluate(folder / "bank.csv")["accuracy"] > 0.9
+
+
+def test_na_is_read_as_training_had_it_even_where_no_split_lists_it(bench, save):
+    rows = {"c": ["NA"] * 30 + ["US"] * 40 + ["DE"] * 20 + [None] * 20, "y": ["None"] * 70 + ["High"] * 40}
+    path = save("c,y\n" + "".join(f"{c or ''},{y}\n" for c, y in zip(*rows.values(), strict=True)))
+    assert bench.reloaded(bench.train(rows)).evaluate(path)["accuracy"] == 1
+    assert bench.train(path, validation=path).summary.validation["rows"] == 110
+
+
+def test_commas_may_outnumber_the_separator(save, bench):
+    path = save("a;b;y\n" + "".join(f"0,{row};1,{row};2,{row}\n" for row in range(200)))
+    assert bench.train(path, decimal=",").features == ["a", "b"]
+    with pytest.raises(BigtreeError, match="quote"):
+        bench.train(save("x,t,y\n" + "1,a,p\n" * 50 + '2,"b,q\n' + "1,a,p\n" * 50))
+
+
+def test_no_date_is_quietly_lost_or_moved(save):
+    table = read(save("end,zoned\n9999-12-31 23:59:59.9999999,2026-01-01 10:00:00 Europe/Berlin\n"))
+    assert (table["end"][0].as_py().year, table["zoned"][0].as_py().hour) == (9999, 9)
+    with pytest.raises(BigtreeError, match="month first"):
+        read(save("day,y\n03.14.2026,1\n03.04.2026,2\n"))
+    with pytest.raises(BigtreeError, match="2999-01-01 00:00:00 does not fit"):
+        read(save("at,y\n2026-01-01 00:00:00.123456789,1\n2999-01-01 00:00:00,2\n"))

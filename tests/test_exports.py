@@ -7,6 +7,7 @@ import subprocess
 import xml.etree.ElementTree as ET
 from decimal import Decimal
 
+import duckdb
 import numpy as np
 import pyarrow as pa
 import pytest
@@ -258,3 +259,14 @@ def test_each_leaf_is_compared_with_its_training(bench, regression):
             errors = (misses**2 if regression else misses != 0)[leaves == own["leaf"]]
             expected = [len(errors), len(errors) / 500, errors.mean() if len(errors) else None]
             assert [own[prefix + key] for key in ("rows", "share", "error")] == pytest.approx(expected)
+
+
+def test_rules_follow_a_threshold_for_the_implied_class(bench):
+    tree = bench.train({"x": [1] * 10, "y": ["no"] * 6 + ["yes"] * 4})
+    assert ["y = yes" in tree.export("rules", threshold=each) for each in (None, 0.3)] == [False, True]
+    assert tree.to_table()["confidence"].to_pylist() == [0.6]
+
+
+def test_times_a_nanosecond_apart_separate_in_duckdb(bench):
+    path = bench.write({"x": pa.array([1001, 1002], pa.time64("ns")), "y": [0, 1]})
+    assert duckdb.execute(f"SELECT {bench.train(path).export('sql')} FROM '{path}'").fetchall() == [(0,), (1,)]

@@ -218,3 +218,25 @@ def test_likely_leaks_are_pointed_out(bench):
     refund = y * 10 + random.random(3000)
     assert "alone removes 100.0%" in bench.train(table | {"refund": refund}).summary.likely_leaks["refund"]
     assert bench.train(TABLE).summary.likely_leaks == {}
+
+
+def test_a_folder_does_not_rule_out_rows_that_have_its_key_as_a_column(bench):
+    bench.write({"at": [1.25, 1.75], "y": [0, 1]}, "lake/at=1/a.parquet")
+    kept = bench.write({"at": [2.5], "y": [0]}, "lake/at=2/a.parquet").parents[1]
+    assert bench.train(kept, filter='"at" > 1.5').summary.rows == 2
+
+
+def test_statistics_of_unusual_numbers_rule_out_no_row(bench):
+    half, huge = np.array([0x3131, 0x3939], np.uint16).view(np.float16), np.array([5, 2**63 + 5], np.uint64)
+    assert bench.train({"half": half, "huge": huge, "y": [0, 1]}, filter="half < 1 AND huge > 3").summary.rows == 2
+
+
+def test_a_report_never_replaces_a_file_that_the_filter_skips(bench):
+    _, skipped = (bench.write({"x": [1], "y": [0]}, f"lake/k={k}/a.parquet") for k in (1, 2))
+    with pytest.raises(BigtreeError, match="also an input"):
+        bench.train(bench.folder / "lake", filter="k = 1", report=skipped)
+
+
+def test_rows_are_held_out_by_a_column_that_is_no_feature():
+    table = {"x": [1, 2, 3, 4], "day": [1, 1, 1, 2], "y": [0, 1, 1, 1]}
+    assert bigtree.train(table, "y", feature="x", validation_filter="day = 2").summary.rows == 3

@@ -300,16 +300,9 @@ def _load(model_file: str, options: dict[str, Any]) -> "bigtree.Tree":
 
 
 def _check_outputs(names: list[str | None], data: list[str]) -> None:
-    from bigtree.data.files import find_files
-    from bigtree.storage.location import Location
-    from bigtree.storage.output import check_output
+    from bigtree.data.opening import check_outputs
 
-    outputs = [Location.of(each) for each in names if each is not None]
-    inputs = find_files(map(Location.of, data), loose=False) if data and outputs else []
-    for each in outputs:
-        check_output(each, inputs)
-    if len({each.identity for each in outputs}) < len(outputs):
-        raise BigtreeError(f"--report and --output both name {outputs[0]}; choose another path for one.")
+    check_outputs(names, data)
 
 
 def _print(lines: Iterable[str]) -> None:

@@ -9,6 +9,7 @@ import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
+from decimal import Decimal
 from fractions import Fraction
 from functools import lru_cache
 from typing import Any, NamedTuple
@@ -210,16 +211,13 @@ def _plain(name: str, literal: Literal, dtype: pa.DataType) -> Any:
     try:
         return _plain_of(literal, dtype)
     except (ValueError, OverflowError) as error:
+        if pa.types.is_duration(dtype):
+            raise BigtreeError(f"The filter cannot compare the durations of {name!r} with a value.") from error
         shown = (
-            repr(literal)
-            if isinstance(literal, str)
-            else f"{float(literal):g}"
-            if isinstance(literal, Fraction)
-            else literal
+            f"{Decimal(literal.numerator) / literal.denominator:g}" if isinstance(literal, Fraction) else repr(literal)
         )
-        example = {"text": "'text'", "numbers": "1.5", "booleans": "true"}.get(
-            family(dtype) or "", "'2026-01-31 12:00:00'"
-        )
+        examples = {"text": "'text'", "numbers": "1.5", "booleans": "true"}
+        example = examples.get(family(dtype) or "", "'2026-01-31 12:00:00'")
         raise BigtreeError(
             f"The filter compares {name!r}, which is {dtype}, with {shown}; write it like {example}."
         ) from error

@@ -10,11 +10,9 @@ from typing import NamedTuple
 
 import pyarrow as pa
 
-from bigtree.data.reading import Reading
+from bigtree.data.reading import MISSING_WORDS, Reading
 from bigtree.data.types import family
 
-# Among numbers, dates and booleans these mean missing. Those with letters may be categories too.
-MISSING_WORDS = ("NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", "None", "\\N")
 _MISSING = (*MISSING_WORDS, "", "?", "-", ".")
 
 _CLOCKS = ["", " %H:%M", " %H:%M:%S", " %H:%M:%S.%f", " %I:%M %p", " %I:%M:%S %p"]
@@ -53,10 +51,8 @@ def one_of(words: tuple[str, ...] | list[str] | set[str]) -> str:
 
 def kind_of(x: str, reading: Reading) -> str:
     """A missing cell is its own kind. After a date's kind, `+` says that it has a time, and `++` nanoseconds."""
-    number, clock = (
-        _number(x, reading),
-        f"CASE WHEN regexp_matches({x}, '\\.\\d{{7}}') THEN '++' WHEN contains({x}, ':') THEN '+' ELSE '' END",
-    )
+    number, fine = _number(x, reading), rf"regexp_matches({x}, '\.\d{{6}}0*[1-9]') AND NOT starts_with({x}, '9999')"
+    clock = f"CASE WHEN {fine} THEN '++' WHEN contains({x}, ':') THEN '+' ELSE '' END"
     given = (
         f"WHEN try_strptime({x}, {quoted(reading.date_format)}) IS NOT NULL THEN 'given' || {clock}"
         if reading.date_format
@@ -66,17 +62,18 @@ def kind_of(x: str, reading: Reading) -> str:
     return rf"""CASE WHEN {x} IN {one_of(_MISSING)} THEN {x} {given}
         WHEN try_cast({number} AS DOUBLE) IS NOT NULL AND NOT contains({x}, '_') THEN CASE
             WHEN NOT regexp_full_match({number}, '[-+]?\d{{1,38}}') THEN 'real'
-            WHEN regexp_matches({x}, '^0\d') THEN 'code'
+            WHEN regexp_matches({x}, '^(0\d|\+\d{{7}})') THEN 'code'
             WHEN try_cast({number} AS BIGINT) IS NULL THEN 'long' ELSE 'whole' END
         WHEN lower({x}) IN ('true', 'false') THEN 'boolean'
         WHEN NOT regexp_matches({x}, '\d') THEN 'text'
         WHEN regexp_matches({x}, '^\d{{4}}[-/]') AND try_cast({x} AS TIMESTAMPTZ) IS NOT NULL THEN
-            CASE WHEN regexp_matches({x}, ':.*([-+][\d:]+|Z|UTC)$') THEN 'zoned' ELSE 'iso' END || {clock}
+            CASE WHEN regexp_matches({x}, ':.*([-+][\d:]+|Z| \pL\S+)$') THEN 'zoned' ELSE 'iso' END || {clock}
         WHEN regexp_full_match({x}, '\d?\d:\d\d(:[\d.]+)?') AND try_cast({x} AS TIME) IS NOT NULL THEN 'time'
         WHEN regexp_matches({x}, '^\d?\d([-/]\d?\d[-/]\d\d|\.\d?\d\.\d{{4}})')
             AND coalesce({day}, {month}) IS NOT NULL THEN
-            CASE WHEN {month} IS NULL OR regexp_matches({x}, '^\d+\.') THEN 'day first'
-                WHEN {day} IS NULL THEN 'month first' ELSE 'either first' END || {clock}
+            CASE WHEN {day} IS NULL THEN 'month first'
+                WHEN {month} IS NULL OR regexp_matches({x}, '^\d+\.') THEN 'day first'
+                ELSE 'either first' END || {clock}
         WHEN {_named_date(x)} IS NOT NULL THEN 'named' || {clock}
         WHEN regexp_full_match({x}, '[-+]?(\d{{1,3}}([.,\pZ'']\d{{3}})+|\d*)([.,]\d+)?') THEN 'separated'
         WHEN regexp_full_match({x}, '[-+]?\p{{Sc}}? ?[-+]?\d[\d.,]*( ?[%\p{{Sc}}]| \pL{{1,3}})?') THEN 'unit'
@@ -108,7 +105,7 @@ def type_for(
 
 def _others(kinds: set[str], expected: pa.DataType | None, reading: Reading) -> Typed | None:
     if plain := next((_PLAIN_CASTS[kind] for kind in _PLAIN_CASTS if kind in kinds), None):
-        return Typed(lambda x: f"try_cast({x} AS {plain})")
+        return Typed(lambda x: _first_of(x, [x], plain))
     if expected and pa.types.is_decimal(expected) and expected.precision <= 30:
         own = f"DECIMAL(38, {expected.scale + 8})"
     elif "real" in kinds or (expected and pa.types.is_floating(expected)):
@@ -139,9 +136,14 @@ def _dates(kinds: set[str], reading: Reading) -> Typed | Stray:
     def convert(x: str) -> str:
         ways = {"given": f"try_strptime({x}, {quoted(reading.date_format or '')})", "named": _named_date(x)}
         ways |= {"day first": _short_date(x, day_first=True), "month first": _short_date(x, day_first=False), "iso": x}
-        return f"coalesce({', '.join(f'try_cast({way} AS {own})' for kind, way in ways.items() if kind in spellings)})"
+        return _first_of(x, [way for kind, way in ways.items() if kind in spellings], own)
 
     return Typed(convert)
+
+
+def _first_of(x: str, ways: list[str], dtype: str) -> str:
+    refusal = f"CASE WHEN {x} NOT IN {one_of(_MISSING)} THEN error({x} || ' does not fit a {dtype}') END"
+    return f"coalesce({''.join(f'try_cast({way} AS {dtype}), ' for way in ways)}{refusal})"
 
 
 def _number(x: str, reading: Reading) -> str:

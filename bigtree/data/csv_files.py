@@ -1,10 +1,12 @@
 """CSV files as typed streams. DuckDB finds the separator and splits the cells; all files get the same types."""
 
+import csv
 import shutil
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -12,8 +14,8 @@ import duckdb
 import pyarrow as pa
 from fsspec.utils import infer_compression
 
-from bigtree.data.csv_cells import MISSING_WORDS, Stray, Typed, kind_of, one_of, quoted, type_for
-from bigtree.data.reading import Reading
+from bigtree.data.csv_cells import Stray, Typed, kind_of, one_of, quoted, type_for
+from bigtree.data.reading import MISSING_WORDS, Reading
 from bigtree.errors import BigtreeError, cause
 from bigtree.storage.location import Location
 
@@ -93,12 +95,21 @@ def _sheet(database: duckdb.DuckDBPyConnection, origin: Location, copy: Path, re
 
 def _cells(database: duckdb.DuckDBPyConnection, path: Path, reading: Reading) -> tuple[str, list[str]]:
     """SQL for every row of a file as text, titles and header included, and the names of its columns."""
-    given = f", delim={quoted(reading.delimiter)}" if reading.delimiter else ""
+    given = f", delim={quoted(mark)}" if (mark := reading.delimiter or _between_names(path, reading.named)) else ""
     sniffing = f"SELECT Delimiter, Escape, len(Columns) FROM sniff_csv({quoted(str(path))}, {_DIALECT}{given})"
     [(delimiter, escape, width)] = database.execute(sniffing).fetchall()
     columns = {f"c{place}": "VARCHAR" for place in range(width)}
     marks = f"delim={quoted(delimiter)}, escape={quoted(escape if len(escape) == 1 else chr(34))}"
     return f"read_csv({quoted(str(path))}, {_OPTIONS}, {marks}, columns={columns})", list(columns)
+
+
+def _between_names(path: Path, names: tuple[str, ...]) -> str | None:
+    """The separator of the row that holds these names. Decimal commas can outnumber it, and so mislead DuckDB."""
+    with path.open(encoding="utf-8") as text:
+        top = [line[: csv.field_size_limit()] for line in islice(text, _TITLE_ROWS * bool(names))]
+    rows = ((next(csv.reader([line], delimiter=mark)), mark) for line in top for mark in ",;\t|")
+    headers = [(len(row), mark) for row, mark in rows if len(row) > 1 and {*names} <= {cell.strip() for cell in row}]
+    return max(headers)[1] if headers else None
 
 
 def _census(sheet: _Sheet, reading: Reading) -> str:
@@ -136,7 +147,7 @@ def _type(
 def _value(x: str, name: str, typed: Typed | None, cells: Counter[str], missing: set[str], reading: Reading) -> str:
     if typed:
         return typed.convert(x)
-    if name in reading.expected or cells.keys() <= {"", *MISSING_WORDS} or ("code" in cells and "text" not in cells):
+    if name in reading.words or cells.keys() <= {"", *MISSING_WORDS} or ("code" in cells and "text" not in cells):
         missing = set(MISSING_WORDS).difference(reading.words.get(name, ()))
     return f"CASE WHEN {x} NOT IN {one_of({'', *missing})} THEN {x} END"
 
@@ -156,6 +167,7 @@ def _explained(origin: Location) -> Iterator[None]:
         detail = "; ".join(
             line for line in str(error).split("Possible ")[0].splitlines()[:4] if line.strip()
         ).partition("Error: ")[2]
+        detail = "a quote may be left open" if detail.startswith("Error when sniffing") else detail
         raise BigtreeError(f"Cannot read {origin} as CSV ({detail[:300]}); mend it, or give --delimiter.") from error
 
 

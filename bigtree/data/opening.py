@@ -1,7 +1,7 @@
 """From whatever a caller passes as data to a source."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import nullcontext
 from typing import Any
 
@@ -15,7 +15,8 @@ from bigtree.data.source import File, Source
 from bigtree.data.staging import Connect, as_parquet, is_lazy, stage
 from bigtree.data.tables import TableSource, as_table
 from bigtree.errors import BigtreeError
-from bigtree.storage.location import Location, StorageOptions
+from bigtree.storage.location import Location, PathOrUrl, StorageOptions
+from bigtree.storage.output import check_output
 from bigtree.storage.work_folder import WorkFolder, work_folder
 
 
@@ -25,6 +26,17 @@ def as_locations(data: Any, options: StorageOptions) -> list[Location] | None:
     if not all(isinstance(item, str | os.PathLike) for item in items):
         return None
     return [Location.of(item, options) for item in items]
+
+
+def check_outputs(names: Iterable[PathOrUrl | None], inputs: Iterable[Any], options: StorageOptions = None) -> None:
+    """Refuse outputs that cannot be written, or that would replace each other or any file that the inputs name."""
+    outputs = [Location.of(name, options) for name in names if name is not None]
+    named = [location for data in inputs for location in as_locations(data, options) or []]
+    files = find_files(named, loose=False) if named and outputs else []
+    for output in outputs:
+        check_output(output, files)
+    if len({output.identity for output in outputs}) < len(outputs):
+        raise BigtreeError(f"--report and --output both name {outputs[0]}; choose another path for one.")
 
 
 def folder_for(given: Mapping[str, Any]) -> WorkFolder:
@@ -37,7 +49,7 @@ def open_data(data: Any, reading: Reading, folder: WorkFolder, connect: Connect 
     """The source is good for as long as the folder is open."""
     condition = parse_filter(reading.filter, "--filter")
     if (locations := as_locations(data, reading.storage_options)) is not None:
-        source = Source.open(as_parquet(_listed(locations, reading, condition), reading, folder))
+        source = _open_files(_listed(locations, reading), reading, condition, folder)
     elif is_lazy(data):
         source = Source.open(stage(data, connect, folder))
     else:
@@ -58,8 +70,17 @@ def parse_filter(text: str | None, option: str) -> Condition | None:
     return parse(text, option)
 
 
-def _listed(locations: list[Location], reading: Reading, condition: Condition | None) -> list[File]:
+def _open_files(files: list[File], reading: Reading, condition: Condition | None, folder: WorkFolder) -> Source:
     """Partitions that the condition rules out are never opened. If that is all, one is, for its columns."""
+    wanted = [file for file in files if not condition or condition.verdict(key_extents(file.keys)) != NEVER]
+    stamped = [file if file.stamp else File.at(file.location)._replace(keys=file.keys) for file in wanted or files[:1]]
+    source = Source.open(as_parquet(stamped, reading, folder))
+    # A key that is also a column of the files says nothing certain of their rows.
+    misled = len(stamped) < len(files) and any(a.keys != b.keys for a, b in zip(stamped, source.files, strict=True))
+    return _open_files(files, reading, None, folder) if misled else source
+
+
+def _listed(locations: list[Location], reading: Reading) -> list[File]:
     tables = []
     for location in locations:
         with location.explained("read", "check the path"):
@@ -73,8 +94,4 @@ def _listed(locations: list[Location], reading: Reading, condition: Condition | 
     logged = [file for table in dict.fromkeys(tables) for file in delta_files(table)]
     if not keyed and not logged:
         raise BigtreeError(f"The Delta table {tables[0]} has no rows.")
-    files = [File(location, "", keys=keys) for location, keys in keyed] + logged
-    wanted = [file for file in files if not condition or condition.verdict(key_extents(file.keys)) != NEVER] or files[
-        :1
-    ]
-    return [file if file.stamp else File.at(file.location)._replace(keys=file.keys) for file in wanted]
+    return [File(location, "", keys=keys) for location, keys in keyed] + logged

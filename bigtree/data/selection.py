@@ -28,7 +28,7 @@ def where(source: Source, condition: Condition) -> Source:
         columns = _columns(footer, names) if footer else {}
         for group in groups:
             stored = _extents(footer.row_group(group.number), columns, source.types) if footer else {}
-            verdict = condition.verdict({name: each for name, each in known.items() if name not in columns} | stored)
+            verdict = condition.verdict({**known, **stored})
             rows = group.stored if verdict == ALWAYS else 0 if verdict == NEVER else _count(source, group, condition)
             if rows:
                 kept.append(group._replace(rows=rows, start=start))
@@ -62,8 +62,8 @@ def _extents(
             continue
         if known.null_count == group.num_rows:
             extents[name] = Extent(types[name], None, ALWAYS)
-        elif known.has_min_max:
-            with suppress(pa.ArrowException, ValueError, TypeError):  # such as text that is cut in mid-letter
+        elif known.has_min_max and not pa.types.is_float16(dtype):  # Its ends are bare bytes.
+            with suppress(pa.ArrowException, ValueError, TypeError, OverflowError):  # as for text cut in mid-letter
                 ends = _ends(known, dtype).cast(types[name])
                 if ends.null_count == 0:  # No statistic counts NaN, and old writers let it spoil the bounds.
                     extents[name] = _extent(ends, MAYBE if known.null_count or pa.types.is_floating(dtype) else NEVER)

@@ -113,8 +113,9 @@ class Source:
         for file in files:
             with _reading(location := file.location), _open(file) as parquet:
                 footer, schema = parquet.metadata, parquet.schema_arrow.remove_metadata()
-            schema = pa.schema([*schema, *((name, key.type) for name, key in file.keys if name not in schema.names)])
-            source.files.append(file := file._replace(footer_bytes=footer.serialized_size))
+            keys = tuple((name, key) for name, key in file.keys if name not in schema.names)  # The file knows better.
+            schema = pa.schema([*schema, *((name, key.type) for name, key in keys)])
+            source.files.append(file := file._replace(footer_bytes=footer.serialized_size, keys=keys))
             for number in range(footer.num_row_groups):
                 if rows := footer.row_group(number).num_rows:
                     source.row_groups.append(RowGroup(file, number, rows, start, rows))

@@ -76,8 +76,15 @@ def stage(data: Any, connect: Connect, folder: WorkFolder) -> list[File]:
         if hasattr(data, "scanner"):
             data = data.scanner(batch_readahead=1, fragment_readahead=1, use_threads=False).to_reader()
         data = data.collect_batches() if hasattr(data, "sink_parquet") else data
-        _write(pa.RecordBatchReader.from_stream(data), home / "0.parquet")
+        _write(_stream_of(data), home / "0.parquet")
     return [File.at(replace(each, shown="the data")) for each in find_files([home], loose=False)]
+
+
+def _stream_of(data: Any) -> pa.RecordBatchReader:
+    try:
+        return pa.RecordBatchReader.from_stream(data)
+    except pa.ArrowInvalid as error:
+        raise BigtreeError(f"A {type(data).__name__} is not a table; give one with named columns.") from error
 
 
 def _is(data: Any, module: str, name: str) -> bool:

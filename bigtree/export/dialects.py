@@ -77,6 +77,8 @@ class Dialect(NamedTuple):
 
     def _moment(self, ticks: int, dtype: pa.DataType) -> str:
         whole, _, fraction = to_text(ticks, dtype).replace("T", " ").removesuffix("Z").partition(".")
+        if self.name == "duckdb" and dtype == pa.time64("ns"):
+            return f"TIME_NS '{to_text(ticks, dtype)}'"
         finest = 9 if self.name == "sqlite" or (self.nanoseconds and types.is_timestamp(dtype)) else 6
         fraction = fraction[:finest].rstrip("0")
         text = f"{whole}.{fraction}".rstrip(".")

@@ -55,7 +55,7 @@ def _reached(row):
             continue
         name, convert, test, otherwise, if_missing = SPLITS[node]
         value = row[name]
-        if value is None or value != value:
+        if value is None or type(value).__name__ == "NAType" or value != value:
             waiting += [(child, share * own) for child, own in reversed(if_missing)]
         elif isinstance(test, dict):
             waiting.append((test.get(convert(value), otherwise), share))

@@ -26,6 +26,7 @@ def requested(data: Any, target: Names, options: Mapping[str, Any]) -> Iterator[
     runtime, held_out = Runtime.of(given), parse_filter(given.get("validation_filter"), "--validation-filter")
     feature, ignore, categorical = (_names(given.get(role)) for role in ("feature", "ignore", "categorical"))
     named = (*targets, *feature, *_names(settings.weight), *_names(settings.group))
+    named += tuple(held_out.names if held_out and feature else ())
     forgiven = (*ignore, *categorical, *_names(settings.group), *(targets if task == "classification" else ()))
     reading = Reading.of(given, named=named, only_named=bool(feature), forgiven=forgiven)
 
@@ -43,6 +44,8 @@ def requested(data: Any, target: Names, options: Mapping[str, Any]) -> Iterator[
             expected = {each.name: each.dtype for each in roles.targets + roles.features}
             reading = Reading.of(given, named=tuple(targets), only_named=True, expected=expected)
             validation = open_data(given["validation"], reading, folder, runtime.connect)
+            if not validation.rows:
+                raise BigtreeError(f"The --validation data has no rows{' that --filter keeps' * bool(reading.filter)}.")
         yield Job(source, roles, task, settings, validation), place
 
 

@@ -11,8 +11,10 @@ from bigtree.builder.decode import decode, most_nodes
 from bigtree.builder.growth import RECORDED
 from bigtree.builder.lowering import lowered
 from bigtree.builder.site import Site
+from bigtree.data.reading import missing_words_in
 from bigtree.data.rows import Rows
 from bigtree.lists.draws import Draw, units
+from bigtree.lists.keys import CategoryCodec
 from bigtree.lists.subset import Subset
 from bigtree.pruning import METHODS, cost_complexity
 from bigtree.pruning.held_out import stop_early
@@ -125,4 +127,9 @@ class Trainer:
         if not (settings.weight or settings.class_weight):  # Shared rows are counted by their shares.
             nodes = replace(nodes, stats=replace(nodes.stats, counts=nodes.stats.counts[:, :, :0].copy()))
         self.grown_nodes = len(nodes) + growth.pruned_nodes
-        return Model(contents.targets, features, settings.recorded, nodes)
+        words = {
+            feature.name: missing_words_in(codec.values.take(known - 1))
+            for feature, codec, known in zip(features, codecs, contents.known, strict=True)
+            if isinstance(codec, CategoryCodec)
+        }
+        return Model(contents.targets, features, settings.recorded, nodes, words)

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 from bigtree.data.opening import folder_for, open_data
-from bigtree.data.reading import Reading
+from bigtree.data.reading import Reading, missing_words_in
 from bigtree.data.source import Source
 from bigtree.options import RuntimeOptions, checked
 from bigtree.storage.work_folder import WorkFolder
@@ -32,8 +32,10 @@ def opened(
     types = {each.name: each.dtype for own in (model.targets, model.features) for each in own}
     expected = {name: dtype for name, dtype in types.items() if name in named or not only}
     forgiven = tuple(name for name in kept if name not in named)
+    classes = {each.name: missing_words_in(each.classes) for each in model.targets if each.classes}
+    words = {name: (model.words | classes).get(name, []) for name in expected}
     reading = Reading.of(
-        given, named=(*named, *kept), only_named=True, forgiven=forgiven, expected=expected, words=model.words
+        given, named=(*named, *kept), only_named=True, forgiven=forgiven, expected=expected, words=words
     )
     with folder_for(given) as folder:
         yield Opened(open_data(data, reading, folder, lambda: _connect(given)), given, folder)

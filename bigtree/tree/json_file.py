@@ -64,16 +64,18 @@ def loads(text: bytes, path: str) -> Model:
 
 
 def _texts(model: Model) -> Iterator[str]:
-    features = (
-        _dumps({"name": each.name, "type": str(each.dtype), "kind": "categorical" if each.categorical else "numeric"})
-        for each in model.features
-    )
+    features = (_dumps(_feature_json(each, model.words.get(each.name))) for each in model.features)
     yield f'{{"format": "bigtree", "version": {VERSION}, "task": "{model.task}",\n'
     yield f'"targets": {_dumps(list(map(_target_json, model.targets)))},\n'
     yield '"features": [\n' + ",\n".join(features) + "\n],\n"
     yield f'"settings": {_dumps(model.settings)},\n"nodes": [\n'
     for node in range(len(model.nodes)):
         yield _dumps(_node_json(model, node)) + (",\n" if node + 1 < len(model.nodes) else "\n]}\n")
+
+
+def _feature_json(column: Column, words: list[str] | None) -> Json:
+    kind = "categorical" if column.categorical else "numeric"
+    return {"name": column.name, "type": str(column.dtype), "kind": kind, **({"words": words} if words else {})}
 
 
 def _target_json(target: Target) -> Json:
@@ -128,7 +130,8 @@ def _model(document: Json) -> Model:
     _expect(len({each.name for each in features}) == len(features), "two features have one name")
     nodes = _nodes(document["nodes"], features, _stats(document["nodes"], targets))
     _check_sums(nodes, task == "regression")
-    return Model(targets, features, settings, nodes)
+    words = {each["name"]: list(map(str, each["words"])) for each in document["features"] if "words" in each}
+    return Model(targets, features, settings, nodes, words)
 
 
 def _target(fields: Json, regression: bool) -> Target:

@@ -1,16 +1,15 @@
 """A tree together with the meaning of its columns and classes."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from bigtree.data.csv_cells import MISSING_WORDS
 from bigtree.data.types import Column
 from bigtree.errors import BigtreeError, suggestion
 from bigtree.tree.literals import to_texts
-from bigtree.tree.nodes import Categories, Nodes
+from bigtree.tree.nodes import Nodes
 from bigtree.tree.target import Target
 
 _NO_AND_YES = [["false", "true"], ["0", "1"], ["0.0", "1.0"], ["-1", "1"], ["no", "yes"], ["n", "y"]]
@@ -22,6 +21,7 @@ class Model:
     features: list[Column]
     settings: dict[str, Any]
     nodes: Nodes
+    words: dict[str, list[str]] = field(default_factory=dict)  # a feature's categories that may look missing, like NA
     # These are not in the model file.
     positive: int | None = None  # the class of interest
     threshold: float | None = None  # the probability from which that class is predicted
@@ -38,15 +38,6 @@ class Model:
     def tested_features(self) -> dict[int, Column]:
         """The features that some node tests, by their numbers."""
         return {number: self.features[number] for number in np.unique(self.nodes.feature).tolist() if number >= 0}
-
-    @cached_property
-    def words(self) -> dict[str, list[str]]:
-        """The texts that it knows in each column, among those that a CSV file may use for missing."""
-        known: dict[str, set] = {each.name: set(to_texts(each.classes)) for each in self.targets if each.classes}
-        for feature, test in zip(self.nodes.feature.tolist(), self.nodes.test, strict=True):
-            if isinstance(test, Categories):
-                known.setdefault(self.features[feature].name, set()).update(*test.listed)
-        return {name: [word for word in MISSING_WORDS if word in own] for name, own in known.items()}
 
     @property
     def suffixes(self) -> dict[str, Target]:
@@ -110,10 +101,11 @@ class Model:
 
     def cut_at(self, depth: int | None) -> "Model":
         """Breadth-first numbers stay as they are."""
-        nodes = self.nodes
-        return (
-            self if depth is None else replace(self, nodes=nodes.pruned((nodes.branches > 0) & (nodes.depths < depth)))
-        )
+        if depth is None:
+            return self
+        if not isinstance(depth, int | np.integer) or depth < 0:
+            raise BigtreeError(f"--max-depth must be a whole number of at least 0, not {depth!r}.")
+        return replace(self, nodes=self.nodes.pruned((self.nodes.branches > 0) & (self.nodes.depths < depth)))
 
     def importances(self) -> dict[str, float]:
         """Each feature's share of all the impurity that the tree removes, highest first."""
