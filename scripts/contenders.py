@@ -1,88 +1,184 @@
 """Train one tree with bigtree or a peer, and print the measurements as JSON. `benchmark.py` runs this.
 
-The clock runs from the Parquet files to the fitted tree; imports and scoring are outside it. Peers get every core,
-and one float32 matrix, which is their fastest way in. The boosters grow a single unshrunk squared-error tree,
-which on two classes is the Gini tree.
+The clock runs from the Parquet files to the fitted tree, which bigtree also saves; imports and scoring are outside it.
+Peers get every core, and one float32 matrix, which is their fastest way in. The boosters grow a single unshrunk
+squared-error tree, which on two classes is the Gini tree.
 """
 
 import json
 import sys
+import tempfile
 import time
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pandas  # noqa: F401 (Arrow and numba would import these two on the clock; the peers import them anyway)
+import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 import scipy.linalg  # noqa: F401
 
 
-def matrix(folder):
-    files = [pq.ParquetFile(path) for path in sorted(folder.glob("*.parquet"))]
-    rows, names = sum(file.metadata.num_rows for file in files), files[0].schema_arrow.names
-    names.remove("target")
-    label = files[0].schema_arrow.field("target").type.to_pandas_dtype()
-    x, y, done = np.empty((rows, len(names)), np.float32, order="F"), np.empty(rows, label), 0
-    for table in (file.read() for file in files):
-        for destination, name in zip([*x.T, y], [*names, "target"], strict=True):
-            destination[done : done + len(table)] = table[name].to_numpy()
+def files(data):
+    return sorted(data.glob("*.parquet")) or [data]
+
+
+def numbers(column):
+    """Text becomes arbitrary codes, which holds only within one file."""
+    return (pc.index_in(column, column.unique()) if column.type == pa.string() else column).to_numpy()
+
+
+def matrix(data):
+    readers, labels, done = list(map(pq.ParquetFile, files(data))), [], 0
+    names = [name for name in readers[0].schema_arrow.names if name != "target"]
+    x = np.empty((sum(each.metadata.num_rows for each in readers), len(names)), np.float32, order="F")
+    for table in (each.read() for each in readers):
+        for destination, name in zip(x.T, names, strict=True):
+            destination[done : done + len(table)] = numbers(table[name])
+        labels.append(numbers(table["target"]))
         done += len(table)
-    return x, y
+    return x, np.concatenate(labels)
 
 
 def on_matrix(predict):
-    return lambda folder: predict(matrix(folder)[0])
+    return lambda data: predict(matrix(data)[0])
 
 
-def bigtree(depth, memory):
+def bigtree(depth, scratch, details, **options):
     import bigtree.training.run
 
-    options = {"max_depth": depth, "prune": "none" if depth else None, "memory": memory}
-    return lambda folder: bigtree.train(folder, "target", **options).predict
+    def fit(data):
+        tree = bigtree.train(data, "target", max_depth=depth, **options)
+        tree.save(scratch / "tree.json")
+        details.update(phases=tree.summary.seconds_by_phase)
+        return tree.predict
+
+    return fit
 
 
-def lightgbm(depth, _memory):
+def floor(*_):
+    """Only decode the files."""
+
+    def decode(data):
+        for file in files(data):
+            pq.ParquetFile(file).read()
+
+    return decode
+
+
+def lightgbm(depth, *_):
     from lightgbm import Dataset, train
 
     shape = {"max_depth": depth or 0, "num_leaves": 2 ** min(depth or 17, 17), "min_data_in_leaf": 1}
     options = {"objective": "l2", "learning_rate": 1, "force_col_wise": True, "verbose": -1, **shape}
-    return lambda folder: on_matrix(train(options, Dataset(*matrix(folder)), num_boost_round=1).predict)
+    return lambda data: on_matrix(train(options, Dataset(*matrix(data)), num_boost_round=1).predict)
 
 
-def xgboost_hist(depth, _memory):
-    from xgboost import QuantileDMatrix, train
+def xgboost(way, depth, scratch, _):
+    from xgboost import DataIter, DMatrix, ExtMemQuantileDMatrix, QuantileDMatrix, train
 
-    options = {"tree_method": "hist", "eta": 1, "lambda": 0, "max_depth": depth or 0}
-    return lambda folder: on_matrix(train(options, QuantileDMatrix(*matrix(folder)), num_boost_round=1).inplace_predict)
+    class FileByFile(DataIter):
+        def __init__(self, data):
+            super().__init__(cache_prefix=str(scratch / "pages"))
+            self.data = data
+            self.reset()
+
+        def reset(self):
+            self.waiting = files(self.data)
+
+        def next(self, give):
+            if more := bool(self.waiting):
+                x, y = matrix(self.waiting.pop(0))
+                give(data=x, label=y)
+            return more
+
+    load = {
+        "hist": lambda data: QuantileDMatrix(*matrix(data)),
+        "external": lambda data: ExtMemQuantileDMatrix(FileByFile(data)),
+        "exact": lambda data: DMatrix(*matrix(data)),
+    }[way]
+    options = {"tree_method": "exact" if way == "exact" else "hist", "eta": 1, "lambda": 0, "max_depth": depth or 0}
+    return lambda data: on_matrix(train(options, load(data), num_boost_round=1).inplace_predict)
 
 
-def sklearn(depth, _memory):
+def sklearn(depth, *_):
     from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
     def fit(x, y):
         kind = DecisionTreeRegressor if y.dtype.kind == "f" else DecisionTreeClassifier
         return kind(max_depth=depth, random_state=0).fit(x, y)
 
-    return lambda folder: on_matrix(fit(*matrix(folder)).predict)
+    return lambda data: on_matrix(fit(*matrix(data)).predict)
 
 
-CONTENDERS = {"bigtree": bigtree, "lightgbm": lightgbm, "xgboost-hist": xgboost_hist, "sklearn": sklearn}
+def ydf(depth, *_):
+    from ydf import CartLearner, Task
+
+    def named(x):
+        return {f"x{number}": column for number, column in enumerate(x.T)}
+
+    def fit(data):
+        x, y = matrix(data)
+        levels = depth + 1 if depth else -1  # It counts the leaves' level too.
+        learner = CartLearner("y", task=Task.REGRESSION, max_depth=levels, min_examples=1, validation_ratio=0.0)
+        model = learner.train(named(x) | {"y": y.astype(np.float32)}, verbose=0)
+        return on_matrix(lambda x: model.predict(named(x)))
+
+    return fit
 
 
-def measure(name, train_folder, test_folder, depth, memory):
-    fit = CONTENDERS[name](int(depth) or None, memory)
-    started = time.perf_counter()
-    predict = fit(Path(train_folder))
-    seconds = time.perf_counter() - started
+def spark(depth, *_):
+    """With its default 32 bins. The peak leaves out the JVM, which is another process."""
+    from pyspark.ml.classification import DecisionTreeClassifier
+    from pyspark.ml.feature import VectorAssembler
+    from pyspark.sql import SparkSession
 
-    from bigtree.runtime.resources import peak_memory
+    settings = {"spark.driver.memory": "8g", "spark.driver.host": "127.0.0.1", "spark.ui.enabled": "false"}
+    session = SparkSession.builder.master("local[*]").config(map=settings).getOrCreate()
 
-    peak, labels = peak_memory(), matrix(Path(test_folder))[1]
-    guess = predict(Path(test_folder))
-    error = (
-        np.mean((guess - labels) ** 2) / labels.var() if labels.dtype.kind == "f" else np.mean(guess.round() != labels)
-    )
-    return {"seconds": seconds, "peak_mib": peak >> 20, "error": float(error)}
+    def vectors(data):
+        frame = session.read.parquet(str(data))
+        return VectorAssembler(inputCols=frame.drop("target").columns, outputCol="features").transform(frame)
+
+    def fit(data):
+        model = DecisionTreeClassifier(labelCol="target", maxDepth=depth or 30).fit(vectors(data))
+        return lambda data: np.ravel(model.transform(vectors(data)).select("prediction").collect())
+
+    return fit
+
+
+CONTENDERS = {
+    "bigtree": bigtree,
+    "floor": floor,
+    "lightgbm": lightgbm,
+    **{f"xgboost-{way}": partial(xgboost, way) for way in ("hist", "external", "exact")},
+    "sklearn": sklearn,
+    "ydf": ydf,
+    "spark": spark,
+}
+
+
+def error_of(guess, labels):
+    """The share of wrong classes, or of the variance that is left."""
+    if labels.dtype.kind == "f":
+        return float(np.mean((guess - labels) ** 2) / labels.var())
+    return float(np.mean((guess.round() if guess.dtype.kind == "f" else guess) != labels))
+
+
+def measure(name, train, test, depth, options):
+    with tempfile.TemporaryDirectory(prefix="bigtree-contender-") as scratch:
+        details = {}
+        fit = CONTENDERS[name](depth, Path(scratch), details, **options)
+        started = time.perf_counter()
+        predict = fit(Path(train))
+        seconds = time.perf_counter() - started
+
+        from bigtree.runtime.resources import peak_memory
+
+        details |= {"seconds": seconds, "peak_mib": peak_memory() >> 20}
+        return details | {"error": error_of(predict(Path(test)), matrix(Path(test))[1]) if predict and test else None}
 
 
 if __name__ == "__main__":
-    print(json.dumps(measure(*sys.argv[1:])))
+    print(json.dumps(measure(*json.loads(sys.argv[1]))))

@@ -27,11 +27,20 @@ def dense_regression(random, rows):
     return columns | {"target": score.astype(np.float64)}
 
 
+def needle(random, rows):
+    """Positives are rare, and lie in two intervals that are narrower than a bin."""
+    amount, latency = random.lognormal(5, 1.5, rows).round(2), random.exponential(200, rows)
+    noise = {f"noise{number}": random.standard_normal(rows, np.float32) for number in range(6)}
+    positive = (latency < 0.1) | (amount // 1000 == 9)
+    return {"amount": amount, "latency": latency, **noise, "target": positive.astype(np.int8)}
+
+
 GENERATORS = {
     "dense": dense,
     "dense-multiclass": partial(dense, edges=np.linspace(-3.2, 4.8, 9)),
     "dense-regression": dense_regression,
     "loans": applicants,
+    "needle": needle,
 }
 TEST_ROWS = 200_000
 
