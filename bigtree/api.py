@@ -138,6 +138,8 @@ class Tree:
             [*self.targets, *self._predictor.names, *filter(None, [weight])],
         )
         with opened(model, data, options, named) as (source, given, _):
+            if source.condition and not source.rows:
+                raise BigtreeError("The data has no rows that --filter keeps; there is nothing to evaluate.")
             if not source.files:
                 return measures(model, Rows([source], weight), by_leaf)
             from bigtree.runtime.options import Runtime
@@ -262,15 +264,16 @@ def train(
     from bigtree.training.estimate import estimate
     from bigtree.training.request import requested
     from bigtree.training.run import train_model
+    from bigtree.training.summary import Stopwatch
 
-    progress, storage = progress or Progress(), options.get("storage_options")
+    stopwatch, storage = Stopwatch(progress or Progress()), options.get("storage_options")
     if report is not None:
         check_outputs([report], [data, options.get("validation")], storage)
-    with requested(data, target, options) as (job, place):
+    with requested(data, target, options, stopwatch) as (job, place):
         if dry_run:
-            with place.runtime.start(progress, job.source.is_remote) as (_, resources):
+            with place.runtime.start(stopwatch, job.source.is_remote) as (_, resources):
                 return estimate(job, resources)
-        tree = Tree(*train_model(job, place, progress))
+        tree = Tree(*train_model(job, place, stopwatch))
     if report is not None:
         tree.save_report(report, storage_options=storage)
     return tree
@@ -284,8 +287,8 @@ def cv(
     from bigtree.training.run import cross_validate
 
     folds = checked({"folds": folds}, ["folds"]).get("folds", 10)
-    with requested(data, target, options) as (job, place):
-        return cross_validate(job, place, folds, progress or Progress())
+    with requested(data, target, options, progress := progress or Progress()) as (job, place):
+        return cross_validate(job, place, folds, progress)
 
 
 def _from_json(text: bytes) -> Tree:

@@ -69,6 +69,7 @@ SAME = {
     "empty rows": "\n" + CLEAN.replace("a\n", "a\n\n  \n,,,,,,\n") + "\n\n",
     "title": "Sales, by day\nExported today\n\n" + CLEAN,
     "title with separators": "Sales,,,,,,\n,,,,,,\n" + CLEAN,
+    "joined files": CLEAN.replace("\n3,", "\n" + CLEAN.split()[0] + "\n3,"),
     "separator line": "sep=;\n" + separated(";"),
     "trailing separator": CLEAN.replace("\n", ",\n"),
     "spaces": CLEAN.replace(",when,", ", when ,").replace(",20.25,", ", 20.25 ,"),
@@ -132,6 +133,8 @@ BROKEN = {
     "'soon' in row 3 of column 'when'": CLEAN.replace("2024-02-20", "soon"),
     "row 5 does not have the 7 cells": CLEAN[:-9],
     "row 2 does not have the 7 cells": CLEAN.replace("Zürich", "Zürich,CH"),
+    "a quote in row 2 runs on": 'x\ty\n1\t"open\n2\ta\n3\tshut"\n4\tb\n',
+    "'1.000' in row 3 .*--decimal": "x;y\n900;a\n1.000;b\n",
     "has no header": "\n\n",
 }
 
@@ -220,3 +223,10 @@ def test_no_date_is_quietly_lost_or_moved(save):
         read(save("day,y\n03.14.2026,1\n03.04.2026,2\n"))
     with pytest.raises(BigtreeError, match="2999-01-01 00:00:00 does not fit"):
         read(save("at,y\n2026-01-01 00:00:00.123456789,1\n2999-01-01 00:00:00,2\n"))
+
+
+def test_a_thousand_columns_of_every_type(save):
+    header, *rows = (re.split(r",(?! )", line) for line in CLEAN.splitlines())
+    lines = [[f"{name}{copy}" for copy in range(150) for name in header], *(row * 150 for row in rows)]
+    table = read(save("".join(",".join(line) + "\n" for line in lines)))
+    assert table.to_pydict() == {f"{name}{copy}": values for copy in range(150) for name, values in TABLE.items()}

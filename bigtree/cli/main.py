@@ -225,6 +225,8 @@ def predict(
 
     model = _load(model_file, options).deciding(positive, threshold)
     names = [column.name for column in model.tested_features.values()]
+    if output.lower().endswith((".csv", ".tsv")):
+        raise BigtreeError(f"Predictions are written as Parquet, which {output} would hide; end it in .parquet.")
     _check_outputs([output], [model_file, *data])
     with display(quiet) as progress, opened(model, data, options, names, kept=keep or []) as (source, _, _):
         write_predictions(model, source, Location.of(output), keep or [], proba, leaf, Runtime.of(options), progress)
@@ -322,10 +324,12 @@ def _stop(signal_number: int, _frame: object) -> None:
     if any("://" in word or word.startswith("--scheduler") for word in sys.argv):  # A server may never answer.
         signal.signal(signal.SIGALRM, lambda *_: os._exit(128 + signal_number))
         signal.alarm(_SECONDS_TO_TIDY)
+    _stopped_by.append(signal_number)
     raise SystemExit(128 + signal_number)
 
 
 _SECONDS_TO_TIDY = 8
+_stopped_by: list[int] = []
 _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
 
@@ -337,6 +341,10 @@ def main() -> None:
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:
         app(prog_name="bigtree")
-    except BigtreeError as error:
+    except Exception as error:
+        if _stopped_by:  # DuckDB turns the interruption into an error of its own.
+            sys.exit(128 + _stopped_by[0])
+        if not isinstance(error, BigtreeError):
+            raise
         print(f"Error: {error}", file=sys.stderr)
         sys.exit(WORTH_RETRYING if isinstance(error, TransientError) else MISTAKE)

@@ -15,6 +15,7 @@ from bigtree.data.source import File, Source
 from bigtree.data.staging import Connect, as_parquet, is_lazy, stage
 from bigtree.data.tables import TableSource, as_table
 from bigtree.errors import BigtreeError
+from bigtree.runtime.progress import SILENT, Progress
 from bigtree.storage.location import Location, PathOrUrl, StorageOptions
 from bigtree.storage.output import check_output
 from bigtree.storage.work_folder import WorkFolder, work_folder
@@ -45,13 +46,16 @@ def folder_for(given: Mapping[str, Any]) -> WorkFolder:
     return work_folder(parent, private=not given.keys() & {"scheduler", "client"})
 
 
-def open_data(data: Any, reading: Reading, folder: WorkFolder, connect: Connect = nullcontext) -> Source:
+def open_data(
+    data: Any, reading: Reading, folder: WorkFolder, connect: Connect = nullcontext, progress: Progress = SILENT
+) -> Source:
     """The source is good for as long as the folder is open."""
     condition = parse_filter(reading.filter, "--filter")
     if (locations := as_locations(data, reading.storage_options)) is not None:
-        source = _open_files(_listed(locations, reading), reading, condition, folder)
+        source = _open_files(_listed(locations, reading), reading, condition, folder, progress)
     elif is_lazy(data):
-        source = Source.open(stage(data, connect, folder))
+        with progress.phase("copying to Parquet", 0):
+            source = Source.open(stage(data, connect, folder))
     else:
         needed = (
             [*reading.named, *(condition.names if condition else [])]
@@ -70,14 +74,16 @@ def parse_filter(text: str | None, option: str) -> Condition | None:
     return parse(text, option)
 
 
-def _open_files(files: list[File], reading: Reading, condition: Condition | None, folder: WorkFolder) -> Source:
+def _open_files(
+    files: list[File], reading: Reading, condition: Condition | None, folder: WorkFolder, progress: Progress
+) -> Source:
     """Partitions that the condition rules out are never opened. If that is all, one is, for its columns."""
     wanted = [file for file in files if not condition or condition.verdict(key_extents(file.keys)) != NEVER]
     stamped = [file if file.stamp else File.at(file.location)._replace(keys=file.keys) for file in wanted or files[:1]]
-    source = Source.open(as_parquet(stamped, reading, folder))
+    source = Source.open(as_parquet(stamped, reading, folder, progress))
     # A key that is also a column of the files says nothing certain of their rows.
     misled = len(stamped) < len(files) and any(a.keys != b.keys for a, b in zip(stamped, source.files, strict=True))
-    return _open_files(files, reading, None, folder) if misled else source
+    return _open_files(files, reading, None, folder, progress) if misled else source
 
 
 def _listed(locations: list[Location], reading: Reading) -> list[File]:

@@ -22,6 +22,7 @@ class Reading:
     encoding: str | None = None
     date_format: str | None = None
     storage_options: StorageOptions = None
+    memory: int | str | None = None
 
     # Files without types of their own are read with these in mind.
     named: tuple[str, ...] = ()  # columns that must be there

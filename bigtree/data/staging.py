@@ -17,22 +17,24 @@ from bigtree.data.files import find_files
 from bigtree.data.reading import Reading
 from bigtree.data.source import File
 from bigtree.errors import BigtreeError, cause
+from bigtree.runtime.progress import Progress
 from bigtree.storage.location import Location, temporary_folder_on_disk
 from bigtree.storage.output import replacing
 from bigtree.storage.work_folder import WorkFolder, digest
 from bigtree.version import BUILD
 
 _CSV, _IPC = (".csv", ".tsv", ".tab", ".txt"), (".arrow", ".arrows", ".feather", ".ipc")
+_OF_NO_EFFECT: Any = dict.fromkeys(["filter", "storage_options", "memory"])  # on a copy
 _ROW_GROUP_BYTES = 16 << 20
 
 Connect = Callable[[], AbstractContextManager[Any]]  # gives a Dask client, or None for Dask's own default
 
 
-def as_parquet(files: list[File], reading: Reading, folder: WorkFolder) -> list[File]:
+def as_parquet(files: list[File], reading: Reading, folder: WorkFolder, progress: Progress) -> list[File]:
     """A work folder keeps the copies for as long as the files and the way to read them stay the same."""
     if not (foreign := [file for file in files if _suffix(file.location) in _CSV + _IPC]):
         return files
-    source = digest([file.location.identity for file in foreign], replace(reading, filter=None, storage_options=None))
+    source = digest([file.location.identity for file in foreign], replace(reading, **_OF_NO_EFFECT))
     state = digest(BUILD, [file.stamp if file.is_dated else uuid.uuid4().hex for file in foreign])
     home = folder.table(source, state) or (folder.scratch / uuid.uuid4().hex).make_folder()
     copies = {
@@ -40,10 +42,11 @@ def as_parquet(files: list[File], reading: Reading, folder: WorkFolder) -> list[
     }
     if not {copy.name for copy in copies.values()} <= set(home.names()):
         sheets = [file for file in foreign if _suffix(file.location) in _CSV]
-        for file, stream in zip(sheets, _csv_streams(sheets, reading, folder), strict=True):
-            _write(stream, home / copies[file].name, file)
-        for file in (each for each in foreign if _suffix(each.location) in _IPC):
-            _copy_ipc(file, home / copies[file].name)
+        with progress.phase("copying to Parquet", 0):
+            for file, stream in zip(sheets, _csv_streams(sheets, reading, folder), strict=True):
+                _write(stream, home / copies[file].name, file)
+            for file in (each for each in foreign if _suffix(each.location) in _IPC):
+                _copy_ipc(file, home / copies[file].name)
     return [
         File.at(copies[each])._replace(keys=each.keys, origin=each.location) if each in copies else each
         for each in files

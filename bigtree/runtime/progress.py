@@ -17,3 +17,6 @@ class Progress:
 
     def tasks_done(self, done: int, total: int) -> None:
         """How far the current batch of tasks has come."""
+
+
+SILENT = Progress()

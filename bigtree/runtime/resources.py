@@ -21,7 +21,7 @@ from bigtree.errors import BigtreeError
 MIB = 1 << 20
 SMALLEST_BUDGET = 384 * MIB
 _LIBRARIES = 270 * MIB  # Python, Arrow, Dask and numba, with every kernel loaded
-_STORE_CLIENT, _DASK_WORKER = 40 * MIB, 60 * MIB
+_STORE_CLIENT, _CSV_READER, _DASK_WORKER = 40 * MIB, 30 * MIB, 60 * MIB
 _PER_THREAD = 40 * MIB
 _PAUSE_SHARE = 0.8  # of its limit, at which a Dask worker stops taking tasks
 _GROUP_LIMITS = [(Path("/sys/fs/cgroup"), "memory.max"), (Path("/sys/fs/cgroup/memory"), "memory.limit_in_bytes")]
@@ -40,6 +40,7 @@ class Resources:
         if threads is not None and not (isinstance(threads, Integral) and threads >= 1):
             raise BigtreeError(f"--threads must be a whole number of at least 1, not {threads!r}.")
         budget, overhead = _budget(memory, _available_memory()), _LIBRARIES + _STORE_CLIENT * remote_files
+        overhead += _CSV_READER * ("duckdb" in sys.modules)
         return cls(budget, min(int(threads or CPU_COUNT), (budget - overhead) // _PER_THREAD), overhead)
 
     @classmethod

@@ -12,13 +12,14 @@ from bigtree.data.selection import where
 from bigtree.errors import BigtreeError
 from bigtree.options import Names, Options, checked, choice
 from bigtree.runtime.options import Runtime
+from bigtree.runtime.progress import Progress
 from bigtree.training.job import Job
 from bigtree.training.session import Place
 from bigtree.training.settings import TASKS, Settings
 
 
 @contextmanager
-def requested(data: Any, target: Names, options: Mapping[str, Any]) -> Iterator[tuple[Job, Place]]:
+def requested(data: Any, target: Names, options: Mapping[str, Any], progress: Progress) -> Iterator[tuple[Job, Place]]:
     given, targets = checked(options, Options.__annotations__), _names(target)
     settings, task = Settings.of(given), choice("task", given["task"], TASKS) if "task" in given else None
     if task:
@@ -32,7 +33,7 @@ def requested(data: Any, target: Names, options: Mapping[str, Any]) -> Iterator[
 
     with folder_for(given) as folder:
         place = Place(runtime, folder, as_locations(data, reading.storage_options) or [])
-        source, validation = open_data(data, reading, folder, runtime.connect), None
+        source, validation = open_data(data, reading, folder, runtime.connect, progress), None
         roles = assign_roles(source, targets, feature, ignore, categorical, settings.weight, settings.group)
         if held_out:
             source, validation = where(source, Others(held_out)), where(source, held_out)
@@ -43,7 +44,7 @@ def requested(data: Any, target: Names, options: Mapping[str, Any]) -> Iterator[
         elif "validation" in given:
             expected = {each.name: each.dtype for each in roles.targets + roles.features}
             reading = Reading.of(given, named=tuple(targets), only_named=True, expected=expected)
-            validation = open_data(given["validation"], reading, folder, runtime.connect)
+            validation = open_data(given["validation"], reading, folder, runtime.connect, progress)
             if not validation.rows:
                 raise BigtreeError(f"The --validation data has no rows{' that --filter keeps' * bool(reading.filter)}.")
         yield Job(source, roles, task, settings, validation), place

@@ -16,8 +16,8 @@ from bigtree.tree.metrics import Measures, means, measures
 from bigtree.tree.model import Model
 
 
-def train_model(job: Job, place: Place, progress: Progress) -> tuple[Model, Summary]:
-    started, stopwatch, settings = time.perf_counter(), Stopwatch(progress), job.settings
+def train_model(job: Job, place: Place, stopwatch: Stopwatch) -> tuple[Model, Summary]:
+    settings = job.settings
     with ExitStack() as stack:
         many_trees = settings.chooses_alpha or settings.early_stopping
         trainer, rows, resources, disk = stack.enter_context(session(job, place, stopwatch, many_trees))
@@ -43,7 +43,7 @@ def train_model(job: Job, place: Place, progress: Progress) -> tuple[Model, Summ
         grown_nodes=trainer.grown_nodes,
         test=scores.get("test"),
         validation=scores.get("validation"),
-        seconds=time.perf_counter() - started,
+        seconds=time.perf_counter() - stopwatch.started,
         seconds_by_phase=stopwatch.seconds,
         memory_budget=resources.memory,
         peak_memory=peak_memory(),

@@ -38,7 +38,7 @@ class Stopwatch(Progress):
     """Times each phase, and passes it on."""
 
     def __init__(self, shown: Progress) -> None:
-        self._shown = shown
+        self._shown, self.started = shown, time.perf_counter()
         self.seconds: dict[str, float] = {}
 
     @contextmanager
