@@ -10,6 +10,8 @@ from typing import Any, TypeVar
 import llvmlite.binding
 import numba
 from llvmlite import ir
+from numba.core.caching import FunctionCache
+from numba.core.runtime import rtsys
 from numba.extending import intrinsic
 
 from bigtree.version import SOURCES
@@ -28,11 +30,23 @@ def _cache_folder() -> str:
 CACHE_FOLDER = _cache_folder()
 
 
+class _QuickCache(FunctionCache):
+    """numba would first import all that compiling needs, which takes longer than growing a small tree."""
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        rtsys.initialize(context)
+        with self._guard_against_spurious_io_errors():
+            return self._load_overload(signature, context)
+
+
+_Cache = _QuickCache if numba.version_info.short == (0, 68) else FunctionCache  # the version that it is tested with
+
+
 def _compile(function: Function, **options: bool) -> Function:
     compiled = numba.njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True, **options)(function)
     callers_folder, numba.config.CACHE_DIR = numba.config.CACHE_DIR, CACHE_FOLDER
     try:
-        compiled.enable_caching()
+        compiled._cache = _Cache(function)
     except RuntimeError:
         pass  # No folder is writable, so each run compiles afresh.
     finally:
@@ -69,6 +83,18 @@ def prefetch(_typing: Any, array: Any, index: Any) -> Any:
         function = builder.module.declare_intrinsic("llvm.prefetch", [address.type], shape)
         for_reading, keep_close, as_data = int32(0), int32(3), int32(1)
         builder.call(function, [address, for_reading, keep_close, as_data])
+        return context.get_dummy_value()
+
+    return numba.void(array, numba.int64), generate
+
+
+@intrinsic
+def touch(_typing: Any, array: Any, index: Any) -> Any:
+    """Load `array[index]` for nothing. Unlike a prefetch, that also maps its page."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        data = context.make_array(signature.args[0])(context, builder, arguments[0]).data
+        builder.load_atomic(builder.gep(data, [arguments[1]]), "monotonic", signature.args[0].dtype.bitwidth // 8)
         return context.get_dummy_value()
 
     return numba.void(array, numba.int64), generate

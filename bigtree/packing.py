@@ -1,6 +1,7 @@
 """Neighbouring items in groups of a bounded size."""
 
-from collections.abc import Iterable
+import heapq
+from collections.abc import Iterable, Sequence
 from typing import TypeVar
 
 Item = TypeVar("Item")
@@ -17,3 +18,14 @@ def packed(items: Iterable[Item], sizes: Iterable[float], limit: float) -> list[
         groups[-1].append(item)
         room -= size
     return groups
+
+
+def balanced(items: Sequence[Item], sizes: Sequence[float], hands: int) -> list[list[Item]]:
+    """At most so many hands of about equal size. Items of one size are dealt as cards are."""
+    dealt: list[list[Item]] = [[] for _ in range(min(hands, len(items)))]
+    loads = [(0.0, hand) for hand in range(len(dealt))]
+    for place in sorted(range(len(items)), key=lambda place: -sizes[place]):
+        load, hand = loads[0]
+        dealt[hand].append(items[place])
+        heapq.heapreplace(loads, (load + sizes[place], hand))
+    return dealt

@@ -3,6 +3,8 @@
 A cut inside a range sends left the rows below the range, and any part of those within it. For classes, those sums
 fill a box, and since the score is convex, it is highest in one of the box's corners. For amounts, the rows' scatter
 limits how far the sum of any part can stray from its share.
+
+Ranges are first judged in **bands**, as if those were one range each. That rules most of them out.
 """
 
 import math
@@ -11,9 +13,9 @@ from typing import NamedTuple
 import numpy as np
 
 from bigtree.builder.criteria import FINE, Rules, missing_sides, purity, scatter, score, slack, term
-from bigtree.builder.histograms import Histogram, rows_inside
+from bigtree.builder.histograms import Histogram, rows_between
 from bigtree.builder.sums import Layout, weight_in
-from bigtree.jit import kernel, step
+from bigtree.jit import kernel, loop, step
 from bigtree.lists.ranges import may_differ
 from bigtree.storage.store import Store, Stored
 
@@ -22,11 +24,14 @@ class Bounded(NamedTuple):
     histogram: Histogram
     stored_live: Stored
     live_rows: np.ndarray  # [range]
-    live_share: float  # of the rows that a sorted list would hold
 
     @property
     def column(self) -> int:
         return self.histogram.column
+
+    @property
+    def rows(self) -> int:
+        return int(self.live_rows.sum())
 
     def in_parts(self, rows: int) -> list["Bounded"]:
         """Stretches of ranges with about so many live rows."""
@@ -49,43 +54,58 @@ def is_live(live: np.ndarray, slot: int, number: int) -> np.uint64:
 def bound(rules: Rules, totals: np.ndarray, floors: np.ndarray, store: Store, histogram: Histogram) -> Bounded | None:
     """None if no range is live. `floors[slot, contest]` are the scores to reach."""
     floors = floors[:, histogram.column % floors.shape[1]].copy()
-    size, varied = len(histogram.starts), np.flatnonzero(may_differ(histogram.starts))
+    size, cells = len(histogram.starts), histogram.cells()
     live, live_rows = np.zeros((len(totals) + 1, -(-size // 8)), np.uint8), np.zeros(size, np.int64)
-    rows = _mark(rules, histogram.cells(), varied, totals, floors, live, live_rows)
-    return Bounded(histogram, store.put(live.ravel()), live_rows, live_rows.sum() / rows) if live_rows.any() else None
+    _mark(rules, cells, may_differ(histogram.starts), totals, floors, live, live_rows)
+    return Bounded(histogram, store.put(live.ravel()), live_rows) if live_rows.any() else None
 
 
 @kernel
 def _mark(
     rules: Rules,
     histogram: np.ndarray,
-    ranges: np.ndarray,
+    varied: np.ndarray,
     totals: np.ndarray,
     floors: np.ndarray,
     live: np.ndarray,
     live_rows: np.ndarray,
-) -> int:
-    """Returns how many rows the ranges hold in all."""
-    layout, all_rows = rules.layout, 0
-    below, inside = np.empty(layout.lines, np.int64), np.empty(layout.lines, np.int64)
+) -> None:
+    spare, size = np.empty((2, rules.layout.lines), np.int64), len(varied)
     for slot in range(len(totals)):
         cells, total = histogram[slot], totals[slot]
-        floor, sides = floors[slot] - slack(rules, total, floors[slot]), missing_sides(rules, cells[0])
-        for number in ranges:
-            rows = rows_inside(layout, cells, number)
-            all_rows += rows
-            for side in range(sides if rows > 1 else 0):
-                for line in range(layout.lines):
-                    before = cells[np.uint64(number - 1), line]
-                    inside[line], below[line] = (
-                        cells[np.uint64(number), line] - before,
-                        before - cells[0, line] * (1 - side),
-                    )
-                if floor == -np.inf or _highest(rules, below, inside, total) >= floor:
+        for first in range(1, size, band_width(size)):
+            stop = min(first + band_width(size), size)
+            for number in range(first, stop if may_reach(rules, cells, first, stop, total, floors[slot], spare) else 0):
+                rows = rows_between(rules.layout, cells, number, number + 1)
+                if (
+                    varied[number]
+                    and rows > 1
+                    and may_reach(rules, cells, number, number + 1, total, floors[slot], spare)
+                ):
                     live[slot, number >> 3] |= 1 << (number & 7)
                     live_rows[number] += rows
-                    break
-    return all_rows
+
+
+@step
+def band_width(ranges: int) -> int:
+    return int(math.sqrt(ranges))
+
+
+@loop
+def may_reach(
+    rules: Rules, cells: np.ndarray, first: int, stop: int, total: np.ndarray, floor: float, spare: np.ndarray
+) -> bool:
+    """Whether some ranges of one slot have rows, and a cut among them or at their ends could score the floor."""
+    if not rows_between(rules.layout, cells, first, stop):
+        return False
+    below, inside = spare[0], spare[1]
+    for side in range(missing_sides(rules, cells[0])):
+        for line in range(rules.layout.lines):
+            before = cells[np.uint64(first - 1), line]
+            inside[line], below[line] = cells[np.uint64(stop - 1), line] - before, before - cells[0, line] * (1 - side)
+        if floor == -np.inf or _highest(rules, below, inside, total) >= floor - slack(rules, total, floor):
+            return True
+    return False
 
 
 @step

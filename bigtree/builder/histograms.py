@@ -3,20 +3,20 @@
 `histogram[slot, range]` sums up the rows in that range *or a lower one*.
 """
 
-from collections.abc import Callable, Sequence
-from functools import partial
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from bigtree.builder.level import Level
 from bigtree.builder.sums import LINE_BITS, LINE_MASK, Layout, parts_of
-from bigtree.jit import kernel, loop, prefetch, step
+from bigtree.jit import kernel, loop, prefetch, step, touch
+from bigtree.lists.attribute_list import Ranged
 from bigtree.lists.class_list import group_rows
 from bigtree.lists.shard import as_matrix
 from bigtree.storage.store import Store, Stored
 
-_CACHE_BYTES = 3 << 20  # for one column; below this, sorting the rows by slot costs more than it saves
+_CACHE_BYTES = 1 << 20  # of one column; below this, sorting the rows by slot costs more than it saves
 
 
 class Histogram(NamedTuple):
@@ -28,13 +28,18 @@ class Histogram(NamedTuple):
     def cells(self) -> np.ndarray:
         return self.stored.load().reshape(-1, len(self.starts), self.lines)
 
+    def over(self, starts: np.ndarray) -> np.ndarray:
+        """The cells as they would be with only some of the starts."""
+        lasts = np.append(self.starts.searchsorted(starts[1:]), len(self.starts)) - 1
+        return self.cells() if len(starts) == len(self.starts) else self.cells().take(lasts, axis=1)
+
 
 @step
-def rows_inside(layout: Layout, cells: np.ndarray, number: int) -> int:
-    """The rows of one slot's cells in a range after the first."""
+def rows_between(layout: Layout, cells: np.ndarray, first: int, stop: int) -> int:
+    """The rows of one slot's cells in some ranges after range 0."""
     rows = 0
     for line in range(1 if layout.parts else layout.lines):
-        rows += cells[np.uint64(number), line] - cells[np.uint64(number - 1), line]
+        rows += cells[np.uint64(stop - 1), line] - cells[np.uint64(first - 1), line]
     return rows
 
 
@@ -71,34 +76,36 @@ class Stretch(NamedTuple):
 
     words: Sequence[Stored]  # [block]
     outcomes: Sequence[Stored]  # [block]
-    numbers: Sequence[Sequence[Stored]]  # [column][block]
-    ranges: Sequence[int]  # [column] how many
+    columns: Sequence[Ranged]
 
 
 def count(layout: Layout, census: Census, dtype: np.dtype, store: Store, stretch: Stretch) -> list[Stored]:
-    """For each column, the sums of each cell."""
-    histograms = [np.zeros((census.slots, ranges * layout.lines), dtype) for ranges in stretch.ranges]
-    by_slot = sum(histogram.nbytes for histogram in histograms) > _CACHE_BYTES * len(histograms)
+    """For each column, the sums of each cell. Labels are first counted in bytes, more of which fit the cache."""
+    sizes = [len(ranged.starts) * layout.lines for ranged in stretch.columns]
+    histograms = [np.zeros(census.slots * size, dtype) for size in sizes]
+    busy = histograms if layout.parts else [np.zeros(len(each), np.uint8) for each in histograms]
+    by_slot = sum(each.nbytes for each in busy) > _CACHE_BYTES * len(busy)
+    places = [ranged.merged * np.uint32(layout.lines) for ranged in stretch.columns]
     for block, stored in enumerate(stretch.words):
         rows, tags = _select(words := stored.load(), layout.label_bits, census.leaf_to_slot)
         rows, tags, offsets = _by_slot(rows, tags, census.slots) if by_slot else (rows, tags, np.array([0, len(rows)]))
-        add: Callable = _add_labels
         if layout.parts:
-            outcomes = as_matrix(stretch.outcomes[block].load())
-            add = partial(_add_parts, parts_of(layout, census.frames, words, outcomes, rows))
-        for numbers, histogram in zip(stretch.numbers, histograms, strict=True):
-            add(rows, tags, offsets, numbers[block].load(), histogram.ravel(), histogram.shape[1], layout.lines)
-    return store.put_all(map(np.ravel, histograms))
+            parts = parts_of(layout, census.frames, words, as_matrix(stretch.outcomes[block].load()), rows)
+        for n, ranged in enumerate(stretch.columns):
+            add, more = (_add_parts, parts) if layout.parts else (_add_labels, histograms[n])
+            add(more, rows, tags, offsets, ranged.numbers[block].load(), places[n], busy[n], sizes[n])
+    for histogram, cells in zip(histograms, busy, strict=True) if not layout.parts else ():
+        histogram += cells
+    return store.put_all(histograms)
 
 
-def complete(
-    census: Census, store: Store, draft: Histogram, more: Sequence[Stored], before: Stored | None
-) -> Histogram:
+def complete(census: Census, store: Store, task: tuple[Histogram, Sequence[Stored], Histogram | None]) -> Histogram:
     """One column's histogram, from what each stretch counted and from that of the level before."""
+    draft, more, before = task
     cells = draft.stored.load().reshape(census.slots, -1)
     for counted in more:
         cells += counted.load().reshape(cells.shape)
-    parents = cells if before is None else before.load().reshape(-1, cells.shape[1])
+    parents = cells if before is None else before.over(draft.starts).reshape(-1, cells.shape[1])
     _finish(cells, draft.lines, census.leaf_to_slot, census.subtractions, parents)
     return draft._replace(stored=store.put(cells.ravel()))
 
@@ -131,23 +138,36 @@ def _stretch(offsets: np.ndarray, number: int, cells: np.ndarray, size: int) -> 
 
 
 @step
-def _cell(tag: int, number: int, size: int, lines: int) -> np.uint64:
-    return np.uint64((np.int64(tag) >> LINE_BITS) * size + np.int64(number) * lines)
+def _fetch_all(numbers: np.ndarray, offsets: np.ndarray) -> None:
+    """Rows by slot jump about, and memory is much quicker to read in order."""
+    if len(offsets) > 2 and 32 * offsets[-1] > len(numbers):
+        for row in range(0, len(numbers), 64 // numbers.itemsize):
+            touch(numbers, row)
+
+
+@step
+def _cell(tag: int, place: int, size: int) -> np.uint64:
+    return np.uint64((np.int64(tag) >> LINE_BITS) * size + np.int64(place))
 
 
 @loop
 def _add_labels(
+    carries: np.ndarray,
     rows: np.ndarray,
     tags: np.ndarray,
     offsets: np.ndarray,
     numbers: np.ndarray,
+    places: np.ndarray,
     cells: np.ndarray,
     size: int,
-    lines: int,
 ) -> None:
+    _fetch_all(numbers, offsets)
     for stretch in range(len(offsets) - 1):
         for i in _stretch(offsets, stretch, cells, size):
-            cells[_cell(tags[i], numbers[rows[i]], size, lines) + np.uint64(tags[i] & LINE_MASK)] += 1
+            place = _cell(tags[i], places[numbers[rows[i]]], size) + np.uint64(tags[i] & LINE_MASK)
+            cells[place] = counted = np.uint8(cells[place] + 1)
+            if not counted:
+                carries[place] += 256
 
 
 @loop
@@ -157,19 +177,20 @@ def _add_parts(
     tags: np.ndarray,
     offsets: np.ndarray,
     numbers: np.ndarray,
+    places: np.ndarray,
     cells: np.ndarray,
     size: int,
-    lines: int,
 ) -> None:
+    _fetch_all(numbers, offsets)
     for stretch in range(len(offsets) - 1):
         for i in _stretch(offsets, stretch, cells, size):
-            cell, first, second = _cell(tags[i], numbers[rows[i]], size, lines), parts[i, 0], parts[i, 1]
+            cell, first, second = _cell(tags[i], places[numbers[rows[i]]], size), parts[i, 0], parts[i, 1]
             cells[cell] += 1
             cells[cell + np.uint64(first & LINE_MASK)] += first >> LINE_BITS
             cells[cell + np.uint64(second & LINE_MASK)] += second >> LINE_BITS
         for number in range(2, parts.shape[1]):  # Mostly there are no more, and two at a time is quicker.
             for i in _stretch(offsets, stretch, cells, size):
-                cell = _cell(tags[i], numbers[rows[i]], size, lines)
+                cell = _cell(tags[i], places[numbers[rows[i]]], size)
                 cells[cell + np.uint64(parts[i, number] & LINE_MASK)] += parts[i, number] >> LINE_BITS
 
 

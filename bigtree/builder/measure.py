@@ -70,6 +70,7 @@ def measure(problem: Problem, shard: Shard, counts: np.ndarray, parents: np.ndar
 def _amounts(layout: Layout, rows: np.ndarray, moments: np.ndarray, scales: _Scales, highs: np.ndarray) -> Stats:
     limb, targets = scales.limb[:, None, None], slice(0, layout.targets)
     weights, first, second = ((moments[:, :, ::2] + moments[:, :, 1::2] / limb) / limb).transpose(2, 0, 1)
+    weights = weights if layout.weighted else rows[:, None]
     lows, highs, factors, mean = scales.lows[:, targets], highs[:, targets], scales.factors[:, targets], first / weights
     variance = np.maximum((second / weights - mean**2) / factors / factors, TINY) * (highs > lows)
     weight = weights[:, 0] / scales.factors[:, -1] if layout.weighted else rows
@@ -116,17 +117,18 @@ def _add(
 ) -> None:
     parts, (lows, factors, limbs) = np.empty((1, layout.parts), np.int64), scales
     for row in range(len(words)):
-        leaf = words[row]
+        leaf = np.uint64(words[row])
         if leaf == len(sums):
             continue
-        write_parts(layout, frames, leaf, outcomes, row, parts, 0)
+        write_parts(layout, frames, leaf, outcomes, row, parts, np.uint64(0))
         for number in range(layout.parts):
             sums[leaf, np.uint64(parts[0, number] & LINE_MASK)] += parts[0, number] >> LINE_BITS
         weight = outcomes[row, layout.targets] * factors[leaf, layout.targets] if layout.weighted else 1.0
         for target in range(layout.targets):
             if layout.regression:
                 value = (outcomes[row, target] - lows[leaf, target]) * factors[leaf, target]
-                _add_limbs(details, leaf, target, 0, weight, limbs[leaf])
+                if layout.weighted:
+                    _add_limbs(details, leaf, target, 0, weight, limbs[leaf])
                 _add_limbs(details, leaf, target, 2, weight * value, limbs[leaf])
                 _add_limbs(details, leaf, target, 4, weight * value * value, limbs[leaf])
             else:
@@ -134,7 +136,7 @@ def _add(
 
 
 @step
-def _add_limbs(moments: np.ndarray, leaf: int, target: int, place: int, number: float, limb: float) -> None:
+def _add_limbs(moments: np.ndarray, leaf: np.uint64, target: int, place: int, number: float, limb: float) -> None:
     whole = np.int64(number * limb)
     moments[leaf, target, place] += whole
     moments[leaf, target, place + 1] += np.int64((number * limb - whole) * limb)

@@ -36,17 +36,19 @@ def pieces_of(shard: Shard, column: int, ranged: Ranged) -> list[Piece]:
     return [Piece(block.words, numbers, block.keys[column], block.outcomes) for block, numbers in pairs]
 
 
-def pick(layout: Layout, slots: Slots, run_rows: int, spill: Store, task: tuple[Bounded, Sequence[Piece]]) -> list[Run]:
+def pick(
+    layout: Layout, slots: Slots, run_rows: int, spill: Store, task: tuple[Bounded, np.ndarray, Sequence[Piece]]
+) -> list[Run]:
     """Runs of the live rows' keys, tagged with their words and loaded with their outcomes."""
-    bounded, pieces = task
+    bounded, merged, pieces = task
     live = bounded.live()[slots.leaf_to_slot] & np.packbits(bounded.live_rows > 0, bitorder="little")
     runs, held = [], []
     for place, piece in enumerate(pieces):
         numbers = piece.numbers.load()
-        rows, tags = _live_rows(piece.words.load(), layout.label_bits, numbers, live)
+        rows, tags = _live_rows(piece.words.load(), layout.label_bits, numbers, merged, live)
         if len(rows):
             loads = [piece.outcomes.load().take(rows)] if layout.parts else []
-            held.append((piece.keys.load().take(rows), tags, numbers.take(rows), *loads))
+            held.append((piece.keys.load().take(rows), tags, merged.take(numbers.take(rows)), *loads))
         if held and (place == len(pieces) - 1 or 2 * sum(len(each[0]) for each in held) >= run_rows):
             keys, tags, numbers, *loads = map(np.concatenate, zip(*held, strict=True))
             held.clear()
@@ -69,12 +71,12 @@ def sort_and_walk(rules: Rules, slots: Slots, segment_rows: int, spill: Store, t
 
 @kernel
 def _live_rows(
-    words: np.ndarray, label_bits: int, numbers: np.ndarray, live: np.ndarray
+    words: np.ndarray, label_bits: int, numbers: np.ndarray, merged: np.ndarray, live: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     rows, kept, bits = np.empty(len(words), np.int64), np.uint64(0), np.uint64(label_bits)
     for row in range(len(words)):
         rows[kept] = row
-        kept += is_live(live, words[row] >> bits, numbers[row])
+        kept += is_live(live, words[row] >> bits, merged[numbers[row]])
     tags = np.empty(kept, np.uint32)
     for i in range(len(tags)):
         tags[i] = words[rows[i]]

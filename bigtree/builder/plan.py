@@ -13,7 +13,6 @@ from bigtree.builder.sweep import MAX_ITEMS
 from bigtree.errors import BigtreeError
 from bigtree.lists.class_list import word_type
 from bigtree.lists.external_sort import MAX_TAGS
-from bigtree.lists.ranges import RANGES
 from bigtree.packing import packed
 from bigtree.runtime.resources import Resources
 
@@ -26,14 +25,14 @@ _COPIES = 4  # A table whose rows may be shared needs no disk only with room for
 _BLOCK_ROWS, _SEGMENT_ROWS, _BUNDLE_BYTES, _SLOTS = 1 << 19, 1 << 20, 24 << 20, 1 << 13
 
 # Rough nanoseconds for each entry or cell: in every level, and once.
-_COUNTED, _HISTOGRAM_CELL, _PICKED_ENTRY, _SPILLED_ENTRY, _WALKED_ENTRY, _IN_MEMORY_ENTRY = 2, 8, 35, 100, 10, 6
+_COUNTED, _HISTOGRAM_CELL, _PICKED_ENTRY, _SPILLED_ENTRY, _WALKED_ENTRY, _IN_MEMORY_ENTRY = 2, 8, 50, 100, 10, 6
 _REFINED_ENTRY, _SORTED_ENTRY, _PARTITIONED_ENTRY = 8, 40, 25
 _COLUMN_TASKS = 500_000  # nanoseconds to hand out one column's tasks, in every level
 _LEVELS_TO_COME = 16  # at most, in a tree without a limit
 _LEVELS_AHEAD = 4  # for which histograms must have room
 _PASSES = 4  # over one level, a group of leaves each, before a partition is cheaper
-_FINE_RANGES, _FINEST_RANGES, _ROWS_PER_FINE_RANGE = 1 << 11, 1 << 15, 3000
-_ROWS_PER_CELL = 16  # With more, a histogram costs little beside the counting.
+_FINE_RANGES, _FINEST_RANGES, _ROWS_PER_FINE_RANGE = 1 << 11, 1 << 15, 2000
+_FEWEST_RANGES = 48  # Fewer are not merged.
 _BYTES_PER_REFERENCE = 700  # to one array of one block
 _SHARES = 8  # into which a shard in memory is divided when it outgrows its room
 _PARTS = 256  # More would make each block's stretch of a part too short to read quickly.
@@ -47,7 +46,7 @@ class Plan:
     class_list_rows: int  # A larger shard keeps its class list on disk.
     walked_rows: int  # A larger one has no room for its rows' parts, and so no use for sorted lists.
     max_slots: int  # open leaves whose histograms fit
-    histogram_ranges: int  # (leaf, range) pairs that fit
+    histogram_cells: int  # (leaf, range) pairs that fit
     bundle_rows: int  # Small leaves are bundled into shards of about this size,
     memory_rows: int  # and a leaf up to this size is finished in memory.
     nodes_in_memory: int  # that one task may hold before it prunes
@@ -67,7 +66,7 @@ class Plan:
         resources.require(median_bytes, f"the medians of {rows:,} rows")
         free, threads = resources.free, resources.threads
 
-        part_bytes, cell_bytes = 8 * layout.parts, layout.cell_type(rows).itemsize * layout.lines
+        part_bytes, cell_bytes = 8 * layout.parts, (layout.cell_type(rows).itemsize + (not layout.parts)) * layout.lines
         key_bytes = sum(attribute.key_bytes for attribute in attributes) + layout.outcome_bytes
         list_bytes = sum(5 + attribute.key_bytes for attribute in attributes if attribute.needs_sort)
         node_bytes = 140 + 32 * layout.lines + 100 * bool(layout.parts) * layout.targets
@@ -94,7 +93,7 @@ class Plan:
             class_list_rows=min(class_list_bytes // (2 * word_bytes), MAX_TAGS),
             walked_rows=int(picked_bytes / part_bytes) if part_bytes else MAX_TAGS,
             max_slots=max_slots,
-            histogram_ranges=int(free * _HISTOGRAMS / cell_bytes),
+            histogram_cells=int(free * _HISTOGRAMS / cell_bytes),
             bundle_rows=min(_BUNDLE_BYTES // loaded_bytes, memory_rows),
             memory_rows=memory_rows,
             nodes_in_memory=int(free * _NODES / threads / node_bytes),
@@ -116,31 +115,29 @@ class Plan:
 
     def slots(self, ranges: int) -> int:
         """How many leaves' histograms fit, if the columns have so many ranges in all."""
-        return max(1, min(self.histogram_ranges // ranges, self.max_slots))
+        return max(1, min(self.histogram_cells // ranges, self.max_slots))
 
-    def finer_ranges(self, problem: Problem, level: Level, live_share: float, ranges: int) -> int:
+    def finer_ranges(self, problem: Problem, level: Level, live_rows: int, ranges: int) -> int:
         """How many ranges to give one more column, or 0 if they would cost more than they save in the levels ahead."""
         levels, rows = min(problem.limits.depth - level.depth, _LEVELS_AHEAD), level.shard.rows
-        slots = len(level.open) * 2 ** (levels - 1)
         size = _power_of_two(min(max(rows / _ROWS_PER_FINE_RANGE, _FINE_RANGES), _FINEST_RANGES))
-        while size >= _FINE_RANGES and 1.5 * slots > self.slots(ranges + size):
+        while size >= _FINE_RANGES and 6 * len(level.open) > self.slots(ranges + size):
             size //= 2
-        cost = _REFINED_ENTRY + 2 * slots * size * _HISTOGRAM_CELL / rows
-        if size >= _FINE_RANGES and live_share * _PICKED_ENTRY * levels > cost:
+        cost = rows * _REFINED_ENTRY + 2 * levels * _histogram_cost(problem, level, size)
+        if size >= _FINE_RANGES and live_rows * _PICKED_ENTRY * levels > cost:
             return size
         return _FINE_RANGES * self.always_refine
 
-    def keeps_finer_ranges(self, problem: Problem, level: Level, live_rows: int, ranges: int) -> bool:
-        """Whether they still save more than they cost, if the rows that are live grow with the width of a range."""
-        cost = (
-            len(level.open)
-            * ranges
-            * (_HISTOGRAM_CELL + problem.layout.cell_type(level.shard.rows).itemsize * problem.layout.lines)
-        )
-        return (
-            level.open_rows > _ROWS_PER_CELL * len(level.open) * ranges
-            or live_rows * ranges / RANGES * _PICKED_ENTRY > cost
-        )
+    def halving_pays(self, problem: Problem, level: Level, live_rows: int, ranges: int) -> bool:
+        """Ranges twice as wide leave more than twice the rows live, and perhaps some where none were."""
+        saving = _histogram_cost(problem, level, ranges) - _histogram_cost(problem, level, ranges // 2)
+        more_rows = 1.5 * live_rows + level.open_rows / (2 * ranges)
+        return ranges > _FEWEST_RANGES and (self.always_refine or saving > more_rows * _PICKED_ENTRY)
+
+    def restoring_pays(self, problem: Problem, level: Level, live_rows: int, ranges: int, stored: int) -> bool:
+        """Whether merged ranges are worth parting again, which takes a count without subtraction."""
+        cost = _histogram_cost(problem, level, stored) + level.open_rows * _COUNTED
+        return ranges < stored and live_rows * (1 - ranges / stored) * _PICKED_ENTRY > cost
 
     def sorting_pays(self, rows: int, live_share: float, levels_left: float) -> bool:
         """Whether a column's whole list is cheaper than picking its live rows at every level."""
@@ -202,6 +199,12 @@ def scratch_bytes(rows: int, problem: Problem) -> tuple[int, int]:
     # lists, and the copies of a partition.
     least = keys + 2 + len(sorted_keys)
     return rows * least, rows * (least + sum(size + 6 for size in sorted_keys) + 24 + 8 + 2 * (keys + 4))
+
+
+def _histogram_cost(problem: Problem, level: Level, ranges: int) -> float:
+    """Of one column. Cells that hold rows cost most."""
+    filled, layout = np.minimum(level.sizes[level.open], ranges).sum(), problem.layout
+    return (len(level.open) * ranges / 2 + 3 * filled) * layout.cell_type(level.shard.rows).itemsize * layout.lines
 
 
 def _power_of_two(limit: float) -> int:

@@ -16,7 +16,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bigtree.jit import kernel, step
+from bigtree.jit import kernel, prefetch, step
 
 LINE_BITS = 14
 LINE_MASK = (1 << LINE_BITS) - 1
@@ -26,7 +26,7 @@ NO_PARTS = np.empty((0, 0), np.int64)
 
 _AMOUNT_BITS, _SUM_BITS = 62 - LINE_BITS, 61
 _FEW_ROWS, _BITS_FOR_FEW = 256, 44  # Few rows often make equal scores, which rounding must not part.
-_LARGEST_EXPONENT = 900
+_LARGEST_EXPONENT, _LOOK_AHEAD = 900, 32
 
 
 class Layout(NamedTuple):
@@ -111,13 +111,22 @@ def parts_of(
     """[row, part] for some rows. Those of closed leaves get parts that mean nothing."""
     parts = np.empty((len(rows), layout.parts), np.int64)
     for i in range(len(rows)):
-        write_parts(layout, frames, min(int(words[rows[i]]), len(frames) - 1), outcomes, rows[i], parts, i)
+        prefetch(outcomes, rows[min(i + _LOOK_AHEAD, len(rows) - 1)] * outcomes.shape[1])
+        write_parts(
+            layout, frames, np.uint64(min(words[rows[i]], len(frames) - 1)), outcomes, rows[i], parts, np.uint64(i)
+        )
     return parts
 
 
 @step
 def write_parts(
-    layout: Layout, frames: np.ndarray, leaf: int, outcomes: np.ndarray, row: int, parts: np.ndarray, place: int
+    layout: Layout,
+    frames: np.ndarray,
+    leaf: np.uint64,
+    outcomes: np.ndarray,
+    row: int,
+    parts: np.ndarray,
+    place: np.uint64,
 ) -> None:
     weight, first = 1.0, int(layout.weighted)
     if layout.weighted:
@@ -134,5 +143,4 @@ def write_parts(
         parts[place, first + target] = np.int64(np.rint(value * full)) << LINE_BITS | layout.first + target
         squares += value * value
     # Squares only serve as a bound, so they are rounded up, by more than the rounding of the amounts can add.
-    squares = squares * full if layout.targets == 1 else squares * full / layout.targets
-    parts[place, layout.parts - 1] = np.int64(squares) + 3 << LINE_BITS | layout.lines - 1
+    parts[place, layout.parts - 1] = np.int64(squares * full * (1 / layout.targets)) + 3 << LINE_BITS | layout.lines - 1

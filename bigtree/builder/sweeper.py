@@ -22,25 +22,22 @@ from bigtree.storage.store import Store, Stored
 class Sweeper:
     def __init__(self, problem: Problem, ranged: list[Ranged], site: Site) -> None:
         self._problem, self._ranged, self._site = problem, ranged, site
-        self._lists: dict[int, SortedList] = {}
+        self.lists: dict[int, SortedList] = {}
         self.picked_rows = 0
-
-    def has_list(self, column: int) -> bool:
-        return column in self._lists
 
     def sweep(self, level: Level, slots: Slots, columns: list[Bounded]) -> list[Found]:
         shard, levels_left = level.shard, self._problem.limits.depth - level.depth
         for each in columns:
-            pays = self._site.plan.sorting_pays(shard.rows, each.live_share, levels_left)
-            if pays and each.column not in self._lists:
-                self._lists[each.column] = self._sort(shard, each.column)
-        found = self._walk_lists(shard, slots, [each for each in columns if each.column in self._lists])
+            pays = self._site.plan.sorting_pays(shard.rows, each.rows / shard.rows, levels_left)
+            if pays and each.column not in self.lists:
+                self.lists[each.column] = self._sort(shard, each.column)
+        found = self._walk_lists(shard, slots, [each for each in columns if each.column in self.lists])
 
         # A few columns at a time, or a part of one, so that only their runs take up room at once.
         most = self._site.plan.segment_rows * min(16 * self._site.workers.threads, 128)
-        waiting = [part for each in columns if each.column not in self._lists for part in each.in_parts(most)]
+        waiting = [part for each in columns if each.column not in self.lists for part in each.in_parts(most)]
         while waiting:
-            rows = np.cumsum([each.live_rows.sum() for each in waiting])
+            rows = np.cumsum([each.rows for each in waiting])
             some = max(1, int(np.searchsorted(rows, self._site.plan.picked_rows)))
             found += self._walk_picked(shard, slots, waiting[:some], int(rows[some - 1]))
             del waiting[:some]
@@ -59,7 +56,7 @@ class Sweeper:
         tasks = [
             (each, segments)
             for each in columns
-            for segments in self._lists[each.column]
+            for segments in self.lists[each.column]
             if each.live_rows[segments[0].first :][: len(segments[0].offsets) - 1].any()
         ]
         if not tasks:
@@ -74,7 +71,11 @@ class Sweeper:
         plan, workers = self._site.plan, self._site.workers
         spill = self._site.scratch(fits=rows <= plan.picked_rows)
         stretches = [workers.shares(pieces_of(shard, each.column, self._ranged[each.column])) for each in columns]
-        picks = [(each, pieces) for each, own in zip(columns, stretches, strict=True) for pieces in own]
+        picks = [
+            (each, self._ranged[each.column].merged, pieces)
+            for each, own in zip(columns, stretches, strict=True)
+            for pieces in own
+        ]
         picked = iter(workers.map(partial(pick, self._problem.layout, slots, plan.block_rows, spill), picks))
         size, sorts = min(plan.segment_rows, max(plan.segment_rows >> 4, rows // (4 * workers.threads))), []
         for each, own in zip(columns, stretches, strict=True):

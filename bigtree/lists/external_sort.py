@@ -94,7 +94,9 @@ def _sort_large_range(bundle: Bundle, segment_rows: int, spill: Store) -> Iterat
     everything, runs = np.ones(len(starts), bool), []
     for run in bundle.runs:
         keys, loads = run.keys.load(), run.loads.load() if run.loads else None
-        runs.append(deal(keys, run.tags.load(), range_numbers(keys, starts), everything, spill, loads))
+        runs.append(
+            deal(keys, run.tags.load(), range_numbers(keys, starts).astype(np.uint32), everything, spill, loads)
+        )
     for narrower in bundles(runs, segment_rows):
         if narrower.size <= segment_rows:
             yield _sort_in_memory(narrower)

@@ -17,6 +17,7 @@ import pyarrow.compute as pc
 from bigtree.chance import fingerprints
 from bigtree.data.types import ticks, to_plain
 from bigtree.data.values import tidy
+from bigtree.jit import loop
 
 MISSING = 0
 BEYOND = np.uint64(2**64 - 1)  # above every key
@@ -41,13 +42,9 @@ class FloatCodec:
         return 2 ** (8 * self.width) - 2
 
     def encode(self, array: pa.Array) -> np.ndarray:
-        with np.errstate(invalid="ignore"):
-            values = array.to_numpy(zero_copy_only=False) + 0  # turns -0.0 into 0.0
-        missing, keys = np.isnan(values), values.view(f"i{self.width}")
-        flips = keys >> (8 * self.width - 1)
-        flips |= np.iinfo(keys.dtype).min
-        keys ^= flips
-        keys[missing] = MISSING
+        bits = array.to_numpy(zero_copy_only=False).view(f"i{self.width}")
+        bits.flags.writeable, keys = False, np.empty_like(bits)  # as Arrow's own are, which saves a compiled version
+        _float_keys(bits, np.array([np.inf, -0.0], f"f{self.width}").view(bits.dtype), keys)
         return keys.view(f"u{self.width}")
 
     def decode(self, keys: np.ndarray) -> np.ndarray:
@@ -153,6 +150,14 @@ class CategoryCodec:
 
 OrderedCodec = FloatCodec | TickCodec | RankCodec
 Codec = OrderedCodec | CategoryCodec
+
+
+@loop
+def _float_keys(bits: np.ndarray, patterns: np.ndarray, keys: np.ndarray) -> None:
+    infinity, sign = patterns[0], patterns[1]
+    for i in range(len(bits)):
+        size = bits[i] & ~sign
+        keys[i] = MISSING if size > infinity else ~bits[i] if bits[i] < 0 and size else size | sign
 
 
 def _mark_missing(keys: np.ndarray, array: pa.Array) -> np.ndarray:

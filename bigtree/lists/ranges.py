@@ -7,13 +7,13 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from bigtree.jit import loop
-from bigtree.lists.keys import BEYOND
+from bigtree.jit import kernel
+from bigtree.lists.keys import BEYOND, MISSING
 from bigtree.storage.store import Stored
 
 RANGES = 256  # at first, so that a row's range takes a byte
 _SAMPLES_PER_RANGE = 64
-_GUIDE_BITS = 15
+_GUIDE_BITS, _ROWS_AT_ONCE = 20, 1024
 
 
 def sample_keys(piece: Stored, rows: int, ranges: int) -> np.ndarray:
@@ -31,8 +31,12 @@ def choose_ranges(samples: Sequence[np.ndarray], ranges: int) -> np.ndarray:
     quantiles = 0.3 * even + 0.7 * (1 - np.cos(np.pi * even)) / 2
     picks = sample[(quantiles * len(sample)).astype(int)] if len(sample) else sample
     values, times = np.unique(picks, return_counts=True)
+    frequent, others = values[times > 1], values[times == 1]
+    # Round starts, as far as they stay apart, have few leading bits by which to look a key's range up.
+    spare_bits = np.uint64(int(np.diff(values).min()).bit_length() - 1 if len(values) > 1 else 0)
     # A value that is picked twice has a spare start with which to close a range of its own.
-    return np.unique(np.concatenate([np.arange(2, dtype=np.uint64), values, values[times > 1] + 1]))
+    starts = [np.arange(2, dtype=np.uint64), others >> spare_bits << spare_bits, frequent, frequent + 1]
+    return np.unique(np.concatenate(starts))
 
 
 def may_differ(starts: np.ndarray) -> np.ndarray:
@@ -41,20 +45,22 @@ def may_differ(starts: np.ndarray) -> np.ndarray:
 
 
 def range_numbers(keys: np.ndarray, starts: np.ndarray) -> np.ndarray:
-    """A guide, indexed by a key's leading bits, leaves a binary search only a step or two."""
-    lowest = starts[min(2, len(starts) - 1)]
-    shift = np.uint64(max(int(starts[-1] - lowest).bit_length() - _GUIDE_BITS, 0))
-    # Cell 0 holds the keys below `lowest`, and the last cell all from the last start on.
-    cells = np.append([0] * 2, ((starts[2:] - lowest) >> shift).astype(np.intp) + 1)
-    crowds = np.bincount(cells[1:])
-    guide = (np.cumsum(crowds) - crowds).astype(np.min_scalar_type(len(starts) - 1))
-    padded = np.append(starts, np.full(len(starts), BEYOND))
+    """A **guide** has the range in which each **cell** of keys begins. Starts inside a cell take a binary search."""
+    inner, all_bits = starts[min(2, len(starts) - 1) :], int(np.bitwise_or.reduce(starts[2:]))
+    excess = int(inner[-1] - inner[0]).bit_length() - min(len(keys).bit_length(), _GUIDE_BITS)
+    shift = np.uint64(max(excess, (all_bits & -all_bits).bit_length() - 1, 0))
+    # Cell 0 holds all keys below the first inner start's cell, and the last cell all above the last one's.
+    lowest, is_inside = inner[0] >> shift, starts[2:] >> shift << shift != starts[2:]
+    cells = ((starts[2:] >> shift) - lowest).astype(np.intp) + 1
+    widths = np.diff(cells + is_inside, prepend=0, append=cells.max(initial=0) + 2)
+    guide = np.arange(1, len(starts), dtype=np.min_scalar_type(len(starts) - 1)).repeat(widths)
+    steps = int(np.unique(cells[is_inside], return_counts=True)[1].max(initial=0)).bit_length()
     numbers = np.empty(len(keys), guide.dtype)
-    _search(keys, lowest, shift, guide, int(crowds.max()).bit_length(), padded, numbers)
+    _search(keys, lowest, shift, guide, steps, np.append(starts, np.full(len(starts), BEYOND)), numbers)
     return numbers
 
 
-@loop
+@kernel
 def _search(
     keys: np.ndarray,
     lowest: np.uint64,
@@ -64,11 +70,16 @@ def _search(
     starts: np.ndarray,
     numbers: np.ndarray,
 ) -> None:
-    last = np.uint64(len(guide) - 1)
-    for row in range(len(keys)):
-        key = np.uint64(keys[row])
-        numbers[row] = guide[min(((key - lowest) >> shift) + np.uint64(1), last) * np.uint64(key >= lowest)]
-    for bit in range(steps - 1, -1, -1):
-        stride = np.uint64(1 << bit)
-        for row in range(len(keys)):
-            numbers[row] += stride * np.uint64(starts[numbers[row] + stride] <= keys[row])
+    last, cells = np.uint64(len(guide) - 1), np.empty(_ROWS_AT_ONCE, np.uint32)
+    for first in range(0, len(keys), len(cells)):
+        some, own = keys[first : first + len(cells)], numbers[first : first + len(cells)]
+        for row in range(len(some)):  # Apart from the lookup, this is vectorized.
+            cells[row] = min(max((np.uint64(some[row]) >> shift) + np.uint64(1), lowest) - lowest, last)
+        for row in range(len(some)):
+            own[row] = guide[cells[row]]
+        for bit in range(steps - 1, -1, -1):
+            stride = np.uint64(1 << bit)
+            for row in range(len(some)):
+                own[row] += stride * np.uint64(starts[own[row] + stride] <= some[row])
+        for row in range(len(some)):
+            own[row] *= some[row] != MISSING

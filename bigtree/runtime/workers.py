@@ -4,7 +4,6 @@ import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from functools import partial
 from itertools import count
 from typing import Any, TypeVar
 
@@ -12,7 +11,7 @@ import dask.threaded
 from dask.task_spec import Task
 
 from bigtree.runtime.progress import Progress
-from bigtree.runtime.stopping import obey
+from bigtree.runtime.stopping import obey, raise_if_stopped
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -62,14 +61,22 @@ class _Threads(Workers):
         self.threads, self._pool, self.progress = threads, pool, progress
 
     def map(self, function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
-        graph = {("task", i): Task(("task", i), partial(function, item)) for i, item in enumerate(items)}
-        finished = count(1)
+        """Each thread gets one task that takes items until none is left, since a task costs as much as a small item."""
+        items, places, results, failed = list(items), count(), dict[int, Result](), threading.Event()
 
-        def after_task(*_: Any) -> None:
-            self.progress.tasks_done(next(finished), len(graph))
+        def work() -> None:
+            while (place := next(places)) < len(items) and not failed.is_set():
+                try:
+                    raise_if_stopped()
+                    results[place] = function(items[place])
+                except BaseException:
+                    failed.set()
+                    raise
+                self.progress.tasks_done(len(results), len(items))
 
-        callbacks = [(None, None, None, after_task, None)]
-        return list(dask.threaded.get(graph, list(graph), pool=self._pool, callbacks=callbacks))
+        graph = {("work", n): Task(("work", n), work) for n in range(min(self.threads, len(items)))}
+        dask.threaded.get(graph, list(graph), pool=self._pool)
+        return [results[place] for place in range(len(items))]
 
 
 @contextmanager

@@ -1,0 +1,66 @@
+"""How many ranges each column has. Narrow ones leave fewer rows to sweep, and wide ones make smaller histograms."""
+
+from collections import Counter, defaultdict
+from collections.abc import Collection
+
+from bigtree.builder.bounds import Bounded
+from bigtree.builder.level import Level
+from bigtree.builder.problem import Problem
+from bigtree.builder.site import Site
+from bigtree.lists.attribute_list import Ranged, ranged_by_key, ranged_by_sample
+from bigtree.lists.ranges import RANGES
+from bigtree.lists.shard import Shard
+from bigtree.storage.journal import FORGETFUL, Journal
+from bigtree.storage.store import Store
+
+
+class Ranging:
+    def __init__(self, problem: Problem, shard: Shard, site: Site) -> None:
+        self._problem, self._site = problem, site
+        wide = [column for column, attribute in enumerate(problem.attributes) if attribute.needs_sort]
+        self._stored = self._sampled(shard, wide, RANGES, site.lists)  # as their numbers are stored
+        self._refined, self._live_rows = set[int](), Counter[int]()
+        self.columns = [
+            self._stored.get(column) or ranged_by_key(shard, column, attribute.largest_key)
+            for column, attribute in enumerate(problem.attributes)
+        ]
+
+    @property
+    def cells(self) -> int:
+        """Of one leaf's histograms."""
+        return sum(len(ranged.starts) for ranged in self.columns)
+
+    def note(self, bounded: list[Bounded]) -> None:
+        self._live_rows.update({each.column: each.rows for each in bounded})
+
+    def adapt(self, level: Level, fixed: Collection[int]) -> None:
+        """Merge ranges as the leaves get too small for them, judging by the rows that were live in the level before."""
+        plan, problem = self._site.plan, self._problem
+        for column in self._stored.keys() - fixed if self._live_rows else ():
+            stored, ranged, live_rows = self._stored[column], self.columns[column], self._live_rows[column]
+            if plan.halving_pays(problem, level, live_rows, len(ranged.starts)):
+                self.columns[column] = ranged.halved()
+            elif plan.restoring_pays(problem, level, live_rows, len(ranged.starts), len(stored.starts)):
+                self.columns[column] = stored
+        self._live_rows.clear()
+
+    def refine(self, level: Level, bounded: list[Bounded], fixed: Collection[int]) -> list[int]:
+        """Give finer ranges to columns in which the bound rules out too little, and return those."""
+        cells, by_size = self.cells, defaultdict(list)
+        for each in sorted(bounded, key=lambda each: -each.rows):
+            settled = each.column in self._refined or each.column in fixed
+            if not settled and (size := self._site.plan.finer_ranges(self._problem, level, each.rows, cells)):
+                by_size[size].append(each.column)
+                cells += size
+        for size, columns in by_size.items():
+            for column, ranged in self._sampled(level.shard, columns, size, FORGETFUL).items():
+                self._stored[column] = self.columns[column] = ranged
+                self._refined.add(column)
+        return [column for columns in by_size.values() for column in columns]
+
+    def _sampled(self, shard: Shard, columns: list[int], ranges: int, journal: Journal) -> dict[int, Ranged]:
+        def compute(store: Store) -> list[Ranged]:
+            return ranged_by_sample(shard, columns, ranges, store, self._site.workers)
+
+        found = journal.within("ranges", columns, ranges).step([Ranged], self._site.store, compute) if columns else []
+        return dict(zip(columns, found, strict=True))
