@@ -9,10 +9,8 @@ from typing import Any, TypeVar
 
 import llvmlite.binding
 import numba
-from llvmlite import ir
 from numba.core.caching import FunctionCache
 from numba.core.runtime import rtsys
-from numba.extending import intrinsic
 
 from bigtree.version import SOURCES
 
@@ -70,31 +68,3 @@ def step(function: Function) -> Function:
     Like a loop, they count no references, and so must not return an array.
     """
     return _compile(function, _nrt=False, forceinline=True, no_cpython_wrapper=True)
-
-
-@intrinsic
-def prefetch(_typing: Any, array: Any, index: Any) -> Any:
-    """Start loading `array[index]` into the processor's cache."""
-
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        data = context.make_array(signature.args[0])(context, builder, arguments[0]).data
-        address, int32 = builder.gep(data, [arguments[1]]), ir.IntType(32)
-        shape = ir.FunctionType(ir.VoidType(), [address.type, int32, int32, int32])
-        function = builder.module.declare_intrinsic("llvm.prefetch", [address.type], shape)
-        for_reading, keep_close, as_data = int32(0), int32(3), int32(1)
-        builder.call(function, [address, for_reading, keep_close, as_data])
-        return context.get_dummy_value()
-
-    return numba.void(array, numba.int64), generate
-
-
-@intrinsic
-def touch(_typing: Any, array: Any, index: Any) -> Any:
-    """Load `array[index]` for nothing. Unlike a prefetch, that also maps its page."""
-
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        data = context.make_array(signature.args[0])(context, builder, arguments[0]).data
-        builder.load_atomic(builder.gep(data, [arguments[1]]), "monotonic", signature.args[0].dtype.bitwidth // 8)
-        return context.get_dummy_value()
-
-    return numba.void(array, numba.int64), generate

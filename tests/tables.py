@@ -12,6 +12,8 @@ PLANS = {
     "plain SLIQ": STREAMED | {"bounds": False, "always_sort": True},
     "refined": STREAMED | {"always_refine": True, "class_list_rows": 0},
     "refined and sorted": SPILLED | {"always_refine": True},
+    "merged": STREAMED | {"always_merge": True},
+    "refined and merged": STREAMED | {"always_refine": True, "always_merge": True},
     "spilled": SPILLED,
     "class list on disk": SPILLED | {"class_list_rows": 0, "picked_rows": 0},
     "finished in memory": {"on_disk": True, "block_rows": 500, "bundle_rows": 20, "memory_rows": 60},

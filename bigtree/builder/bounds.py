@@ -46,7 +46,7 @@ class Bounded(NamedTuple):
 
 
 @step
-def is_live(live: np.ndarray, slot: int, number: int) -> np.uint64:
+def is_live(live: np.ndarray, slot: int | np.uint64, number: int | np.uint64) -> np.uint64:
     bit = np.uint64(number)
     return live[slot, bit >> np.uint64(3)] >> (bit & np.uint64(7)) & np.uint64(1)
 

@@ -23,8 +23,8 @@ from bigtree.builder.problem import Problem
 from bigtree.builder.replay import ReplayingScanner
 from bigtree.builder.site import Site
 from bigtree.builder.streamed import StreamedScanner
-from bigtree.lists.partition import Part, partition
-from bigtree.lists.shard import Block, Shard
+from bigtree.lists.partition import Grouped, Part, partition
+from bigtree.lists.shard import Shard
 from bigtree.runtime.resources import release_memory
 from bigtree.runtime.workers import INLINE
 from bigtree.storage.journal import FORGETFUL, Journal
@@ -106,7 +106,7 @@ def _finish_bundles(problem: Problem, jobs: list[_Job], site: Site) -> Iterator[
         yield from growths
 
 
-def _grow_bundle(problem: Problem, site: Site, blocks: list[Block], task: tuple[Part, Start]) -> Growth:
+def _grow_bundle(problem: Problem, site: Site, blocks: list[Grouped], task: tuple[Part, Start]) -> Growth:
     """The blocks come apart, so that they are packed for a cluster only once."""
     return _grow_in_memory(problem, site, replace(task[0], blocks=blocks), task[1])
 

@@ -71,7 +71,7 @@ class Counting:
         grid = self._grid(level, census, columns)
         stretches = [
             Stretch(
-                [shard.blocks[block].words for block in blocks],
+                [shard.blocks[block].class_list for block in blocks],
                 [shard.blocks[block].outcomes for block in blocks if layout.parts],
                 [ranged[column].only(blocks) for column in share],
             )
@@ -93,7 +93,7 @@ class Counting:
     def _grid(self, level: Level, census: Census, columns: list[int]) -> list[tuple[Sequence[int], Sequence[int]]]:
         """Columns and blocks for each task. Each share of the blocks takes its own set of histograms."""
         workers, blocks, sets = self._site.workers, range(len(level.shard.blocks)), self._room // census.slots
-        rows = level.sizes[census.leaf_to_slot[:-1] >= 0].sum()
+        rows = level.sizes[census.leaf_to_slot >= 0].sum()
         cells = [census.slots * self._layout.lines * len(self._ranging.columns[each].starts) for each in columns]
         if workers.threads <= min(sets, len(blocks) // 2) and workers.threads * sum(cells) < level.shard.rows:
             return [(columns, share) for share in workers.shares(blocks)]  # This reads the class list only once.

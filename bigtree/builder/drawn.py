@@ -17,11 +17,12 @@ from bigtree.builder.site import Site
 from bigtree.builder.splits import LEFT, Splits
 from bigtree.builder.subsets import NUMERIC
 from bigtree.chance import mixed
+from bigtree.lists.class_list import ClassList
 from bigtree.lists.keys import BEYOND, MISSING, CategoryCodec, Codec, OrderedCodec
 from bigtree.storage.store import Store, Stored
 
 _KEY_BITS = 20  # enough for any category
-_Pieces = list[tuple[Stored, Stored]]  # [block] its words and its keys
+_Pieces = list[tuple[ClassList, Stored]]  # [block] its class list and its keys
 
 
 class DrawingScanner:
@@ -36,7 +37,11 @@ class DrawingScanner:
     def candidates(self, level: Level) -> Splits:
         blocks, store = level.shard.blocks, self._site.scratch(fits=level.shard.rows <= self._site.plan.memory_rows)
         tasks = [
-            (codec, mixed(level.leaves.seeds, 2**33 + column), [(block.words, block.keys[column]) for block in blocks])
+            (
+                codec,
+                mixed(level.leaves.seeds, 2**33 + column),
+                [(block.class_list, block.keys[column]) for block in blocks],
+            )
             for column, codec in enumerate(self._codecs)
         ]
         drawn, sides = zip(*self._site.workers.map(partial(_draw, level.shard.label_bits, store), tasks), strict=True)
@@ -64,8 +69,8 @@ def _draw(label_bits: int, store: Store, task: tuple[Codec, np.ndarray, _Pieces]
         else _cut(codec, seeds, label_bits, pieces)
     )
     sides = []
-    for words, stored in pieces:
-        keys, own = stored.load(), drawn[words.load() >> label_bits]
+    for class_list, stored in pieces:
+        keys, own = stored.load(), drawn[class_list.words() >> label_bits]
         right = keys != own if isinstance(codec, CategoryCodec) else keys > own
         sides.append(store.put((right + np.uint8(1)) * (keys != MISSING)))
     return drawn[:-1], sides
@@ -74,17 +79,17 @@ def _draw(label_bits: int, store: Store, task: tuple[Codec, np.ndarray, _Pieces]
 def _category(codec: CategoryCodec, seeds: np.ndarray, label_bits: int, pieces: _Pieces) -> np.ndarray:
     """Each category has a lot in each leaf, and the lowest wins."""
     lowest, prints = np.full(len(seeds), BEYOND), codec.fingerprints
-    for words, stored in pieces:
+    for class_list, stored in pieces:
         keys = stored.load()
-        leaves, keys = (words.load() >> label_bits)[keys != MISSING], keys[keys != MISSING]
+        leaves, keys = (class_list.words() >> label_bits)[keys != MISSING], keys[keys != MISSING]
         np.minimum.at(lowest, leaves, mixed(seeds[leaves], prints[keys - 1]) << _KEY_BITS | keys)
     return lowest % (1 << _KEY_BITS)
 
 
 def _cut(codec: OrderedCodec, seeds: np.ndarray, label_bits: int, pieces: _Pieces) -> np.ndarray:
     lowest, highest = np.full(len(seeds), BEYOND), np.zeros(len(seeds), np.uint64)
-    for words, stored in pieces:
-        leaves, keys = words.load() >> label_bits, stored.load().astype(np.uint64)
+    for class_list, stored in pieces:
+        leaves, keys = class_list.words() >> label_bits, stored.load().astype(np.uint64)
         np.minimum.at(lowest, leaves, keys - 1)  # Missing wraps around, and so is never the lowest.
         np.maximum.at(highest, leaves, keys)
     varied = np.flatnonzero((lowest + 1 < highest) & (highest > 0))

@@ -4,19 +4,21 @@
 """
 
 from collections.abc import Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from bigtree.builder.level import Level
-from bigtree.builder.sums import LINE_BITS, LINE_MASK, Layout, parts_of
-from bigtree.jit import kernel, loop, prefetch, step, touch
-from bigtree.lists.attribute_list import Ranged
-from bigtree.lists.class_list import group_rows
+from bigtree.builder.sums import LINE_BITS, LINE_MASK, Layout, Loaded
+from bigtree.intrinsics import prefetch
+from bigtree.jit import loop, step
+from bigtree.lists.attribute_list import Ranged, range_of
+from bigtree.lists.class_list import ClassList, Entries, label_at, row_at, span_of, warm
 from bigtree.lists.shard import as_matrix
 from bigtree.storage.store import Store, Stored
 
-_CACHE_BYTES = 1 << 20  # of one column; below this, sorting the rows by slot costs more than it saves
+_LINE_BYTES = 64  # of the cache
 
 
 class Histogram(NamedTuple):
@@ -53,7 +55,7 @@ class Census(NamedTuple):
 
     @classmethod
     def direct(cls, level: Level) -> "Census":
-        leaf_to_slot = np.full(len(level.leaves) + 1, -1, np.int64)
+        leaf_to_slot = np.full(len(level.leaves), -1, np.int64)
         leaf_to_slot[level.open] = np.arange(len(level.open))
         return cls(leaf_to_slot, len(level.open), np.empty((0, 3), np.int64), level.leaves.frames)
 
@@ -74,29 +76,31 @@ class Census(NamedTuple):
 class Stretch(NamedTuple):
     """What one task counts: some blocks of some columns."""
 
-    words: Sequence[Stored]  # [block]
+    class_lists: Sequence[ClassList]  # [block]
     outcomes: Sequence[Stored]  # [block]
     columns: Sequence[Ranged]
 
 
+class _Counted(NamedTuple):
+    leaves: np.ndarray
+    slots: np.ndarray
+    lines: np.uint64
+
+
 def count(layout: Layout, census: Census, dtype: np.dtype, store: Store, stretch: Stretch) -> list[Stored]:
-    """For each column, the sums of each cell. Labels are first counted in bytes, more of which fit the cache."""
-    sizes = [len(ranged.starts) * layout.lines for ranged in stretch.columns]
-    histograms = [np.zeros(census.slots * size, dtype) for size in sizes]
-    busy = histograms if layout.parts else [np.zeros(len(each), np.uint8) for each in histograms]
-    by_slot = sum(each.nbytes for each in busy) > _CACHE_BYTES * len(busy)
-    places = [ranged.merged * np.uint32(layout.lines) for ranged in stretch.columns]
-    for block, stored in enumerate(stretch.words):
-        rows, tags = _select(words := stored.load(), layout.label_bits, census.leaf_to_slot)
-        rows, tags, offsets = _by_slot(rows, tags, census.slots) if by_slot else (rows, tags, np.array([0, len(rows)]))
+    """For each column, the sums of each cell."""
+    histograms = [np.zeros((census.slots, len(ranged.starts) * layout.lines), dtype) for ranged in stretch.columns]
+    leaves = np.flatnonzero(census.leaf_to_slot >= 0)
+    counted = _Counted(leaves, census.leaf_to_slot[leaves], np.uint64(layout.lines))
+    loaded = Loaded(layout, max(each.rows for each in stretch.class_lists))
+    add = partial(_add_parts, loaded.parts) if layout.parts else _add_labels
+    for block, class_list in enumerate(stretch.class_lists):
+        own = class_list.load()
         if layout.parts:
-            parts = parts_of(layout, census.frames, words, as_matrix(stretch.outcomes[block].load()), rows)
-        for n, ranged in enumerate(stretch.columns):
-            add, more = (_add_parts, parts) if layout.parts else (_add_labels, histograms[n])
-            add(more, rows, tags, offsets, ranged.numbers[block].load(), places[n], busy[n], sizes[n])
-    for histogram, cells in zip(histograms, busy, strict=True) if not layout.parts else ():
-        histogram += cells
-    return store.put_all(histograms)
+            loaded.load(census.frames, own, leaves, as_matrix(stretch.outcomes[block].load()))
+        for ranged, histogram in zip(stretch.columns, histograms, strict=True):
+            add(own, counted, ranged.numbers[block].load(), ranged.merged, histogram)
+    return store.put_all(map(np.ravel, histograms))
 
 
 def complete(census: Census, store: Store, task: tuple[Histogram, Sequence[Stored], Histogram | None]) -> Histogram:
@@ -110,88 +114,51 @@ def complete(census: Census, store: Store, task: tuple[Histogram, Sequence[Store
     return draft._replace(stored=store.put(cells.ravel()))
 
 
-@kernel
-def _select(words: np.ndarray, label_bits: int, leaf_to_slot: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The rows to count, and for each `slot << LINE_BITS | label`."""
-    rows, tags, kept = np.empty(len(words), np.uint32), np.empty(len(words), np.uint32), np.uint64(0)
-    for row in range(len(words)):
-        slot = leaf_to_slot[np.uint64(words[row] >> label_bits)]
-        rows[kept], tags[kept] = row, slot << LINE_BITS | words[row] & ((1 << label_bits) - 1)
-        kept += np.uint64(slot >= 0)
-    return rows[:kept], tags[:kept]
-
-
-def _by_slot(rows: np.ndarray, tags: np.ndarray, slots: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """So that a large histogram is filled a slot at a time, while the next is on its way to the cache."""
-    order, offsets = group_rows(tags, LINE_BITS, np.arange(slots + 1, dtype=np.uint32), slots)
-    return rows.take(order), tags.take(order), offsets
-
-
 @step
-def _stretch(offsets: np.ndarray, number: int, cells: np.ndarray, size: int) -> range:
-    """The places of one stretch of rows. If the next one is long enough, its slot's cells start loading."""
-    per_line = 64 // cells.itemsize
-    if number + 2 < len(offsets) and 2 * (offsets[number + 2] - offsets[number + 1]) * per_line > size:
-        for place in range((number + 1) * size, (number + 2) * size, per_line):
-            prefetch(cells, place)
-    return range(np.uint64(offsets[number]), np.uint64(offsets[number + 1]))
-
-
-@step
-def _fetch_all(numbers: np.ndarray, offsets: np.ndarray) -> None:
-    """Rows by slot jump about, and memory is much quicker to read in order."""
-    if len(offsets) > 2 and 32 * offsets[-1] > len(numbers):
-        for row in range(0, len(numbers), 64 // numbers.itemsize):
-            touch(numbers, row)
-
-
-@step
-def _cell(tag: int, place: int, size: int) -> np.uint64:
-    return np.uint64((np.int64(tag) >> LINE_BITS) * size + np.int64(place))
+def _fetch_next(own: Entries, counted: _Counted, number: int, histogram: np.ndarray) -> None:
+    """Start loading the next leaf's cells, if it has rows for most of them."""
+    if number + 1 < len(counted.leaves):
+        cells, span = histogram[counted.slots[number + 1]], own.spans[counted.leaves[number + 1]]
+        if 2 * (span[1] - span[0]) * _LINE_BYTES > len(cells) * cells.itemsize:
+            for place in range(0, len(cells), _LINE_BYTES // cells.itemsize):
+                prefetch(cells, place)
 
 
 @loop
 def _add_labels(
-    carries: np.ndarray,
-    rows: np.ndarray,
-    tags: np.ndarray,
-    offsets: np.ndarray,
-    numbers: np.ndarray,
-    places: np.ndarray,
-    cells: np.ndarray,
-    size: int,
+    own: Entries, counted: _Counted, numbers: np.ndarray, merged: np.ndarray | None, histogram: np.ndarray
 ) -> None:
-    _fetch_all(numbers, offsets)
-    for stretch in range(len(offsets) - 1):
-        for i in _stretch(offsets, stretch, cells, size):
-            place = _cell(tags[i], places[numbers[rows[i]]], size) + np.uint64(tags[i] & LINE_MASK)
-            cells[place] = counted = np.uint8(cells[place] + 1)
-            if not counted:
-                carries[place] += 256
+    warm(own, counted.leaves, numbers)
+    for number in range(len(counted.leaves)):
+        _fetch_next(own, counted, number, histogram)
+        cells = histogram[counted.slots[number]]
+        for i in span_of(own, counted.leaves[number]):
+            cells[range_of(numbers, merged, row_at(own, i)) * counted.lines + label_at(own, i)] += 1
 
 
 @loop
 def _add_parts(
     parts: np.ndarray,
-    rows: np.ndarray,
-    tags: np.ndarray,
-    offsets: np.ndarray,
+    own: Entries,
+    counted: _Counted,
     numbers: np.ndarray,
-    places: np.ndarray,
-    cells: np.ndarray,
-    size: int,
+    merged: np.ndarray | None,
+    histogram: np.ndarray,
 ) -> None:
-    _fetch_all(numbers, offsets)
-    for stretch in range(len(offsets) - 1):
-        for i in _stretch(offsets, stretch, cells, size):
-            cell, first, second = _cell(tags[i], places[numbers[rows[i]]], size), parts[i, 0], parts[i, 1]
+    warm(own, counted.leaves, numbers)
+    firsts, seconds = parts[0], parts[1]
+    for number in range(len(counted.leaves)):
+        _fetch_next(own, counted, number, histogram)
+        cells, span = histogram[counted.slots[number]], span_of(own, counted.leaves[number])
+        for i in span:
+            cell, first, second = range_of(numbers, merged, own.entries[i]) * counted.lines, firsts[i], seconds[i]
             cells[cell] += 1
             cells[cell + np.uint64(first & LINE_MASK)] += first >> LINE_BITS
             cells[cell + np.uint64(second & LINE_MASK)] += second >> LINE_BITS
-        for number in range(2, parts.shape[1]):  # Mostly there are no more, and two at a time is quicker.
-            for i in _stretch(offsets, stretch, cells, size):
-                cell = _cell(tags[i], places[numbers[rows[i]]], size)
-                cells[cell + np.uint64(parts[i, number] & LINE_MASK)] += parts[i, number] >> LINE_BITS
+        for part in range(2, len(parts)):  # Mostly there are no more, and two at a time is quicker.
+            for i in span:
+                cell = range_of(numbers, merged, own.entries[i]) * counted.lines
+                cells[cell + np.uint64(parts[part, i] & LINE_MASK)] += parts[part, i] >> LINE_BITS
 
 
 @loop

@@ -18,7 +18,7 @@ from bigtree.builder.plan import Plan
 from bigtree.builder.problem import Problem
 from bigtree.builder.splits import RIGHT, Splits, claim
 from bigtree.builder.subsets import NUMERIC, Tally, offer_categories, stands_alone
-from bigtree.builder.sums import NO_PARTS, all_parts, rows_in, weight_in
+from bigtree.builder.sums import NO_PARTS, parts_of_shard, rows_in, weight_in
 from bigtree.builder.sweep import add_row, best_cut, pack, place_of, value_of
 from bigtree.jit import kernel, loop, step
 from bigtree.lists.class_list import group_rows
@@ -56,7 +56,7 @@ class MemoryScanner:
         records, totals, parts = splits.records, problem.totals(level.leaves, level.open), NO_PARTS
         records["first_listed"] = (starts[:, None] + places).ravel()
         if problem.layout.parts:
-            parts = all_parts(problem.layout, level.leaves.frames, shard.class_list(), shard.outcomes())
+            parts = parts_of_shard(problem.layout, level.leaves.frames, shard)
         leaves = _Open(self._lists, parts, starts, totals, records.reshape(len(starts), -1))
         if len(numeric):
             _scan_numbers(rules, numeric, leaves, np.empty((4, totals.shape[1]), np.int64))
@@ -74,7 +74,7 @@ class MemoryScanner:
         return splits
 
     def _sort(self, level: Level) -> None:
-        shard, words, bits = level.shard, level.shard.class_list(), level.shard.label_bits
+        shard, words, bits = level.shard, level.shard.words(), level.shard.label_bits
         grouped, offsets = group_rows(words, bits, np.arange(shard.leaves + 1, dtype=np.uint32), shard.leaves)
         labels, self._starts = (words & ((1 << bits) - 1)).astype(np.uint16), offsets[:-1]
         del self._lists  # before the new ones take their room
@@ -89,7 +89,7 @@ class MemoryScanner:
         before = np.cumsum(sizes) - sizes
         self._starts = self._starts[parents] + before - before[np.searchsorted(parents, parents)]
         first_children = np.unique(level.open & ~1)
-        goes_right = (level.shard.class_list() >> level.shard.label_bits & 1).astype(np.uint8)
+        goes_right = (level.shard.words() >> level.shard.label_bits & 1).astype(np.uint8)
         starts, stops = self._starts[first_children], (self._starts + sizes)[first_children + 1]
         _share_out(self._lists, starts, stops, goes_right, np.empty(level.shard.rows + 1, np.int64))
 

@@ -31,7 +31,7 @@ def lowered(tree: Growth, codecs: Sequence[Codec], root: Shard, workers: Workers
 def _highest(midpoints: dict[int, np.ndarray], label_bits: int, blocks: Sequence[Block]) -> dict[int, np.ndarray]:
     highest = {column: np.zeros(len(own) + 1, np.uint64) for column, own in midpoints.items()}
     for block in blocks:
-        trained_on = block.words.load() >> label_bits == 0
+        trained_on = block.class_list.words() >> label_bits == 0
         for column, own in midpoints.items():
             keys = block.keys[column].load()[trained_on].astype(np.uint64)
             np.maximum.at(highest[column], own.searchsorted(keys), keys)

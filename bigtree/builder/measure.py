@@ -16,11 +16,12 @@ from bigtree.builder.sums import (
     ORIGINS,
     WEIGHT_SCALE,
     Layout,
+    Loaded,
     below_one,
     frames_for,
-    write_parts,
 )
 from bigtree.jit import kernel, loop, step
+from bigtree.lists.class_list import Entries, span_of, warm
 from bigtree.lists.shard import Block, Shard, as_matrix
 from bigtree.runtime.workers import Workers, added
 from bigtree.tree.stats import TINY, Stats
@@ -79,10 +80,10 @@ def _amounts(layout: Layout, rows: np.ndarray, moments: np.ndarray, scales: _Sca
 
 
 def _extremes(leaves: int, layout: Layout, blocks: Sequence[Block]) -> tuple[np.ndarray, np.ndarray]:
-    lows, highs = (np.full((leaves + 1, layout.outcome_bytes // 8), start) for start in (np.inf, -np.inf))
+    lows, highs = (np.full((leaves, layout.outcome_bytes // 8), start) for start in (np.inf, -np.inf))
     for block in blocks:
-        _widen(block.words.load(), as_matrix(block.outcomes.load()), lows, highs)
-    return lows[:-1], highs[:-1]
+        _widen(block.class_list.load(), as_matrix(block.outcomes.load()), lows, highs)
+    return lows, highs
 
 
 def _sums(
@@ -91,52 +92,67 @@ def _sums(
     """Also, for each leaf and target, the rows of each class or the limbs of three moments."""
     sums = np.zeros((len(frames), layout.lines), np.int64)
     details = np.zeros((len(frames), layout.targets, 6 if layout.regression else layout.width), np.int64)
+    loaded, leaves = Loaded(layout, max(block.class_list.rows for block in blocks)), np.arange(len(frames))
+    add_details = partial(_add_moments, layout, scales) if layout.regression else _add_rows
     for block in blocks:
-        _add(layout, frames, scales, block.words.load(), as_matrix(block.outcomes.load()), sums, details)
+        loaded.load(frames, own := block.class_list.load(), leaves, as_matrix(block.outcomes.load()))
+        _add_parts(layout, own, loaded.parts, sums)
+        add_details(own, loaded.outcomes, details)
     return sums, details
 
 
-@loop
-def _widen(words: np.ndarray, outcomes: np.ndarray, lows: np.ndarray, highs: np.ndarray) -> None:
-    for place in range(outcomes.shape[1]):
-        for row in range(len(words)):
-            leaf, value = words[row], outcomes[row, place]
-            if value < lows[leaf, place] or value > highs[leaf, place]:
-                lows[leaf, place], highs[leaf, place] = min(lows[leaf, place], value), max(highs[leaf, place], value)
-
-
 @kernel
-def _add(
-    layout: Layout,
-    frames: np.ndarray,
-    scales: _Scales,
-    words: np.ndarray,
-    outcomes: np.ndarray,
-    sums: np.ndarray,
-    details: np.ndarray,
-) -> None:
-    parts, (lows, factors, limbs) = np.empty((1, layout.parts), np.int64), scales
-    for row in range(len(words)):
-        leaf = np.uint64(words[row])
-        if leaf == len(sums):
-            continue
-        write_parts(layout, frames, leaf, outcomes, row, parts, np.uint64(0))
-        for number in range(layout.parts):
-            sums[leaf, np.uint64(parts[0, number] & LINE_MASK)] += parts[0, number] >> LINE_BITS
-        weight = outcomes[row, layout.targets] * factors[leaf, layout.targets] if layout.weighted else 1.0
-        for target in range(layout.targets):
-            if layout.regression:
-                value = (outcomes[row, target] - lows[leaf, target]) * factors[leaf, target]
-                if layout.weighted:
-                    _add_limbs(details, leaf, target, 0, weight, limbs[leaf])
-                _add_limbs(details, leaf, target, 2, weight * value, limbs[leaf])
-                _add_limbs(details, leaf, target, 4, weight * value * value, limbs[leaf])
+def _widen(own: Entries, outcomes: np.ndarray, lows: np.ndarray, highs: np.ndarray) -> None:
+    warm(own, range(len(lows)), outcomes.reshape(-1))
+    for place in range(outcomes.shape[1]):
+        for leaf in range(len(lows)):
+            low, high = lows[leaf, place], highs[leaf, place]
+            for i in span_of(own, leaf):
+                value = outcomes[own.entries[i], place]
+                low, high = value if value < low else low, value if value > high else high
+            lows[leaf, place], highs[leaf, place] = low, high
+
+
+@loop
+def _add_parts(layout: Layout, own: Entries, parts: np.ndarray, sums: np.ndarray) -> None:
+    for number in range(len(parts)):
+        line = parts[number]
+        for leaf in range(len(sums)):
+            if layout.regression:  # A part then always goes to the same line.
+                amount = 0
+                for i in span_of(own, leaf):
+                    amount += line[i] >> LINE_BITS
+                sums[leaf, 1 + number] += amount
             else:
-                details[leaf, target, np.int64(outcomes[row, target])] += 1
+                for i in span_of(own, leaf):
+                    sums[leaf, np.uint64(line[i] & LINE_MASK)] += line[i] >> LINE_BITS
+
+
+@loop
+def _add_rows(own: Entries, outcomes: np.ndarray, counts: np.ndarray) -> None:
+    for leaf in range(len(counts)):
+        for target in range(counts.shape[1]):
+            for i in span_of(own, leaf):
+                counts[leaf, target, np.uint64(outcomes[target, i])] += 1
+
+
+@loop
+def _add_moments(layout: Layout, scales: _Scales, own: Entries, outcomes: np.ndarray, moments: np.ndarray) -> None:
+    for leaf in range(len(moments)):
+        limb, weight_factor = scales.limb[leaf], scales.factors[leaf, -1]
+        for target in range(layout.targets):
+            low, factor = scales.lows[leaf, target], scales.factors[leaf, target]
+            weights = firsts = seconds = (0, 0)
+            for i in span_of(own, leaf):
+                weight = outcomes[layout.targets, i] * weight_factor if layout.weighted else 1.0
+                value = (outcomes[target, i] - low) * factor
+                weights = _plus(weights, weight, limb) if layout.weighted else weights
+                firsts, seconds = _plus(firsts, weight * value, limb), _plus(seconds, weight * value * value, limb)
+            for place, amount in enumerate(weights + firsts + seconds):
+                moments[leaf, target, place] += amount
 
 
 @step
-def _add_limbs(moments: np.ndarray, leaf: np.uint64, target: int, place: int, number: float, limb: float) -> None:
-    whole = np.int64(number * limb)
-    moments[leaf, target, place] += whole
-    moments[leaf, target, place + 1] += np.int64((number * limb - whole) * limb)
+def _plus(limbs: tuple[int, int], number: float, limb: float) -> tuple[int, int]:
+    whole = int(number * limb)
+    return limbs[0] + whole, limbs[1] + int((number * limb - whole) * limb)

@@ -24,7 +24,7 @@ class Ordered(NamedTuple):
 
     @classmethod
     def of(cls, layout: Layout, shard: Shard, leaves: np.ndarray) -> "Ordered":
-        words, outcomes = shard.class_list(), shard.outcomes()
+        words, outcomes = shard.words(), shard.outcomes()
         rows = np.flatnonzero(np.isin(np.arange(shard.leaves + 1), leaves)[words])
         rows = rows[np.lexsort([*outcomes[rows].T[::-1], words[rows]])]
         words, values = words[rows], np.ascontiguousarray(outcomes[rows, : layout.targets].T)

@@ -12,47 +12,47 @@ import numpy as np
 from bigtree.builder.bounds import Bounded, is_live
 from bigtree.builder.criteria import Rules
 from bigtree.builder.splits import Found
-from bigtree.builder.sums import NO_PARTS, Layout, all_parts
+from bigtree.builder.sums import NO_PARTS, Layout, parts_of_shard
 from bigtree.builder.walk import Lookup, Slots, walk
 from bigtree.jit import kernel
-from bigtree.lists.attribute_list import Ranged
-from bigtree.lists.class_list import word_type
+from bigtree.lists.attribute_list import Ranged, range_of
+from bigtree.lists.class_list import ClassList, Entries, label_at, row_at, span_of, warm, word_type
 from bigtree.lists.external_sort import Bundle, Run, Segment, deal, sort_bundle
-from bigtree.lists.shard import Shard, as_matrix
-from bigtree.storage.store import Store, Stored
+from bigtree.lists.shard import Block, Shard
+from bigtree.storage.store import InMemory, Store, Stored
 
 
-class Piece(NamedTuple):
-    """One column of one block."""
+class Column(NamedTuple):
+    """Some blocks of one column."""
 
-    words: Stored
-    numbers: Stored
-    keys: Stored
-    outcomes: Stored
+    bounded: Bounded
+    ranged: Ranged
+    class_lists: list[ClassList]
+    keys: list[Stored]
+    outcomes: list[Stored]
+
+    @classmethod
+    def of(cls, bounded: Bounded, ranged: Ranged, shard: Shard, numbers: Sequence[int]) -> "Column":
+        blocks = [shard.blocks[number] for number in numbers]
+        lists, keys = [each.class_list for each in blocks], [each.keys[bounded.column] for each in blocks]
+        return cls(bounded, ranged.only(numbers), lists, keys, [each.outcomes for each in blocks])
 
 
-def pieces_of(shard: Shard, column: int, ranged: Ranged) -> list[Piece]:
-    pairs = zip(shard.blocks, ranged.numbers, strict=True)
-    return [Piece(block.words, numbers, block.keys[column], block.outcomes) for block, numbers in pairs]
-
-
-def pick(
-    layout: Layout, slots: Slots, run_rows: int, spill: Store, task: tuple[Bounded, np.ndarray, Sequence[Piece]]
-) -> list[Run]:
+def pick(layout: Layout, slots: Slots, run_rows: int, spill: Store, column: Column) -> list[Run]:
     """Runs of the live rows' keys, tagged with their words and loaded with their outcomes."""
-    bounded, merged, pieces = task
-    live = bounded.live()[slots.leaf_to_slot] & np.packbits(bounded.live_rows > 0, bitorder="little")
-    runs, held = [], []
-    for place, piece in enumerate(pieces):
-        numbers = piece.numbers.load()
-        rows, tags = _live_rows(piece.words.load(), layout.label_bits, numbers, merged, live)
+    ranged, wanted, runs, held = column.ranged, column.bounded.live_rows > 0, [], []
+    live = column.bounded.live()[slots.leaf_to_slot] & np.packbits(wanted, bitorder="little")
+    leaves = np.flatnonzero(live.any(axis=1))
+    for block, class_list in enumerate(column.class_lists):
+        numbers = ranged.numbers[block].load()
+        rows, tags = _live_rows(class_list.load(), leaves, numbers, ranged.merged, live)
         if len(rows):
-            loads = [piece.outcomes.load().take(rows)] if layout.parts else []
-            held.append((piece.keys.load().take(rows), tags, merged.take(numbers.take(rows)), *loads))
-        if held and (place == len(pieces) - 1 or 2 * sum(len(each[0]) for each in held) >= run_rows):
+            loads = [column.outcomes[block].load().take(rows)] if layout.parts else []
+            held.append((column.keys[block].load().take(rows), tags, ranged.ranges_of(numbers.take(rows)), *loads))
+        if held and (block == len(column.keys) - 1 or 2 * sum(len(each[0]) for each in held) >= run_rows):
             keys, tags, numbers, *loads = map(np.concatenate, zip(*held, strict=True))
             held.clear()
-            runs.append(deal(keys, tags, numbers, bounded.live_rows > 0, spill, *loads))
+            runs.append(deal(keys, tags, numbers, wanted, spill, *loads))
     return runs
 
 
@@ -63,21 +63,29 @@ def sort_and_walk(rules: Rules, slots: Slots, segment_rows: int, spill: Store, t
     def with_lookup(segment: Segment) -> tuple[Segment, Lookup]:
         if segment.tags is None or segment.loads is None:  # Each entry's tag is its word.
             return segment, Lookup(np.arange(leaves << bits, dtype=dtype), NO_PARTS)
-        words = segment.tags.astype(dtype)
-        return segment, Lookup(words, all_parts(rules.layout, slots.frames, words, as_matrix(segment.loads)))
+        picked = Shard(
+            [Block(0, ClassList.of(segment.tags, leaves, bits, Store()), [InMemory(segment.loads)])], leaves, bits
+        )
+        return segment, Lookup(segment.tags.astype(dtype), parts_of_shard(rules.layout, slots.frames, picked))
 
     return walk(rules, slots, bounded, map(with_lookup, sort_bundle(bundle, segment_rows, spill)))
 
 
 @kernel
 def _live_rows(
-    words: np.ndarray, label_bits: int, numbers: np.ndarray, merged: np.ndarray, live: np.ndarray
+    own: Entries, leaves: np.ndarray, numbers: np.ndarray, merged: np.ndarray | None, live: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    rows, kept, bits = np.empty(len(words), np.int64), np.uint64(0), np.uint64(label_bits)
-    for row in range(len(words)):
-        rows[kept] = row
-        kept += is_live(live, words[row] >> bits, merged[numbers[row]])
-    tags = np.empty(kept, np.uint32)
-    for i in range(len(tags)):
-        tags[i] = words[rows[i]]
-    return rows[:kept], tags
+    """And their words."""
+    places, ends, kept = np.empty(len(own.entries) + 1, np.uint32), np.empty(len(leaves), np.uint64), np.uint64(0)
+    warm(own, leaves, numbers)
+    for number, leaf in enumerate(leaves):
+        for i in span_of(own, leaf):
+            places[kept] = i
+            kept += is_live(live, np.uint64(leaf), range_of(numbers, merged, row_at(own, i)))
+        ends[number] = kept
+    rows, words, start = np.empty(kept, np.int64), np.empty(kept, np.uint32), np.uint64(0)
+    for number, leaf in enumerate(leaves):
+        for i in range(start, ends[number]):
+            rows[i], words[i] = row_at(own, places[i]), np.uint64(leaf << own.label_bits) | label_at(own, places[i])
+        start = ends[number]
+    return rows, words

@@ -11,7 +11,7 @@ from bigtree.builder.problem import Problem
 from bigtree.builder.subsets import NUMERIC
 from bigtree.builder.sweep import MAX_ITEMS
 from bigtree.errors import BigtreeError
-from bigtree.lists.class_list import word_type
+from bigtree.lists.class_list import most_rows
 from bigtree.lists.external_sort import MAX_TAGS
 from bigtree.packing import packed
 from bigtree.runtime.resources import Resources
@@ -33,6 +33,7 @@ _LEVELS_AHEAD = 4  # for which histograms must have room
 _PASSES = 4  # over one level, a group of leaves each, before a partition is cheaper
 _FINE_RANGES, _FINEST_RANGES, _ROWS_PER_FINE_RANGE = 1 << 11, 1 << 15, 2000
 _FEWEST_RANGES = 48  # Fewer are not merged.
+_CLASS_LIST_BYTES = 8  # for each row, in two levels
 _BYTES_PER_REFERENCE = 700  # to one array of one block
 _SHARES = 8  # into which a shard in memory is divided when it outgrows its room
 _PARTS = 256  # More would make each block's stretch of a part too short to read quickly.
@@ -55,6 +56,7 @@ class Plan:
     on_disk: bool
     bounds: bool = True
     always_refine: bool = False
+    always_merge: bool = False
     always_sort: bool = False
 
     @classmethod
@@ -66,7 +68,7 @@ class Plan:
         resources.require(median_bytes, f"the medians of {rows:,} rows")
         free, threads = resources.free, resources.threads
 
-        part_bytes, cell_bytes = 8 * layout.parts, (layout.cell_type(rows).itemsize + (not layout.parts)) * layout.lines
+        part_bytes, cell_bytes = 8 * layout.parts, layout.cell_type(rows).itemsize * layout.lines
         key_bytes = sum(attribute.key_bytes for attribute in attributes) + layout.outcome_bytes
         list_bytes = sum(5 + attribute.key_bytes for attribute in attributes if attribute.needs_sort)
         node_bytes = 140 + 32 * layout.lines + 100 * bool(layout.parts) * layout.targets
@@ -76,23 +78,24 @@ class Plan:
         loaded_bytes = key_bytes + (8 + 24 * rules.by_column) * len(attributes) + 60 + layout.lines + 2 * part_bytes
         loaded_bytes += rules.multiway * node_bytes + rules.fractional * key_bytes
         loaded_bytes += (rules.criterion == ABSOLUTE) * medians.bytes_per_row(layout.targets)
-        max_slots = min(int(free * _HISTOGRAMS / slot_bytes), _SLOTS)
-        word_bytes = word_type(2 * _PASSES * max_slots, layout.label_bits).itemsize
         memory_rows = min(int(free * _IN_MEMORY / threads / loaded_bytes), MAX_ITEMS)
-        class_list_bytes = min(2 * word_bytes * rows, int(free * _CLASS_LISTS))
+        class_list_bytes = min(_CLASS_LIST_BYTES * rows, int(free * _CLASS_LISTS))
         picked_bytes, task_bytes = free * (_PICKED + _CLASS_LISTS) - class_list_bytes, free * _TASKS / threads
         copies = (
             _COPIES * max(2 if each.kind == NUMERIC else each.ranges for each in attributes) if rules.fractional else 1
         )
+        block_rows = _BLOCK_ROWS * (1 + (rows >= 16 * _BLOCK_ROWS))  # Larger ones cost less, if there are enough.
         plan = cls(
-            block_rows=_power_of_two(min(task_bytes / (40 + 2 * layout.outcome_bytes + part_bytes), _BLOCK_ROWS)),
+            block_rows=_power_of_two(
+                min(task_bytes / (40 + 2 * layout.outcome_bytes + part_bytes), block_rows, most_rows(layout.label_bits))
+            ),
             segment_rows=_power_of_two(
                 min(task_bytes / (32 + 2 * layout.outcome_bytes + 2 * part_bytes), _SEGMENT_ROWS)
             ),
             picked_rows=int(picked_bytes / (12 + layout.outcome_bytes)),
-            class_list_rows=min(class_list_bytes // (2 * word_bytes), MAX_TAGS),
+            class_list_rows=min(class_list_bytes // _CLASS_LIST_BYTES, MAX_TAGS),
             walked_rows=int(picked_bytes / part_bytes) if part_bytes else MAX_TAGS,
-            max_slots=max_slots,
+            max_slots=min(int(4 * free * _HISTOGRAMS / slot_bytes), _SLOTS),  # once ranges are merged
             histogram_cells=int(free * _HISTOGRAMS / cell_bytes),
             bundle_rows=min(_BUNDLE_BYTES // loaded_bytes, memory_rows),
             memory_rows=memory_rows,
@@ -123,8 +126,10 @@ class Plan:
         size = _power_of_two(min(max(rows / _ROWS_PER_FINE_RANGE, _FINE_RANGES), _FINEST_RANGES))
         while size >= _FINE_RANGES and 6 * len(level.open) > self.slots(ranges + size):
             size //= 2
-        cost = rows * _REFINED_ENTRY + 2 * levels * _histogram_cost(problem, level, size)
-        if size >= _FINE_RANGES and live_rows * _PICKED_ENTRY * levels > cost:
+        cost = rows * _REFINED_ENTRY * (1 + problem.layout.parts / 2) + 2 * levels * _histogram_cost(
+            problem, level, size
+        )
+        if size >= _FINE_RANGES and live_rows * _picking_cost(problem) * levels > cost:
             return size
         return _FINE_RANGES * self.always_refine
 
@@ -132,12 +137,16 @@ class Plan:
         """Ranges twice as wide leave more than twice the rows live, and perhaps some where none were."""
         saving = _histogram_cost(problem, level, ranges) - _histogram_cost(problem, level, ranges // 2)
         more_rows = 1.5 * live_rows + level.open_rows / (2 * ranges)
-        return ranges > _FEWEST_RANGES and (self.always_refine or saving > more_rows * _PICKED_ENTRY)
+        return ranges > _FEWEST_RANGES and (self.always_merge or saving > more_rows * _picking_cost(problem))
 
     def restoring_pays(self, problem: Problem, level: Level, live_rows: int, ranges: int, stored: int) -> bool:
         """Whether merged ranges are worth parting again, which takes a count without subtraction."""
         cost = _histogram_cost(problem, level, stored) + level.open_rows * _COUNTED
-        return ranges < stored and live_rows * (1 - ranges / stored) * _PICKED_ENTRY > cost
+        return (
+            not self.always_merge
+            and ranges < stored
+            and live_rows * (1 - ranges / stored) * _picking_cost(problem) > cost
+        )
 
     def sorting_pays(self, rows: int, live_share: float, levels_left: float) -> bool:
         """Whether a column's whole list is cheaper than picking its live rows at every level."""
@@ -201,10 +210,14 @@ def scratch_bytes(rows: int, problem: Problem) -> tuple[int, int]:
     return rows * least, rows * (least + sum(size + 6 for size in sorted_keys) + 24 + 8 + 2 * (keys + 4))
 
 
+def _picking_cost(problem: Problem) -> float:
+    return _PICKED_ENTRY * (1 + problem.layout.parts)
+
+
 def _histogram_cost(problem: Problem, level: Level, ranges: int) -> float:
     """Of one column. Cells that hold rows cost most."""
     filled, layout = np.minimum(level.sizes[level.open], ranges).sum(), problem.layout
-    return (len(level.open) * ranges / 2 + 3 * filled) * layout.cell_type(level.shard.rows).itemsize * layout.lines
+    return (len(level.open) * ranges + 2 * filled) * layout.cell_type(level.shard.rows).itemsize * layout.lines
 
 
 def _power_of_two(limit: float) -> int:

@@ -8,14 +8,15 @@ import numpy as np
 
 from bigtree.builder.problem import Problem
 from bigtree.builder.splits import RIGHT, SHARED, UNSEEN, Splits
-from bigtree.jit import loop, prefetch, step
-from bigtree.lists.class_list import group_rows, word_type
+from bigtree.intrinsics import prefetch
+from bigtree.jit import loop, step
+from bigtree.lists.class_list import ClassList, Entries, entries_in, label_at, row_at, span_of
 from bigtree.lists.keys import BEYOND, MISSING
 from bigtree.lists.shard import Block, Shard
 from bigtree.runtime.workers import Workers, undeal
-from bigtree.storage.store import Store, Stored
+from bigtree.storage.store import Store
 
-_LOOK_AHEAD = 512  # rows
+_LOOK_AHEAD = np.uint64(48)  # entries
 _BELOW, _ABOVE, _NONE_MISSING = range(3)
 
 
@@ -26,10 +27,14 @@ class Routed(NamedTuple):
 
 
 class _Ways(NamedTuple):
+    """[split] but for `listed`. A **branch** is a child's number less that of the first."""
+
     records: np.ndarray
     listed: np.ndarray
-    first_child: np.ndarray  # [split]
-    missing_child: np.ndarray  # [split]
+    parents: np.ndarray
+    first_child: np.ndarray
+    branches: np.ndarray
+    missing_branch: np.ndarray
     multiway: bool
 
 
@@ -37,83 +42,140 @@ def route(
     problem: Problem, shard: Shard, parents: np.ndarray, splits: Splits, store: Store, workers: Workers
 ) -> Routed:
     """Each split learns the lowest key on its right, and whether any row was missing."""
-    records, branches = splits.records, problem.branches(splits.records)
+    records, branches = splits.records, problem.branches(splits.records).astype(np.int64)
     first_child, shared = branches.cumsum() - branches, records["missing"] == SHARED
-    missing_child = np.where(shared, branches.sum() + shared.cumsum() - 1, first_child + (records["missing"] == RIGHT))
-    ways = _Ways(*splits, first_child.astype(np.uint64), missing_child.astype(np.uint64), problem.rules.multiway)
+    missing_branch = np.where(shared, branches.sum() + shared.cumsum() - 1 - first_child, records["missing"] == RIGHT)
+    ways = _Ways(*splits, parents, first_child, branches, missing_branch, problem.rules.multiway)
     leaves, labels = int(branches.sum() + shared.sum()), 1 if problem.layout.parts else problem.layout.width
-    task = partial(_route_blocks, shard.leaves, shard.label_bits, (leaves, labels), parents, ways, store)
-    all_words, all_counts, all_gaps = zip(*workers.map(task, workers.shares(shard.blocks)), strict=True)
+    task = partial(_route_blocks, leaves, labels, ways, store)
+    all_lists, all_counts, all_gaps = zip(*workers.map(task, workers.shares(shard.blocks)), strict=True)
 
     gaps = np.min(all_gaps, axis=0)
     below = records["cut"] - 1 - gaps[:, _BELOW]
     records["cut"] += np.where((records["cut"] > 0) & (records["cut"] < BEYOND), gaps[:, _ABOVE], 0)
     records["missing"][gaps[:, _NONE_MISSING] > 0] = UNSEEN
-    blocks = [block._replace(words=words) for block, words in zip(shard.blocks, undeal(all_words), strict=True)]
+    blocks = [block._replace(class_list=own) for block, own in zip(shard.blocks, undeal(all_lists), strict=True)]
     return Routed(Shard(blocks, leaves, shard.label_bits), np.sum(all_counts, axis=0), below)
 
 
 def _route_blocks(
-    leaves: int,
-    bits: int,
-    shape: tuple[int, int],
-    parents: np.ndarray,
-    ways: _Ways,
-    store: Store,
-    blocks: Sequence[Block],
-) -> tuple[list[Stored], np.ndarray, np.ndarray]:
-    columns, split_to_group = np.unique(ways.records["column"], return_inverse=True)
-    leaf_to_group, leaf_to_split = np.full(leaves + 1, len(columns), np.uint32), np.zeros(leaves, np.uint32)
-    leaf_to_group[parents], leaf_to_split[parents] = split_to_group, np.arange(len(parents))
-    counts, gaps, new_list = np.zeros(shape, np.int64), np.full((len(parents), 3), BEYOND), []
+    leaves: int, labels: int, ways: _Ways, store: Store, blocks: Sequence[Block]
+) -> tuple[list[ClassList], np.ndarray, np.ndarray]:
+    order = ways.records["column"].argsort(kind="stable")
+    columns, starts = np.unique(ways.records["column"][order], return_index=True)
+    counts, gaps, class_lists = np.zeros((leaves, labels), np.int64), np.full((len(order), 3), BEYOND), []
     for block in blocks:
-        words = block.words.load()
-        new_words = np.full(len(words), len(counts) << bits, word_type(len(counts), bits))
-        rows, offsets = group_rows(words, bits, leaf_to_group, len(columns))
-        for column, start, stop in zip(columns, offsets, offsets[1:], strict=False):
-            keys = block.keys[column].load()
-            _send(rows[start:stop], keys, words, bits, leaf_to_split, *ways, new_words, counts, gaps)
-        new_list.append(store.put(new_words))
-    return new_list, counts, gaps
+        own = block.class_list.load()
+        array = np.empty(2 * leaves + int(np.diff(own.spans[ways.parents]).sum()), np.uint32)
+        new, branches, done = entries_in(array, leaves, own.label_bits), np.empty(len(own.entries), np.uint32), 0
+        for column, start, stop in zip(columns.tolist(), starts.tolist(), [*starts[1:], None], strict=True):
+            done = _send(ways, order[start:stop], own, block.keys[column].load(), branches, new, done, gaps)
+        _count_labels(new, counts)
+        class_lists.append(block.class_list._replace(stored=store.put(array), leaves=leaves))
+    return class_lists, counts, gaps
 
 
 @loop
 def _send(
-    rows: np.ndarray,
+    ways: _Ways,
+    numbers: np.ndarray,
+    own: Entries,
     keys: np.ndarray,
-    words: np.ndarray,
-    label_bits: int,
-    leaf_to_split: np.ndarray,
-    records: np.ndarray,
-    listed: np.ndarray,
-    first_child: np.ndarray,
-    missing_child: np.ndarray,
-    multiway: bool,
-    new_words: np.ndarray,
-    counts: np.ndarray,
+    branches: np.ndarray,
+    new: Entries,
+    done: int,
     gaps: np.ndarray,
-) -> None:
-    """Also count the children's labels, and find how near the keys come to each cut."""
-    bits, one = np.uint64(label_bits), np.uint64(1)
-    for row in rows:
-        prefetch(keys, row + _LOOK_AHEAD)
-        key, word = np.uint64(keys[row]), np.uint64(words[row])
-        number, label = np.uint64(leaf_to_split[word >> bits]), word & ((one << bits) - one)
-        split = records[number]
-        if key == MISSING:
-            child, gaps[number, _NONE_MISSING] = missing_child[number], 0
-        elif split["listed"]:
-            place = _find(listed, split["first_listed"], split["listed"], key)
-            child = first_child[number] + np.uint64(place - split["first_listed"] if multiway else listed[place] != key)
+) -> int:
+    """Give the children of the splits on one column their entries, from `done` on. Returns where those end."""
+    for number in numbers:
+        split, missing, parent = ways.records[number], ways.missing_branch[number], ways.parents[number]
+        spans, end = new.spans[ways.first_child[number] :], done + np.int64(own.spans[parent, 1]) - own.spans[parent, 0]
+        if not split["listed"] and missing < 2:
+            middle = _part_in_two(split["cut"], missing, own, parent, keys, new.entries[done:end], gaps[number])
+            spans[0, 0], spans[0, 1], spans[1, 0], spans[1, 1] = done, done + middle, done + middle, end
         else:
-            # A difference to the wrong side wraps around, to more than any true one.
-            child = first_child[number] + np.uint64(key >= split["cut"])
-            below, above = split["cut"] - one - key, key - split["cut"]
-            if (below < gaps[number, _BELOW]) | (above < gaps[number, _ABOVE]):
-                gaps[number, _BELOW] = min(gaps[number, _BELOW], below)
-                gaps[number, _ABOVE] = min(gaps[number, _ABOVE], above)
-        new_words[row] = child << bits | label
-        counts[child, label] += 1
+            for i in span_of(own, parent):
+                branches[i] = _branch(ways, number, np.uint64(keys[row_at(own, i)]), gaps[number])
+            _deal(own, parent, branches, ways.branches[number], missing, done, spans, new.entries)
+        done = end
+    return done
+
+
+@step
+def _part_in_two(
+    cut: np.uint64, missing: int, own: Entries, leaf: int, keys: np.ndarray, parted: np.ndarray, gaps: np.ndarray
+) -> np.int64:
+    """The right side fills from the end, and so has its rows in reverse. Returns where it starts."""
+    left, right, last = np.uint64(0), np.uint64(len(parted)), np.uint64(len(own.entries) - 1)
+    below, above, one = gaps[_BELOW], gaps[_ABOVE], np.uint64(1)
+    for i in span_of(own, leaf):
+        prefetch(keys, row_at(own, min(i + _LOOK_AHEAD, last)))
+        entry, key = own.entries[i], np.uint64(keys[row_at(own, i)])
+        if key == MISSING:
+            goes_right, gaps[_NONE_MISSING] = np.uint64(missing), 0
+        else:
+            goes_right, (below, above) = np.uint64(key >= cut), _nearest(cut, key, below, above)
+        parted[left] = parted[right - one] = entry
+        left, right = left + (goes_right ^ one), right - goes_right
+    gaps[_BELOW], gaps[_ABOVE] = below, above
+    return np.int64(left)
+
+
+@step
+def _nearest(cut: np.uint64, key: np.uint64, below: np.uint64, above: np.uint64) -> tuple[np.uint64, np.uint64]:
+    """How near the keys come to a cut. A difference to the wrong side wraps around, to more than any true one."""
+    return min(below, cut - np.uint64(1) - key), min(above, key - cut)
+
+
+@step
+def _branch(ways: _Ways, number: int, key: np.uint64, gaps: np.ndarray) -> int:
+    split = ways.records[number]
+    if key == MISSING:
+        gaps[_NONE_MISSING] = 0
+        return ways.missing_branch[number]
+    if split["listed"]:
+        place = _find(ways.listed, split["first_listed"], split["listed"], key)
+        return place - split["first_listed"] if ways.multiway else int(ways.listed[place] != key)
+    gaps[_BELOW], gaps[_ABOVE] = _nearest(split["cut"], key, gaps[_BELOW], gaps[_ABOVE])
+    return int(key >= split["cut"])
+
+
+@step
+def _deal(
+    own: Entries,
+    leaf: int,
+    branches: np.ndarray,
+    size: int,
+    missing: int,
+    start: int,
+    spans: np.ndarray,
+    dealt: np.ndarray,
+) -> None:
+    """Among the first `size` branches and that of the missing rows."""
+    for place in range(size + 1):
+        spans[place if place < size else missing, 1] = 0
+    for i in span_of(own, leaf):
+        spans[branches[i], 1] += 1
+    for place in range(size + (missing >= size)):
+        branch = place if place < size else missing
+        spans[branch, 0], spans[branch, 1], start = start, start, start + spans[branch, 1]
+    for i in span_of(own, leaf):
+        dealt[spans[branches[i], 1]] = own.entries[i]
+        spans[branches[i], 1] += 1
+
+
+@loop
+def _count_labels(own: Entries, counts: np.ndarray) -> None:
+    for leaf in range(len(counts)):
+        if counts.shape[1] > 2:
+            for i in span_of(own, leaf):
+                counts[leaf, label_at(own, i)] += 1
+        else:  # A sum is quicker than counters.
+            ones = np.int64(0)
+            for i in span_of(own, leaf):
+                ones += np.int64(label_at(own, i))
+            counts[leaf, 0] += np.int64(own.spans[leaf, 1]) - own.spans[leaf, 0] - ones
+            counts[leaf, -1] += ones
 
 
 @step

@@ -16,7 +16,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bigtree.jit import kernel, prefetch, step
+from bigtree.jit import loop, step
+from bigtree.lists.class_list import Entries, span_of, warm
+from bigtree.lists.shard import Shard, as_matrix
 
 LINE_BITS = 14
 LINE_MASK = (1 << LINE_BITS) - 1
@@ -26,7 +28,7 @@ NO_PARTS = np.empty((0, 0), np.int64)
 
 _AMOUNT_BITS, _SUM_BITS = 62 - LINE_BITS, 61
 _FEW_ROWS, _BITS_FOR_FEW = 256, 44  # Few rows often make equal scores, which rounding must not part.
-_LARGEST_EXPONENT, _LOOK_AHEAD = 900, 32
+_LARGEST_EXPONENT = 900
 
 
 class Layout(NamedTuple):
@@ -100,47 +102,67 @@ def below_one(numbers: np.ndarray) -> np.ndarray:
     return np.ldexp(1.0, np.minimum(-np.frexp(numbers)[1], _LARGEST_EXPONENT))
 
 
-def all_parts(layout: Layout, frames: np.ndarray, words: np.ndarray, outcomes: np.ndarray) -> np.ndarray:
-    return parts_of(layout, frames, words, outcomes, np.arange(len(words), dtype=np.uint32))
+class Loaded:
+    """The outcomes and the parts of some leaves' rows, in the order of the class list. One block after the other."""
+
+    def __init__(self, layout: Layout, rows: int) -> None:
+        self._layout = layout
+        self.outcomes = np.empty((layout.outcome_bytes // 8, rows))  # [target or weight, entry]
+        self.parts = np.empty((layout.parts, rows), np.int64)  # [part, entry]
+
+    def load(self, frames: np.ndarray, own: Entries, leaves: np.ndarray, outcomes: np.ndarray) -> None:
+        _gather(own, leaves, outcomes.ravel(), self.outcomes)
+        _write_parts(self._layout, frames, own.spans, leaves, self.outcomes, self.parts)
 
 
-@kernel
-def parts_of(
-    layout: Layout, frames: np.ndarray, words: np.ndarray, outcomes: np.ndarray, rows: np.ndarray
-) -> np.ndarray:
-    """[row, part] for some rows. Those of closed leaves get parts that mean nothing."""
-    parts = np.empty((len(rows), layout.parts), np.int64)
-    for i in range(len(rows)):
-        prefetch(outcomes, rows[min(i + _LOOK_AHEAD, len(rows) - 1)] * outcomes.shape[1])
-        write_parts(
-            layout, frames, np.uint64(min(words[rows[i]], len(frames) - 1)), outcomes, rows[i], parts, np.uint64(i)
-        )
+def parts_of_shard(layout: Layout, frames: np.ndarray, shard: Shard) -> np.ndarray:
+    """[row, part] Those of closed rows mean nothing."""
+    parts = np.empty((shard.rows, layout.parts), np.int64)
+    for block in shard.blocks:
+        loaded = Loaded(layout, len((own := block.class_list.load()).entries))
+        loaded.load(frames, own, np.arange(shard.leaves), as_matrix(block.outcomes.load()))
+        for column, line in zip(parts[block.start : block.stop].T, loaded.parts, strict=True):
+            column[own.entries] = line
     return parts
 
 
-@step
-def write_parts(
-    layout: Layout,
-    frames: np.ndarray,
-    leaf: np.uint64,
-    outcomes: np.ndarray,
-    row: int,
-    parts: np.ndarray,
-    place: np.uint64,
+@loop
+def _gather(own: Entries, leaves: np.ndarray, outcomes: np.ndarray, gathered: np.ndarray) -> None:
+    """In a loop that does nothing else, the processor waits for many rows at once."""
+    warm(own, leaves, outcomes)
+    for place in range(np.uint64(len(gathered))):
+        line, width = gathered[place], np.uint64(len(gathered))
+        for leaf in leaves:
+            for i in span_of(own, leaf):
+                line[i] = outcomes[own.entries[i] * width + place]
+
+
+@loop
+def _write_parts(
+    layout: Layout, frames: np.ndarray, spans: np.ndarray, leaves: np.ndarray, outcomes: np.ndarray, parts: np.ndarray
 ) -> None:
-    weight, first = 1.0, int(layout.weighted)
-    if layout.weighted:
-        weight = max(1.0, np.rint(outcomes[row, layout.targets] * frames[leaf, WEIGHT_SCALE]))
-        parts[place, 0] = np.int64(weight) << LINE_BITS | 1
-    if not layout.regression:
+    first, weights, squares, share = int(layout.weighted), parts[0], parts[-1], 1 / layout.targets
+    for leaf in leaves:
+        span, frame = range(np.uint64(spans[leaf, 0]), np.uint64(spans[leaf, 1])), frames[leaf]
+        weight_scale, value_scale, fineness = frame[WEIGHT_SCALE], frame[VALUE_SCALE], frame[FINENESS]
+        if layout.weighted:
+            for i in span:
+                weights[i] = np.int64(max(1.0, np.rint(outcomes[layout.targets, i] * weight_scale))) << LINE_BITS | 1
         for target in range(layout.targets):
-            line = layout.first + target * layout.width + np.int64(outcomes[row, target])
-            parts[place, first + target] = np.int64(weight) << LINE_BITS | line
-        return
-    full, squares = weight * frames[leaf, FINENESS], 0.0
-    for target in range(layout.targets):
-        value = (outcomes[row, target] - frames[leaf, ORIGINS + target]) * frames[leaf, VALUE_SCALE]
-        parts[place, first + target] = np.int64(np.rint(value * full)) << LINE_BITS | layout.first + target
-        squares += value * value
-    # Squares only serve as a bound, so they are rounded up, by more than the rounding of the amounts can add.
-    parts[place, layout.parts - 1] = np.int64(squares * full * (1 / layout.targets)) + 3 << LINE_BITS | layout.lines - 1
+            given, own, line = outcomes[target], parts[first + target], layout.first + target * layout.width
+            if not layout.regression:
+                for i in span:
+                    own[i] = _weight(layout, weights, i) << LINE_BITS | line + np.int64(given[i])
+                continue
+            origin = frame[ORIGINS + target]
+            for i in span:
+                value, full = (given[i] - origin) * value_scale, _weight(layout, weights, i) * fineness
+                own[i] = np.int64(np.rint(value * full)) << LINE_BITS | line
+                # Squares only serve as a bound, so they are rounded up, by more than rounding the amounts can add.
+                square = np.int64(value * value * full * share) + 3 << LINE_BITS
+                squares[i] = square + (squares[i] if target else layout.lines - 1)
+
+
+@step
+def _weight(layout: Layout, weights: np.ndarray, place: int) -> int:
+    return weights[place] >> LINE_BITS if layout.weighted else 1

@@ -7,15 +7,15 @@ import numpy as np
 from bigtree.builder.bounds import Bounded
 from bigtree.builder.criteria import Rules
 from bigtree.builder.level import Level
-from bigtree.builder.pick import pick, pieces_of, sort_and_walk
+from bigtree.builder.pick import Column, pick, sort_and_walk
 from bigtree.builder.problem import Problem
 from bigtree.builder.site import Site
 from bigtree.builder.splits import Found
-from bigtree.builder.sums import NO_PARTS, Layout, all_parts
+from bigtree.builder.sums import NO_PARTS, Layout, parts_of_shard
 from bigtree.builder.walk import Lookup, Slots, walk
 from bigtree.lists.attribute_list import Ranged, SortedList, sorted_list
 from bigtree.lists.external_sort import Segment, bundles
-from bigtree.lists.shard import Shard, as_matrix
+from bigtree.lists.shard import Shard
 from bigtree.storage.store import Store, Stored
 
 
@@ -70,16 +70,12 @@ class Sweeper:
     def _walk_picked(self, shard: Shard, slots: Slots, columns: list[Bounded], rows: int) -> list[Found]:
         plan, workers = self._site.plan, self._site.workers
         spill = self._site.scratch(fits=rows <= plan.picked_rows)
-        stretches = [workers.shares(pieces_of(shard, each.column, self._ranged[each.column])) for each in columns]
-        picks = [
-            (each, self._ranged[each.column].merged, pieces)
-            for each, own in zip(columns, stretches, strict=True)
-            for pieces in own
-        ]
+        shares = workers.shares(range(len(shard.blocks)))
+        picks = [Column.of(each, self._ranged[each.column], shard, blocks) for each in columns for blocks in shares]
         picked = iter(workers.map(partial(pick, self._problem.layout, slots, plan.block_rows, spill), picks))
         size, sorts = min(plan.segment_rows, max(plan.segment_rows >> 4, rows // (4 * workers.threads))), []
-        for each, own in zip(columns, stretches, strict=True):
-            sorts += [(each, bundle) for bundle in bundles([run for _ in own for run in next(picked)], size)]
+        for each in columns:
+            sorts += [(each, bundle) for bundle in bundles([run for _ in shares for run in next(picked)], size)]
         found = workers.map(partial(sort_and_walk, self._problem.rules, slots, plan.segment_rows, spill), sorts)
         spill.clear()
         self.picked_rows += rows
@@ -88,12 +84,8 @@ class Sweeper:
 
 def _join_class_list(layout: Layout, frames: np.ndarray, store: Store, shard: Shard) -> tuple[Stored, Stored]:
     """The words of all rows, and their parts."""
-    parts = np.empty((shard.rows, layout.parts), np.int64)
-    for block in shard.blocks if layout.parts else []:
-        parts[block.start : block.stop] = all_parts(
-            layout, frames, block.words.load(), as_matrix(block.outcomes.load())
-        )
-    return store.put(shard.class_list()), store.put(parts.ravel())
+    parts = parts_of_shard(layout, frames, shard) if layout.parts else NO_PARTS
+    return store.put(shard.words()), store.put(parts.ravel())
 
 
 def _walk_list(

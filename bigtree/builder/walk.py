@@ -9,7 +9,8 @@ from bigtree.builder.bounds import Bounded, is_live
 from bigtree.builder.criteria import Rules
 from bigtree.builder.splits import Found, Splits
 from bigtree.builder.sweep import add_row, best_cut, pack, place_of, value_of
-from bigtree.jit import kernel, loop, prefetch
+from bigtree.intrinsics import prefetch
+from bigtree.jit import kernel, loop
 from bigtree.lists.external_sort import Segment
 
 _LOOK_AHEAD = 64  # entries between asking for a row's word and using it

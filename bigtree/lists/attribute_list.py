@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from bigtree.jit import step
 from bigtree.lists.external_sort import Bundle, Run, Segment, bundles, deal, sort_bundle
 from bigtree.lists.ranges import choose_ranges, may_differ, range_numbers, sample_keys
 from bigtree.lists.shard import Block, Shard
@@ -18,11 +19,7 @@ _SAMPLED_BLOCKS = 256
 class Ranged(NamedTuple):
     starts: np.ndarray  # [range] its lowest key
     numbers: list[Stored]  # [block][row]
-    merged: np.ndarray  # [number] its range, which is the number itself until ranges are merged
-
-    @classmethod
-    def of(cls, starts: np.ndarray, numbers: list[Stored]) -> "Ranged":
-        return cls(starts, numbers, np.arange(len(starts), dtype=np.uint32))
+    merged: np.ndarray | None = None  # [number] its range, once that is not the number itself
 
     def only(self, blocks: Sequence[int]) -> "Ranged":
         return self._replace(numbers=[self.numbers[block] for block in blocks])
@@ -31,7 +28,16 @@ class Ranged(NamedTuple):
         """With neighbours merged in pairs. A single value keeps a range of its own, which needs no sweep."""
         single = ~may_differ(self.starts)
         kept = (np.arange(len(single)) % 2 == 1) | single | np.roll(single, 1)
-        return Ranged(self.starts[kept], self.numbers, (kept.cumsum(dtype=np.uint32) - 1)[self.merged])
+        table = kept.cumsum(dtype=np.uint16) - 1
+        return Ranged(self.starts[kept], self.numbers, table if self.merged is None else table.take(self.merged))
+
+    def ranges_of(self, numbers: np.ndarray) -> np.ndarray:
+        return numbers.astype(np.uint16, copy=False) if self.merged is None else self.merged.take(numbers)
+
+
+@step
+def range_of(numbers: np.ndarray, merged: np.ndarray | None, row: np.uint64) -> np.uint64:
+    return np.uint64(numbers[row] if merged is None else merged[numbers[row]])
 
 
 # Row numbers in order of their keys. Segments that share a range are in one inner list.
@@ -41,7 +47,7 @@ SortedList = list[list[Segment]]
 
 def ranged_by_key(shard: Shard, column: int, largest_key: int) -> Ranged:
     """For categories and small integers, each key is a range of its own."""
-    return Ranged.of(np.arange(largest_key + 1, dtype=np.uint64), [block.keys[column] for block in shard.blocks])
+    return Ranged(np.arange(largest_key + 1, dtype=np.uint64), [block.keys[column] for block in shard.blocks])
 
 
 def ranged_by_sample(shard: Shard, columns: Sequence[int], ranges: int, store: Store, workers: Workers) -> list[Ranged]:
@@ -49,14 +55,14 @@ def ranged_by_sample(shard: Shard, columns: Sequence[int], ranges: int, store: S
         partial(_choose_ranges, ranges), [[block.keys[column] for block in shard.blocks] for column in columns]
     )
     numbers = workers.map(partial(_number_block, columns, all_starts, store), shard.blocks)
-    return [Ranged.of(starts, list(own)) for starts, own in zip(all_starts, zip(*numbers, strict=True), strict=True)]
+    return [Ranged(starts, list(own)) for starts, own in zip(all_starts, zip(*numbers, strict=True), strict=True)]
 
 
 def sorted_list(
     shard: Shard, column: int, ranged: Ranged, segment_rows: int, spill: Store, workers: Workers, store: Store
 ) -> SortedList:
     blocks = zip(shard.blocks, ranged.numbers, strict=True)
-    runs = workers.map(partial(_deal_block, column, may_differ(ranged.starts), ranged.merged, spill), blocks)
+    runs = workers.map(partial(_deal_block, column, ranged.only([]), spill), blocks)
     return workers.map(partial(_sort_and_store, segment_rows, store, spill), bundles(runs, segment_rows))
 
 
@@ -71,10 +77,10 @@ def _number_block(columns: Sequence[int], all_starts: list[np.ndarray], store: S
     return [store.put(range_numbers(block.keys[column].load(), starts)) for column, starts in pairs]
 
 
-def _deal_block(column: int, wanted: np.ndarray, merged: np.ndarray, spill: Store, task: tuple[Block, Stored]) -> Run:
+def _deal_block(column: int, ranged: Ranged, spill: Store, task: tuple[Block, Stored]) -> Run:
     block, numbers = task
     rows = np.arange(block.start, block.stop, dtype=np.uint32)
-    return deal(block.keys[column].load(), rows, merged.take(numbers.load()), wanted, spill)
+    return deal(block.keys[column].load(), rows, ranged.ranges_of(numbers.load()), may_differ(ranged.starts), spill)
 
 
 def _sort_and_store(segment_rows: int, store: Store, spill: Store, bundle: Bundle) -> list[Segment]:

@@ -1,20 +1,100 @@
-"""The class list: for every row, its leaf and its label, packed into one word of 2 or 4 bytes.
+"""The class list: every open row's leaf and label. Leaves are numbered from 0 within their level.
 
-    word = leaf << label_bits | label
+Each block has its own piece. It is kept leaf by leaf, so that a scan touches only the leaves that it needs:
 
-Leaves are numbered from 0 within their level. A row whose leaf has closed carries the number `leaves`.
-Rows that have an outcome need no label, and then a word is just a leaf.
+    entry = row << label_bits | label       and each leaf has a **span** of entries, with rising or falling rows
+
+A sorted list looks its rows up by number, as in SLIQ. For that the piece can be turned into a **word** for each row:
+
+    word = leaf << label_bits | label       where a closed row has the leaf number `leaves`
+
+Rows that have an outcome need no label. An entry is then just a row, and a word just a leaf.
 """
+
+from typing import NamedTuple
 
 import numpy as np
 
-from bigtree.jit import kernel
+from bigtree.intrinsics import touch
+from bigtree.jit import kernel, loop, step
+from bigtree.storage.store import Store, Stored
 
-_LANES = 4
+
+class Entries(NamedTuple):
+    spans: np.ndarray  # [leaf] its start and its stop
+    entries: np.ndarray
+    label_bits: int
+
+
+class ClassList(NamedTuple):
+    stored: Stored  # the spans, and then the entries
+    rows: int
+    leaves: int
+    label_bits: int
+
+    @classmethod
+    def of(cls, words: np.ndarray, leaves: int, label_bits: int, store: Store) -> "ClassList":
+        if leaves == 1 and not words.max() >> label_bits:  # as mostly at the root
+            entries, offsets = np.arange(len(words), dtype=np.uint32) << label_bits | words, np.array([0, len(words)])
+        else:
+            rows, offsets = group_rows(words, label_bits, np.arange(leaves + 1, dtype=np.uint32), leaves)
+            entries = rows << label_bits | words.take(rows) & ((1 << label_bits) - 1)
+        array = np.concatenate([offsets.repeat(2)[1:-1].astype(np.uint32), entries])
+        return cls(store.put(array), len(words), leaves, label_bits)
+
+    def load(self) -> Entries:
+        return entries_in(self.stored.load(), self.leaves, self.label_bits)
+
+    def words(self) -> np.ndarray:
+        words = np.full(self.rows, self.leaves << self.label_bits, word_type(self.leaves, self.label_bits))
+        _write_words(self.load(), words)
+        return words
+
+
+def entries_in(array: np.ndarray, leaves: int, label_bits: int) -> Entries:
+    return Entries(array[: 2 * leaves].reshape(leaves, 2), array[2 * leaves :], label_bits)
+
+
+def most_rows(label_bits: int) -> int:
+    """That a block may have."""
+    return 1 << 32 - label_bits
 
 
 def word_type(leaves: int, label_bits: int) -> np.dtype:
     return np.dtype(np.uint16 if (leaves + 1) << label_bits <= 2**16 else np.uint32)
+
+
+@step
+def span_of(own: Entries, leaf: int) -> range:
+    return range(np.uint64(own.spans[leaf, 0]), np.uint64(own.spans[leaf, 1]))
+
+
+@step
+def row_at(own: Entries, place: int | np.uint64) -> np.uint64:
+    return np.uint64(own.entries[place]) >> np.uint64(own.label_bits)
+
+
+@step
+def label_at(own: Entries, place: int | np.uint64) -> np.uint64:
+    return np.uint64(own.entries[place]) & np.uint64((1 << own.label_bits) - 1)
+
+
+@step
+def warm(own: Entries, leaves: np.ndarray | range, column: np.ndarray) -> None:
+    """Bring a column into the cache if these leaves will touch most of it, since memory is far quicker in order."""
+    rows, per_line = 0, 64 // column.itemsize
+    for leaf in leaves:
+        rows += own.spans[leaf, 1] - own.spans[leaf, 0]
+    if len(leaves) > 1 and rows * per_line > len(column):
+        for row in range(0, len(column), per_line):
+            touch(column, row)
+
+
+@loop
+def _write_words(own: Entries, words: np.ndarray) -> None:
+    for leaf in range(len(own.spans)):
+        for place in span_of(own, leaf):
+            words[row_at(own, place)] = np.uint64(leaf << own.label_bits) | label_at(own, place)
 
 
 @kernel
@@ -22,24 +102,16 @@ def group_rows(
     words: np.ndarray, label_bits: int, leaf_to_group: np.ndarray, groups: int
 ) -> tuple[np.ndarray, np.ndarray]:
     """Rows in order of their leaf's group, and where each group starts. The group numbered `groups` is dropped."""
-    # Stretches of the rows take turns, since neighbours mostly share a counter and would wait for each other.
-    bits, length = np.uint64(label_bits), -(-len(words) // _LANES)
-    cursors, offsets = np.zeros((_LANES, groups + 1), np.uint32), np.zeros(groups + 2, np.int64)
-    for first in range(length):
-        for lane in range(_LANES):
-            row = np.uint64(first + lane * length)
-            if row < np.uint64(len(words)):
-                cursors[lane, leaf_to_group[words[row] >> bits]] += 1
+    bits, offsets = np.uint64(label_bits), np.zeros(groups + 2, np.int64)
+    sizes = offsets[1:]
+    for word in words:
+        sizes[leaf_to_group[word >> bits]] += 1
+    cursors, rows = np.empty(groups + 1, np.uint32), np.empty(len(words), np.uint32)
     for group in range(groups + 1):
-        offsets[group + 1] = offsets[group]
-        for lane in range(_LANES):
-            cursors[lane, group], offsets[group + 1] = offsets[group + 1], offsets[group + 1] + cursors[lane, group]
-    rows = np.empty(len(words), np.uint32)
-    for first in range(length):
-        for lane in range(_LANES):
-            row = np.uint64(first + lane * length)
-            if row < np.uint64(len(words)):
-                group = leaf_to_group[words[row] >> bits]
-                place = cursors[lane, group]
-                rows[place], cursors[lane, group] = row, place + 1
+        cursors[group] = offsets[group]
+        offsets[group + 1] += offsets[group]
+    for row in range(len(words)):
+        group = leaf_to_group[words[row] >> bits]
+        rows[cursors[group]] = row
+        cursors[group] += 1
     return rows[: offsets[groups]], offsets[: groups + 1]

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bigtree.lists.class_list import word_type
+from bigtree.lists.class_list import ClassList
 from bigtree.lists.shard import Block, Shard, as_items, as_matrix, numbered_blocks
 from bigtree.runtime.stopping import raise_if_stopped
 from bigtree.runtime.workers import Workers
@@ -27,8 +27,8 @@ def with_copies(shard: Shard, sharing: Sharing, block_rows: int, store: Store, w
     return Shard(numbered_blocks(each for own in pieces for each in own), len(sharing.shares), label_bits=0)
 
 
-def _copy(sharing: Sharing, block_rows: int, store: Store, block: Block) -> list[tuple[Stored, list[Stored]]]:
-    words, keeping = block.words.load(), len(sharing.shares)
+def _copy(sharing: Sharing, block_rows: int, store: Store, block: Block) -> list[tuple[ClassList, list[Stored]]]:
+    words, keeping = block.class_list.words(), len(sharing.shares)
     last_leaf = np.concatenate([np.arange(keeping), sharing.first_heirs + sharing.heirs - 1, [0]])
     ends = np.concatenate([np.ones(keeping, np.int64), sharing.heirs, [0]])[words].cumsum()
     edges, pieces = np.linspace(0, ends[-1], -(-ends[-1] // block_rows) + 1).astype(np.int64), []
@@ -39,5 +39,7 @@ def _copy(sharing: Sharing, block_rows: int, store: Store, block: Block) -> list
         outcomes, shared = as_matrix(block.outcomes.load().take(rows)), words[rows] >= keeping
         outcomes[shared, -1] = (outcomes[shared, -1] * sharing.shares[leaves[shared]]).clip(min=TINY)
         keys = [store.put(column.load().take(rows)) for column in block.keys[:-1]]
-        pieces.append((store.put(leaves.astype(word_type(keeping, 0))), [*keys, store.put(as_items(outcomes))]))
+        pieces.append(
+            (ClassList.of(leaves.astype(np.uint32), keeping, 0, store), [*keys, store.put(as_items(outcomes))])
+        )
     return pieces

@@ -13,7 +13,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bigtree.jit import kernel, loop, prefetch
+from bigtree.intrinsics import prefetch
+from bigtree.jit import kernel, loop
 from bigtree.lists.radix import sort_stretches
 from bigtree.lists.ranges import RANGES, choose_ranges, may_differ, range_numbers, sample_keys
 from bigtree.storage.store import InMemory, Store, Stored, concatenate
@@ -95,7 +96,7 @@ def _sort_large_range(bundle: Bundle, segment_rows: int, spill: Store) -> Iterat
     for run in bundle.runs:
         keys, loads = run.keys.load(), run.loads.load() if run.loads else None
         runs.append(
-            deal(keys, run.tags.load(), range_numbers(keys, starts).astype(np.uint32), everything, spill, loads)
+            deal(keys, run.tags.load(), range_numbers(keys, starts).astype(np.uint16), everything, spill, loads)
         )
     for narrower in bundles(runs, segment_rows):
         if narrower.size <= segment_rows:

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -49,9 +50,17 @@ class KeptRows:
     """Reads a span's kept rows any number of times."""
 
     def __init__(self, data: LabelledRows, reader: SpanReader, first_row: int) -> None:
-        self._data, self._reader = data, reader
+        self._data, self._reader, self._first_row = data, reader, first_row
         self.unlabelled = self.weightless = 0
-        self._kept = None if data.complete else pa.concat_arrays(list(self._judge(first_row)))
+
+    @cached_property
+    def _kept(self) -> pa.Array | None:
+        return None if self._data.complete else pa.concat_arrays([kept for _, kept in self._judge()])
+
+    def targets(self) -> Iterator[pa.RecordBatch]:
+        """In the same pass as judges the rows, and counts those that are left out."""
+        for batch, kept in self._judge():
+            yield (batch.filter(kept) if kept.false_count else batch).select(self._data.targets)
 
     def batches(self, names: list[str]) -> Iterator[pa.RecordBatch]:
         batches = self._reader.batches(list(dict.fromkeys(names)))
@@ -71,20 +80,18 @@ class KeptRows:
     def _weigh(self, batch: pa.RecordBatch) -> np.ndarray:
         return weights_of(self._data.weight, batch) * (self._data.reach.shares(batch) if self._data.reach else 1)
 
-    def _judge(self, start: int) -> Iterator[pa.Array]:
-        targets, sample = self._data.targets, self._data.sample
+    def _judge(self) -> Iterator[tuple[pa.RecordBatch, pa.Array]]:
+        targets, sample, start = self._data.targets, self._data.sample, self._first_row
         for batch in self._reader.batches(list(dict.fromkeys(targets + self._weighed_by))):
             kept = np.ones(batch.num_rows, bool)
             if sample:
                 kept = shuffled(np.arange(start, start := start + len(kept)), sample.among, sample.seed) < sample.rows
-            drawn = int(kept.sum())
+            drawn = int(np.count_nonzero(kept))
             for name in targets:
                 kept &= tidy(batch[name]).is_valid().to_numpy(zero_copy_only=False)
-            labelled = int(kept.sum())
+            labelled = int(np.count_nonzero(kept))
             if self._weighed_by:
                 kept[kept] = self._weigh(batch.filter(kept)) > 0
-            self.unlabelled, self.weightless = (
-                self.unlabelled + drawn - labelled,
-                self.weightless + labelled - int(kept.sum()),
-            )
-            yield pa.array(kept)
+            self.unlabelled += drawn - labelled
+            self.weightless += labelled - int(np.count_nonzero(kept))
+            yield batch, pa.array(kept)

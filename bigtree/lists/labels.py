@@ -73,11 +73,11 @@ def _look(targets: list[Column], data: LabelledRows) -> _Seen:
     largest, counts = np.zeros(len(targets)), np.zeros(3, np.int64)
     for span in data.source.spans(BATCH_ROWS):
         with data.reader(span) as reader:
-            counts[1:] += reader.unlabelled, reader.weightless
-            for batch in reader.batches(data.targets):
+            for batch in reader.targets():
                 counts[0] += batch.num_rows
                 for number, (array, own) in enumerate(zip(batch.columns, distinct, strict=True)):
                     own.add([] if own.overflowed else [array])
                     if pa.types.is_floating(array.type) and len(array):  # No other type holds too much.
                         largest[number] = max(largest[number], *pc.min_max(array).as_py().values(), key=abs)
+            counts[1:] += reader.unlabelled, reader.weightless
     return _Seen(distinct, largest, counts)

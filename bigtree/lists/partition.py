@@ -6,18 +6,25 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bigtree.lists.class_list import group_rows, word_type
+from bigtree.lists.class_list import ClassList, group_rows, most_rows
 from bigtree.lists.shard import Block, Shard, numbered_blocks
 from bigtree.packing import packed
 from bigtree.runtime.workers import Workers
-from bigtree.storage.store import Store, Stored, concatenate
+from bigtree.storage.store import InMemory, Store, Stored, concatenate
+
+
+class Grouped(NamedTuple):
+    """A block's rows in order of their parts."""
+
+    words: Stored
+    keys: list[Stored]
 
 
 @dataclass(frozen=True)
 class Part:
     """A shard to be, whose rows are still a stretch in each of many blocks."""
 
-    blocks: list[Block]  # shared with the other parts
+    blocks: list[Grouped]  # shared with the other parts
     starts: np.ndarray  # [block]
     stops: np.ndarray
     leaves: int
@@ -25,8 +32,9 @@ class Part:
 
     @classmethod
     def whole(cls, shard: Shard) -> "Part":
-        sizes = np.array([block.words.size for block in shard.blocks])
-        return cls(shard.blocks, np.zeros_like(sizes), sizes, shard.leaves, shard.label_bits)
+        blocks = [Grouped(InMemory(block.class_list.words()), block.keys) for block in shard.blocks]
+        sizes = np.array([block.words.size for block in blocks])
+        return cls(blocks, np.zeros_like(sizes), sizes, shard.leaves, shard.label_bits)
 
     @property
     def rows(self) -> int:
@@ -35,17 +43,19 @@ class Part:
     def gather(self, block_rows: int, store: Store, workers: Workers) -> Shard:
         """Join the stretches into blocks of up to `block_rows`."""
         sizes = self.stops - self.starts
-        runs = packed(np.flatnonzero(sizes).tolist(), sizes[sizes > 0].tolist(), block_rows)
+        runs = packed(
+            np.flatnonzero(sizes).tolist(), sizes[sizes > 0].tolist(), min(block_rows, most_rows(self.label_bits))
+        )
         return Shard(numbered_blocks(workers.map(partial(self._join, store), runs)), self.leaves, self.label_bits)
 
-    def _join(self, store: Store, numbers: list[int]) -> tuple[Stored, list[Stored]]:
+    def _join(self, store: Store, numbers: list[int]) -> tuple[ClassList, list[Stored]]:
         stretches = [(self.blocks[number], int(self.starts[number]), int(self.stops[number])) for number in numbers]
         words = concatenate([block.words.slice(start, stop) for block, start, stop in stretches])
         columns = (
             concatenate([block.keys[column].slice(start, stop) for block, start, stop in stretches])
             for column in range(len(self.blocks[0].keys))
         )
-        return store.put(words.astype(word_type(self.leaves, self.label_bits))), store.put_all(columns)
+        return ClassList.of(words.astype(np.uint32), self.leaves, self.label_bits, store), store.put_all(columns)
 
 
 class _Renumbering(NamedTuple):
@@ -70,11 +80,11 @@ def partition(shard: Shard, groups: list[np.ndarray], store: Store, workers: Wor
     ]
 
 
-def _group_block(renumbering: _Renumbering, store: Store, block: Block) -> tuple[Block, np.ndarray]:
+def _group_block(renumbering: _Renumbering, store: Store, block: Block) -> tuple[Grouped, np.ndarray]:
     bits, groups, leaf_to_group, leaf_to_new_leaf = renumbering
-    words = block.words.load()
+    words = block.class_list.words()
     rows, offsets = group_rows(words, bits, leaf_to_group, groups)
     rows = rows.astype(np.intp)
     words = words[rows]
     new_words = store.put(leaf_to_new_leaf[words >> bits] << bits | words & ((1 << bits) - 1))
-    return Block(0, new_words, store.put_all(keys.load().take(rows) for keys in block.keys)), offsets
+    return Grouped(new_words, store.put_all(keys.load().take(rows) for keys in block.keys)), offsets

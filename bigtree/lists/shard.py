@@ -11,17 +11,18 @@ from typing import NamedTuple
 
 import numpy as np
 
+from bigtree.lists.class_list import ClassList
 from bigtree.storage.store import Stored, concatenate
 
 
 class Block(NamedTuple):
     start: int  # the shard's number for the first row
-    words: Stored  # its part of the class list
+    class_list: ClassList
     keys: list[Stored]
 
     @property
     def stop(self) -> int:
-        return self.start + self.words.size
+        return self.start + self.class_list.rows
 
     @property
     def outcomes(self) -> Stored:
@@ -38,8 +39,8 @@ class Shard:
     def rows(self) -> int:
         return self.blocks[-1].stop
 
-    def class_list(self) -> np.ndarray:
-        return concatenate([block.words for block in self.blocks])
+    def words(self) -> np.ndarray:
+        return np.concatenate([block.class_list.words() for block in self.blocks])
 
     def column(self, number: int) -> np.ndarray:
         pieces = [block.keys[number] for block in self.blocks]
@@ -49,10 +50,10 @@ class Shard:
         return as_matrix(self.column(-1))
 
 
-def numbered_blocks(pieces: Iterable[tuple[Stored, list[Stored]]]) -> list[Block]:
+def numbered_blocks(pieces: Iterable[tuple[ClassList, list[Stored]]]) -> list[Block]:
     blocks: list[Block] = []
-    for words, keys in pieces:
-        blocks.append(Block(blocks[-1].stop if blocks else 0, words, keys))
+    for class_list, keys in pieces:
+        blocks.append(Block(blocks[-1].stop if blocks else 0, class_list, keys))
     return blocks
 
 

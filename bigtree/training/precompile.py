@@ -24,7 +24,8 @@ from bigtree.data.rows import Rows
 from bigtree.data.tables import TableSource
 from bigtree.data.types import Column
 from bigtree.jit import CACHE_FOLDER
-from bigtree.lists.keys import key_type
+from bigtree.lists.class_list import ClassList
+from bigtree.lists.keys import FloatCodec, key_type
 from bigtree.lists.shard import Block, Shard
 from bigtree.pruning import pessimistic
 from bigtree.runtime.resources import Resources
@@ -38,9 +39,10 @@ from bigtree.tree.stats import Stats
 from bigtree.tree.target import Target
 
 _STREAMED = {"bundle_rows": 0, "memory_rows": 0}
+_MERGED = _STREAMED | {"always_merge": True}
 _PLANS: dict[str, list[dict]] = {
     "in-memory": [{}],
-    "streamed": [_STREAMED | {"always_sort": True}, _STREAMED | {"always_refine": True}],
+    "streamed": [_STREAMED | {"always_sort": True}, _MERGED, _MERGED | {"always_refine": True}],
 }
 
 
@@ -88,11 +90,15 @@ def _grow(kind: str, way: str, columns: str) -> None:
     criterion = {"counted": "gini", "summed": "squared_error", "absolute": "absolute_error"}[kind]
     attributes = [Attribute(NUMERIC, 2**bits - 2) for bits in (8, 32, 64)]
     attributes += [Attribute(CATEGORICAL, 3), Attribute(CATEGORICAL, 300)] * (columns == "mixed")
+    for width in (4, 8):
+        FloatCodec(width).encode(pa.array(np.zeros(1, f"f{width}")))
     layout = Layout.of([2] if counted else None, targets=1, weighted=False)
     words, outcomes = random.integers(0, layout.width, rows, np.uint16), [InMemory(random.random(rows))] * (not counted)
     for attribute in attributes:
         keys = InMemory(random.integers(1, attribute.largest_key, rows, key_type(attribute.largest_key)))
-        shard = Shard([Block(0, InMemory(words), [keys, *outcomes])], 1, layout.label_bits)
+        shard = Shard(
+            [Block(0, ClassList.of(words, 1, layout.label_bits, Store()), [keys, *outcomes])], 1, layout.label_bits
+        )
         problem = Problem(
             [attribute], criterion, Rules.of(layout, criterion, rows, 1, False, False, False), Limits(depth=3)
         )

@@ -10,6 +10,7 @@ import numpy as np
 from bigtree.builder.sums import Layout
 from bigtree.data.types import Column
 from bigtree.errors import BigtreeError
+from bigtree.lists.class_list import ClassList
 from bigtree.lists.keys import CategoryCodec, Codec, FloatCodec
 from bigtree.lists.shard import Shard, as_items, numbered_blocks
 from bigtree.lists.subset import Piece, Subset
@@ -87,9 +88,7 @@ def root_shard(
     ]
     made = workers.map(partial(_root_block, layout, labels, contents.targets, store), subset.pieces)
     pairs = zip(subset.pieces, made, strict=True)
-    blocks = [
-        (words, [piece.block.keys[column] for column in contents.columns] + more) for piece, (words, *more) in pairs
-    ]
+    blocks = [(own, [piece.block.keys[column] for column in contents.columns] + more) for piece, (own, more) in pairs]
     counts = np.array([contents.rows]) if layout.parts else contents.counts
     return Shard(numbered_blocks(blocks), 1, layout.label_bits), counts[None]
 
@@ -106,25 +105,20 @@ def _count(widths: list[int], sizes: dict[int, int], pieces: Sequence[Piece]) ->
 
 def _root_block(
     layout: Layout, labels: list[np.ndarray], targets: list[Target], store: Store, piece: Piece
-) -> list[Stored]:
-    """The words and, if rows have them, the outcomes."""
-    block = piece.block
+) -> tuple[ClassList, list[Stored]]:
+    """The class list and, if rows have them, the outcomes."""
+    block, words = piece.block, (~piece.chosen()).astype(np.uint16) << layout.label_bits
     if not layout.parts:
-        if piece.sides is None and len(labels[0]) == layout.width:
-            return block.targets
-        return [
-            store.put(
-                np.where(piece.chosen(), labels[0][block.targets[0].load()], 1 << layout.label_bits).astype(np.uint16)
-            )
-        ]
-    words = store.put((~piece.chosen()).astype(np.uint16))
-    if layout.regression and layout.outcome_bytes == 8:
-        return [words, *block.targets]
-    outcomes = np.ones((words.size, layout.outcome_bytes // 8))
+        own = block.targets[0].load()
+        words |= own if len(labels[0]) == layout.width else labels[0].astype(np.uint16).take(own)
+    class_list = ClassList.of(words, 1, layout.label_bits, store)
+    if not layout.parts or (layout.regression and layout.outcome_bytes == 8):
+        return class_list, block.targets * layout.regression
+    outcomes = np.ones((len(words), layout.outcome_bytes // 8))
     if block.weights:
         outcomes[:, -1] = block.weights.load()
     for number, (target, stored) in enumerate(zip(targets, block.targets, strict=True)):
         outcomes[:, number] = stored.load() if layout.regression else labels[number][stored.load()]
         if target.class_weights:
             outcomes[:, -1] *= target.weigh(outcomes[:, number])
-    return [words, store.put(as_items(outcomes))]
+    return class_list, [store.put(as_items(outcomes))]

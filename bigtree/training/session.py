@@ -69,7 +69,7 @@ def session(
         plan, store = surveyed.plan(resources), Store()
         if plan.on_disk or shared:
             folder.require_room(scratch_bytes(survey.labels.rows, surveyed.problem)[0])
-            store = Store(folder.scratch)
+            store = Store(folder.scratch).section()
 
         precompile(surveyed, plan, many_trees, workers)
         workers.everywhere(release_memory)
@@ -89,6 +89,8 @@ def session(
             resources,
             disk,
         )
+        if store.folder and store.folder.is_local:  # Gigabytes take a while, so the threads share them.
+            workers.map(Location.remove, [store.folder / name for name in store.folder.names()])
 
 
 def _journal(job: Job, place: Place, workers: Workers) -> Journal:

@@ -2,7 +2,8 @@
 
 import hashlib
 import json
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -18,6 +19,7 @@ from bigtree.tree.stats import Stats
 from bigtree.tree.target import Target
 
 VERSION = 1
+_NODES_AT_ONCE = 1024
 _SLACK = 0.05  # Weights are summed in fixed point, which a few very heavy rows among billions make coarse.
 
 Json = dict[str, Any]
@@ -69,8 +71,9 @@ def _texts(model: Model) -> Iterator[str]:
     yield f'"targets": {_dumps(list(map(_target_json, model.targets)))},\n'
     yield '"features": [\n' + ",\n".join(features) + "\n],\n"
     yield f'"settings": {_dumps(model.settings)},\n"nodes": [\n'
-    for node in range(len(model.nodes)):
-        yield _dumps(_node_json(model, node)) + (",\n" if node + 1 < len(model.nodes) else "\n]}\n")
+    for first in range(0, len(model.nodes), _NODES_AT_ONCE):
+        yield ",\n" * bool(first) + ",\n".join(_node_texts(model, slice(first, first + _NODES_AT_ONCE)))
+    yield "\n]}\n"
 
 
 def _feature_json(column: Column, words: list[str] | None) -> Json:
@@ -84,41 +87,46 @@ def _target_json(target: Target) -> Json:
     return {"name": target.name, "type": str(target.dtype), **classes, **weights}
 
 
-def _node_json(model: Model, node: int) -> Json:
-    nodes, stats = model.nodes, model.nodes.stats
-    impurities = stats.impurity[node].tolist()
-    fields: Json = {"rows": int(stats.rows[node]), "weight": _plain(stats.weight[node].item())}
-    fields["impurity"] = sum(impurities) / len(impurities)
-    if len(impurities) > 1:
+def _node_texts(model: Model, some: slice) -> Iterator[str]:
+    """A field at a time, since there may be millions of nodes. Python prints lists of finite numbers as JSON does."""
+    nodes, stats = model.nodes, model.nodes.stats[some]
+    impurities = stats.impurity.tolist()
+    fields: dict[str, Iterable] = {"rows": stats.rows.astype(np.int64).tolist(), "weight": _plain(stats.weight)}
+    fields["impurity"] = (sum(each) / len(each) for each in impurities)
+    if len(model.targets) > 1:
         fields["impurities"] = impurities
-    fields["value"] = stats.value[node, :, 0].tolist() if model.is_regression else _by_class(model, stats.value[node])
+    fields["value"] = stats.value[:, :, 0].tolist() if model.is_regression else _by_class(model, stats.value)
     if stats.is_weighted:
-        fields["counts"] = _by_class(model, stats.counts[node])
-    if nodes.inherits[node]:
-        fields["inherits"] = True
-    if nodes.branches[node]:
-        feature, missing = int(nodes.feature[node]), int(nodes.missing[node])
-        test = _test_json(nodes.test[node], model.features[feature])
-        fields["split"] = {"feature": feature, **test, "missing": "all" if missing == ALL_BRANCHES else missing}
-        fields["children"] = list(nodes.children(node))
-    return fields
+        fields["counts"] = _by_class(model, stats.counts)
+    template = "{{" + ", ".join(f'"{name}": {{}}' for name in fields) + "{}}}"
+    shape = (nodes.inherits, nodes.branches, nodes.first_child, nodes.feature, nodes.missing, nodes.test)
+    return map(template.format, *fields.values(), map(partial(_rest, model), *(each[some].tolist() for each in shape)))
+
+
+def _rest(model: Model, inherits: bool, branches: int, first_child: int, feature: int, missing: int, test: Test) -> str:
+    if not branches:
+        return ', "inherits": true' * inherits
+    dtype, way = model.features[feature].dtype, '"all"' if missing == ALL_BRANCHES else missing
+    if isinstance(test, Categories):
+        listed = [[to_literal(value, dtype) for value in values] for values in test.listed]
+        text = f'"categories": {_dumps(listed)}, "otherwise": {test.otherwise}'
+    else:
+        literal = None if test is None else to_literal(test, dtype)
+        text = f'"threshold": {literal if isinstance(literal, int | float) else _dumps(literal)}'
+    children = list(range(first_child, first_child + branches))
+    return f', "split": {{"feature": {feature}, {text}, "missing": {way}}}, "children": {children}'
 
 
 def _by_class(model: Model, padded: np.ndarray) -> list:
-    lists = [list(map(_plain, own[: each.width])) for each, own in zip(model.targets, padded.tolist(), strict=True)]
-    return lists if len(lists) > 1 else lists[0]
+    lists = [_plain(padded[:, number, : each.width]) for number, each in enumerate(model.targets)]
+    return list(map(list, zip(*lists, strict=True))) if len(lists) > 1 else lists[0]
 
 
-def _plain(number: float) -> float:
+def _plain(numbers: np.ndarray) -> list:
     """A whole weight is written as a count is."""
-    return int(number) if number % 1 == 0 and number < 2**53 else number
-
-
-def _test_json(test: Test, feature: Column) -> Json:
-    if isinstance(test, Categories):
-        listed = [[to_literal(value, feature.dtype) for value in values] for values in test.listed]
-        return {"categories": listed, "otherwise": test.otherwise}
-    return {"threshold": None if test is None else to_literal(test, feature.dtype)}
+    whole = (numbers % 1 == 0) & (numbers < 2**53)
+    counts = np.where(whole, numbers, 0).astype(np.int64)
+    return (counts if whole.all() else np.where(whole, counts.astype(object), numbers)).tolist()
 
 
 def _model(document: Json) -> Model:
