@@ -34,7 +34,9 @@ def test_counts_may_pass_2_to_the_32(criterion):
     cells = np.array([[0, 0], [5, 1], [9, 2], [10, 10]]) * 10**9
     histogram = Histogram(0, 2, np.arange(4, dtype=np.uint64), InMemory(cells.ravel()))
     rules = Rules.of(Layout.of([2], 1, False), criterion, cells[-1].sum(), 1, False, False, False)
-    (split,) = best_edges(rules, np.array([[*cells[-1], 0, 0, 1]]), np.full((1, 1), -np.inf), (NUMERIC, histogram)).records
+    (split,) = best_edges(
+        rules, np.array([[*cells[-1], 0, 0, 1]]), np.full((1, 1), -np.inf), (NUMERIC, histogram)
+    ).records
     assert split["cut"] == 3
 
 

@@ -134,9 +134,9 @@ class Plan:
         return _FINE_RANGES * self.always_refine
 
     def halving_pays(self, problem: Problem, level: Level, live_rows: int, ranges: int) -> bool:
-        """Ranges twice as wide leave more than twice the rows live, and perhaps some where none were."""
+        """Ranges twice as wide leave more than twice the rows live, and some where none were, the more so among many classes."""
         saving = _histogram_cost(problem, level, ranges) - _histogram_cost(problem, level, ranges // 2)
-        more_rows = 1.5 * live_rows + level.open_rows / (2 * ranges)
+        more_rows = 1.5 * live_rows + level.open_rows * max(problem.layout.width, 2) / (4 * ranges)
         return ranges > _FEWEST_RANGES and (self.always_merge or saving > more_rows * _picking_cost(problem))
 
     def restoring_pays(self, problem: Problem, level: Level, live_rows: int, ranges: int, stored: int) -> bool:

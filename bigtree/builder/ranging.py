@@ -1,6 +1,6 @@
 """How many ranges each column has. Narrow ones leave fewer rows to sweep, and wide ones make smaller histograms."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Collection
 
 from bigtree.builder.bounds import Bounded
@@ -10,7 +10,6 @@ from bigtree.builder.site import Site
 from bigtree.lists.attribute_list import Ranged, ranged_by_key, ranged_by_sample
 from bigtree.lists.ranges import RANGES
 from bigtree.lists.shard import Shard
-from bigtree.storage.journal import FORGETFUL, Journal
 from bigtree.storage.store import Store
 
 
@@ -18,7 +17,7 @@ class Ranging:
     def __init__(self, problem: Problem, shard: Shard, site: Site) -> None:
         self._problem, self._site = problem, site
         wide = [column for column, attribute in enumerate(problem.attributes) if attribute.needs_sort]
-        self._stored = self._sampled(shard, wide, RANGES, site.lists)  # as their numbers are stored
+        self._stored = self._sampled(shard, wide, RANGES)  # as their numbers are stored
         self._refined, self._live_rows = set[int](), Counter[int]()
         self.columns = [
             self._stored.get(column) or ranged_by_key(shard, column, attribute.largest_key)
@@ -46,21 +45,20 @@ class Ranging:
 
     def refine(self, level: Level, bounded: list[Bounded], fixed: Collection[int]) -> list[int]:
         """Give finer ranges to columns in which the bound rules out too little, and return those."""
-        cells, by_size = self.cells, defaultdict(list)
+        refined = []
         for each in sorted(bounded, key=lambda each: -each.rows):
             settled = each.column in self._refined or each.column in fixed
-            if not settled and (size := self._site.plan.finer_ranges(self._problem, level, each.rows, cells)):
-                by_size[size].append(each.column)
-                cells += size
-        for size, columns in by_size.items():
-            for column, ranged in self._sampled(level.shard, columns, size, FORGETFUL).items():
-                self._stored[column] = self.columns[column] = ranged
-                self._refined.add(column)
-        return [column for columns in by_size.values() for column in columns]
+            if not settled and (size := self._site.plan.finer_ranges(self._problem, level, each.rows, self.cells)):
+                self._stored |= self._sampled(level.shard, [each.column], size)
+                self.columns[each.column] = self._stored[each.column]
+                refined.append(each.column)
+        self._refined.update(refined)
+        return refined
 
-    def _sampled(self, shard: Shard, columns: list[int], ranges: int, journal: Journal) -> dict[int, Ranged]:
+    def _sampled(self, shard: Shard, columns: list[int], ranges: int) -> dict[int, Ranged]:
         def compute(store: Store) -> list[Ranged]:
             return ranged_by_sample(shard, columns, ranges, store, self._site.workers)
 
-        found = journal.within("ranges", columns, ranges).step([Ranged], self._site.store, compute) if columns else []
+        step = self._site.lists.within("ranges", columns, ranges)
+        found = step.step([Ranged], self._site.store, compute) if columns else []
         return dict(zip(columns, found, strict=True))

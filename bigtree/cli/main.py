@@ -1,5 +1,6 @@
 """Commands and their options. Each imports its heavy libraries itself, so that `--help` is quick."""
 
+import gc
 import json
 import os
 import signal
@@ -158,6 +159,7 @@ def show(
     max_depth: MaxDepth = None,
 ) -> None:
     """Print a tree and the importance of its columns."""
+    gc.disable()  # Imports and a model make many objects, and no garbage.
     from bigtree.export.text import importance_lines, tree_lines
     from bigtree.storage.location import Location
     from bigtree.tree.json_file import load
@@ -348,3 +350,5 @@ def main() -> None:
             raise
         print(f"Error: {error}", file=sys.stderr)
         sys.exit(WORTH_RETRYING if isinstance(error, TransientError) else MISTAKE)
+    finally:
+        gc.freeze()  # Python would look through all the libraries' objects before it exits.
