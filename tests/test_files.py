@@ -126,3 +126,12 @@ def test_a_work_folder_may_hold_other_files(bench):
     bench.train(ROWS, {"on_disk": True, "bundle_rows": 0}, work_dir=keep.parent)
     assert bench.train(keep.parent, work_dir=keep.parent).summary.rows == 4
     assert sorted(path.name for path in keep.parent.iterdir()) == ["_bigtree", "keep.parquet"]
+
+
+def test_statistics_that_are_wrong_are_named_and_absent_ones_are_not_needed(bench):
+    table = {"x": [1000, 2000, 0x12345678], "y": [0, 0, 1]}
+    assert bench.train(bench.write(table, write_statistics=False)).node_count == 3
+    before, highest, after = (path := bench.write(table)).read_bytes().partition(b"\x19\x18\x01x")
+    path.write_bytes(before + highest + after.replace(b"\x78\x56\x34\x12", b"\x78\x56\x00\x00"))
+    with pytest.raises(BigtreeError, match="'x' has values beyond"):
+        bench.train(path)

@@ -15,7 +15,7 @@ import numpy as np
 from bigtree.builder.criteria import FINE, Rules, missing_sides, purity, scatter, score, slack, term
 from bigtree.builder.histograms import Histogram, rows_between
 from bigtree.builder.sums import Layout, weight_in
-from bigtree.jit import kernel, loop, step
+from bigtree.jit import kernel, step
 from bigtree.lists.ranges import may_differ
 from bigtree.storage.store import Store, Stored
 
@@ -72,18 +72,17 @@ def _mark(
 ) -> None:
     spare, size = np.empty((2, rules.layout.lines), np.int64), len(varied)
     for slot in range(len(totals)):
-        cells, total = histogram[slot], totals[slot]
-        for first in range(1, size, band_width(size)):
-            stop = min(first + band_width(size), size)
-            for number in range(first, stop if may_reach(rules, cells, first, stop, total, floors[slot], spare) else 0):
-                rows = rows_between(rules.layout, cells, number, number + 1)
-                if (
-                    varied[number]
-                    and rows > 1
-                    and may_reach(rules, cells, number, number + 1, total, floors[slot], spare)
-                ):
-                    live[slot, number >> 3] |= 1 << (number & 7)
-                    live_rows[number] += rows
+        cells, first, band_end = histogram[slot], 1, 1
+        while first < size:  # A band that may reach the floor is gone through again, a range at a time.
+            whole = first == band_end
+            band_end = min(first + band_width(size), size) if whole else band_end
+            stop = band_end if whole else first + 1
+            rows = rows_between(rules.layout, cells, first, stop)
+            reaches = rows > 1 and may_reach(rules, cells, first, stop, totals[slot], floors[slot], spare)
+            if reaches and stop == first + 1 and varied[first]:
+                live[slot, first >> 3] |= 1 << (first & 7)
+                live_rows[first] += rows
+            first = first if reaches and stop > first + 1 else stop
 
 
 @step
@@ -91,7 +90,7 @@ def band_width(ranges: int) -> int:
     return int(math.sqrt(ranges))
 
 
-@loop
+@step
 def may_reach(
     rules: Rules, cells: np.ndarray, first: int, stop: int, total: np.ndarray, floor: float, spare: np.ndarray
 ) -> bool:

@@ -26,7 +26,7 @@ _BLOCK_ROWS, _SEGMENT_ROWS, _BUNDLE_BYTES, _SLOTS = 1 << 19, 1 << 20, 24 << 20, 
 
 # Rough nanoseconds for each entry or cell: in every level, and once.
 _COUNTED, _HISTOGRAM_CELL, _PICKED_ENTRY, _SPILLED_ENTRY, _WALKED_ENTRY, _IN_MEMORY_ENTRY = 2, 8, 50, 100, 10, 6
-_REFINED_ENTRY, _SORTED_ENTRY, _PARTITIONED_ENTRY = 8, 40, 25
+_REFINED_ENTRY, _SORTED_ENTRY, _PARTITIONED_ENTRY = 12, 40, 25
 _COLUMN_TASKS = 500_000  # nanoseconds to hand out one column's tasks, in every level
 _LEVELS_TO_COME = 16  # at most, in a tree without a limit
 _LEVELS_AHEAD = 4  # for which histograms must have room
@@ -134,7 +134,7 @@ class Plan:
         return _FINE_RANGES * self.always_refine
 
     def halving_pays(self, problem: Problem, level: Level, live_rows: int, ranges: int) -> bool:
-        """Ranges twice as wide leave more than twice the rows live, and some where none were, the more so among many classes."""
+        """Wider ranges leave more rows live, also where none were, and the more so among many classes."""
         saving = _histogram_cost(problem, level, ranges) - _histogram_cost(problem, level, ranges // 2)
         more_rows = 1.5 * live_rows + level.open_rows * max(problem.layout.width, 2) / (4 * ranges)
         return ranges > _FEWEST_RANGES and (self.always_merge or saving > more_rows * _picking_cost(problem))

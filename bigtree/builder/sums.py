@@ -121,9 +121,15 @@ def parts_of_shard(layout: Layout, frames: np.ndarray, shard: Shard) -> np.ndarr
     for block in shard.blocks:
         loaded = Loaded(layout, len((own := block.class_list.load()).entries))
         loaded.load(frames, own, np.arange(shard.leaves), as_matrix(block.outcomes.load()))
-        for column, line in zip(parts[block.start : block.stop].T, loaded.parts, strict=True):
-            column[own.entries] = line
+        _scatter(own.entries, loaded.parts, parts[block.start : block.stop])
     return parts
+
+
+@loop
+def _scatter(rows: np.ndarray, by_entry: np.ndarray, by_row: np.ndarray) -> None:
+    for i in range(len(rows)):
+        for part in range(len(by_entry)):
+            by_row[rows[i], part] = by_entry[part, i]
 
 
 @loop

@@ -1,6 +1,7 @@
 """A source without the rows that a condition rules out. Row groups that their statistics settle are not read."""
 
 import json
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
 from itertools import groupby
@@ -22,18 +23,24 @@ def where(source: Source, condition: Condition) -> Source:
     condition = Joined((source.condition, condition), by_and=True) if source.condition else condition
     names, kept, start = source.readable(condition.names), list[RowGroup](), 0
     condition.holds(pa.record_batch([pa.array([], source.types[name]) for name in names], names=names))
-    for file, groups in groupby(source.row_groups, lambda group: group.file):
-        known = key_extents(file.keys)
-        footer = footer_of(file) if source.files else None
-        columns = _columns(footer, names) if footer else {}
-        for group in groups:
-            stored = _extents(footer.row_group(group.number), columns, source.types) if footer else {}
-            verdict = condition.verdict({**known, **stored})
-            rows = group.stored if verdict == ALWAYS else 0 if verdict == NEVER else _count(source, group, condition)
-            if rows:
-                kept.append(group._replace(rows=rows, start=start))
-                start += rows
+    for group, known in recorded_extents(source, names):
+        verdict = condition.verdict(known)
+        if rows := group.stored if verdict == ALWAYS else 0 if verdict == NEVER else _count(source, group, condition):
+            kept.append(group._replace(rows=rows, start=start))
+            start += rows
     return replace(source, row_groups=kept, condition=condition)
+
+
+def recorded_extents(source: Source, names: list[str]) -> Iterator[tuple[RowGroup, Extents]]:
+    """What folder names and footers tell of these columns, for each row group."""
+    for file, groups in groupby(source.row_groups, lambda group: group.file):
+        footer = footer_of(file) if source.files else None
+        known, columns = key_extents(file.keys), _columns(footer, names) if footer else {}
+        for group in groups:
+            yield (
+                group,
+                {**known, **(_extents(footer.row_group(group.number), columns, source.types) if footer else {})},
+            )
 
 
 def key_extents(keys: Keys) -> Extents:

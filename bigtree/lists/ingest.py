@@ -11,7 +11,8 @@ import pyarrow as pa
 from bigtree.chance import fingerprints
 from bigtree.data.source import Span
 from bigtree.data.types import to_amounts
-from bigtree.lists.keys import CategoryCodec, Codec
+from bigtree.errors import BigtreeError
+from bigtree.lists.keys import BeyondExtent, CategoryCodec, Codec
 from bigtree.lists.labelled import KeptRows, LabelledRows
 from bigtree.runtime.workers import Workers, deal, undeal
 from bigtree.storage.journal import Journal
@@ -66,7 +67,10 @@ def ingest(
 
 
 def _encoded(name: str, encode: Callable[[pa.Array], np.ndarray], reader: KeptRows) -> Iterator[np.ndarray]:
-    return map(encode, reader.column(name))
+    try:
+        yield from map(encode, reader.column(name))
+    except BeyondExtent:
+        raise BigtreeError(f"Column {name!r} has values beyond its file's statistics; write the data anew.") from None
 
 
 def _target(classes: pa.Array | None, array: pa.Array) -> np.ndarray:

@@ -25,6 +25,10 @@ BEYOND = np.uint64(2**64 - 1)  # above every key
 _DIGITS = {4: 7, 8: 15}  # that a float of so many bytes is good for
 
 
+class BeyondExtent(Exception):
+    pass
+
+
 def key_type(largest: int) -> np.dtype:
     """Few widths, since each one is another compiled version of the kernels."""
     return np.dtype(np.uint8 if largest < 2**8 else np.uint32 if largest < 2**32 else np.uint64)
@@ -83,6 +87,10 @@ class TickCodec(_OfTicks):
 
     def encode(self, array: pa.Array) -> np.ndarray:
         values, dtype = ticks(array), key_type(self.largest)
+        if self.step == 1 and array.null_count < len(array) and not pa.types.is_decimal(array.type):
+            own = ticks(array.drop_null()) if array.null_count else values
+            if not 0 <= int(own.min()) - self.lowest <= int(own.max()) - self.lowest < self.largest:
+                raise BeyondExtent
         if values.dtype == object or self.step > 1:
             keys = ((values.astype(object) - self.lowest) // self.step + 1).clip(0, self.largest).astype(dtype)
         else:  # The arithmetic wraps around, and still ends on the key, because the key fits.

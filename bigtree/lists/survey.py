@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from bigtree.data.selection import recorded_extents
 from bigtree.data.source import BATCH_ROWS, NotText
 from bigtree.data.types import Column, has_ticks, ticks
 from bigtree.data.values import DistinctValues
@@ -118,11 +119,28 @@ class _Extent(NamedTuple):
 
 
 def _extents(columns: Sequence[Column], data: LabelledRows) -> list[_Extent]:
-    extents = [_Extent()] * len(columns)
-    for span in data.source.spans(BATCH_ROWS):
+    extents = (
+        _recorded(columns, data) if data.complete and not data.source.condition and not data.source.sampled else {}
+    )
+    unknown = {column: _Extent() for column in columns if column not in extents}
+    for span in data.source.spans(BATCH_ROWS) if unknown else ():
         with data.reader(span) as reader:
-            for number, column in enumerate(columns):
-                extents[number] = reduce(_Extent.union, map(_Extent.of, reader.column(column.name)), extents[number])
+            for column, extent in unknown.items():
+                unknown[column] = reduce(_Extent.union, map(_Extent.of, reader.column(column.name)), extent)
+    return list(map((extents | unknown).__getitem__, columns))
+
+
+def _recorded(columns: Sequence[Column], data: LabelledRows) -> dict[Column, _Extent]:
+    """Those that the footers tell, which spares decoding them twice. Codecs refuse a value that proves one wrong."""
+    extents = {column: _Extent() for column in columns if not pa.types.is_decimal(column.dtype)}
+    for _, known in recorded_extents(data.source, [column.name for column in extents]):
+        extents = {
+            column: extent.union(
+                _Extent(bounds[0], bounds[1], 1) if (bounds := known[column.name].bounds) else _Extent()
+            )
+            for column, extent in extents.items()
+            if column.name in known
+        }
     return extents
 
 
