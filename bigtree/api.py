@@ -12,12 +12,12 @@ from bigtree.data.opening import check_outputs
 from bigtree.data.rows import Rows
 from bigtree.errors import BigtreeError
 from bigtree.export import export
+from bigtree.inputs import opened
 from bigtree.options import Names, Options, PruningOptions, RuntimeOptions, checked, choice
 from bigtree.runtime.progress import Progress
 from bigtree.storage.location import Location, PathOrUrl, StorageOptions
 from bigtree.storage.output import replacing
 from bigtree.tree import json_file
-from bigtree.tree.inputs import opened
 from bigtree.tree.metrics import Measures, measures
 from bigtree.tree.model import Model
 from bigtree.tree.predictor import Prediction, Predictor
@@ -133,10 +133,8 @@ class Tree:
         **options: Unpack[RuntimeOptions],
     ) -> Measures:
         """Accuracy or R² and other measures, as `bigtree evaluate --json` prints them."""
-        model, named = (
-            self.deciding(positive, threshold),
-            [*self.targets, *self._predictor.names, *filter(None, [weight])],
-        )
+        model = self.deciding(positive, threshold)
+        named = [*self.targets, *self._predictor.names, *filter(None, [weight])]
         with opened(model, data, options, named) as (source, given, _):
             if source.condition and not source.rows:
                 raise BigtreeError("The data has no rows that --filter keeps; there is nothing to evaluate.")

@@ -12,6 +12,7 @@ import pyarrow as pa
 from bigtree.api import Tree, train
 from bigtree.data.tables import as_table
 from bigtree.errors import BigtreeError
+from bigtree.pruning import OWNERS
 
 try:
     from scipy import sparse
@@ -94,7 +95,7 @@ class _TreeEstimator(MultiOutputMixin, BaseEstimator):
 
     def cost_complexity_pruning_path(self, X: Any, y: Any, sample_weight: Any = None) -> Bunch:
         """The `ccp_alphas` at which the unpruned tree loses nodes, and the `impurities` that are left."""
-        unpruned = clone(self).set_params(prune="none", ccp_alpha=None, confidence=None, significance=None)
+        unpruned = clone(self).set_params(prune="none", **dict.fromkeys(OWNERS.keys() & self.get_params().keys()))
         return Bunch(**unpruned.fit(X, y, sample_weight).tree_.pruning_path()._asdict())
 
     def get_depth(self) -> int:
@@ -125,9 +126,7 @@ class _TreeEstimator(MultiOutputMixin, BaseEstimator):
             del options["class_weight"]
         if isinstance(seed := options["random_state"], np.random.RandomState):
             options["random_state"] = seed.randint(2**31)
-        if options["prune"] == "none" and any(
-            options[name] is not None for name in ("ccp_alpha", "confidence", "significance")
-        ):
+        if options["prune"] == "none" and any(options[name] is not None for name in OWNERS.keys() & options.keys()):
             del options["prune"]
         named, names = np.atleast_1d([] if self.categorical is None else self.categorical), np.array(self._names)
         try:

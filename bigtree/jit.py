@@ -18,7 +18,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 
 def _cache_folder() -> str:
-    """Named after the source of all kernels, because numba misses an edit to a callee in another file."""
+    """Named after every source file that mentions this one, since numba misses an edit to a callee in another."""
     versions = f"{sys.version} {numba.__version__} {llvmlite.binding.get_host_cpu_name()} {__file__}".encode()
     digest = hashlib.sha256(b"".join([versions, *(each for each in SOURCES if b"bigtree.jit" in each)])).hexdigest()
     home = numba.config.CACHE_DIR or os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")  # noqa: PTH111

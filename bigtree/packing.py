@@ -1,8 +1,10 @@
-"""Neighbouring items in groups of a bounded size."""
+"""Items in groups, and groups side by side in one array."""
 
 import heapq
 from collections.abc import Iterable, Sequence
 from typing import TypeVar
+
+import numpy as np
 
 Item = TypeVar("Item")
 
@@ -29,3 +31,13 @@ def balanced(items: Sequence[Item], sizes: Sequence[float], hands: int) -> list[
         dealt[hand].append(items[place])
         heapq.heapreplace(loads, (load + sizes[place], hand))
     return dealt
+
+
+def starts_of(sizes: np.ndarray) -> np.ndarray:
+    """Where each begins, if all lie side by side."""
+    return np.cumsum(sizes) - sizes
+
+
+def stretches(starts: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+    """The numbers from each start on, so many for each, in one array."""
+    return np.repeat(starts - starts_of(sizes), sizes) + np.arange(sizes.sum())

@@ -114,10 +114,8 @@ def predictions(predictor: Predictor, source: Source, runtime: Runtime) -> Itera
 
 def _predictions_in_order(predictor: Predictor, source: Source, workers: Workers) -> Iterator[Prediction]:
     """Tasks take a window of spans at a time. A row group that alone overfills the window is streamed here."""
-    parts, room = (
-        [source.only([span]) for span in source.spans(_SPAN_ROWS)],
-        _VALUES_AT_ONCE // predictor.values_per_row,
-    )
+    parts = [source.only([span]) for span in source.spans(_SPAN_ROWS)]
+    room = _VALUES_AT_ONCE // predictor.values_per_row
     while parts:
         fitting = int(np.searchsorted(np.cumsum([part.rows for part in parts[:1024]]), room))
         window, parts = parts[: fitting or 1], parts[fitting or 1 :]
@@ -133,10 +131,9 @@ def _listed(predictor: Predictor, source: Source) -> list[Prediction]:
 
 def _columns(model: Model, prediction: Prediction, proba: bool, leaf: bool) -> list[Any]:
     columns = list(map(Target.decode, model.targets, prediction.numbers(model).T))
-    for target, own in zip(
-        model.targets, prediction.probabilities(model).transpose(1, 2, 0) if proba else [], strict=proba
-    ):
-        columns += list(own[: target.width])
+    if proba:
+        for target, own in zip(model.targets, prediction.probabilities(model).transpose(1, 2, 0), strict=True):
+            columns += list(own[: target.width])
     return columns + [prediction.leaves] * leaf
 
 

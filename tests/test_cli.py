@@ -16,7 +16,12 @@ import pytest
 from tables import random_table
 
 import bigtree
+from bigtree.export import FORMATS
+from bigtree.export.dialects import DIALECTS
 from bigtree.loans import applicants
+from bigtree.pruning import METHODS
+from bigtree.training.settings import PRESETS
+from bigtree.tree.criteria import CRITERIA
 
 COMMAND = [sys.executable, "-m", "bigtree"]
 TRAIN = "train data.parquet --target y -o tree.json"
@@ -168,7 +173,7 @@ def test_an_interrupted_run_leaves_nothing_behind(bench, run, stop):
     bench.write(applicants(np.random.default_rng(0), 1_000_000), "loans.parquet")
     before = (bench.folder / "tree.json").read_bytes()
     with run("train loans.parquet --target target -o tree.json --memory 400MiB", subprocess.Popen) as process:
-        while process.poll() is None and not any(path.is_file() for path in bench.folder.glob("tmp/*/*")):
+        while process.poll() is None and not any(path.is_file() for path in bench.folder.glob("tmp/*/*/*")):
             time.sleep(0.01)
         process.send_signal(stop)
         assert "Traceback" not in process.communicate()[1]
@@ -189,3 +194,11 @@ def test_a_terminal_gets_a_live_display(run):
     assert b"\x1b[" in shown
     assert b"rows/s" in shown
     assert b"Saved tree.json" in shown
+
+
+def test_help_lists_every_entry_of_every_table(run):
+    """The help spells them out, since importing the tables would slow it down."""
+    tables = {"train": [*CRITERIA, *METHODS, *PRESETS], "export": [*FORMATS, *DIALECTS.keys() - {"postgres"}]}
+    for command, names in tables.items():
+        text = "".join(run(f"{command} --help").stdout.split())
+        assert [name for name in names if name not in text] == []

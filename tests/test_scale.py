@@ -7,10 +7,10 @@ import pytest
 from tables import random_table
 
 from bigtree import BigtreeError
+from bigtree.builder.attribute import NUMERIC
 from bigtree.builder.criteria import Rules
-from bigtree.builder.edges import best_edges
-from bigtree.builder.histograms import Histogram
-from bigtree.builder.subsets import NUMERIC
+from bigtree.builder.streamed.edges import best_edges
+from bigtree.builder.streamed.histograms import Histogram
 from bigtree.builder.sums import Layout
 from bigtree.storage.store import InMemory
 from bigtree.training import trainer
@@ -69,4 +69,5 @@ def test_a_dry_run_tells_the_plan_and_writes_nothing(bench):
         assert words in str(estimate)
     assert list(bench.folder.iterdir()) == [path]
     peak = bench.train(path, work_dir=bench.folder / "work").summary.peak_disk
-    assert estimate.least_disk <= peak <= estimate.most_disk
+    class_list = 4 * len(rows)  # which so short a run may have cleared before the disk is looked at
+    assert estimate.least_disk - class_list <= peak <= estimate.most_disk

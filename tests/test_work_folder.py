@@ -15,7 +15,7 @@ from tables import SPILLED, random_table
 
 import bigtree
 from bigtree import TransientError
-from bigtree.builder import streamed
+from bigtree.builder.streamed import scanner
 from bigtree.loans import applicants
 from bigtree.runtime.progress import Progress
 
@@ -61,13 +61,14 @@ def test_a_run_with_other_settings_reuses_the_lists(bench, train):
     kept = files(work)
     assert train(work, criterion="entropy", progress=phases) == train(None, criterion="entropy")
     assert phases.names[0] == "level 1"
-    assert sorted(path.suffix or path.name for path, _ in files(work).items() - kept.items()) == [".npz", "used"]
+    assert [path.name for path, _ in kept.items() - files(work).items()] == ["used"]
+    assert len(files(work)) - len(kept) < len(kept) / 4  # the new tree, and perhaps finer ranges for another column
     assert (work / "_bigtree").stat().st_mode & 0o077 == 0
 
 
 def test_a_run_stopped_anywhere_resumes_without_scanning_a_level_again(bench, train, monkeypatch):
-    scans, scan, whole = [], streamed.StreamedScanner.candidates, Phases()
-    monkeypatch.setattr(streamed.StreamedScanner, "candidates", lambda *args: scans.append(1) or scan(*args))
+    scans, scan, whole = [], scanner.StreamedScanner.candidates, Phases()
+    monkeypatch.setattr(scanner.StreamedScanner, "candidates", lambda *args: scans.append(1) or scan(*args))
     expected, levels = train(None, progress=whole), len(scans)
     assert whole.names.count("partitioning") > 1
     for stop in np.linspace(1, len(whole.names) - 2, 6).astype(int):

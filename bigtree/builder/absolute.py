@@ -9,13 +9,14 @@ from typing import NamedTuple
 
 import numpy as np
 
+from bigtree.builder.attribute import MANY_VALUED, NUMERIC
 from bigtree.builder.criteria import surprise
 from bigtree.builder.level import Level
 from bigtree.builder.medians import Ordered
 from bigtree.builder.problem import Problem
 from bigtree.builder.site import Site
 from bigtree.builder.splits import Found, Splits, best_of
-from bigtree.builder.subsets import EXHAUSTIVE_UP_TO, MANY_VALUED, NUMERIC, in_order, list_subset, stands_alone
+from bigtree.builder.subsets import EXHAUSTIVE_UP_TO, in_order, list_subset, stands_alone
 from bigtree.jit import kernel, loop, step
 from bigtree.lists.keys import BEYOND, MISSING
 from bigtree.lists.radix import sort_stretches
@@ -105,13 +106,13 @@ def _offer_cut(rows: _Rows, leaf: _Leaf, keys: np.ndarray, places: np.ndarray, s
     size, missing = len(keys), 0
     while keys[missing] == MISSING:
         missing += 1
-    line, may_cut = np.empty(size, np.uint32), np.zeros(size, np.bool_)
+    order, may_cut = np.empty(size, np.uint32), np.zeros(size, np.bool_)
     for side in range(1 + (missing > 0)):
         shift = 0 if side else missing  # With the missing rows on the right, they come last.
         for i in range(size):
             own = (i + shift) % size
-            line[i], may_cut[i] = places[own], i > 0 and own != missing and keys[own] != keys[own - 1]
-        gain, after, left = _best_in_line(rows, leaf, line, may_cut)
+            order[i], may_cut[i] = places[own], i > 0 and own != missing and keys[own] != keys[own - 1]
+        gain, after, left = _best_in_order(rows, leaf, order, may_cut)
         cut = keys[after + shift] if after + shift < size else BEYOND
         if gain > split["score"] or (gain == split["score"] and cut < split["cut"]):
             split["score"], split["cut"], split["missing"] = gain, cut, side
@@ -158,10 +159,9 @@ def _best_of_all(
     for subset in range(1, 1 << (len(chosen) - 1)):
         left_rows, left, losses[0], losses[1] = 0, 0.0, 0, 0
         for group in range(len(chosen)):
-            left_rows, left = (
-                left_rows + sizes[group] * (subset >> group & 1),
-                left + weights[group] * (subset >> group & 1),
-            )
+            if subset >> group & 1:
+                left_rows += sizes[group]
+                left += weights[group]
         for target in range(len(rows.values)):
             lower_halves[0], lower_halves[1] = (leaf.weight - left) / 2, left / 2
             for place in rows.by_value[target, leaf.start : leaf.stop]:
@@ -187,30 +187,31 @@ def _best_by_median(
         if below[groups[i]] < weights[groups[i]] / 2:
             medians[groups[i]] = rows.values[0, leaf.start + i]
         below[groups[i]] += rows.weights[leaf.start + i]
-    line, may_cut, start = np.empty(len(groups), np.uint32), np.zeros(len(groups), np.bool_), 0
+    order, may_cut, start = np.empty(len(groups), np.uint32), np.zeros(len(groups), np.bool_), 0
     for group in in_order(medians):
         cursors[group], may_cut[start], start = start, start > 0, start + sizes[group]
     for i in range(len(groups)):
-        line[cursors[groups[i]]] = leaf.start + i
+        order[cursors[groups[i]]] = leaf.start + i
         cursors[groups[i]] += 1
-    gain, after, _ = _best_in_line(rows, leaf, line, may_cut)
+    gain, after, _ = _best_in_order(rows, leaf, order, may_cut)
     for group in range(len(chosen)):
         chosen[group] = cursors[group] <= after
     return gain
 
 
 @kernel
-def _best_in_line(rows: _Rows, leaf: _Leaf, line: np.ndarray, may_cut: np.ndarray) -> tuple[float, int, float]:
+def _best_in_order(rows: _Rows, leaf: _Leaf, order: np.ndarray, may_cut: np.ndarray) -> tuple[float, int, float]:
     """The best gain of a cut before some of these places, which one that is, and the weight before it."""
-    losses, tree = np.zeros(len(line)), np.empty((len(line) + 1, 2))
+    losses, tree = np.zeros(len(order)), np.empty((len(order) + 1, 2))
     for target in range(len(rows.values)):
-        _add_losses(rows, target, leaf, line, may_cut, 1, tree, losses)
-        _add_losses(rows, target, leaf, line, may_cut, -1, tree, losses)
+        _add_losses(rows, target, leaf, order, may_cut, 1, tree, losses)
+        _add_losses(rows, target, leaf, order, may_cut, -1, tree, losses)
     best, after, best_left, left = -np.inf, 0, 0.0, 0.0
-    for i in range(len(line)):
-        if may_cut[i] and _gain(rows, leaf, losses[i], i, left) > best:
-            best, after, best_left = _gain(rows, leaf, losses[i], i, left), i, left
-        left += rows.weights[line[i]]
+    for i in range(len(order)):
+        gain = _gain(rows, leaf, losses[i], i, left) if may_cut[i] else -np.inf
+        if gain > best:
+            best, after, best_left = gain, i, left
+        left += rows.weights[order[i]]
     return best, after, best_left
 
 
@@ -219,7 +220,7 @@ def _add_losses(
     rows: _Rows,
     target: int,
     leaf: _Leaf,
-    line: np.ndarray,
+    order: np.ndarray,
     may_cut: np.ndarray,
     direction: int,
     tree: np.ndarray,
@@ -229,15 +230,15 @@ def _add_losses(
 
     A Fenwick tree over the ranks holds the weights and the weighted values of the rows so far.
     """
-    size, weight, amount, top = len(line), 0.0, 0.0, 1
+    size, weight, amount, top = len(order), 0.0, 0.0, 1
     while 2 * top <= size:
         top *= 2
     for node in range(size + 1):
         tree[node, 0] = tree[node, 1] = 0
     for done in range(size - 1):
         i = done if direction > 0 else size - 1 - done
-        own, value = rows.weights[line[i]], rows.values[target, line[i]]
-        node, weight, amount = rows.ranks[target, line[i]] - leaf.start + 1, weight + own, amount + own * value
+        own, value = rows.weights[order[i]], rows.values[target, order[i]]
+        node, weight, amount = rows.ranks[target, order[i]] - leaf.start + 1, weight + own, amount + own * value
         while node <= size:
             tree[node, 0] += own
             tree[node, 1] += own * value

@@ -12,7 +12,6 @@ from typing import NamedTuple
 import numpy as np
 
 from bigtree.builder.absolute import AbsoluteScanner
-from bigtree.builder.criteria import ABSOLUTE
 from bigtree.builder.drawn import DrawingScanner
 from bigtree.builder.grow import Scanner, grow
 from bigtree.builder.growth import RECORDED, Growth
@@ -22,13 +21,14 @@ from bigtree.builder.plan import Plan
 from bigtree.builder.problem import Problem
 from bigtree.builder.replay import ReplayingScanner
 from bigtree.builder.site import Site
-from bigtree.builder.streamed import StreamedScanner
+from bigtree.builder.streamed.scanner import StreamedScanner
 from bigtree.lists.partition import Grouped, Part, partition
 from bigtree.lists.shard import Shard
 from bigtree.runtime.resources import release_memory
 from bigtree.runtime.workers import INLINE
 from bigtree.storage.journal import FORGETFUL, Journal
 from bigtree.storage.store import Store
+from bigtree.tree.criteria import ABSOLUTE
 
 _BUNDLES_PER_STEP = 16  # for each thread
 
@@ -51,7 +51,7 @@ def build(problem: Problem, root: Shard, start: Start, site: Site) -> Growth:
 def _scanner(problem: Problem, shard: Shard, site: Site, in_memory: bool) -> Scanner:
     if problem.drawn_from:
         return DrawingScanner(problem, site, partial(_scanner, shard=shard, site=site, in_memory=in_memory))
-    if problem.rules.criterion == ABSOLUTE:
+    if problem.rules.code == ABSOLUTE:
         return AbsoluteScanner(problem, site, site.plan.keeps_in_memory if in_memory else site.plan.keeps_whole)
     return MemoryScanner(problem, site.plan) if in_memory else StreamedScanner(problem, shard, site)
 
@@ -107,7 +107,7 @@ def _finish_bundles(problem: Problem, jobs: list[_Job], site: Site) -> Iterator[
 
 
 def _grow_bundle(problem: Problem, site: Site, blocks: list[Grouped], task: tuple[Part, Start]) -> Growth:
-    """The blocks come apart, so that they are packed for a cluster only once."""
+    """The blocks are passed separately, so that they are packed for a cluster only once."""
     return _grow_in_memory(problem, site, replace(task[0], blocks=blocks), task[1])
 
 

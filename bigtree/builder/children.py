@@ -1,7 +1,5 @@
 """From routed rows to the next level."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from bigtree.builder.level import Leaves, Level, Start
@@ -13,9 +11,9 @@ from bigtree.builder.splits import SHARED, Splits
 from bigtree.chance import mixed
 from bigtree.lists.copies import Sharing, with_copies
 from bigtree.lists.shard import Shard
+from bigtree.packing import starts_of, stretches
 from bigtree.runtime.workers import Workers
 from bigtree.storage.store import Store
-from bigtree.tree.shape import stretches
 
 _NO_FRAMES = np.empty((0, 0))
 
@@ -28,7 +26,7 @@ def root_of(problem: Problem, shard: Shard, counts: np.ndarray, seed: int, worke
 def share_rows(problem: Problem, routed: Routed, splits: Splits, store: Store, site: Site) -> Routed:
     """Hand each split's missing rows to all its children, in the proportion of their weights so far."""
     branches, shared = problem.branches(splits.records), splits.records["missing"] == SHARED
-    children, first_child = branches.sum(), branches.cumsum() - branches
+    children, first_child = branches.sum(), starts_of(branches)
     weights = measure(problem, routed.shard, routed.counts, _NO_FRAMES, site.workers).stats.weight[:children]
     owners = np.arange(len(branches)).repeat(branches)
     sharing = Sharing(weights / np.bincount(owners, weights)[owners], first_child[shared], branches[shared])
@@ -41,24 +39,25 @@ def share_rows(problem: Problem, routed: Routed, splits: Splits, store: Store, s
 
 
 def next_level(
-    problem: Problem, level: Level, split: np.ndarray, splits: Splits, routed: Routed, workers: Workers
+    problem: Problem, level: Level, parents: np.ndarray, splits: Splits, routed: Routed, workers: Workers
 ) -> Level:
-    """`split` are the leaves that were."""
-    old, branches, leaders = level.leaves[split], problem.branches(splits.records), level.leaders
-    owners, first_child = np.arange(len(split)).repeat(branches), branches.cumsum() - branches
+    old, branches = level.leaves[parents], problem.branches(splits.records)
+    owners = np.arange(len(parents)).repeat(branches)
     stats, sums, frames = measure(problem, routed.shard, routed.counts, old.frames[owners], workers)
-    seeds = mixed(old.seeds[owners], np.arange(len(owners)) - first_child[owners])
-    leaves = Leaves(stats, sums, frames, seeds, old.urgency[owners])
-    may_split = problem.may_split(leaves, level.depth + 1)
+    seeds = mixed(old.seeds[owners], np.arange(len(owners)) - starts_of(branches)[owners])
+    urgency = np.minimum(old.urgency, (old.stats.loss - np.bincount(owners, stats.loss, len(old))).clip(min=0))
+    leaves, depth = Leaves(stats, sums, frames, seeds, urgency[owners]), level.depth + 1
 
-    # Best-first growth never gets to a leaf if enough splits are more urgent, unless it may skip those as too wide.
+    may_split, leaders = problem.may_split(leaves, depth), level.leaders
     if most := problem.limits.leaves:
-        urgency = np.minimum(old.urgency, (old.stats.loss - np.bincount(owners, stats.loss, len(old))).clip(min=0))
-        leaves, leaders = replace(leaves, urgency=urgency[owners]), np.sort(np.append(leaders, urgency))[1 - most :]
-        may_split &= level.depth + 2 < most
-        if len(leaders) == most - 1 and not problem.rules.multiway:
-            may_split &= leaves.urgency >= leaders[0]
+        leaders = np.sort(np.append(leaders, urgency))[1 - most :]
+        may_split &= _reached_best_first(problem, leaves, depth, leaders, most)
+    in_pairs = len(owners) == 2 * len(parents) and not (splits.records["missing"] == SHARED).any()
+    nodes = level.nodes + len(leaves)
+    return Level(routed.shard, leaves, depth, leaders, np.flatnonzero(may_split), parents[owners], in_pairs, nodes)
 
-    in_pairs = len(owners) == 2 * len(split) and not (splits.records["missing"] == SHARED).any()
-    still_open, nodes = np.flatnonzero(may_split), level.nodes + len(leaves)
-    return Level(routed.shard, leaves, level.depth + 1, leaders, still_open, split[owners], in_pairs, nodes)
+
+def _reached_best_first(problem: Problem, leaves: Leaves, depth: int, leaders: np.ndarray, most: int) -> np.ndarray:
+    """Such growth never gets to a leaf if enough splits are more urgent, unless it may skip those as too wide."""
+    least = leaders[0] if len(leaders) == most - 1 and not problem.rules.multiway else -np.inf
+    return (leaves.urgency >= least) & (depth + 1 < most)

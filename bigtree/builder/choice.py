@@ -4,12 +4,13 @@ from collections.abc import Callable
 
 import numpy as np
 
-from bigtree.builder.criteria import ABSOLUTE, unsplit_scores
+from bigtree.builder.criteria import unsplit_scores
 from bigtree.builder.level import Level
 from bigtree.builder.problem import Problem
 from bigtree.builder.splits import Splits
 from bigtree.builder.sums import FINENESS, VALUE_SCALE, WEIGHT_SCALE
 from bigtree.chance import mixed
+from bigtree.tree.criteria import ABSOLUTE
 
 _ROUNDING = 1e-9
 _NEGLIGIBLE, _NEARLY_AVERAGE = 1e-6, 1e-3  # bits, as in Weka's J48
@@ -23,7 +24,7 @@ def choose(problem: Problem, level: Level, candidates: Splits) -> tuple[np.ndarr
     limits, slots, weights = problem.limits, np.arange(len(level.open)), level.leaves.stats.weight[level.open]
     records = candidates.records.reshape(len(slots), -1)
     drops = _gains(problem, level, records) / weights[:, None]
-    if problem.choice == "c45":
+    if problem.charges_for_cuts:
         drops -= chance_gains(problem, records) / weights[:, None]
         drops[(records["cuts"] > 0) & (drops <= _NEGLIGIBLE)] = -np.inf
     if limits.columns:  # They are drawn among those that can split the leaf.
@@ -42,12 +43,12 @@ def choose(problem: Problem, level: Level, candidates: Splits) -> tuple[np.ndarr
 
 def chance_gains(problem: Problem, records: np.ndarray) -> np.ndarray:
     """What C4.5 deducts, since the best of many cuts gains something by chance."""
-    return np.log2(records["cuts"].clip(min=1)) * problem.row_weight
+    return np.log2(records["cuts"].clip(min=1)) * problem.unit_weight
 
 
 def _gains(problem: Problem, level: Level, records: np.ndarray) -> np.ndarray:
     gains, frames = records["score"] / problem.layout.targets, level.leaves.frames[level.open, :, None]
-    if problem.rules.criterion == ABSOLUTE:
+    if problem.rules.code == ABSOLUTE:
         return gains
     if problem.layout.regression:
         unit = frames[:, VALUE_SCALE] * frames[:, FINENESS]
@@ -59,7 +60,7 @@ def _gains(problem: Problem, level: Level, records: np.ndarray) -> np.ndarray:
     return (gains - unsplit / problem.layout.targets) / frames[:, WEIGHT_SCALE]
 
 
-def _gain(problem: Problem, drops: np.ndarray, records: np.ndarray) -> np.ndarray:
+def _highest(problem: Problem, drops: np.ndarray, records: np.ndarray) -> np.ndarray:
     return drops if problem.rules.fractional else np.where(drops > -np.inf, records["score"], -np.inf)
 
 
@@ -73,10 +74,10 @@ def _ratio(problem: Problem, drops: np.ndarray, records: np.ndarray) -> np.ndarr
     averaged = (drops > -np.inf) & (~crowded | crowded.all())
     average = np.where(averaged, drops, 0).sum(axis=1, keepdims=True) / averaged.sum(axis=1, keepdims=True).clip(min=1)
     eligible = drops >= average - _NEARLY_AVERAGE
-    if problem.choice == "c45":
+    if problem.rules.fractional:
         eligible &= averaged.any(axis=1, keepdims=True) & (drops > _NEGLIGIBLE * records["information"])
     ratios = np.divide(drops, records["information"], where=eligible, out=np.full(drops.shape, -np.inf))
     return np.minimum(ratios, ratios.max(axis=1, keepdims=True) - 10 * _ROUNDING)  # so that the first of equals wins
 
 
-CHOICES: dict[str, Merit] = {"gain": _gain, "first": _first, "ratio": _ratio, "c45": _ratio}
+CHOICES: dict[str, Merit] = {"gain": _highest, "first": _first, "ratio": _ratio}

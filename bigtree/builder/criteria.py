@@ -7,7 +7,9 @@ It is a convex function of their sums; for Gini and entropy, one that is made of
 Every score that decides something comes from `split_score`, which sees only integer sums. That is why the tree
 does not depend on the order in which rows arrive.
 
-A leaf's **total** is its sums, followed by some numbers that depend on its frame.
+A leaf's **total** is its sums, followed by three numbers that depend on its frame:
+
+    total = [sums..., the least weight of a side, the weight that is ample for one in C4.5, the fineness]
 """
 
 import math
@@ -18,20 +20,11 @@ import numpy as np
 
 from bigtree.builder.sums import Layout, rows_in, weight_in
 from bigtree.jit import kernel, step
+from bigtree.tree.criteria import CRITERIA, ENTROPY, ERROR, GINI, SQUARED
 
-GINI, ENTROPY, ERROR, SQUARED, ABSOLUTE = range(5)
-CRITERIA = {
-    "gini": GINI,
-    "entropy": ENTROPY,
-    "gain_ratio": ENTROPY,
-    "error": ERROR,
-    "squared_error": SQUARED,
-    "friedman_mse": SQUARED,  # It ranks one node's cuts in the same order.
-    "absolute_error": ABSOLUTE,
-}
-# The end of a total: the least weight of a side, the weight that is ample for one in C4.5, and the frame's fineness.
 LEAST, AMPLE, FINE = -3, -2, -1
 
+_NEARLY_A_TENTH = 0.0999999  # so that rounding never asks for more
 _TABLE_SIZE = 1 << 16
 _ROUNDED_BELOW = 4096  # rows
 
@@ -40,10 +33,11 @@ class Rules(NamedTuple):
     """What kernels need to know to judge a split."""
 
     layout: Layout
-    criterion: int
+    code: int  # of the criterion
+    has_bounds: bool
     min_rows: int
     multiway: bool  # Categories get a branch each.
-    fractional: bool  # Missing rows have no say, and then go down every branch.
+    fractional: bool  # C4.5: missing rows have no say, and go down every branch. Its other rules go by this too.
     by_column: bool  # Each column's own best split is wanted, and its information.
     rounded_below: int
     tie_break: float  # what Gini counts for beside the errors, so little that it only parts equal ones
@@ -51,19 +45,35 @@ class Rules(NamedTuple):
 
     @classmethod
     def of(
-        cls, layout: Layout, criterion: str, rows: int, min_rows: int, multiway: bool, fractional: bool, by_column: bool
+        cls,
+        layout: Layout,
+        criterion: str,
+        rows: int,
+        min_rows: int = 1,
+        multiway: bool = False,
+        fractional: bool = False,
+        by_column: bool = False,
     ) -> "Rules":
-        code = CRITERIA[criterion]
+        code, has_bounds = CRITERIA[criterion].code, CRITERIA[criterion].has_bounds
         rounded_below = _ROUNDED_BELOW if layout.parts or multiway or code == ERROR else 0
         terms = _entropy_terms() if code == ENTROPY else np.empty(0)
         return cls(
-            layout, code, min_rows, multiway, fractional, by_column, rounded_below, min(2**-20, 0.25 / rows), terms
+            layout,
+            code,
+            has_bounds,
+            min_rows,
+            multiway,
+            fractional,
+            by_column,
+            rounded_below,
+            min(2**-20, 0.25 / rows),
+            terms,
         )
 
 
 @step
 def term(rules: Rules, count: int) -> float:
-    if rules.criterion != ENTROPY:
+    if rules.code != ENTROPY:
         return float(count) * float(count)
     return rules.entropy_terms[np.uint64(count)] if count < _TABLE_SIZE else count * math.log2(count)
 
@@ -71,19 +81,19 @@ def term(rules: Rules, count: int) -> float:
 @step
 def term_rise(rules: Rules, count: int) -> float:
     """How much the term grows with one more row."""
-    return float(2 * count + 1) if rules.criterion != ENTROPY else term(rules, count + 1) - term(rules, count)
+    return float(2 * count + 1) if rules.code != ENTROPY else term(rules, count + 1) - term(rules, count)
 
 
 @step
 def purity(rules: Rules, weight: int, terms: float) -> float:
     """For one target."""
-    return terms / max(weight, 1) if rules.criterion != ENTROPY else terms - term(rules, weight)
+    return terms / max(weight, 1) if rules.code != ENTROPY else terms - term(rules, weight)
 
 
 @step
 def score(rules: Rules, left_weight: int, left_terms: float, right_weight: int, right_terms: float) -> float:
     """For one target."""
-    if rules.criterion != ENTROPY:  # With a single rounding, equal fractions tie.
+    if rules.code != ENTROPY:  # With a single rounding, equal fractions tie.
         left, right = float(max(left_weight, 1)), float(max(right_weight, 1))
         return (left_terms * right + right_terms * left) / (left * right)
     return purity(rules, left_weight, left_terms) + purity(rules, right_weight, right_terms)
@@ -105,13 +115,13 @@ def raw_score(rules: Rules, left: np.ndarray, total: np.ndarray, left_weight: in
     layout, right_weight, found = rules.layout, weight - left_weight, 0.0
     for target in range(layout.targets):
         first = layout.first + target * layout.width
-        if rules.criterion == SQUARED:
+        if rules.code == SQUARED:
             lean = float(left[first]) * float(weight) - float(total[first]) * float(left_weight)
             found += lean * lean / (float(left_weight) * float(max(right_weight, 1)) * float(weight))
             continue
         left_terms, right_terms = terms_of(rules, left, total, first)
         own = score(rules, left_weight, left_terms, right_weight, right_terms)
-        if rules.criterion == ERROR:  # Most cuts change no error, and the lowest of them would only peel off a row.
+        if rules.code == ERROR:  # Most cuts change no error, and the lowest of them would only peel off a row.
             most_left, most_right = 0, 0
             for line in range(first, first + layout.width):
                 most_left, most_right = max(most_left, left[line]), max(most_right, total[line] - left[line])
@@ -142,9 +152,10 @@ def rounded(rules: Rules, number: float, rows: int, weight: int) -> float:
     """In a small leaf, to 32 bits: equal scores are common there, and must tie although their sums were rounded."""
     if rows >= rules.rounded_below:
         return number
-    flawless = float(weight) * rules.layout.targets if rules.criterion in (GINI, ERROR) else 0.0
-    large = (number - flawless) * (2.0**21 + 1)  # The loss is rounded, so that a heavy pure class does not swamp it.
-    return large - (large - (number - flawless)) + flawless
+    flawless = float(weight) * rules.layout.targets if rules.code in (GINI, ERROR) else 0.0
+    loss = number - flawless  # This is what is rounded, so that a heavy pure class does not swamp it.
+    large = loss * (2.0**21 + 1)
+    return large - (large - loss) + flawless  # Veltkamp's splitting
 
 
 @step
@@ -158,7 +169,7 @@ def set_aside(rules: Rules, total: np.ndarray, missing: np.ndarray, known: np.nd
     """Write the total that C4.5's cuts divide: that of the rows with a value, with its own least weight."""
     for line in range(len(total)):
         known[line] = total[line] - (missing[line] if line < len(missing) else 0)
-    known[LEAST] = max(known[LEAST], min(known[AMPLE], np.int64(0.0999999 * known[1] / rules.layout.width)))
+    known[LEAST] = max(known[LEAST], min(known[AMPLE], np.int64(_NEARLY_A_TENTH * known[1] / rules.layout.width)))
 
 
 @step
@@ -193,7 +204,7 @@ def luck(rules: Rules, total: np.ndarray) -> float:
         return scatter(layout, total, total[FINE]) / rows
     for first in range(layout.first, layout.lines, layout.width):
         share = total[commonest(total, first, first + layout.width)] / weight
-        found += 2 * share * (1 - share) if rules.criterion == GINI else 1.0
+        found += 2 * share * (1 - share) if rules.code == GINI else 1.0
     return found * (weight / rows)
 
 

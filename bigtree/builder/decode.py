@@ -10,19 +10,17 @@ from bigtree.builder.growth import Growth
 from bigtree.builder.splits import RIGHT, UNSEEN
 from bigtree.lists.keys import BEYOND, MISSING, CategoryCodec, Codec
 from bigtree.lists.survey import FEW_CATEGORIES
+from bigtree.packing import starts_of, stretches
 from bigtree.tree.nodes import ALL_BRANCHES, Categories, Nodes
-from bigtree.tree.shape import Shape, stretches
+from bigtree.tree.shape import Shape
 from bigtree.tree.stats import Stats
 
 
 def decode(tree: Growth, codecs: Sequence[Codec], known: Sequence[np.ndarray], rules: Rules) -> Nodes:
     """`known[column]` are the keys of the categories that occur in training."""
     records, shape, inner = tree.splits.records, tree.shape, np.flatnonzero(tree.branches)
-    feature, test, missing = (
-        np.full(tree.nodes, -1, np.int32),
-        np.full(tree.nodes, None),
-        np.zeros(tree.nodes, np.int32),
-    )
+    feature, missing = np.full(tree.nodes, -1, np.int32), np.zeros(tree.nodes, np.int32)
+    test = np.full(tree.nodes, None)
     heaviest = _heaviest_branches(shape)
     feature[inner] = records["column"]
     missing[inner] = np.where(records["missing"] == UNSEEN, heaviest, records["missing"] == RIGHT)
@@ -53,11 +51,11 @@ def decode(tree: Growth, codecs: Sequence[Codec], known: Sequence[np.ndarray], r
 
 def most_nodes(tree: Growth, known: Sequence[np.ndarray], rules: Rules) -> int:
     """With the empty leaves that decoding adds."""
+    if not rules.multiway:
+        return tree.nodes
     records, sizes = tree.splits.records, np.array(list(map(len, known)))
     absent = sizes[records["column"]] - records["listed"]
-    return tree.nodes + rules.multiway * int(
-        np.where(sizes[records["column"]] <= FEW_CATEGORIES, absent, 1).clip(0).sum()
-    )
+    return tree.nodes + int(np.where(sizes[records["column"]] <= FEW_CATEGORIES, absent, 1).clip(0).sum())
 
 
 def _heaviest_branches(shape: Shape) -> np.ndarray:
@@ -86,7 +84,7 @@ def _branches(
 def _with_empty_leaves(nodes: Nodes, children: dict[int, np.ndarray]) -> Nodes:
     branches = nodes.branches.copy()
     branches[list(children)] = list(map(len, children.values()))
-    starts, order = branches.cumsum() - branches, stretches(nodes.first_child, branches)
+    starts, order = starts_of(branches), stretches(nodes.first_child, branches)
     for node, own in children.items():
         order[starts[node] :][: len(own)] = own
     order = np.append(0, order)

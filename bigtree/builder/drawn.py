@@ -10,12 +10,12 @@ from functools import partial
 
 import numpy as np
 
+from bigtree.builder.attribute import NUMERIC, Attribute
 from bigtree.builder.grow import Scanner
 from bigtree.builder.level import Level
-from bigtree.builder.problem import Attribute, Problem
+from bigtree.builder.problem import Problem
 from bigtree.builder.site import Site
 from bigtree.builder.splits import LEFT, Splits
-from bigtree.builder.subsets import NUMERIC
 from bigtree.chance import mixed
 from bigtree.lists.class_list import ClassList
 from bigtree.lists.keys import BEYOND, MISSING, CategoryCodec, Codec, OrderedCodec

@@ -7,7 +7,8 @@ import numpy as np
 
 from bigtree.builder.problem import Problem
 from bigtree.builder.splits import Splits
-from bigtree.tree.shape import Shape, stretches
+from bigtree.packing import stretches
+from bigtree.tree.shape import Shape
 from bigtree.tree.stats import Stats
 
 
@@ -24,9 +25,10 @@ class Growth(NamedTuple):
 
     @classmethod
     def of_level(
-        cls, stats: Stats, split: np.ndarray, branches: np.ndarray, splits: Splits, below: np.ndarray
+        cls, problem: Problem, stats: Stats, parents: np.ndarray, splits: Splits, below: np.ndarray
     ) -> "Growth":
-        return cls(stats, np.bincount(split, branches, len(stats)).astype(np.int32), splits, below)
+        branches = np.bincount(parents, problem.branches(splits.records), len(stats))
+        return cls(stats, branches.astype(np.int32), splits, below)
 
     @classmethod
     def joined(cls, parts: Sequence["Growth"]) -> "Growth":

@@ -12,18 +12,20 @@ from typing import NamedTuple
 
 import numpy as np
 
+from bigtree.builder.attribute import NUMERIC
 from bigtree.builder.criteria import Rules, split_score
 from bigtree.builder.level import Level
 from bigtree.builder.plan import Plan
 from bigtree.builder.problem import Problem
 from bigtree.builder.splits import RIGHT, Splits, claim
-from bigtree.builder.subsets import NUMERIC, Tally, offer_categories, stands_alone
+from bigtree.builder.subsets import Tally, offer_categories, stands_alone
 from bigtree.builder.sums import NO_PARTS, parts_of_shard, rows_in, weight_in
 from bigtree.builder.sweep import add_row, best_cut, pack, place_of, value_of
 from bigtree.jit import kernel, loop, step
 from bigtree.lists.class_list import group_rows
 from bigtree.lists.keys import BEYOND, MISSING
 from bigtree.lists.radix import sort_stretches
+from bigtree.packing import starts_of
 from bigtree.runtime.stopping import raise_if_stopped
 
 
@@ -86,7 +88,7 @@ class MemoryScanner:
 
     def _share_out(self, level: Level) -> None:
         sizes, parents = level.sizes, level.parents
-        before = np.cumsum(sizes) - sizes
+        before = starts_of(sizes)
         self._starts = self._starts[parents] + before - before[np.searchsorted(parents, parents)]
         first_children = np.unique(level.open & ~1)
         goes_right = (level.shard.words() >> level.shard.label_bits & 1).astype(np.uint8)

@@ -7,7 +7,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bigtree.builder.criteria import ABSOLUTE
 from bigtree.builder.medians import medians_of
 from bigtree.builder.problem import Problem
 from bigtree.builder.sums import (
@@ -24,7 +23,8 @@ from bigtree.jit import kernel, loop, step
 from bigtree.lists.class_list import Entries, span_of, warm
 from bigtree.lists.shard import Block, Shard, as_matrix
 from bigtree.runtime.workers import Workers, added
-from bigtree.tree.stats import TINY, Stats
+from bigtree.tree.criteria import ABSOLUTE, TINY
+from bigtree.tree.stats import Stats
 
 
 class Measured(NamedTuple):
@@ -41,15 +41,17 @@ class _Scales(NamedTuple):
     limb: np.ndarray  # [leaf] Each sum has a whole and a fractional limb, both in units of 1 / this.
 
 
-def measure(problem: Problem, shard: Shard, counts: np.ndarray, parents: np.ndarray, workers: Workers) -> Measured:
-    """`counts[leaf, label]` are the rows of the class list, and `parents[leaf]` the frames that leaves may keep."""
+def measure(
+    problem: Problem, shard: Shard, counts: np.ndarray, parent_frames: np.ndarray, workers: Workers
+) -> Measured:
+    """`counts[leaf, label]` are the rows of the class list, and leaves may keep their parents' frames."""
     layout, shares = problem.layout, workers.shares(shard.blocks)
     if not layout.parts:
         return Measured(Stats.of_classes(problem.criterion, counts[:, None]), counts, np.ones((shard.leaves, ORIGINS)))
 
     extremes, rows = workers.map(partial(_extremes, shard.leaves, layout), shares), counts[:, 0]
     lows, highs = np.min([low for low, _ in extremes], axis=0), np.max([high for _, high in extremes], axis=0)
-    frames, spreads = frames_for(layout, rows, lows, highs, parents), highs - lows
+    frames, spreads = frames_for(layout, rows, lows, highs, parent_frames), highs - lows
     if layout.weighted:
         spreads[:, -1] = highs[:, -1]
     scales = _Scales(lows, below_one(spreads), np.ldexp(1.0, np.minimum(61 - np.frexp(rows)[1], 52)))
@@ -62,7 +64,7 @@ def measure(problem: Problem, shard: Shard, counts: np.ndarray, parents: np.ndar
             value = value / frames[:, WEIGHT_SCALE, None, None]
         return Measured(Stats.of_classes(problem.criterion, value, details if layout.weighted else None), sums, frames)
     stats = _amounts(layout, rows, details, scales, highs)
-    if problem.rules.criterion == ABSOLUTE:
+    if problem.rules.code == ABSOLUTE:
         ((medians, errors),) = workers.map(partial(medians_of, layout), [shard])
         stats = replace(stats, value=medians[:, :, None], impurity=np.maximum(errors, TINY) * (stats.impurity > 0))
     return Measured(stats, sums, frames)
@@ -89,61 +91,61 @@ def _extremes(leaves: int, layout: Layout, blocks: Sequence[Block]) -> tuple[np.
 def _sums(
     layout: Layout, frames: np.ndarray, scales: _Scales, blocks: Sequence[Block]
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Also, for each leaf and target, the rows of each class or the limbs of three moments."""
+    """Each leaf's sums and, for each target, the rows of each class or the limbs of three moments."""
     sums = np.zeros((len(frames), layout.lines), np.int64)
     details = np.zeros((len(frames), layout.targets, 6 if layout.regression else layout.width), np.int64)
     loaded, leaves = Loaded(layout, max(block.class_list.rows for block in blocks)), np.arange(len(frames))
     add_details = partial(_add_moments, layout, scales) if layout.regression else _add_rows
     for block in blocks:
-        loaded.load(frames, own := block.class_list.load(), leaves, as_matrix(block.outcomes.load()))
-        _add_parts(layout, own, loaded.parts, sums)
-        add_details(own, loaded.outcomes, details)
+        loaded.load(frames, piece := block.class_list.load(), leaves, as_matrix(block.outcomes.load()))
+        _add_parts(layout, piece, loaded.parts, sums)
+        add_details(piece, loaded.outcomes, details)
     return sums, details
 
 
 @kernel
-def _widen(own: Entries, outcomes: np.ndarray, lows: np.ndarray, highs: np.ndarray) -> None:
-    warm(own, range(len(lows)), outcomes.reshape(-1))
+def _widen(piece: Entries, outcomes: np.ndarray, lows: np.ndarray, highs: np.ndarray) -> None:
+    warm(piece, range(len(lows)), outcomes.reshape(-1))
     for place in range(outcomes.shape[1]):
         for leaf in range(len(lows)):
             low, high = lows[leaf, place], highs[leaf, place]
-            for i in span_of(own, leaf):
-                value = outcomes[own.entries[i], place]
+            for i in span_of(piece, leaf):
+                value = outcomes[piece.entries[i], place]
                 low, high = value if value < low else low, value if value > high else high
             lows[leaf, place], highs[leaf, place] = low, high
 
 
 @loop
-def _add_parts(layout: Layout, own: Entries, parts: np.ndarray, sums: np.ndarray) -> None:
+def _add_parts(layout: Layout, piece: Entries, parts: np.ndarray, sums: np.ndarray) -> None:
     for number in range(len(parts)):
         line = parts[number]
         for leaf in range(len(sums)):
             if layout.regression:  # A part then always goes to the same line.
                 amount = 0
-                for i in span_of(own, leaf):
+                for i in span_of(piece, leaf):
                     amount += line[i] >> LINE_BITS
                 sums[leaf, 1 + number] += amount
             else:
-                for i in span_of(own, leaf):
+                for i in span_of(piece, leaf):
                     sums[leaf, np.uint64(line[i] & LINE_MASK)] += line[i] >> LINE_BITS
 
 
 @loop
-def _add_rows(own: Entries, outcomes: np.ndarray, counts: np.ndarray) -> None:
+def _add_rows(piece: Entries, outcomes: np.ndarray, counts: np.ndarray) -> None:
     for leaf in range(len(counts)):
         for target in range(counts.shape[1]):
-            for i in span_of(own, leaf):
+            for i in span_of(piece, leaf):
                 counts[leaf, target, np.uint64(outcomes[target, i])] += 1
 
 
 @loop
-def _add_moments(layout: Layout, scales: _Scales, own: Entries, outcomes: np.ndarray, moments: np.ndarray) -> None:
+def _add_moments(layout: Layout, scales: _Scales, piece: Entries, outcomes: np.ndarray, moments: np.ndarray) -> None:
     for leaf in range(len(moments)):
         limb, weight_factor = scales.limb[leaf], scales.factors[leaf, -1]
         for target in range(layout.targets):
             low, factor = scales.lows[leaf, target], scales.factors[leaf, target]
             weights = firsts = seconds = (0, 0)
-            for i in span_of(own, leaf):
+            for i in span_of(piece, leaf):
                 weight = outcomes[layout.targets, i] * weight_factor if layout.weighted else 1.0
                 value = (outcomes[target, i] - low) * factor
                 weights = _plus(weights, weight, limb) if layout.weighted else weights

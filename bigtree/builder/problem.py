@@ -6,33 +6,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bigtree.builder.criteria import ERROR, Rules
+from bigtree.builder.attribute import Attribute
+from bigtree.builder.criteria import Rules
 from bigtree.builder.level import Leaves
-from bigtree.builder.subsets import NUMERIC
 from bigtree.builder.sums import FINENESS, WEIGHT_SCALE, Layout
-from bigtree.lists.keys import Codec, key_type
-from bigtree.lists.ranges import RANGES
+from bigtree.lists.keys import Codec
 from bigtree.pruning.pruner import Pruner
 
 _AMPLE_ROWS = 25  # C4.5 asks no more of a cut's side.
-
-
-class Attribute(NamedTuple):
-    kind: int
-    largest_key: int
-    crowded: bool = False  # whether it has nearly as many categories as there are rows
-
-    @property
-    def needs_sort(self) -> bool:
-        return self.kind == NUMERIC and self.largest_key >= RANGES
-
-    @property
-    def ranges(self) -> int:
-        return RANGES if self.needs_sort else self.largest_key + 1
-
-    @property
-    def key_bytes(self) -> int:
-        return key_type(self.largest_key).itemsize
 
 
 class Limits(NamedTuple):
@@ -53,7 +34,7 @@ class Problem:
     rules: Rules
     limits: Limits = field(default_factory=Limits)
     choice: str = "gain"  # among the columns' own best splits
-    row_weight: float = 1  # what C4.5 counts as one row
+    unit_weight: float = 1  # what C4.5 counts as one row
     pruner: Pruner = field(default_factory=Pruner)
     drawn_from: list[Codec] | None = None  # [column] if each offers one random split, and not its best
 
@@ -66,9 +47,13 @@ class Problem:
         return len(self.attributes) if self.rules.by_column else 1
 
     @property
+    def charges_for_cuts(self) -> bool:
+        return self.rules.fractional and self.choice == "ratio"
+
+    @property
     def has_bounds(self) -> bool:
-        """Errors are the same for most cuts, and C4.5 needs to count them all."""
-        return self.rules.criterion != ERROR and not self.rules.fractional
+        """C4.5 needs to count all cuts."""
+        return self.rules.has_bounds and not self.rules.fractional
 
     def may_split(self, leaves: Leaves, depth: int) -> np.ndarray:
         stats, limits = leaves.stats, self.limits
@@ -80,7 +65,7 @@ class Problem:
         return may
 
     def totals(self, leaves: Leaves, some: np.ndarray) -> np.ndarray:
-        frames, weights = leaves.frames[some], [self.limits.leaf_weight, (_AMPLE_ROWS - 1e-6) * self.row_weight]
+        frames, weights = leaves.frames[some], [self.limits.leaf_weight, (_AMPLE_ROWS - 1e-6) * self.unit_weight]
         limits = np.ceil(frames[:, WEIGHT_SCALE, None] * weights).clip(max=2**62)
         return np.column_stack([leaves.sums[some], limits.astype(np.int64), frames[:, FINENESS].astype(np.int64)])
 

@@ -13,6 +13,7 @@ from bigtree.jit import loop, step
 from bigtree.lists.class_list import ClassList, Entries, entries_in, label_at, row_at, span_of
 from bigtree.lists.keys import BEYOND, MISSING
 from bigtree.lists.shard import Block, Shard
+from bigtree.packing import starts_of
 from bigtree.runtime.workers import Workers, undeal
 from bigtree.storage.store import Store
 
@@ -41,9 +42,9 @@ class _Ways(NamedTuple):
 def route(
     problem: Problem, shard: Shard, parents: np.ndarray, splits: Splits, store: Store, workers: Workers
 ) -> Routed:
-    """Each split learns the lowest key on its right, and whether any row was missing."""
+    """Changes `splits`: a cut becomes the lowest key on its right, and `missing` says if no row was."""
     records, branches = splits.records, problem.branches(splits.records).astype(np.int64)
-    first_child, shared = branches.cumsum() - branches, records["missing"] == SHARED
+    first_child, shared = starts_of(branches), records["missing"] == SHARED
     missing_branch = np.where(shared, branches.sum() + shared.cumsum() - 1 - first_child, records["missing"] == RIGHT)
     ways = _Ways(*splits, parents, first_child, branches, missing_branch, problem.rules.multiway)
     leaves, labels = int(branches.sum() + shared.sum()), 1 if problem.layout.parts else problem.layout.width
@@ -65,11 +66,11 @@ def _route_blocks(
     columns, starts = np.unique(ways.records["column"][order], return_index=True)
     counts, gaps, class_lists = np.zeros((leaves, labels), np.int64), np.full((len(order), 3), BEYOND), []
     for block in blocks:
-        own = block.class_list.load()
-        array = np.empty(2 * leaves + int(np.diff(own.spans[ways.parents]).sum()), np.uint32)
-        new, branches, done = entries_in(array, leaves, own.label_bits), np.empty(len(own.entries), np.uint32), 0
+        piece = block.class_list.load()
+        array = np.empty(2 * leaves + int(np.diff(piece.spans[ways.parents]).sum()), np.uint32)
+        new, branches, done = entries_in(array, leaves, piece.label_bits), np.empty(len(piece.entries), np.uint32), 0
         for column, start, stop in zip(columns.tolist(), starts.tolist(), [*starts[1:], None], strict=True):
-            done = _send(ways, order[start:stop], own, block.keys[column].load(), branches, new, done, gaps)
+            done = _send(ways, order[start:stop], piece, block.keys[column].load(), branches, new, done, gaps)
         _count_labels(new, counts)
         class_lists.append(block.class_list._replace(stored=store.put(array), leaves=leaves))
     return class_lists, counts, gaps
@@ -79,7 +80,7 @@ def _route_blocks(
 def _send(
     ways: _Ways,
     numbers: np.ndarray,
-    own: Entries,
+    piece: Entries,
     keys: np.ndarray,
     branches: np.ndarray,
     new: Entries,
@@ -89,28 +90,31 @@ def _send(
     """Give the children of the splits on one column their entries, from `done` on. Returns where those end."""
     for number in numbers:
         split, missing, parent = ways.records[number], ways.missing_branch[number], ways.parents[number]
-        spans, end = new.spans[ways.first_child[number] :], done + np.int64(own.spans[parent, 1]) - own.spans[parent, 0]
+        spans, end = (
+            new.spans[ways.first_child[number] :],
+            done + np.int64(piece.spans[parent, 1]) - piece.spans[parent, 0],
+        )
         if not split["listed"] and missing < 2:
-            middle = _part_in_two(split["cut"], missing, own, parent, keys, new.entries[done:end], gaps[number])
+            middle = _part_in_two(split["cut"], missing, piece, parent, keys, new.entries[done:end], gaps[number])
             spans[0, 0], spans[0, 1], spans[1, 0], spans[1, 1] = done, done + middle, done + middle, end
         else:
-            for i in span_of(own, parent):
-                branches[i] = _branch(ways, number, np.uint64(keys[row_at(own, i)]), gaps[number])
-            _deal(own, parent, branches, ways.branches[number], missing, done, spans, new.entries)
+            for i in span_of(piece, parent):
+                branches[i] = _branch(ways, number, np.uint64(keys[row_at(piece, i)]), gaps[number])
+            _deal(piece, parent, branches, ways.branches[number], missing, done, spans, new.entries)
         done = end
     return done
 
 
 @step
 def _part_in_two(
-    cut: np.uint64, missing: int, own: Entries, leaf: int, keys: np.ndarray, parted: np.ndarray, gaps: np.ndarray
+    cut: np.uint64, missing: int, piece: Entries, leaf: int, keys: np.ndarray, parted: np.ndarray, gaps: np.ndarray
 ) -> np.int64:
     """The right side fills from the end, and so has its rows in reverse. Returns where it starts."""
-    left, right, last = np.uint64(0), np.uint64(len(parted)), np.uint64(len(own.entries) - 1)
+    left, right, last = np.uint64(0), np.uint64(len(parted)), np.uint64(len(piece.entries) - 1)
     below, above, one = gaps[_BELOW], gaps[_ABOVE], np.uint64(1)
-    for i in span_of(own, leaf):
-        prefetch(keys, row_at(own, min(i + _LOOK_AHEAD, last)))
-        entry, key = own.entries[i], np.uint64(keys[row_at(own, i)])
+    for i in span_of(piece, leaf):
+        prefetch(keys, row_at(piece, min(i + _LOOK_AHEAD, last)))
+        entry, key = piece.entries[i], np.uint64(keys[row_at(piece, i)])
         if key == MISSING:
             goes_right, gaps[_NONE_MISSING] = np.uint64(missing), 0
         else:
@@ -142,7 +146,7 @@ def _branch(ways: _Ways, number: int, key: np.uint64, gaps: np.ndarray) -> int:
 
 @step
 def _deal(
-    own: Entries,
+    piece: Entries,
     leaf: int,
     branches: np.ndarray,
     size: int,
@@ -154,27 +158,27 @@ def _deal(
     """Among the first `size` branches and that of the missing rows."""
     for place in range(size + 1):
         spans[place if place < size else missing, 1] = 0
-    for i in span_of(own, leaf):
+    for i in span_of(piece, leaf):
         spans[branches[i], 1] += 1
     for place in range(size + (missing >= size)):
         branch = place if place < size else missing
         spans[branch, 0], spans[branch, 1], start = start, start, start + spans[branch, 1]
-    for i in span_of(own, leaf):
-        dealt[spans[branches[i], 1]] = own.entries[i]
+    for i in span_of(piece, leaf):
+        dealt[spans[branches[i], 1]] = piece.entries[i]
         spans[branches[i], 1] += 1
 
 
 @loop
-def _count_labels(own: Entries, counts: np.ndarray) -> None:
+def _count_labels(piece: Entries, counts: np.ndarray) -> None:
     for leaf in range(len(counts)):
         if counts.shape[1] > 2:
-            for i in span_of(own, leaf):
-                counts[leaf, label_at(own, i)] += 1
+            for i in span_of(piece, leaf):
+                counts[leaf, label_at(piece, i)] += 1
         else:  # A sum is quicker than counters.
             ones = np.int64(0)
-            for i in span_of(own, leaf):
-                ones += np.int64(label_at(own, i))
-            counts[leaf, 0] += np.int64(own.spans[leaf, 1]) - own.spans[leaf, 0] - ones
+            for i in span_of(piece, leaf):
+                ones += np.int64(label_at(piece, i))
+            counts[leaf, 0] += np.int64(piece.spans[leaf, 1]) - piece.spans[leaf, 0] - ones
             counts[leaf, -1] += ones
 
 

@@ -16,7 +16,7 @@ import numpy as np
 from bigtree.builder.criteria import Rules, surprise, unsplit_score
 from bigtree.builder.sums import weight_in
 from bigtree.jit import step
-from bigtree.tree.shape import stretches
+from bigtree.packing import starts_of, stretches
 
 RIGHT, LEFT, SHARED, UNSEEN = range(4)  # where missing values go; the last means that the leaf had none
 
@@ -62,7 +62,7 @@ class Splits(NamedTuple):
         records = self.records.take(indices)
         sizes = records["listed"]
         listed = self.listed[stretches(records["first_listed"], sizes)]
-        records["first_listed"] = np.cumsum(sizes) - sizes
+        records["first_listed"] = starts_of(sizes)
         return Splits(records, listed)
 
 

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from bigtree.builder.attribute import MANY_VALUED
 from bigtree.builder.criteria import LEAST, Rules, commonest, luck, rounded, split_score, surprise, unsplit_score
 from bigtree.builder.splits import LEFT, RIGHT, SHARED, beats
 from bigtree.builder.sums import Layout, move, rows_in, weight_in
@@ -15,7 +16,6 @@ from bigtree.jit import kernel, loop, step
 from bigtree.lists.keys import MISSING
 from bigtree.lists.radix import sort_stretches
 
-NUMERIC, CATEGORICAL, MANY_VALUED = range(3)  # the kinds of column
 EXHAUSTIVE_UP_TO = 10
 
 _POOLED_BELOW = 8
@@ -82,12 +82,16 @@ def list_subset(
     """Unseen categories go right, so that side is the pool's, which has no key, or else the heavier."""
     inside, outside = 0.0, 0.0
     for category in range(len(weights)):
-        inside, outside = (
-            inside + weights[category] * chosen[category],
-            outside + weights[category] * (not chosen[category]),
-        )
-    even = abs(inside - outside) <= 2.0**-40 * inside
-    goes_left = not chosen[len(keys)] if len(keys) < len(weights) else chosen[0] if even else inside < outside
+        if chosen[category]:
+            inside += weights[category]
+        else:
+            outside += weights[category]
+    if len(keys) < len(weights):
+        goes_left = not chosen[len(keys)]
+    elif abs(inside - outside) <= 2.0**-40 * inside:
+        goes_left = chosen[0]
+    else:
+        goes_left = inside < outside
     split["score"], split["cut"], split["listed"], split["missing"], split["column"] = score, 0, 0, RIGHT, column
     split["information"] = surprise(inside, inside + outside) + surprise(outside, inside + outside)
     for category in range(len(keys)):

@@ -36,16 +36,18 @@ class Layout(NamedTuple):
     weighted: bool
     targets: int
     width: int  # lines for each target
-    first: int  # the first target's first line; 0 if rows are counted
+    first: int  # the first target's first line
     lines: int
-    parts: int
+    parts: int  # of a row; 0 if rows are counted
 
     @classmethod
     def of(cls, classes: list[int] | None, targets: int, weighted: bool) -> "Layout":
         regression, width = classes is None, max(classes or [1])
-        summed = regression or weighted or targets > 1
-        first, parts = summed * (1 + weighted), summed * (weighted + targets + regression)
-        return cls(regression, weighted, targets, width, first, first + targets * width + regression, parts)
+        if not (regression or weighted or targets > 1):
+            return cls(regression, weighted, targets, width, first=0, lines=width, parts=0)
+        weights, squares = int(weighted), int(regression)
+        lines = 1 + weights + targets * width + squares
+        return cls(regression, weighted, targets, width, 1 + weights, lines, parts=weights + targets + squares)
 
     @property
     def label_bits(self) -> int:
@@ -110,18 +112,18 @@ class Loaded:
         self.outcomes = np.empty((layout.outcome_bytes // 8, rows))  # [target or weight, entry]
         self.parts = np.empty((layout.parts, rows), np.int64)  # [part, entry]
 
-    def load(self, frames: np.ndarray, own: Entries, leaves: np.ndarray, outcomes: np.ndarray) -> None:
-        _gather(own, leaves, outcomes.ravel(), self.outcomes)
-        _write_parts(self._layout, frames, own.spans, leaves, self.outcomes, self.parts)
+    def load(self, frames: np.ndarray, piece: Entries, leaves: np.ndarray, outcomes: np.ndarray) -> None:
+        _gather(piece, leaves, outcomes.ravel(), self.outcomes)
+        _write_parts(self._layout, frames, piece.spans, leaves, self.outcomes, self.parts)
 
 
 def parts_of_shard(layout: Layout, frames: np.ndarray, shard: Shard) -> np.ndarray:
     """[row, part] Those of closed rows mean nothing."""
     parts = np.empty((shard.rows, layout.parts), np.int64)
     for block in shard.blocks:
-        loaded = Loaded(layout, len((own := block.class_list.load()).entries))
-        loaded.load(frames, own, np.arange(shard.leaves), as_matrix(block.outcomes.load()))
-        _scatter(own.entries, loaded.parts, parts[block.start : block.stop])
+        loaded = Loaded(layout, len((piece := block.class_list.load()).entries))
+        loaded.load(frames, piece, np.arange(shard.leaves), as_matrix(block.outcomes.load()))
+        _scatter(piece.entries, loaded.parts, parts[block.start : block.stop])
     return parts
 
 
@@ -133,14 +135,14 @@ def _scatter(rows: np.ndarray, by_entry: np.ndarray, by_row: np.ndarray) -> None
 
 
 @loop
-def _gather(own: Entries, leaves: np.ndarray, outcomes: np.ndarray, gathered: np.ndarray) -> None:
+def _gather(piece: Entries, leaves: np.ndarray, outcomes: np.ndarray, gathered: np.ndarray) -> None:
     """In a loop that does nothing else, the processor waits for many rows at once."""
-    warm(own, leaves, outcomes)
+    warm(piece, leaves, outcomes)
     for place in range(np.uint64(len(gathered))):
         line, width = gathered[place], np.uint64(len(gathered))
         for leaf in leaves:
-            for i in span_of(own, leaf):
-                line[i] = outcomes[own.entries[i] * width + place]
+            for i in span_of(piece, leaf):
+                line[i] = outcomes[piece.entries[i] * width + place]
 
 
 @loop

@@ -10,9 +10,6 @@ It reads **items**, which pack all that it needs into one word:
 import numpy as np
 
 from bigtree.builder.criteria import (
-    ERROR,
-    GINI,
-    SQUARED,
     Rules,
     missing_sides,
     score,
@@ -26,6 +23,7 @@ from bigtree.builder.criteria import (
 from bigtree.builder.splits import claim
 from bigtree.builder.sums import LINE_BITS, LINE_MASK, Layout, rows_in, weight_in
 from bigtree.jit import loop, step
+from bigtree.tree.criteria import GINI, SQUARED
 
 MAX_ITEMS = 2**24 - 1
 
@@ -75,7 +73,8 @@ def best_cut(
     `passed` sums up the leaf's rows with lower keys. A cut is tried before the first item unless its value is
     `previous`. `spare` has room for two totals.
     """
-    left, known, bar, winner = spare[0], spare[1] if rules.fractional else total, split["score"], -1
+    left, bar, winner = spare[0], split["score"], -1
+    known = spare[1] if rules.fractional else total
     if rules.fractional:
         set_aside(rules, total, missing, known)
     for side in range(missing_sides(rules, missing)):
@@ -83,7 +82,7 @@ def best_cut(
             left[line] = passed[line] + side * missing[line]
         if _stays_below(rules, items, parts, left, known, bar):
             continue
-        if rules.layout.parts or rules.criterion == ERROR:
+        if rules.layout.parts or not rules.has_bounds:
             best, after, left_weight = _try_all(rules, items, parts, previous, left, known, bar, split)
         else:
             best, after, left_weight = _try_likely(rules, items, previous, left, known, bar)
@@ -123,12 +122,8 @@ def _try_likely(
 ) -> tuple[float, int, int]:
     """Running sums estimate each cut's score in constant time. Only a cut that may win is scored exactly."""
     left_terms, right_terms = terms_of(rules, left, total, 0)
-    before, rows, margin, after = (
-        rows_in(rules.layout, left),
-        rows_in(rules.layout, total),
-        slack(rules, total, bar),
-        -1,
-    )
+    before, rows = rows_in(rules.layout, left), rows_in(rules.layout, total)
+    margin, after = slack(rules, total, bar), -1
     for i in range(len(items)):
         value, label = value_of(items[i]), label_of(items[i])
         if score(rules, before + i, left_terms, rows - before - i, right_terms) >= bar - margin and value != previous:
@@ -152,7 +147,7 @@ def _stays_below(
     the left is from its share.
     """
     layout = rules.layout
-    if layout.targets > 1 or not (rules.criterion == SQUARED or (rules.criterion == GINI and layout.width == 2)):
+    if layout.targets > 1 or not (rules.code == SQUARED or (rules.code == GINI and layout.width == 2)):
         return False
     line, weight, left_weight = layout.first + layout.width - 1, weight_in(layout, total), weight_in(layout, left)
     margin = (bar - slack(rules, total, bar) - unsplit_score(rules, total)) / layout.width / weight

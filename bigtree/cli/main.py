@@ -220,10 +220,10 @@ def predict(
 ) -> None:
     """Write a prediction for every row, in order, as Parquet."""
     from bigtree.cli.display import display
+    from bigtree.inputs import opened
     from bigtree.runtime.options import Runtime
     from bigtree.scoring import write_predictions
     from bigtree.storage.location import Location
-    from bigtree.tree.inputs import opened
 
     model = _load(model_file, options).deciding(positive, threshold)
     names = [column.name for column in model.tested_features.values()]
@@ -264,18 +264,16 @@ def export(
     tree = bigtree.load(model_file)
     _check_outputs([output], [model_file])
     shared = dict[str, Any](positive=positive, threshold=threshold, max_depth=max_depth)
-    text = tree.export(
-        format, dialect=dialect, proba=proba, leaf=leaf, target=target, null_if_missing=null_if_missing, **shared
-    )
+    for_sql = dict[str, Any](dialect=dialect, proba=proba, leaf=leaf, target=target, null_if_missing=null_if_missing)
     if output is None:
         sys.stdout.reconfigure(encoding="utf-8")  # type: ignore[union-attr]
-        _print([text.removesuffix("\n")])
+        _print([tree.export(format, **shared, **for_sql).removesuffix("\n")])
         return
     with replacing(Location.of(output)) as file:
-        if format == "table" and output.lower().endswith((".parquet", ".pq")):
+        if format == "table" and output.lower().endswith((".parquet", ".pq")) and not any(for_sql.values()):
             pq.write_table(tree.to_table(**shared), file)
         else:
-            file.write(text.encode())
+            file.write(tree.export(format, **shared, **for_sql).encode())
 
 
 @app.command()

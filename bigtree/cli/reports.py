@@ -6,6 +6,7 @@ from typing import Any
 
 from bigtree.api import Tree
 from bigtree.export.words import Words, number_text, readable
+from bigtree.tree.criteria import CRITERIA
 from bigtree.tree.metrics import SCORES, Measures
 from bigtree.tree.model import Model
 
@@ -94,7 +95,7 @@ def fold_lines(scores: Measures) -> Iterator[str]:
 
 
 def explanation_lines(found: dict[str, Any]) -> Iterator[str]:
-    impurity = "entropy" if found["criterion"] == "gain_ratio" else found["criterion"]
+    impurity = CRITERIA[found["criterion"]].measure
     yield f"Node {found['node']}: {_size(found)}, {impurity} {_fixed(found['impurity'])}"
     yield ""
     rows = [["column", "impurity", "gain", "gain ratio"]]

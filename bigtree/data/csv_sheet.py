@@ -99,7 +99,7 @@ def _dialect(database: duckdb.DuckDBPyConnection, path: Path, delimiter: str | N
     file, given = f"{quoted(str(path))}, {_DIALECT}", f", delim={quoted(delimiter)}" if delimiter else ""
     sniffing = f"SELECT Delimiter, Escape, len(Columns) FROM sniff_csv({file}{given}, sample_size={_SNIFFED_ROWS})"
     [(found, escape, width)] = database.execute(sniffing).fetchall()
-    columns = {f"c{place}": "VARCHAR" for place in range(width)}
+    columns = {f"c{place}": "VARCHAR" for place in range(width + 1)}  # A later row may end in a separator.
     marks = f"delim={quoted(found)}, escape={quoted(escape if len(escape) == 1 else chr(34))}"
     return f"FROM read_csv({file}, {_OPTIONS}, {marks}, columns={columns})", found
 

@@ -29,7 +29,7 @@ class Reading:
     only_named: bool = False  # whether no other is used
     forgiven: tuple[str, ...] = ()  # columns that may stay text, although they mostly hold something else
     expected: Mapping[str, pa.DataType] = field(default_factory=dict)  # by a model
-    words: Mapping[str, list[str]] = field(default_factory=dict)  # those of the above that were categories
+    words: Mapping[str, list[str]] = field(default_factory=dict)  # the `MISSING_WORDS` that were categories
 
     @classmethod
     def of(cls, given: Mapping[str, Any], **needs: Any) -> "Reading":

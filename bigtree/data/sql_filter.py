@@ -20,8 +20,8 @@ class _Unsupported(Exception):
 def parse(text: str, option: str) -> Condition:
     try:
         (tree,) = sqlglot.parse(text, read="duckdb")
-        for column in (each for each in exp.Paren(this=tree).find_all(exp.Column) if each.table):
-            raise BigtreeError(f"{option} names {column.sql()}; put a name that has a dot in double quotes.")
+        if dotted := [each for each in exp.Paren(this=tree).find_all(exp.Column) if each.table]:
+            raise BigtreeError(f"{option} names {dotted[0].sql()}; put a name that has a dot in double quotes.")
         return _condition(exp.Paren(this=tree), negated=False)
     except (sqlglot.errors.SqlglotError, ValueError, TypeError, RecursionError) as error:
         raise BigtreeError(

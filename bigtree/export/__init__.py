@@ -15,6 +15,6 @@ FORMATS = ["text", "rules", "table", "sql", "python", "dot", "svg", "html"]  # m
 def export(model: Model, format: str, options: dict[str, Any]) -> str:
     write: Callable[..., str] = import_module(f"bigtree.export.{choice('format', format, FORMATS)}").export
     given = {name: value for name, value in options.items() if value is not None and value is not False}
-    for name in given.keys() - inspect.signature(write).parameters.keys():
-        raise BigtreeError(f"{flag(name)} does not apply to the format {format}; leave it out.")
+    if others := given.keys() - inspect.signature(write).parameters.keys():
+        raise BigtreeError(f"{flag(min(others))} does not apply to the format {format}; leave it out.")
     return write(model, **given)

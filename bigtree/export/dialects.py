@@ -34,10 +34,8 @@ class Dialect(NamedTuple):
         x = f"CAST({name} AS {self.double})" if column.dtype == pa.float32() and self.name != "sqlite" else name
         if isinstance(allowed, Range):
             limits = [(sign, each) for sign, each in ((">", allowed.low), ("<=", allowed.high)) if each is not None]
-            tests, open_ended = (
-                [self._comparison(x, sign, each, column.dtype) for sign, each in limits],
-                allowed.high is None,
-            )
+            tests = [self._comparison(x, sign, each, column.dtype) for sign, each in limits]
+            open_ended = allowed.high is None
         elif allowed.values:
             if self.name == "sqlite" and (types.is_timestamp(column.dtype) or types.is_time(column.dtype)):
                 raise BigtreeError(

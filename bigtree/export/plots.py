@@ -68,7 +68,7 @@ def pruning(model: Model, held_out: Rows | None, output: Location) -> None:
         if held_out:
             best = leaves[errors.round(9).argmin()]
             axes.axvline(best, color="grey", linestyle=":", label=f"lowest at {best:,} leaves")
-        measure = f"mean {model.settings['criterion'].replace('friedman_mse', 'squared_error').replace('_', ' ')}"
+        measure = f"mean {model.criterion.measure}"
         axes.set(xscale="log", xlabel="leaves", ylabel=measure if model.is_regression else "error, %", ylim=(0, None))
         axes.xaxis.set_major_formatter("{x:,.0f}")
         axes.xaxis.set_minor_formatter("{x:,.0f}" if leaves[-1] < 30 else "")

@@ -7,6 +7,7 @@ from html import escape
 import numpy as np
 
 from bigtree.export.chart import Box, boxes
+from bigtree.packing import starts_of
 from bigtree.tree.model import Model
 from bigtree.tree.nodes import Nodes
 
@@ -56,7 +57,7 @@ def _across(nodes: Nodes, widths: np.ndarray, centred: bool) -> np.ndarray:
         bands[node] = max(widths[node], bands[nodes.children(node)].sum())
     for node in inner:
         own = bands[nodes.children(node)]
-        starts[nodes.children(node)] = starts[node] + (bands[node] - own.sum()) / 2 + own.cumsum() - own
+        starts[nodes.children(node)] = starts[node] + (bands[node] - own.sum()) / 2 + starts_of(own)
     places[:] = starts + bands / 2
     for node in inner[::-1]:
         children, slack = nodes.children(node), (bands[node] - widths[node]) / 2

@@ -65,10 +65,8 @@ class Words:
             low, high = (each is not None and self._value(each, column.dtype) for each in (allowed.low, allowed.high))
             text = f"{low} < {name} <= {high}" if low and high else f"{name} > {low}" if low else f"{name} <= {high}"
         elif allowed.own:
-            text, extras = (
-                f"{name} {self._among(allowed.own, False, column)}",
-                extras + ["unseen"] * (not self.most_values),
-            )
+            text = f"{name} {self._among(allowed.own, False, column)}"
+            extras += [] if self.most_values else ["unseen"]
         elif allowed.values:
             text = f"{name} {self._among(allowed.values, allowed.negated, column)}"
         else:
@@ -83,7 +81,7 @@ class Words:
         model, predicted = self.model, self.model.prediction[node]
         if not model.is_regression:
             return ", ".join(own[label] for own, label in zip(self.classes, predicted, strict=True))
-        spreads = model.nodes.stats.impurity[node] ** (1 if self._error == "MAE" else 0.5)
+        spreads = model.nodes.stats.impurity[node] ** (1 / model.criterion.power)
         return ", ".join(map(_amount, model.targets, predicted, spreads))
 
     def support(self, node: int) -> str:
@@ -104,9 +102,7 @@ class Words:
     def counts(self, node: int) -> str:
         """The true rows of the commonest classes."""
         stats, texts = self.model.nodes.stats, []
-        for classes, counts in zip(
-            self.classes, (stats.counts if stats.is_weighted else stats.value)[node], strict=True
-        ):
+        for classes, counts in zip(self.classes, stats.class_rows[node], strict=True):
             commonest = np.argsort(-counts, kind="stable")[: np.count_nonzero(counts)]
             shown = [
                 f"{classes[label]} {rows_text(counts[label]).split()[0]}" for label in sorted(commonest[:_COUNTS_SHOWN])
@@ -116,7 +112,7 @@ class Words:
 
     @property
     def _error(self) -> str:
-        return "MAE" if self.model.settings["criterion"] == "absolute_error" else "MSE"
+        return "MAE" if self.model.criterion.power == 1 else "MSE"
 
     def _among(self, values: tuple[Plain, ...], negated: bool, column: Column) -> str:
         if len(values) == 1 and negated and isinstance(values[0], bool):

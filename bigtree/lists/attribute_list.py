@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bigtree.jit import step
-from bigtree.lists.external_sort import Bundle, Run, Segment, bundles, deal, sort_bundle
+from bigtree.lists.external_sort import Batch, Run, Segment, batches, distribute, sort_batch
 from bigtree.lists.ranges import choose_ranges, may_differ, range_numbers, sample_keys
 from bigtree.lists.shard import Block, Shard
 from bigtree.runtime.workers import Workers
@@ -62,8 +62,8 @@ def sorted_list(
     shard: Shard, column: int, ranged: Ranged, segment_rows: int, spill: Store, workers: Workers, store: Store
 ) -> SortedList:
     blocks = zip(shard.blocks, ranged.numbers, strict=True)
-    runs = workers.map(partial(_deal_block, column, ranged.only([]), spill), blocks)
-    return workers.map(partial(_sort_and_store, segment_rows, store, spill), bundles(runs, segment_rows))
+    runs = workers.map(partial(_distribute_block, column, ranged.only([]), spill), blocks)
+    return workers.map(partial(_sort_and_store, segment_rows, store, spill), batches(runs, segment_rows))
 
 
 def _choose_ranges(ranges: int, pieces: list[Stored]) -> np.ndarray:
@@ -77,15 +77,17 @@ def _number_block(columns: Sequence[int], all_starts: list[np.ndarray], store: S
     return [store.put(range_numbers(block.keys[column].load(), starts)) for column, starts in pairs]
 
 
-def _deal_block(column: int, ranged: Ranged, spill: Store, task: tuple[Block, Stored]) -> Run:
+def _distribute_block(column: int, ranged: Ranged, spill: Store, task: tuple[Block, Stored]) -> Run:
     block, numbers = task
     rows = np.arange(block.start, block.stop, dtype=np.uint32)
-    return deal(block.keys[column].load(), rows, ranged.ranges_of(numbers.load()), may_differ(ranged.starts), spill)
+    return distribute(
+        block.keys[column].load(), rows, ranged.ranges_of(numbers.load()), may_differ(ranged.starts), spill
+    )
 
 
-def _sort_and_store(segment_rows: int, store: Store, spill: Store, bundle: Bundle) -> list[Segment]:
-    key_type = bundle.runs[0].keys.dtype
+def _sort_and_store(segment_rows: int, store: Store, spill: Store, batch: Batch) -> list[Segment]:
+    key_type = batch.runs[0].keys.dtype
     return [
         Segment(store.put(entries.load()), store.put(keys.load().astype(key_type, copy=False)), first, offsets)
-        for entries, keys, first, offsets, *_ in sort_bundle(bundle, segment_rows, spill)
+        for entries, keys, first, offsets, *_ in sort_batch(batch, segment_rows, spill)
     ]

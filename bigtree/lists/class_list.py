@@ -65,36 +65,36 @@ def word_type(leaves: int, label_bits: int) -> np.dtype:
 
 
 @step
-def span_of(own: Entries, leaf: int) -> range:
-    return range(np.uint64(own.spans[leaf, 0]), np.uint64(own.spans[leaf, 1]))
+def span_of(piece: Entries, leaf: int) -> range:
+    return range(np.uint64(piece.spans[leaf, 0]), np.uint64(piece.spans[leaf, 1]))
 
 
 @step
-def row_at(own: Entries, place: int | np.uint64) -> np.uint64:
-    return np.uint64(own.entries[place]) >> np.uint64(own.label_bits)
+def row_at(piece: Entries, place: int | np.uint64) -> np.uint64:
+    return np.uint64(piece.entries[place]) >> np.uint64(piece.label_bits)
 
 
 @step
-def label_at(own: Entries, place: int | np.uint64) -> np.uint64:
-    return np.uint64(own.entries[place]) & np.uint64((1 << own.label_bits) - 1)
+def label_at(piece: Entries, place: int | np.uint64) -> np.uint64:
+    return np.uint64(piece.entries[place]) & np.uint64((1 << piece.label_bits) - 1)
 
 
 @step
-def warm(own: Entries, leaves: np.ndarray | range, column: np.ndarray) -> None:
+def warm(piece: Entries, leaves: np.ndarray | range, column: np.ndarray) -> None:
     """Bring a column into the cache if these leaves will touch most of it, since memory is far quicker in order."""
     rows, per_line = 0, 64 // column.itemsize
     for leaf in leaves:
-        rows += own.spans[leaf, 1] - own.spans[leaf, 0]
+        rows += piece.spans[leaf, 1] - piece.spans[leaf, 0]
     if len(leaves) > 1 and rows * per_line > len(column):
         for row in range(0, len(column), per_line):
             touch(column, row)
 
 
 @loop
-def _write_words(own: Entries, words: np.ndarray) -> None:
-    for leaf in range(len(own.spans)):
-        for place in span_of(own, leaf):
-            words[row_at(own, place)] = np.uint64(leaf << own.label_bits) | label_at(own, place)
+def _write_words(piece: Entries, words: np.ndarray) -> None:
+    for leaf in range(len(piece.spans)):
+        for place in span_of(piece, leaf):
+            words[row_at(piece, place)] = np.uint64(leaf << piece.label_bits) | label_at(piece, place)
 
 
 @kernel

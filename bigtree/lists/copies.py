@@ -10,7 +10,7 @@ from bigtree.lists.shard import Block, Shard, as_items, as_matrix, numbered_bloc
 from bigtree.runtime.stopping import raise_if_stopped
 from bigtree.runtime.workers import Workers
 from bigtree.storage.store import Store, Stored
-from bigtree.tree.stats import TINY
+from bigtree.tree.criteria import TINY
 
 
 class Sharing(NamedTuple):

@@ -14,6 +14,7 @@ from bigtree.chance import mixed, shuffled
 from bigtree.errors import BigtreeError
 from bigtree.lists.ingest import GROUP_TYPE
 from bigtree.lists.subset import Piece, Subset
+from bigtree.packing import starts_of
 from bigtree.runtime.workers import Workers
 from bigtree.storage.store import Store, Stored
 
@@ -57,7 +58,7 @@ class Draw:
         labels = _strata(piece, len(totals))[chosen := piece.chosen()]
         order, ranks = np.argsort(labels, kind="stable"), np.empty(len(labels), np.int64)
         ranks[order] = np.arange(len(labels)) - np.searchsorted(labels[order], labels[order])
-        places = (totals.cumsum() - totals)[labels] + shuffled(earlier[labels] + ranks, totals[labels], self.seed)
+        places = (starts_of(totals))[labels] + shuffled(earlier[labels] + ranks, totals[labels], self.seed)
         if isinstance(self.sides, int):
             return self._put(store, chosen, places % self.sides)
         return self._put(

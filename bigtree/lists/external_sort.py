@@ -1,6 +1,6 @@
 """An external distribution sort of keys, each with a 31-bit **tag**: a row's number, or its word.
 
-Each block is first dealt into ranges, which makes it a **run**. A **bundle** of neighbouring ranges is then gathered
+Each block is first dealt into ranges, which makes it a **run**. A **batch** of neighbouring ranges is then gathered
 from all runs and sorted in memory, which makes it a **segment**. A range too large for that is dealt into narrower
 ranges in turn, and so fills several segments.
 
@@ -34,7 +34,7 @@ class Run(NamedTuple):
         return Run(self.keys.slice(start, end), self.tags.slice(start, end), offsets, loads)
 
 
-class Bundle(NamedTuple):
+class Batch(NamedTuple):
     first: int  # range
     runs: list[Run]
 
@@ -52,7 +52,7 @@ class Segment(NamedTuple):
     loads: np.ndarray | None = None
 
 
-def deal(
+def distribute(
     keys: np.ndarray,
     tags: np.ndarray,
     numbers: np.ndarray,
@@ -65,65 +65,65 @@ def deal(
     kept = offsets[-1]
     cursors = np.where(wanted, offsets[:-1], kept).astype(np.uint32)  # Unwanted keys overwrite a spare slot.
     dealt_keys, dealt_tags = np.empty(kept + 1, keys.dtype), np.empty(kept + 1, np.uint32)
-    _deal(keys, tags if loads is None else _places(0, len(keys)), numbers, wanted, cursors, dealt_keys, dealt_tags)
+    _distribute(
+        keys, tags if loads is None else _places(0, len(keys)), numbers, wanted, cursors, dealt_keys, dealt_tags
+    )
     dealt = [dealt_tags[:kept]] if loads is None else [each.take(dealt_tags[:kept]) for each in (tags, loads)]
     stored_keys, stored_tags, *stored_loads = spill.put_all([dealt_keys[:kept], *dealt])
     return Run(stored_keys, stored_tags, offsets.astype(np.int32), *stored_loads)
 
 
-def bundles(runs: Sequence[Run], segment_rows: int) -> Iterator[Bundle]:
+def batches(runs: Sequence[Run], segment_rows: int) -> Iterator[Batch]:
     """Stretches of ranges that fill a segment. A range that overfills one stands alone."""
     offsets, first = sum((run.offsets for run in runs), np.zeros(1, np.int64)), 0
     while first < len(offsets) - 1:
         stop = max(int(np.searchsorted(offsets, offsets[first] + segment_rows, side="right")) - 1, first + 1)
         if offsets[stop] > offsets[first]:
-            yield Bundle(first, [run.cut(first, stop) for run in runs if run.offsets[stop] > run.offsets[first]])
+            yield Batch(first, [run.cut(first, stop) for run in runs if run.offsets[stop] > run.offsets[first]])
         first = stop
 
 
-def sort_bundle(bundle: Bundle, segment_rows: int, spill: Store) -> Iterator[Segment]:
+def sort_batch(batch: Batch, segment_rows: int, spill: Store) -> Iterator[Segment]:
     """Segments in order, and in memory."""
-    if bundle.size <= segment_rows:
-        yield _sort_in_memory(bundle)
+    if batch.size <= segment_rows:
+        yield _sort_in_memory(batch)
     else:
-        for segment in _sort_large_range(bundle, segment_rows, spill):
-            yield segment._replace(first=bundle.first, offsets=np.array([0, segment.entries.size]))
+        for segment in _sort_large_range(batch, segment_rows, spill):
+            yield segment._replace(first=batch.first, offsets=np.array([0, segment.entries.size]))
 
 
-def _sort_large_range(bundle: Bundle, segment_rows: int, spill: Store) -> Iterator[Segment]:
-    starts = choose_ranges([sample_keys(run.keys, bundle.size, RANGES) for run in bundle.runs], RANGES)
+def _sort_large_range(batch: Batch, segment_rows: int, spill: Store) -> Iterator[Segment]:
+    starts = choose_ranges([sample_keys(run.keys, batch.size, RANGES) for run in batch.runs], RANGES)
     everything, runs = np.ones(len(starts), bool), []
-    for run in bundle.runs:
+    for run in batch.runs:
         keys, loads = run.keys.load(), run.loads.load() if run.loads else None
         runs.append(
-            deal(keys, run.tags.load(), range_numbers(keys, starts).astype(np.uint16), everything, spill, loads)
+            distribute(keys, run.tags.load(), range_numbers(keys, starts).astype(np.uint16), everything, spill, loads)
         )
-    for narrower in bundles(runs, segment_rows):
+    for narrower in batches(runs, segment_rows):
         if narrower.size <= segment_rows:
             yield _sort_in_memory(narrower)
         elif may_differ(starts)[narrower.first]:
             yield from _sort_large_range(narrower, segment_rows, spill)
         else:
             for number, run in enumerate(narrower.runs):  # Its keys are all the same.
-                yield _sort_in_memory(Bundle(narrower.first, [run]), starts_anew=number == 0)
+                yield _sort_in_memory(Batch(narrower.first, [run]), starts_anew=number == 0)
 
 
-def _sort_in_memory(bundle: Bundle, starts_anew: bool = True) -> Segment:
-    offsets, loads = (
-        np.sum([run.offsets for run in bundle.runs], axis=0),
-        [run.loads for run in bundle.runs if run.loads],
-    )
+def _sort_in_memory(batch: Batch, starts_anew: bool = True) -> Segment:
+    offsets = np.sum([run.offsets for run in batch.runs], axis=0)
+    loads = [run.loads for run in batch.runs if run.loads]
     keys, entries, cursors = np.empty(offsets[-1], np.uint64), np.empty(offsets[-1], np.uint32), offsets.copy()
     done = 0
-    for run in bundle.runs:
+    for run in batch.runs:
         tags = _places(done, done := done + run.keys.size) if loads else run.tags.load()
         _gather(run.keys.load(), tags, run.offsets, keys, entries, cursors)
     sort_stretches(keys, entries, offsets)
     entries <<= 1
     entries[0] |= starts_anew
     entries[1:] |= keys[1:] != keys[:-1]
-    carried = (concatenate([run.tags for run in bundle.runs]), concatenate(loads)) if loads else (None, None)
-    return Segment(InMemory(entries), InMemory(keys), bundle.first, offsets, *carried)
+    carried = (concatenate([run.tags for run in batch.runs]), concatenate(loads)) if loads else (None, None)
+    return Segment(InMemory(entries), InMemory(keys), batch.first, offsets, *carried)
 
 
 def _places(start: int, stop: int) -> np.ndarray:
@@ -139,7 +139,7 @@ def _range_sizes(numbers: np.ndarray, ranges: int) -> np.ndarray:
 
 
 @loop
-def _deal(
+def _distribute(
     keys: np.ndarray,
     tags: np.ndarray,
     numbers: np.ndarray,

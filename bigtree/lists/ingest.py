@@ -21,7 +21,7 @@ from bigtree.storage.store import Store, Stored
 GROUP_TYPE = np.uint16  # Groups are told apart by a hash. Those that share one stay together, which does no harm.
 _SPANS_PER_STEP = 64
 
-Reading = Callable[[KeptRows], Iterator[np.ndarray]]
+ColumnReader = Callable[[KeptRows], Iterator[np.ndarray]]
 
 
 class TableBlock(NamedTuple):
@@ -50,15 +50,15 @@ def ingest(
 ) -> Table:
     """Stream every column into blocks."""
     encoders = [partial(_target, each) for each in classes or [None] * len(data.targets)]
-    roles: list[list[Reading]] = [
+    roles: list[list[ColumnReader]] = [
         [partial(_encoded, name, codec.encode) for name, codec in codecs.items()],
         [partial(_encoded, name, encode) for name, encode in zip(data.targets, encoders, strict=True)],
         [KeptRows.weights] * (data.weight is not None or data.reach is not None),
         [] if group is None else [partial(_encoded, group, _groups)],
     ]
-    spans, readings, blocks = data.source.spans(block_rows), [each for role in roles for each in role], []
+    spans, readers, blocks = data.source.spans(block_rows), [each for role in roles for each in role], []
     for first in range(0, len(spans), _SPANS_PER_STEP):
-        read = partial(_read_spans, data, readings, block_rows, spans[first : first + _SPANS_PER_STEP], workers)
+        read = partial(_read_spans, data, readers, block_rows, spans[first : first + _SPANS_PER_STEP], workers)
         for span, columns in enumerate(journal.within("keys", first).step([], store, read), first):
             for arrays in map(iter, zip(*columns, strict=True)):
                 keys, targets, weights, groups = (list(islice(arrays, len(role))) for role in roles)
@@ -84,22 +84,24 @@ def _groups(array: pa.Array) -> np.ndarray:
 
 
 def _read_spans(
-    data: LabelledRows, readings: list[Reading], block_rows: int, spans: list[Span], workers: Workers, store: Store
+    data: LabelledRows, readers: list[ColumnReader], block_rows: int, spans: list[Span], workers: Workers, store: Store
 ) -> list[list[list[Stored]]]:
     """[span][reading][block]"""
     with workers.progress.phase("reading", sum(group.rows for span in spans for group in span)):
-        hands = deal(readings, -(-8 * workers.threads // len(spans)))
+        hands = deal(readers, -(-8 * workers.threads // len(spans)))
         tasks = [(data.only([span]), span, hand) for span in spans for hand in hands]
         results = iter(workers.map(partial(_read_span, block_rows, store), tasks))
     return [undeal(list(islice(results, len(hands)))) for _ in spans]
 
 
-def _read_span(block_rows: int, store: Store, task: tuple[LabelledRows, Span, Sequence[Reading]]) -> list[list[Stored]]:
-    data, span, readings = task
+def _read_span(
+    block_rows: int, store: Store, task: tuple[LabelledRows, Span, Sequence[ColumnReader]]
+) -> list[list[Stored]]:
+    data, span, readers = task
     rows = sum(group.rows for group in span)
     even_rows = -(-rows // -(-rows // block_rows))
     with data.reader(span) as reader:
-        return [[store.put(block) for block in _recut(read(reader), even_rows)] for read in readings]
+        return [[store.put(block) for block in _recut(read(reader), even_rows)] for read in readers]
 
 
 def _recut(arrays: Iterable[np.ndarray], size: int) -> Iterator[np.ndarray]:

@@ -18,7 +18,7 @@ from bigtree.storage.store import Stored, concatenate
 class Block(NamedTuple):
     start: int  # the shard's number for the first row
     class_list: ClassList
-    keys: list[Stored]
+    keys: list[Stored]  # [column], and then the outcomes if rows have any, since they move as keys do
 
     @property
     def stop(self) -> int:

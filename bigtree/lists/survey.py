@@ -139,7 +139,7 @@ def _recorded(columns: Sequence[Column], data: LabelledRows) -> dict[Column, _Ex
                 _Extent(bounds[0], bounds[1], 1) if (bounds := known[column.name].bounds) else _Extent()
             )
             for column, extent in extents.items()
-            if column.name in known
+            if column.name in known and known[column.name].dtype == column.dtype
         }
     return extents
 

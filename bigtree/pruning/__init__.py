@@ -14,12 +14,14 @@ from bigtree.tree.model import Model
 from bigtree.tree.nodes import Nodes
 
 ANY_TREE, CLASSES, ONE_CLASS_TARGET = range(3)
+HELD_OUT, TRAINING = "held out", "training"
 
 
 class Method(NamedTuple):
     prune: Callable[[Model, Rows | None], Nodes]
     suits: int = ANY_TREE
     options: tuple[tuple[str, Any], ...] = ()  # its own, with their defaults
+    rows: str | None = None  # those that it needs or, if they are the training rows, can use
 
 
 METHODS = {
@@ -29,8 +31,10 @@ METHODS = {
     "mdl-partial": Method(sliq.prune_partially, CLASSES),
     "mdl-hybrid": Method(sliq.prune_hybrid, CLASSES),
     "cost-complexity": Method(cost_complexity.prune, ANY_TREE, (("ccp_alpha", None), ("prune_folds", None))),
-    "pessimistic": Method(pessimistic.prune, ONE_CLASS_TARGET, (("confidence", 0.25), ("subtree_raising", True))),
-    "reduced-error": Method(held_out.reduce_errors),
+    "pessimistic": Method(
+        pessimistic.prune, ONE_CLASS_TARGET, (("confidence", 0.25), ("subtree_raising", True)), TRAINING
+    ),
+    "reduced-error": Method(held_out.reduce_errors, rows=HELD_OUT),
     "chi-square": Method(chi_square.prune, ONE_CLASS_TARGET, (("significance", 0.05),)),
 }
 OWNERS = {option: name for name, method in METHODS.items() for option, _ in method.options}

@@ -36,7 +36,7 @@ class Curve(NamedTuple):
 
 def prune(model: Model, _: object) -> Nodes:
     nodes = model.nodes
-    return nodes.pruned(priced(nodes.stats, model.settings["ccp_alpha"]).worthwhile(nodes, nodes.branches))
+    return nodes.pruned(priced(nodes.stats, model.settings["ccp_alpha"]).worthwhile(nodes, np.zeros(len(nodes))))
 
 
 def priced(root: Stats, alpha: float) -> Pruner:

@@ -15,16 +15,11 @@ TOLERANCE = 0.1 + 1e-6  # errors, by which the simpler tree may be worse
 class Caution(NamedTuple):
     confidence: float
     deviations: float
-    row_weight: float
+    unit_weight: float
 
     @classmethod
     def of(cls, confidence: float, root: Stats) -> "Caution":
-        return cls(confidence, NormalDist().inv_cdf(1 - confidence), counted_as_one(root))
-
-
-def counted_as_one(root: Stats) -> float:
-    """C4.5 takes weights as numbers of rows. Smaller ones, such as shares of 1, are scaled up to a mean of 1."""
-    return min(1.0, float(root.weight[0] / root.rows[0]))
+        return cls(confidence, NormalDist().inv_cdf(1 - confidence), root.unit_weight)
 
 
 @kernel
@@ -37,7 +32,7 @@ def estimates(caution: Caution, weights: np.ndarray, errors: np.ndarray) -> np.n
 
 @step
 def estimate(caution: Caution, weight: float, errors: float) -> float:
-    rows, errors = weight / caution.row_weight, errors / caution.row_weight
+    rows, errors = weight / caution.unit_weight, errors / caution.unit_weight
     if rows <= 0:
         return 0.0
     if errors >= 1:

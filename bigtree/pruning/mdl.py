@@ -11,6 +11,7 @@ import numpy as np
 
 from bigtree.pruning.pruner import Pruner
 from bigtree.pruning.shortest import worthwhile_splits
+from bigtree.tree.criteria import Criterion
 from bigtree.tree.model import Model
 from bigtree.tree.nodes import Categories, Nodes
 from bigtree.tree.shape import Shape
@@ -23,14 +24,14 @@ _SMALL_SIDE = 50  # bits for a side of one row. The best of all cuts tends to pa
 def prune(model: Model, _: object) -> Nodes:
     nodes, root = model.nodes, model.nodes.stats[:1]
     listed = [len(test.listed[0]) if isinstance(test, Categories) and test.is_subset else 0 for test in nodes.test]
-    own = codes(root, len(model.features), model.is_regression, model.settings["criterion"], plain=False)
-    return nodes.pruned(own.worthwhile(nodes, np.array(listed)))
+    pruner = codes(root, len(model.features), model.criterion, plain=False)
+    return nodes.pruned(pruner.worthwhile(nodes, np.array(listed)))
 
 
-def codes(root: Stats, features: int, regression: bool, criterion: str, plain: bool) -> Pruner:
+def codes(root: Stats, features: int, criterion: Criterion, plain: bool) -> Pruner:
     """`plain` says that there is one target and that every row weighs 1, which makes more leaves hopeless."""
-    if regression:
-        return _AmountCode(root.row_weight, features, power=1 if criterion == "absolute_error" else 2)
+    if criterion.power:
+        return _AmountCode(root.row_weight, features, criterion.power)
     classes = np.count_nonzero(root.value[0], axis=1).tolist()
     return _ClassCodes(root.row_weight, features, float(root.weight[0] / root.row_weight), classes, plain)
 

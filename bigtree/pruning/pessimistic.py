@@ -18,7 +18,7 @@ def prune(model: Model, training: Rows | None) -> Nodes:
     """Given the training rows, a node may also give way to its largest branch."""
     nodes = model.nodes
     caution = Caution.of(model.settings["confidence"], nodes.stats)
-    nodes = nodes.pruned(worthwhile_splits(nodes, nodes.stats.errors / caution.row_weight, margin=_NEGLIGIBLE))
+    nodes = nodes.pruned(worthwhile_splits(nodes, nodes.stats.errors / caution.unit_weight, margin=_NEGLIGIBLE))
     if training and model.settings["subtree_raising"]:
         return raise_subtrees(replace(model, nodes=nodes), training, caution)
     expected = estimates(caution, nodes.stats.weight.astype(np.float64), nodes.stats.errors.astype(np.float64))

@@ -14,11 +14,11 @@ import numpy as np
 from bigtree.data.rows import Rows
 from bigtree.errors import BigtreeError
 from bigtree.jit import kernel
+from bigtree.packing import stretches
 from bigtree.pruning.error_bound import TOLERANCE, Caution, estimate
 from bigtree.tree.model import Model
 from bigtree.tree.nodes import ALL_BRANCHES, Nodes
 from bigtree.tree.predictor import Encoded, Predictor, branches_of
-from bigtree.tree.shape import stretches
 from bigtree.tree.stats import Stats
 from bigtree.tree.trials import labelled, with_class_weights
 
@@ -45,7 +45,7 @@ def raise_subtrees(model: Model, training: Rows, caution: Caution) -> Nodes:
     nodes, quantum = model.nodes, 2.0 ** (math.frexp(model.nodes.stats.weight[0])[1] - 60)
     encoded, labels, weights = _load(model, training)
     value, counts = np.zeros((2, len(nodes), model.targets[0].width), np.int64)
-    state = _State(encoded, labels, value, counts, caution._replace(row_weight=caution.row_weight / quantum))
+    state = _State(encoded, labels, value, counts, caution._replace(unit_weight=caution.unit_weight / quantum))
     pile = np.arange(len(labels)), (weights / quantum).round().clip(min=1).astype(np.int64)
     _pour(state, 0, *pile, keep=True)
 
@@ -87,7 +87,7 @@ def _visit(
         children = steps[node]["first_child"] + np.arange(steps[node]["branches"])
         yield from _children(state, node, pile)
         weights = state.value[children].sum(axis=1)
-        largest = children[weights >= weights.max() - _NEGLIGIBLE * state.caution.row_weight][-1]  # as in J48
+        largest = children[weights >= weights.max() - _NEGLIGIBLE * state.caution.unit_weight][-1]  # as in J48
         as_leaf, as_tree = _as_leaf(state, node), expected[children].sum()
         as_branch = _pour(state, largest, *pile, keep=False)
         if as_leaf <= min(as_tree, as_branch) + TOLERANCE:

@@ -1,4 +1,4 @@
-"""The one place where work is handed to Dask."""
+"""Tasks on this machine's threads, and the interface that a cluster shares with them."""
 
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence

@@ -102,10 +102,8 @@ class SharedFolder(WorkFolder):
 
     @cached_property
     def scratch(self) -> Location:
-        scratch, heartbeat = (
-            self._top / "scratch" / self._run,
-            threading.Thread(target=self._keep_renewing, daemon=True),
-        )
+        scratch = self._top / "scratch" / self._run
+        heartbeat = threading.Thread(target=self._keep_renewing, daemon=True)
         heartbeat.start()
         self.callback(self._end, scratch, heartbeat)
         with self.location.explained("work in", _ADVICE):

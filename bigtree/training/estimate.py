@@ -58,10 +58,8 @@ def estimate(job: Job, resources: Resources) -> Estimate:
     labelled = (job.sample or source).rows * survey.labels.rows // sample.rows or 1
     surveyed, shares = SurveyedJob(job, replace(survey, labels=survey.labels._replace(rows=labelled))), {}
     if classes := surveyed.targets[0].classes:
-        keys, names = (
-            (CategoryCodec(classes).encode(batch[first]) for batch in sample.batches([first])),
-            to_texts(classes),
-        )
+        keys = (CategoryCodec(classes).encode(batch[first]) for batch in sample.batches([first]))
+        names = to_texts(classes)
         counts = np.sum([np.bincount(each, minlength=len(classes) + 1)[1:] for each in keys], axis=0)
         shares = {names[label]: float(counts[label] / counts.sum()) for label in np.argsort(-counts, kind="stable")}
     roles = {

@@ -40,9 +40,8 @@ def explain(model: Model, node: int, source: Source, place: Place, progress: Pro
         )
     given = {name: model.settings[name] for name in _KEPT if name in model.settings}
     settings = Settings.of(checked(given, _KEPT) | {"prune": "none"})
-    features, categorical = (
-        [each.name for each in model.features if each.categorical >= kind] for kind in (False, True)
-    )
+    features = [each.name for each in model.features]
+    categorical = [each.name for each in model.features if each.categorical]
     roles = assign_roles(
         source, [each.name for each in model.targets], features, [], categorical, settings.weight, None
     )
@@ -57,7 +56,8 @@ def explain(model: Model, node: int, source: Source, place: Place, progress: Pro
         contents = contents._replace(targets=targets, classes=[np.arange(each.width) for each in targets])
         problem = pose(settings, targets, list(job.codecs.values()), contents.known, int(nodes.stats.rows[0]))
         shard, counts = root_shard(rows, contents, problem.layout, site.store, workers)
-        start, problem = root_of(problem, shard, counts, 0, workers), rooted(problem, settings, nodes.stats[:1])
+        start = root_of(problem, shard, counts, 0, workers)
+        problem = rooted(problem, settings, nodes.stats[:1])
         limits, found = Limits(depth=1, leaf_weight=problem.limits.leaf_weight), []
         for number, (column, codec) in enumerate(job.codecs.items()):
             alone = replace(problem, attributes=[problem.attributes[number]], limits=limits, choice="gain")
@@ -69,7 +69,7 @@ def explain(model: Model, node: int, source: Source, place: Place, progress: Pro
                 targets, [column], model.settings, decode(growth, [codec], [contents.known[number]], problem.rules)
             )
             records = growth.splits.records
-            records["score"] -= chance_gains(problem, records) if problem.choice == "c45" else 0
+            records["score"] -= chance_gains(problem, records) if problem.charges_for_cuts else 0
             found.append(_verdict(stump, records))
 
     stats, chosen = start.leaves.stats, model.features[nodes.feature[node]].name if nodes.branches[node] else None

@@ -5,16 +5,16 @@ from dataclasses import replace
 
 import numpy as np
 
+from bigtree.builder.attribute import CATEGORICAL, MANY_VALUED, NUMERIC, Attribute
 from bigtree.builder.criteria import Rules
-from bigtree.builder.problem import Attribute, Limits, Problem
-from bigtree.builder.subsets import CATEGORICAL, MANY_VALUED, NUMERIC
+from bigtree.builder.problem import Limits, Problem
 from bigtree.builder.sums import Layout
 from bigtree.lists.keys import CategoryCodec, Codec
 from bigtree.lists.survey import FEW_CATEGORIES
 from bigtree.pruning import cost_complexity, mdl
-from bigtree.pruning.error_bound import counted_as_one
 from bigtree.pruning.pruner import Pruner
 from bigtree.training.settings import Settings
+from bigtree.tree.criteria import CRITERIA
 from bigtree.tree.stats import Stats
 from bigtree.tree.target import Target
 
@@ -36,8 +36,8 @@ def pose(settings: Settings, targets: list[Target], codecs: list[Codec], known: 
 
     classes = None if targets[0].classes is None else [target.width for target in targets]
     layout = Layout.of(classes, len(targets), bool(settings.weight or settings.class_weight or preset.fractional))
-    ratio, columns = "c45" if preset.fractional else "ratio", _columns(settings.max_features, len(codecs))
-    choice = "first" if preset.first_column else ratio if settings.criterion == "gain_ratio" else "gain"
+    columns = _columns(settings.max_features, len(codecs))
+    choice = "first" if preset.first_column else "ratio" if CRITERIA[settings.criterion].by_ratio else "gain"
     min_rows = 1 if preset.fractional else in_rows(settings.min_samples_leaf, rows)
     by_column = choice != "gain" or preset.fractional or columns is not None
     rules = Rules.of(layout, settings.criterion, rows, min_rows, preset.multiway, preset.fractional, by_column)
@@ -54,17 +54,17 @@ def pose(settings: Settings, targets: list[Target], codecs: list[Codec], known: 
 
 
 def rooted(problem: Problem, settings: Settings, root: Stats) -> Problem:
-    weight, row_weight = float(root.weight[0]), counted_as_one(root)
+    weight, unit_weight = float(root.weight[0]), root.unit_weight
     leaf_weight = settings.min_weight_fraction_leaf * weight
     if problem.rules.fractional:  # C4.5 counts rows by weight, and forgives its rounding.
-        leaf_weight = max(leaf_weight, (in_rows(settings.min_samples_leaf, int(root.rows[0])) - 5e-7) * row_weight)
+        leaf_weight = max(leaf_weight, (in_rows(settings.min_samples_leaf, int(root.rows[0])) - 5e-7) * unit_weight)
     limits = problem.limits._replace(leaf_weight=leaf_weight, gain=settings.min_impurity_decrease * weight)
-    return replace(problem, limits=limits, row_weight=row_weight, pruner=_pruner(problem, settings, root))
+    return replace(problem, limits=limits, unit_weight=unit_weight, pruner=_pruner(problem, settings, root))
 
 
 def weakest_alpha(root: Stats) -> float:
     """Weaker strengths are not tried on a large table, since their trees would not fit in memory."""
-    return _WEAKEST * float(root.impurity[0].mean()) * bool(root.rows[0] > _MANY_ROWS)
+    return _WEAKEST * float(root.impurity[0].mean()) if root.rows[0] > _MANY_ROWS else 0.0
 
 
 def in_rows(count_or_share: int | float, rows: int) -> int:
@@ -77,7 +77,7 @@ def _pruner(problem: Problem, settings: Settings, root: Stats) -> Pruner:
         return Pruner()
     if settings.prune == "mdl":
         plain = layout.targets == 1 and not layout.weighted
-        return mdl.codes(root, len(problem.attributes), layout.regression, settings.criterion, plain)
+        return mdl.codes(root, len(problem.attributes), CRITERIA[settings.criterion], plain)
     if settings.prune == "cost-complexity":
         return cost_complexity.priced(root, weakest_alpha(root) if settings.ccp_alpha is None else settings.ccp_alpha)
     return Pruner()

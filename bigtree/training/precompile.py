@@ -12,13 +12,13 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
+from bigtree.builder.attribute import CATEGORICAL, NUMERIC, Attribute
 from bigtree.builder.build import build
 from bigtree.builder.children import root_of
-from bigtree.builder.criteria import ABSOLUTE, Rules
+from bigtree.builder.criteria import Rules
 from bigtree.builder.plan import Plan
-from bigtree.builder.problem import Attribute, Limits, Problem
+from bigtree.builder.problem import Limits, Problem
 from bigtree.builder.site import Site
-from bigtree.builder.subsets import CATEGORICAL, NUMERIC
 from bigtree.builder.sums import Layout
 from bigtree.data.rows import Rows
 from bigtree.data.tables import TableSource
@@ -26,12 +26,13 @@ from bigtree.data.types import Column
 from bigtree.jit import CACHE_FOLDER
 from bigtree.lists.class_list import ClassList
 from bigtree.lists.keys import FloatCodec, key_type
-from bigtree.lists.shard import Block, Shard
+from bigtree.lists.shard import Block, Shard, as_items
 from bigtree.pruning import pessimistic
 from bigtree.runtime.resources import Resources
 from bigtree.runtime.workers import INLINE, Workers
 from bigtree.storage.store import InMemory, Store
 from bigtree.training.job import SurveyedJob
+from bigtree.tree.criteria import ABSOLUTE
 from bigtree.tree.metrics import measures
 from bigtree.tree.model import Model
 from bigtree.tree.nodes import ALL_BRANCHES, Nodes
@@ -49,8 +50,9 @@ _PLANS: dict[str, list[dict]] = {
 def precompile(job: SurveyedJob, plan: Plan, judges: bool, workers: Workers) -> None:
     """Only the stages that this job needs. `judges` says that it will apply trees to rows."""
     problem, settings = job.problem, job.settings
-    kind = "absolute" if problem.rules.criterion == ABSOLUTE else "summed" if problem.layout.parts else "counted"
-    ways = ["in-memory", "streamed"][: 1 + (job.survey.labels.rows > plan.bundle_rows and kind != "absolute")]
+    kind = "absolute" if problem.rules.code == ABSOLUTE else "summed" if problem.layout.parts else "counted"
+    streams = job.survey.labels.rows > plan.bundle_rows and kind != "absolute"
+    ways = ["in-memory", "streamed"] if streams else ["in-memory"]
     columns = "mixed" if any(each.kind != NUMERIC for each in problem.attributes) else "numeric"
     judges |= bool(settings.test_fraction or settings.needs_held_out_rows or job.job.validation)
     stages = (
@@ -92,6 +94,9 @@ def _grow(kind: str, way: str, columns: str) -> None:
     attributes += [Attribute(CATEGORICAL, 3), Attribute(CATEGORICAL, 300)] * (columns == "mixed")
     for width in (4, 8):
         FloatCodec(width).encode(pa.array(np.zeros(1, f"f{width}")))
+    ClassList.of(np.zeros(1, np.uint32), 2, 0, Store())
+    if not counted:
+        _measure_weighted_classes()
     layout = Layout.of([2] if counted else None, targets=1, weighted=False)
     words, outcomes = random.integers(0, layout.width, rows, np.uint16), [InMemory(random.random(rows))] * (not counted)
     for attribute in attributes:
@@ -99,24 +104,24 @@ def _grow(kind: str, way: str, columns: str) -> None:
         shard = Shard(
             [Block(0, ClassList.of(words, 1, layout.label_bits, Store()), [keys, *outcomes])], 1, layout.label_bits
         )
-        problem = Problem(
-            [attribute], criterion, Rules.of(layout, criterion, rows, 1, False, False, False), Limits(depth=3)
-        )
-        start, plan = (
-            root_of(problem, shard, np.bincount(words)[None], 0, INLINE),
-            Plan.of(Resources(2**30, 1), rows, problem),
-        )
+        problem = Problem([attribute], criterion, Rules.of(layout, criterion, rows), Limits(depth=3))
+        start = root_of(problem, shard, np.bincount(words)[None], 0, INLINE)
+        plan = Plan.of(Resources(2**30, 1), rows, problem)
         for changes in _PLANS[way]:
             build(problem, shard, start, Site(replace(plan, **changes), Store(), INLINE))
+
+
+def _measure_weighted_classes() -> None:
+    class_list, outcomes = ClassList.of(np.zeros(1, np.uint16), 1, 0, Store()), InMemory(as_items(np.ones((1, 2))))
+    problem = Problem([], "gini", Rules.of(Layout.of([2], targets=1, weighted=True), "gini", 1))
+    root_of(problem, Shard([Block(0, class_list, [outcomes])], 1, 0), np.ones((1, 1), np.int64), 0, INLINE)
 
 
 def _apply(raising: bool) -> None:
     """A stump to some rows, one of which it blends."""
     rows = Rows([TableSource.of(pa.table({"x": [0.0, 1.0, None], "y": [0, 1, 1]}))])
-    stats, target = (
-        Stats.of_classes("gini", np.array([[[1, 2]], [[1, 0]], [[0, 2]]])),
-        Target("y", pa.int64(), pa.array([0, 1])),
-    )
+    stats = Stats.of_classes("gini", np.array([[[1, 2]], [[1, 0]], [[0, 2]]]))
+    target = Target("y", pa.int64(), pa.array([0, 1]))
     tests, missing = np.array([0.5, None, None]), np.array([ALL_BRANCHES, 0, 0])
     nodes = Nodes(stats, np.array([2, 0, 0]), np.array([0, -1, -1]), tests, missing, np.zeros(3, bool))
     settings = {"criterion": "gini", "confidence": 0.25, "subtree_raising": True}

@@ -25,9 +25,9 @@ from bigtree.storage.journal import FORGETFUL, FolderJournal, Journal, PassingJo
 from bigtree.storage.location import Location
 from bigtree.storage.store import Store
 from bigtree.storage.work_folder import SharedFolder, WorkFolder, digest
+from bigtree.training.cluster_access import within_reach
 from bigtree.training.job import SURVEY_TYPES, Job, SurveyedJob
 from bigtree.training.precompile import precompile
-from bigtree.training.reach import within_reach
 from bigtree.training.summary import DiskWatch
 from bigtree.training.trainer import Trainer
 from bigtree.version import BUILD

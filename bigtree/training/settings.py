@@ -3,10 +3,10 @@
 from dataclasses import dataclass, fields, replace
 from typing import Any, NamedTuple
 
-from bigtree.builder.criteria import ABSOLUTE, CRITERIA, SQUARED
 from bigtree.errors import BigtreeError
 from bigtree.options import choice, flag
-from bigtree.pruning import check_method, method_settings
+from bigtree.pruning import HELD_OUT, METHODS, check_method, method_settings
+from bigtree.tree.criteria import CRITERIA
 
 TASKS = ["classification", "regression"]
 _ALIASES = {"mse": "squared_error", "mae": "absolute_error", "log_loss": "entropy"}
@@ -95,7 +95,7 @@ class Settings:
 
     @property
     def needs_held_out_rows(self) -> bool:
-        return self.early_stopping or self.prune == "reduced-error"
+        return self.early_stopping or METHODS[self.prune].rows == HELD_OUT
 
     @property
     def chooses_alpha(self) -> bool:
@@ -115,7 +115,9 @@ class Settings:
             "leaf_purity": self.leaf_purity < 1,
         }
         unfit = [name for name, is_set in for_classes.items() if is_set and regression]
-        if unfit := unfit or ["criterion"] * ((CRITERIA[criterion] in (SQUARED, ABSOLUTE)) != regression):
+        if bool(CRITERIA[criterion].power) != regression:
+            unfit.append("criterion")
+        if unfit:
             task, other = TASKS[regression], TASKS[not regression]
             raise BigtreeError(
                 f"{flag(unfit[0])} {getattr(self, unfit[0])} is for {other}, and the task is {task}; "

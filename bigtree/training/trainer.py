@@ -16,7 +16,7 @@ from bigtree.data.rows import Rows
 from bigtree.lists.draws import Draw, units
 from bigtree.lists.keys import CategoryCodec
 from bigtree.lists.subset import Subset
-from bigtree.pruning import METHODS, cost_complexity
+from bigtree.pruning import METHODS, TRAINING, cost_complexity
 from bigtree.pruning.held_out import stop_early
 from bigtree.pruning.size import best_first
 from bigtree.runtime.resources import release_memory
@@ -65,8 +65,10 @@ class Trainer:
                 curves, weakest = [cost_complexity.curve(model, held_out)], weakest_alpha(model.nodes.stats)
                 settings = replace(settings, ccp_alpha=cost_complexity.best_alpha(curves, weakest))
             model = replace(model, settings=settings.recorded)
-            evidence = rows.rows(workers) if settings.subtree_raising else held_out
-            return replace(model, nodes=METHODS[settings.prune].prune(model, evidence))
+            method = METHODS[settings.prune]
+            return replace(
+                model, nodes=method.prune(model, rows.rows(workers) if method.rows == TRAINING else held_out)
+            )
 
     def _alpha_by_folds(self, rows: Subset, held_out: Rows | None) -> float:
         settings, workers, curves, seen, weakest = self.job.settings, self.site.workers, [], 0, 0.0
@@ -105,10 +107,9 @@ class Trainer:
         every = list(self.job.codecs)
         features = [every[column] for column in contents.columns]
         codecs = [self.job.codecs[feature] for feature in features]
-        for name, copies in contents.copies.items() if settings.preset.fractional else ():
-            workers.progress.announce(
-                f"C4.5 may be slow: a split on {name!r} makes {copies:,} copies of the rows that lack it"
-            )
+        if settings.preset.fractional:
+            for name, copies in contents.copies.items():
+                workers.progress.announce(f"C4.5 may be slow: a split on {name!r} makes {copies:,} copies of its nulls")
         problem = pose(settings, contents.targets, codecs, contents.known, contents.rows)
 
         step = self.trees.within("tree", settings.recorded, rows.draws)

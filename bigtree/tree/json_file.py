@@ -12,6 +12,7 @@ from bigtree.data.types import Column, family, from_plain, is_ordered, parse_typ
 from bigtree.errors import BigtreeError, cause
 from bigtree.storage.location import Location
 from bigtree.storage.output import replacing
+from bigtree.tree.criteria import CRITERIA
 from bigtree.tree.literals import from_literal, to_literal, to_literals
 from bigtree.tree.model import Model
 from bigtree.tree.nodes import ALL_BRANCHES, Categories, Nodes, Test
@@ -132,7 +133,8 @@ def _plain(numbers: np.ndarray) -> list:
 def _model(document: Json) -> Model:
     task, settings = document["task"], dict(document["settings"])
     _expect(document["version"] == VERSION and task in ("classification", "regression"), "its kind is unknown")
-    _expect(isinstance(settings["criterion"], str), "its criterion is unknown")
+    _expect(settings["criterion"] in CRITERIA, "its criterion is unknown")
+    _expect(bool(CRITERIA[settings["criterion"]].power) == (task == "regression"), "its criterion is for another task")
     targets = [_target(each, task == "regression") for each in document["targets"]]
     features = [_column(each) for each in document["features"]]
     _expect(len({each.name for each in features}) == len(features), "two features have one name")

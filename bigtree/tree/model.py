@@ -8,6 +8,7 @@ import numpy as np
 
 from bigtree.data.types import Column
 from bigtree.errors import BigtreeError, suggestion
+from bigtree.tree.criteria import CRITERIA, Criterion
 from bigtree.tree.literals import to_texts
 from bigtree.tree.nodes import Nodes
 from bigtree.tree.target import Target
@@ -29,6 +30,10 @@ class Model:
     @property
     def is_regression(self) -> bool:
         return self.targets[0].classes is None
+
+    @property
+    def criterion(self) -> Criterion:
+        return CRITERIA[self.settings["criterion"]]
 
     @property
     def task(self) -> str:

@@ -237,8 +237,10 @@ def _blend(
                         blends[i, target, label] += weight * probabilities[node, target, label]
                 if weight > heaviest:
                     leaves[rows[i]], heaviest = node, weight
-            elif _branch(encoded, node, rows[i]) != ALL_BRANCHES:
-                waiting[height], height = record["first_child"] + _branch(encoded, node, rows[i]), height + 1
+                continue
+            branch = _branch(encoded, node, rows[i])
+            if branch != ALL_BRANCHES:
+                waiting[height], height = record["first_child"] + branch, height + 1
             else:
                 for child in range(record["first_child"] + record["branches"] - 1, record["first_child"] - 1, -1):
                     waiting[height], weights[height], height = child, weight * shares[child], height + 1

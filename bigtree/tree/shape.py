@@ -71,8 +71,3 @@ class Shape:
         for level in list(self.levels())[1:]:
             reached[level] = reached[self.parent[level]] & keeps_split[self.parent[level]]
         return reached
-
-
-def stretches(starts: np.ndarray, sizes: np.ndarray) -> np.ndarray:
-    """The numbers from each start on, so many for each, in one array."""
-    return np.repeat(starts - (np.cumsum(sizes) - sizes), sizes) + np.arange(sizes.sum())

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-TINY = float(np.finfo(np.float64).tiny)
+from bigtree.tree.criteria import CRITERIA, TINY
 
 
 @dataclass(frozen=True)
@@ -24,13 +24,9 @@ class Stats:
         """Without `counts`, each row weighs 1."""
         weight = value[:, 0].sum(axis=1)
         shares = value / np.maximum(weight, TINY)[:, None, None]
-        if criterion == "gini":
-            impurity = 1 - (shares**2).sum(axis=2)
-        elif criterion == "error":
-            impurity = 1 - shares.max(axis=2)
-        else:
-            impurity = -(shares * np.log2(np.maximum(shares, TINY))).sum(axis=2)
-        impurity = np.maximum(impurity, TINY) * (np.count_nonzero(value, axis=2) > 1)
+        of_shares = CRITERIA[criterion].impurity
+        assert of_shares
+        impurity = np.maximum(of_shares(shares), TINY) * (np.count_nonzero(value, axis=2) > 1)
         if counts is None:
             return cls(weight, weight, impurity, value, np.empty((*impurity.shape, 0), np.int64))
         return cls(counts[:, 0].sum(axis=1), weight, impurity, value, counts)
@@ -51,6 +47,11 @@ class Stats:
         return self.counts.shape[2] > 0
 
     @property
+    def class_rows(self) -> np.ndarray:
+        """[node, target, class]"""
+        return self.counts if self.is_weighted else self.value
+
+    @property
     def loss(self) -> np.ndarray:
         """Weight times impurity. A split's **gain** is how much of it the split removes."""
         return self.weight * self.impurity.mean(axis=1)
@@ -69,3 +70,8 @@ class Stats:
         if not self.is_weighted:
             return float(self.weight[0] / self.rows[0])
         return float((self.value[0] / self.value[0].sum() * self.value[0] / self.counts[0].clip(min=1)).sum())
+
+    @property
+    def unit_weight(self) -> float:
+        """What C4.5 counts as one row. It takes weights as numbers of rows, but scales a mean below 1 up to that."""
+        return min(1.0, float(self.weight[0] / self.rows[0]))

@@ -77,7 +77,7 @@ def loss(model: Model, truth: np.ndarray, predicted: np.ndarray) -> np.ndarray:
     """Of each row, over all targets."""
     if not model.is_regression:
         return (truth != predicted).sum(axis=1)
-    return (abs(truth - predicted) ** (1 if model.settings["criterion"] == "absolute_error" else 2)).sum(axis=1)
+    return (abs(truth - predicted) ** model.criterion.power).sum(axis=1)
 
 
 def with_class_weights(model: Model, truth: np.ndarray, weights: np.ndarray) -> np.ndarray:

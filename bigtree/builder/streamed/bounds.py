@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bigtree.builder.criteria import FINE, Rules, missing_sides, purity, scatter, score, slack, term
-from bigtree.builder.histograms import Histogram, rows_between
+from bigtree.builder.streamed.histograms import Histogram, rows_between
 from bigtree.builder.sums import Layout, weight_in
 from bigtree.jit import kernel, step
 from bigtree.lists.ranges import may_differ

@@ -9,20 +9,20 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bigtree.builder.bounds import Bounded, is_live
 from bigtree.builder.criteria import Rules
 from bigtree.builder.splits import Found
+from bigtree.builder.streamed.bounds import Bounded, is_live
+from bigtree.builder.streamed.walk import Lookup, Slots, walk
 from bigtree.builder.sums import NO_PARTS, Layout, parts_of_shard
-from bigtree.builder.walk import Lookup, Slots, walk
 from bigtree.jit import kernel
 from bigtree.lists.attribute_list import Ranged, range_of
 from bigtree.lists.class_list import ClassList, Entries, label_at, row_at, span_of, warm, word_type
-from bigtree.lists.external_sort import Bundle, Run, Segment, deal, sort_bundle
+from bigtree.lists.external_sort import Batch, Run, Segment, distribute, sort_batch
 from bigtree.lists.shard import Block, Shard
 from bigtree.storage.store import InMemory, Store, Stored
 
 
-class Column(NamedTuple):
+class Picking(NamedTuple):
     """Some blocks of one column."""
 
     bounded: Bounded
@@ -32,13 +32,13 @@ class Column(NamedTuple):
     outcomes: list[Stored]
 
     @classmethod
-    def of(cls, bounded: Bounded, ranged: Ranged, shard: Shard, numbers: Sequence[int]) -> "Column":
+    def of(cls, bounded: Bounded, ranged: Ranged, shard: Shard, numbers: Sequence[int]) -> "Picking":
         blocks = [shard.blocks[number] for number in numbers]
         lists, keys = [each.class_list for each in blocks], [each.keys[bounded.column] for each in blocks]
         return cls(bounded, ranged.only(numbers), lists, keys, [each.outcomes for each in blocks])
 
 
-def pick(layout: Layout, slots: Slots, run_rows: int, spill: Store, column: Column) -> list[Run]:
+def pick(layout: Layout, slots: Slots, run_rows: int, spill: Store, column: Picking) -> list[Run]:
     """Runs of the live rows' keys, tagged with their words and loaded with their outcomes."""
     ranged, wanted, runs, held = column.ranged, column.bounded.live_rows > 0, [], []
     live = column.bounded.live()[slots.leaf_to_slot] & np.packbits(wanted, bitorder="little")
@@ -52,12 +52,12 @@ def pick(layout: Layout, slots: Slots, run_rows: int, spill: Store, column: Colu
         if held and (block == len(column.keys) - 1 or 2 * sum(len(each[0]) for each in held) >= run_rows):
             keys, tags, numbers, *loads = map(np.concatenate, zip(*held, strict=True))
             held.clear()
-            runs.append(deal(keys, tags, numbers, wanted, spill, *loads))
+            runs.append(distribute(keys, tags, numbers, wanted, spill, *loads))
     return runs
 
 
-def sort_and_walk(rules: Rules, slots: Slots, segment_rows: int, spill: Store, task: tuple[Bounded, Bundle]) -> Found:
-    (bounded, bundle), leaves, bits = task, len(slots.leaf_to_slot) - 1, rules.layout.label_bits
+def sort_and_walk(rules: Rules, slots: Slots, segment_rows: int, spill: Store, task: tuple[Bounded, Batch]) -> Found:
+    (bounded, batch), leaves, bits = task, len(slots.leaf_to_slot) - 1, rules.layout.label_bits
     dtype = word_type(leaves, bits)
 
     def with_lookup(segment: Segment) -> tuple[Segment, Lookup]:
@@ -68,24 +68,27 @@ def sort_and_walk(rules: Rules, slots: Slots, segment_rows: int, spill: Store, t
         )
         return segment, Lookup(segment.tags.astype(dtype), parts_of_shard(rules.layout, slots.frames, picked))
 
-    return walk(rules, slots, bounded, map(with_lookup, sort_bundle(bundle, segment_rows, spill)))
+    return walk(rules, slots, bounded, map(with_lookup, sort_batch(batch, segment_rows, spill)))
 
 
 @kernel
 def _live_rows(
-    own: Entries, leaves: np.ndarray, numbers: np.ndarray, merged: np.ndarray | None, live: np.ndarray
+    piece: Entries, leaves: np.ndarray, numbers: np.ndarray, merged: np.ndarray | None, live: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """And their words."""
-    places, ends, kept = np.empty(len(own.entries) + 1, np.uint32), np.empty(len(leaves), np.uint64), np.uint64(0)
-    warm(own, leaves, numbers)
+    """These leaves' rows in live ranges, and their words."""
+    places, ends, kept = np.empty(len(piece.entries) + 1, np.uint32), np.empty(len(leaves), np.uint64), np.uint64(0)
+    warm(piece, leaves, numbers)
     for number, leaf in enumerate(leaves):
-        for i in span_of(own, leaf):
+        for i in span_of(piece, leaf):
             places[kept] = i
-            kept += is_live(live, np.uint64(leaf), range_of(numbers, merged, row_at(own, i)))
+            kept += is_live(live, np.uint64(leaf), range_of(numbers, merged, row_at(piece, i)))
         ends[number] = kept
     rows, words, start = np.empty(kept, np.int64), np.empty(kept, np.uint32), np.uint64(0)
     for number, leaf in enumerate(leaves):
         for i in range(start, ends[number]):
-            rows[i], words[i] = row_at(own, places[i]), np.uint64(leaf << own.label_bits) | label_at(own, places[i])
+            rows[i], words[i] = (
+                row_at(piece, places[i]),
+                np.uint64(leaf << piece.label_bits) | label_at(piece, places[i]),
+            )
         start = ends[number]
     return rows, words

@@ -3,10 +3,11 @@
 from collections import Counter
 from collections.abc import Collection
 
-from bigtree.builder.bounds import Bounded
+from bigtree.builder import costs
 from bigtree.builder.level import Level
 from bigtree.builder.problem import Problem
 from bigtree.builder.site import Site
+from bigtree.builder.streamed.bounds import Bounded
 from bigtree.lists.attribute_list import Ranged, ranged_by_key, ranged_by_sample
 from bigtree.lists.ranges import RANGES
 from bigtree.lists.shard import Shard
@@ -34,12 +35,14 @@ class Ranging:
 
     def adapt(self, level: Level, fixed: Collection[int]) -> None:
         """Merge ranges as the leaves get too small for them, judging by the rows that were live in the level before."""
+        if not self._live_rows:
+            return
         plan, problem = self._site.plan, self._problem
-        for column in self._stored.keys() - fixed if self._live_rows else ():
+        for column in self._stored.keys() - fixed:
             stored, ranged, live_rows = self._stored[column], self.columns[column], self._live_rows[column]
-            if plan.halving_pays(problem, level, live_rows, len(ranged.starts)):
+            if costs.halving_pays(plan, problem, level, live_rows, len(ranged.starts)):
                 self.columns[column] = ranged.halved()
-            elif plan.restoring_pays(problem, level, live_rows, len(ranged.starts), len(stored.starts)):
+            elif costs.restoring_pays(plan, problem, level, live_rows, len(ranged.starts), len(stored.starts)):
                 self.columns[column] = stored
         self._live_rows.clear()
 
@@ -48,7 +51,9 @@ class Ranging:
         refined = []
         for each in sorted(bounded, key=lambda each: -each.rows):
             settled = each.column in self._refined or each.column in fixed
-            if not settled and (size := self._site.plan.finer_ranges(self._problem, level, each.rows, self.cells)):
+            if not settled and (
+                size := costs.finer_ranges(self._site.plan, self._problem, level, each.rows, self.cells)
+            ):
                 self._stored |= self._sampled(level.shard, [each.column], size)
                 self.columns[each.column] = self._stored[each.column]
                 refined.append(each.column)

@@ -5,16 +5,17 @@ from functools import partial
 
 import numpy as np
 
-from bigtree.builder.bounds import Bounded, bound
-from bigtree.builder.counting import Counting, Histograms
-from bigtree.builder.edges import best_edges, rough_floors
+from bigtree.builder import costs
 from bigtree.builder.level import Level
 from bigtree.builder.problem import Problem
-from bigtree.builder.ranging import Ranging
 from bigtree.builder.site import Site
 from bigtree.builder.splits import Found, Splits, best_of
-from bigtree.builder.sweeper import Sweeper
-from bigtree.builder.walk import Slots
+from bigtree.builder.streamed.bounds import Bounded, bound
+from bigtree.builder.streamed.counting import Counting, Histograms
+from bigtree.builder.streamed.edges import best_edges, rough_floors
+from bigtree.builder.streamed.ranging import Ranging
+from bigtree.builder.streamed.sweeper import Sweeper
+from bigtree.builder.streamed.walk import Slots
 from bigtree.lists.shard import Shard
 from bigtree.storage.journal import FORGETFUL
 from bigtree.storage.store import Store, Stored
@@ -28,7 +29,9 @@ class StreamedScanner:
         self._keys: list[Stored] = []
 
     def suits(self, level: Level) -> bool:
-        return self._site.plan.keeps_streaming(self._problem, level, self._ranging.cells, self._sweeper.picked_rows)
+        return costs.keeps_streaming(
+            self._site.plan, self._problem, level, self._ranging.cells, self._sweeper.picked_rows
+        )
 
     def candidates(self, level: Level) -> Splits:
         if level.shard.blocks[0].keys is not self._keys:

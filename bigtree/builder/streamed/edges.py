@@ -2,11 +2,12 @@
 
 import numpy as np
 
-from bigtree.builder.bounds import band_width, may_reach
+from bigtree.builder.attribute import NUMERIC
 from bigtree.builder.criteria import Rules, missing_sides, set_aside, split_score
-from bigtree.builder.histograms import Histogram, rows_between
 from bigtree.builder.splits import Splits, claim
-from bigtree.builder.subsets import NUMERIC, Tally, offer_categories, stands_alone
+from bigtree.builder.streamed.bounds import band_width, may_reach
+from bigtree.builder.streamed.histograms import Histogram, rows_between
+from bigtree.builder.subsets import Tally, offer_categories, stands_alone
 from bigtree.builder.sums import rows_in, weight_in
 from bigtree.jit import kernel
 from bigtree.lists.keys import BEYOND

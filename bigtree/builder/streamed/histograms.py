@@ -95,11 +95,11 @@ def count(layout: Layout, census: Census, dtype: np.dtype, store: Store, stretch
     loaded = Loaded(layout, max(each.rows for each in stretch.class_lists))
     add = partial(_add_parts, loaded.parts) if layout.parts else _add_labels
     for block, class_list in enumerate(stretch.class_lists):
-        own = class_list.load()
+        piece = class_list.load()
         if layout.parts:
-            loaded.load(census.frames, own, leaves, as_matrix(stretch.outcomes[block].load()))
+            loaded.load(census.frames, piece, leaves, as_matrix(stretch.outcomes[block].load()))
         for ranged, histogram in zip(stretch.columns, histograms, strict=True):
-            add(own, counted, ranged.numbers[block].load(), ranged.merged, histogram)
+            add(piece, counted, ranged.numbers[block].load(), ranged.merged, histogram)
     return store.put_all(map(np.ravel, histograms))
 
 
@@ -110,15 +110,15 @@ def complete(census: Census, store: Store, task: tuple[Histogram, Sequence[Store
     for counted in more:
         cells += counted.load().reshape(cells.shape)
     parents = cells if before is None else before.over(draft.starts).reshape(-1, cells.shape[1])
-    _finish(cells, draft.lines, census.leaf_to_slot, census.subtractions, parents)
+    _finish(cells, draft.lines, census.leaf_to_slot[census.leaf_to_slot >= 0], census.subtractions, parents)
     return draft._replace(stored=store.put(cells.ravel()))
 
 
 @step
-def _fetch_next(own: Entries, counted: _Counted, number: int, histogram: np.ndarray) -> None:
+def _fetch_next(piece: Entries, counted: _Counted, number: int, histogram: np.ndarray) -> None:
     """Start loading the next leaf's cells, if it has rows for most of them."""
     if number + 1 < len(counted.leaves):
-        cells, span = histogram[counted.slots[number + 1]], own.spans[counted.leaves[number + 1]]
+        cells, span = histogram[counted.slots[number + 1]], piece.spans[counted.leaves[number + 1]]
         if 2 * (span[1] - span[0]) * _LINE_BYTES > len(cells) * cells.itemsize:
             for place in range(0, len(cells), _LINE_BYTES // cells.itemsize):
                 prefetch(cells, place)
@@ -126,47 +126,47 @@ def _fetch_next(own: Entries, counted: _Counted, number: int, histogram: np.ndar
 
 @loop
 def _add_labels(
-    own: Entries, counted: _Counted, numbers: np.ndarray, merged: np.ndarray | None, histogram: np.ndarray
+    piece: Entries, counted: _Counted, numbers: np.ndarray, merged: np.ndarray | None, histogram: np.ndarray
 ) -> None:
-    warm(own, counted.leaves, numbers)
+    warm(piece, counted.leaves, numbers)
     for number in range(len(counted.leaves)):
-        _fetch_next(own, counted, number, histogram)
+        _fetch_next(piece, counted, number, histogram)
         cells = histogram[counted.slots[number]]
-        for i in span_of(own, counted.leaves[number]):
-            cells[range_of(numbers, merged, row_at(own, i)) * counted.lines + label_at(own, i)] += 1
+        for i in span_of(piece, counted.leaves[number]):
+            cells[range_of(numbers, merged, row_at(piece, i)) * counted.lines + label_at(piece, i)] += 1
 
 
 @loop
 def _add_parts(
     parts: np.ndarray,
-    own: Entries,
+    piece: Entries,
     counted: _Counted,
     numbers: np.ndarray,
     merged: np.ndarray | None,
     histogram: np.ndarray,
 ) -> None:
-    warm(own, counted.leaves, numbers)
+    warm(piece, counted.leaves, numbers)
     firsts, seconds = parts[0], parts[1]
     for number in range(len(counted.leaves)):
-        _fetch_next(own, counted, number, histogram)
-        cells, span = histogram[counted.slots[number]], span_of(own, counted.leaves[number])
+        _fetch_next(piece, counted, number, histogram)
+        cells, span = histogram[counted.slots[number]], span_of(piece, counted.leaves[number])
         for i in span:
-            cell, first, second = range_of(numbers, merged, own.entries[i]) * counted.lines, firsts[i], seconds[i]
+            cell, first, second = range_of(numbers, merged, piece.entries[i]) * counted.lines, firsts[i], seconds[i]
             cells[cell] += 1
             cells[cell + np.uint64(first & LINE_MASK)] += first >> LINE_BITS
             cells[cell + np.uint64(second & LINE_MASK)] += second >> LINE_BITS
         for part in range(2, len(parts)):  # Mostly there are no more, and two at a time is quicker.
             for i in span:
-                cell = range_of(numbers, merged, own.entries[i]) * counted.lines
+                cell = range_of(numbers, merged, piece.entries[i]) * counted.lines
                 cells[cell + np.uint64(parts[part, i] & LINE_MASK)] += parts[part, i] >> LINE_BITS
 
 
 @loop
 def _finish(
-    histogram: np.ndarray, lines: int, leaf_to_slot: np.ndarray, subtractions: np.ndarray, parents: np.ndarray
+    histogram: np.ndarray, lines: int, counted_slots: np.ndarray, subtractions: np.ndarray, parents: np.ndarray
 ) -> None:
-    for slot in leaf_to_slot:
-        for line in range(lines if slot >= 0 else 0):
+    for slot in counted_slots:
+        for line in range(lines):
             cells, so_far = histogram[slot], 0
             for place in range(np.uint64(line), np.uint64(len(cells)), np.uint64(lines)):
                 so_far += cells[place]

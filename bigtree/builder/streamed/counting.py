@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bigtree.builder.histograms import Census, Histogram, Stretch, complete, count
 from bigtree.builder.level import Level
-from bigtree.builder.ranging import Ranging
 from bigtree.builder.site import Site
+from bigtree.builder.streamed.histograms import Census, Histogram, Stretch, complete, count
+from bigtree.builder.streamed.ranging import Ranging
 from bigtree.builder.sums import Layout
 from bigtree.packing import balanced
 from bigtree.runtime.workers import deal
@@ -36,7 +36,7 @@ class Counting:
         self._kept = _Kept(None, {}, Store())
 
     def count(self, level: Level, whole: bool) -> Histograms:
-        """They last until the next call. Those of a `whole` level then stand in for the larger of two children."""
+        """The histograms last until the next call, which subtracts from them if they are of a `whole` level."""
         direct, columns, store = Census.direct(level), self._ranging.columns, self._site.scratch(fits=True)
         census = (
             Census.with_subtraction(level, self._kept.level) if whole and level.in_pairs and self._kept.level else None
@@ -50,7 +50,7 @@ class Counting:
         return dict(histograms)
 
     def recount(self, level: Level, columns: list[int]) -> Histograms:
-        """Those whose ranges have changed."""
+        """Count columns whose ranges have changed."""
         histograms = self._count(level, Census.direct(level), columns, self._kept.store)
         self._kept.histograms.update(histograms)
         return histograms

@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bigtree.builder.bounds import Bounded, is_live
 from bigtree.builder.criteria import Rules
 from bigtree.builder.splits import Found, Splits
+from bigtree.builder.streamed.bounds import Bounded, is_live
 from bigtree.builder.sweep import add_row, best_cut, pack, place_of, value_of
 from bigtree.intrinsics import prefetch
 from bigtree.jit import kernel, loop
@@ -44,14 +44,28 @@ class _Sweeps(NamedTuple):
 
 
 def walk(rules: Rules, slots: Slots, bounded: Bounded, segments: Iterable[tuple[Segment, Lookup]]) -> Found:
-    """The cuts in a bundle's live ranges that reach their slots' floors."""
+    """The cuts in a batch's live ranges that reach their slots' floors."""
     size, histogram, live = len(slots.totals), bounded.histogram.cells(), bounded.live()
-    records, (previous, places) = Splits.none(size, bounded.column).records, np.empty((2, size), np.int64)
+    records = Splits.none(size, bounded.column).records
+    previous, places = np.empty((2, size), np.int64)
     records["score"] = bars = np.nextafter(slots.floors[:, bounded.column % slots.floors.shape[1]], -np.inf)
     sweeps = _Sweeps(slots.totals, np.empty((size, rules.layout.lines), np.int64), previous, records, places)
     for order, (segment, lookup) in enumerate(segments):
-        places[:], entries = -1, (segment.entries.load(), segment.first, segment.offsets, order > 0)
-        _walk(rules, *entries, lookup, rules.layout.label_bits, slots.leaf_to_slot, histogram, live, sweeps)
+        places[:] = -1
+        entries, bits = segment.entries.load(), rules.layout.label_bits
+        _walk(
+            rules,
+            entries,
+            segment.first,
+            segment.offsets,
+            order > 0,
+            lookup,
+            bits,
+            slots.leaf_to_slot,
+            histogram,
+            live,
+            sweeps,
+        )
         if len(won := np.flatnonzero(places >= 0)):
             records["cut"][won] = segment.keys.load()[places[won]]
     found = np.flatnonzero(records["score"] > bars)
@@ -72,7 +86,8 @@ def _walk(
     live: np.ndarray,
     sweeps: _Sweeps,
 ) -> None:
-    longest, layout, slots = 0, rules.layout, len(sweeps.totals)
+    layout, slots = rules.layout, len(sweeps.totals)
+    longest = 0
     for i in range(len(offsets) - 1):
         longest = max(longest, offsets[i + 1] - offsets[i])
     found, owners, items = np.empty(longest, np.int64), np.empty(longest, np.uint32), np.empty(longest, np.int64)

@@ -4,17 +4,18 @@ from functools import partial
 
 import numpy as np
 
-from bigtree.builder.bounds import Bounded
+from bigtree.builder import costs
 from bigtree.builder.criteria import Rules
 from bigtree.builder.level import Level
-from bigtree.builder.pick import Column, pick, sort_and_walk
 from bigtree.builder.problem import Problem
 from bigtree.builder.site import Site
 from bigtree.builder.splits import Found
+from bigtree.builder.streamed.bounds import Bounded
+from bigtree.builder.streamed.pick import Picking, pick, sort_and_walk
+from bigtree.builder.streamed.walk import Lookup, Slots, walk
 from bigtree.builder.sums import NO_PARTS, Layout, parts_of_shard
-from bigtree.builder.walk import Lookup, Slots, walk
 from bigtree.lists.attribute_list import Ranged, SortedList, sorted_list
-from bigtree.lists.external_sort import Segment, bundles
+from bigtree.lists.external_sort import Segment, batches
 from bigtree.lists.shard import Shard
 from bigtree.storage.store import Store, Stored
 
@@ -28,7 +29,7 @@ class Sweeper:
     def sweep(self, level: Level, slots: Slots, columns: list[Bounded]) -> list[Found]:
         shard, levels_left = level.shard, self._problem.limits.depth - level.depth
         for each in columns:
-            pays = self._site.plan.sorting_pays(shard.rows, each.rows / shard.rows, levels_left)
+            pays = costs.sorting_pays(self._site.plan, shard.rows, each.rows / shard.rows, levels_left)
             if pays and each.column not in self.lists:
                 self.lists[each.column] = self._sort(shard, each.column)
         found = self._walk_lists(shard, slots, [each for each in columns if each.column in self.lists])
@@ -71,11 +72,11 @@ class Sweeper:
         plan, workers = self._site.plan, self._site.workers
         spill = self._site.scratch(fits=rows <= plan.picked_rows)
         shares = workers.shares(range(len(shard.blocks)))
-        picks = [Column.of(each, self._ranged[each.column], shard, blocks) for each in columns for blocks in shares]
+        picks = [Picking.of(each, self._ranged[each.column], shard, blocks) for each in columns for blocks in shares]
         picked = iter(workers.map(partial(pick, self._problem.layout, slots, plan.block_rows, spill), picks))
         size, sorts = min(plan.segment_rows, max(plan.segment_rows >> 4, rows // (4 * workers.threads))), []
         for each in columns:
-            sorts += [(each, bundle) for bundle in bundles([run for _ in shares for run in next(picked)], size)]
+            sorts += [(each, batch) for batch in batches([run for _ in shares for run in next(picked)], size)]
         found = workers.map(partial(sort_and_walk, self._problem.rules, slots, plan.segment_rows, spill), sorts)
         spill.clear()
         self.picked_rows += rows

@@ -1,0 +1,26 @@
+"""A column as the builder sees it."""
+
+from typing import NamedTuple
+
+from bigtree.lists.keys import key_type
+from bigtree.lists.ranges import RANGES
+
+NUMERIC, CATEGORICAL, MANY_VALUED = range(3)  # its kinds, which kernels of `bigtree.jit` have compiled in
+
+
+class Attribute(NamedTuple):
+    kind: int
+    largest_key: int
+    crowded: bool = False  # whether it has nearly as many categories as there are rows
+
+    @property
+    def needs_sort(self) -> bool:
+        return self.kind == NUMERIC and self.largest_key >= RANGES
+
+    @property
+    def ranges(self) -> int:
+        return RANGES if self.needs_sort else self.largest_key + 1
+
+    @property
+    def key_bytes(self) -> int:
+        return key_type(self.largest_key).itemsize

@@ -1,0 +1,80 @@
+"""Which way of working is quicker, among those that the plan has room for. It never changes the tree."""
+
+import numpy as np
+
+from bigtree.builder.level import Level
+from bigtree.builder.plan import LEVELS_AHEAD, Plan, power_of_two
+from bigtree.builder.problem import Problem
+
+# Rough nanoseconds for each entry or cell: in every level, and once.
+_COUNTED, _HISTOGRAM_CELL, _PICKED_ENTRY, _SPILLED_ENTRY, _WALKED_ENTRY, _IN_MEMORY_ENTRY = 2, 8, 50, 100, 10, 6
+_REFINED_ENTRY, _SORTED_ENTRY, _PARTITIONED_ENTRY = 12, 40, 25
+_COLUMN_TASKS = 500_000  # nanoseconds to hand out one column's tasks, in every level
+_LEVELS_TO_COME = 16  # at most, in a tree without a limit
+_PASSES = 4  # over one level, a group of leaves each, before a partition is cheaper
+_FINE_RANGES, _FINEST_RANGES, _ROWS_PER_FINE_RANGE = 1 << 11, 1 << 15, 2000
+_FEWEST_RANGES = 48  # Fewer are not merged.
+
+
+def finer_ranges(plan: Plan, problem: Problem, level: Level, live_rows: int, ranges: int) -> int:
+    """How many ranges to give one more column, or 0 if they would cost more than they save in the levels ahead."""
+    levels, rows = min(problem.limits.depth - level.depth, LEVELS_AHEAD), level.shard.rows
+    size = power_of_two(min(max(rows / _ROWS_PER_FINE_RANGE, _FINE_RANGES), _FINEST_RANGES))
+    while size >= _FINE_RANGES and 6 * len(level.open) > plan.slots(ranges + size):
+        size //= 2
+    cost = rows * _REFINED_ENTRY * (1 + problem.layout.parts / 2) + 2 * levels * _histogram_cost(problem, level, size)
+    if size >= _FINE_RANGES and live_rows * _picking_cost(problem) * levels > cost:
+        return size
+    return _FINE_RANGES * plan.always_refine
+
+
+def halving_pays(plan: Plan, problem: Problem, level: Level, live_rows: int, ranges: int) -> bool:
+    """Wider ranges leave more rows live, also where none were, and the more so among many classes."""
+    saving = _histogram_cost(problem, level, ranges) - _histogram_cost(problem, level, ranges // 2)
+    more_rows = 1.5 * live_rows + level.open_rows * max(problem.layout.width, 2) / (4 * ranges)
+    return ranges > _FEWEST_RANGES and (plan.always_merge or saving > more_rows * _picking_cost(problem))
+
+
+def restoring_pays(plan: Plan, problem: Problem, level: Level, live_rows: int, ranges: int, stored: int) -> bool:
+    """Whether merged ranges are worth parting again, which takes a count without subtraction."""
+    cost = _histogram_cost(problem, level, stored) + level.open_rows * _COUNTED
+    return (
+        not plan.always_merge and ranges < stored and live_rows * (1 - ranges / stored) * _picking_cost(problem) > cost
+    )
+
+
+def sorting_pays(plan: Plan, rows: int, live_share: float, levels_left: float) -> bool:
+    """Whether a column's whole list is cheaper than picking its live rows at every level."""
+    saving = (live_share * _PICKED_ENTRY - _WALKED_ENTRY) * min(levels_left, 2 * LEVELS_AHEAD)
+    return rows <= min(plan.class_list_rows, plan.walked_rows) and (plan.always_sort or saving > _SORTED_ENTRY)
+
+
+def keeps_streaming(plan: Plan, problem: Problem, level: Level, ranges: int, picked_rows: int) -> bool:
+    passes = -(-len(level.open) // plan.slots(ranges))
+    if passes > _PASSES:
+        return False
+    rows, sizes, columns = level.shard.rows, level.sizes[level.open], len(problem.attributes)
+    # A partition that leaves most rows together in a streamed shard would gain nothing.
+    if sizes.max() > max(plan.memory_rows, rows / 2) or not plan.memory_rows:
+        return True
+    cells = len(level.open) * problem.layout.lines * ranges
+    one_pass = columns * (rows * _COUNTED + _COLUMN_TASKS)
+    if rows > plan.class_list_rows:  # Smaller shards have room for finer ranges, and for sorted lists.
+        now, parted = passes * one_pass + picked_rows * _SPILLED_ENTRY, level.open_rows * columns * _COUNTED
+    elif 2 * sizes[sizes <= plan.memory_rows].sum() > level.open_rows or 3 * level.open_rows < rows:
+        now = passes * one_pass + cells * _HISTOGRAM_CELL + picked_rows * _PICKED_ENTRY
+        parted = level.open_rows * columns * _IN_MEMORY_ENTRY
+    else:
+        return True
+    levels = min(problem.limits.depth - level.depth, _LEVELS_TO_COME)
+    return (now - parted) * levels < level.open_rows * columns * _PARTITIONED_ENTRY
+
+
+def _picking_cost(problem: Problem) -> float:
+    return _PICKED_ENTRY * (1 + problem.layout.parts)
+
+
+def _histogram_cost(problem: Problem, level: Level, ranges: int) -> float:
+    """Of one column. Cells that hold rows cost most."""
+    filled, layout = np.minimum(level.sizes[level.open], ranges).sum(), problem.layout
+    return (len(level.open) * ranges + 2 * filled) * layout.cell_type(level.shard.rows).itemsize * layout.lines
