@@ -7,7 +7,7 @@ from bigtree.builder.plan import LEVELS_AHEAD, Plan, power_of_two
 from bigtree.builder.problem import Problem
 
 # Rough nanoseconds for each entry or cell: in every level, and once.
-_COUNTED, _HISTOGRAM_CELL, _PICKED_ENTRY, _SPILLED_ENTRY, _WALKED_ENTRY, _IN_MEMORY_ENTRY = 2, 8, 50, 100, 10, 6
+_COUNTED, _HISTOGRAM_CELL, _PICKED_ENTRY, _SPILLED_ENTRY, _WALKED_ENTRY, _IN_MEMORY_ENTRY = 2, 8, 50, 100, 10, 3
 _REFINED_ENTRY, _SORTED_ENTRY, _PARTITIONED_ENTRY = 12, 40, 25
 _COLUMN_TASKS = 500_000  # nanoseconds to hand out one column's tasks, in every level
 _LEVELS_TO_COME = 16  # at most, in a tree without a limit

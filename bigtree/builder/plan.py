@@ -22,7 +22,7 @@ _IN_MEMORY, _NODES, _MEDIANS = 0.45, 0.15, 0.7
 _COPIES = 4  # A table whose rows may be shared needs no disk only with room for so many times a copy in each branch.
 
 # More than this gains no speed.
-_BLOCK_ROWS, _SEGMENT_ROWS, _BUNDLE_BYTES, _SLOTS = 1 << 19, 1 << 20, 24 << 20, 1 << 13
+_BLOCK_ROWS, _SEGMENT_ROWS, _BUNDLE_BYTES, _SLOTS = 1 << 19, 1 << 20, 48 << 20, 1 << 13
 
 LEVELS_AHEAD = 4  # for which histograms must have room
 _MERGED_RANGES = 64  # that a numeric column can come down to

@@ -26,6 +26,7 @@ from bigtree.jit import loop, step
 from bigtree.tree.criteria import GINI, SQUARED
 
 MAX_ITEMS = 2**24 - 1
+_STRIDE = 8  # items
 
 
 @step
@@ -80,9 +81,9 @@ def best_cut(
     for side in range(missing_sides(rules, missing)):
         for line in range(len(missing)):
             left[line] = passed[line] + side * missing[line]
-        if _stays_below(rules, items, parts, left, known, bar):
-            continue
-        if rules.layout.parts or not rules.has_bounds:
+        if _has_lean(rules):
+            best, after, left_weight = _try_leaning(rules, items, parts, previous, left, known, bar)
+        elif rules.layout.parts or not rules.has_bounds:
             best, after, left_weight = _try_all(rules, items, parts, previous, left, known, bar, split)
         else:
             best, after, left_weight = _try_likely(rules, items, previous, left, known, bar)
@@ -138,38 +139,62 @@ def _try_likely(
 
 
 @step
-def _stays_below(
-    rules: Rules, items: np.ndarray, parts: np.ndarray, left: np.ndarray, total: np.ndarray, bar: float
-) -> bool:
-    """A quick look without division, for one line that says all: that of one amount, or of one of two classes.
+def _has_lean(rules: Rules) -> bool:
+    """Whether one line says all: that of one amount, or of one of two classes.
 
-    A cut gains `lean² × weight / (left weight × right weight)`, where the **lean** is how far that line's sum on
-    the left is from its share.
+    A cut then gains `lean² × weight / (left weight × right weight)`, where the **lean** is how far that line's sum
+    on the left is from its share.
     """
-    layout = rules.layout
-    if layout.targets > 1 or not (rules.code == SQUARED or (rules.code == GINI and layout.width == 2)):
-        return False
-    line, weight, left_weight = layout.first + layout.width - 1, weight_in(layout, total), weight_in(layout, left)
-    margin = (bar - slack(rules, total, bar) - unsplit_score(rules, total)) / layout.width / weight
-    if not margin > 0:
-        return False
-    mean, error, left_sum = total[line] / weight, 2.0**-48 * total[line], left[line]
-    if not layout.parts:
-        for item in items:
-            if _may_reach(left_sum, left_weight, weight, mean, error, margin):
-                return False
-            left_weight, left_sum = left_weight + 1, left_sum + np.int64(label_of(item))
-        return True
-    for item in items:
-        if _may_reach(left_sum, left_weight, weight, mean, error, margin):
-            return False
-        part = parts[place_of(item), np.uint64(layout.weighted)]
-        left_weight += parts[place_of(item), 0] >> LINE_BITS if layout.weighted else 1
-        left_sum += (part >> LINE_BITS) * (part & LINE_MASK == line)
-    return True
+    return rules.layout.targets == 1 and (rules.code == SQUARED or (rules.code == GINI and rules.layout.width == 2))
 
 
 @step
-def _may_reach(left_sum: int, left_weight: int, weight: int, mean: float, error: float, margin: float) -> bool:
-    lean = abs(float(left_sum) - mean * float(left_weight)) + error
-    return lean * lean > margin * float(left_weight) * float(weight - left_weight) and left_weight > 0
+def _try_leaning(
+    rules: Rules, items: np.ndarray, parts: np.ndarray, previous: int, left: np.ndarray, total: np.ndarray, bar: float
+) -> tuple[float, int, int]:
+    """Follow only the lean, which takes no division. `left` catches up where a cut may win."""
+    layout, size = rules.layout, len(items)
+    line, weight, left_weight = layout.first + layout.width - 1, weight_in(layout, total), weight_in(layout, left)
+    mean, error, left_sum = total[line] / weight, 2.0**-48 * total[line], left[line]
+    unsplit, scale = unsplit_score(rules, total), 1 / (layout.width * weight)
+    margin, after, best_weight, added = (bar - slack(rules, total, bar) - unsplit) * scale, -1, 0, 0
+    for start in range(0, size, _STRIDE):
+        if not layout.parts and start + _STRIDE <= size:
+            ones = np.int64(0)
+            for i in range(_STRIDE):
+                ones += np.int64(label_of(items[np.uint64(start + i)]))
+            # The lean is greatest if the rows of one class come first.
+            lean, end = float(left_sum) - mean * float(left_weight), left_weight + _STRIDE
+            lean = max(lean + (1 - mean) * ones, mean * (_STRIDE - ones) - lean) + error
+            if lean * lean < margin * min(_product(left_weight, weight), _product(end, weight)):
+                left_weight, left_sum = end, left_sum + ones
+                continue
+        for i in range(start, min(start + _STRIDE, size)):
+            item, lean = items[np.uint64(i)], abs(float(left_sum) - mean * float(left_weight)) + error
+            if lean * lean > margin * _product(left_weight, weight) and _follows_gap(items, i, previous):
+                if layout.parts:
+                    for behind in range(added, i):
+                        add_row(layout, left, items[behind], parts)
+                else:
+                    left[0], left[1] = left_weight - left_sum, left_sum
+                exact, added = split_score(rules, left, total), i
+                if exact > bar:
+                    bar, after, best_weight = exact, i, left_weight
+                    margin = (bar - slack(rules, total, bar) - unsplit) * scale
+            if layout.parts:
+                part = parts[place_of(item), np.uint64(layout.weighted)]
+                left_weight += parts[place_of(item), 0] >> LINE_BITS if layout.weighted else 1
+                left_sum += (part >> LINE_BITS) * (part & LINE_MASK == line)
+            else:
+                left_weight, left_sum = left_weight + 1, left_sum + np.int64(label_of(item))
+    return bar, after, best_weight
+
+
+@step
+def _product(left_weight: int, weight: int) -> float:
+    return float(left_weight) * float(weight - left_weight)
+
+
+@step
+def _follows_gap(items: np.ndarray, i: int, previous: int) -> bool:
+    return value_of(items[i]) != (value_of(items[i - 1]) if i else previous)

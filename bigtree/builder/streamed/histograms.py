@@ -131,9 +131,19 @@ def _add_labels(
     warm(piece, counted.leaves, numbers)
     for number in range(len(counted.leaves)):
         _fetch_next(piece, counted, number, histogram)
-        cells = histogram[counted.slots[number]]
-        for i in span_of(piece, counted.leaves[number]):
-            cells[range_of(numbers, merged, row_at(piece, i)) * counted.lines + label_at(piece, i)] += 1
+        cells, leaf = histogram[counted.slots[number]], counted.leaves[number]
+        if counted.lines == 2:  # The same with constants, which is quicker.
+            _add_leaf(Entries(piece.spans, piece.entries, 1), leaf, numbers, merged, np.uint64(2), cells)
+        else:
+            _add_leaf(piece, leaf, numbers, merged, counted.lines, cells)
+
+
+@step
+def _add_leaf(
+    piece: Entries, leaf: int, numbers: np.ndarray, merged: np.ndarray | None, lines: np.uint64, cells: np.ndarray
+) -> None:
+    for i in span_of(piece, leaf):
+        cells[range_of(numbers, merged, row_at(piece, i)) * lines + label_at(piece, i)] += 1
 
 
 @loop
