@@ -60,8 +60,8 @@ def test_a_budget_too_small_for_the_histograms_names_one_that_works(bench):
 
 
 def test_a_dry_run_tells_the_plan_and_writes_nothing(bench):
-    rows = np.arange(400_000)
-    path = bench.write({"x": rows / 2, "id": rows.astype(str), "y": rows >= 300_000}, row_group_size=100_000)
+    rows = np.arange(800_000)
+    path = bench.write({"x": rows / 2, "id": rows.astype(str), "y": rows >= 600_000}, row_group_size=100_000)
     estimate = bench.train(path, dry_run=True, work_dir=bench.folder / "work", memory="512MiB", threads=1)
     assert estimate.sampled_rows < estimate.rows == len(rows)
     assert estimate.class_shares == pytest.approx({"false": 0.75, "true": 0.25}, abs=0.001)
