@@ -6,6 +6,7 @@ squared-error tree, which on two classes is the Gini tree.
 """
 
 import json
+import os
 import sys
 import tempfile
 import time
@@ -134,6 +135,7 @@ def spark(depth, *_):
     from pyspark.ml.feature import VectorAssembler
     from pyspark.sql import SparkSession
 
+    os.environ["SPARK_LOCAL_IP"] = "127.0.0.1"
     settings = {"spark.driver.memory": "8g", "spark.driver.host": "127.0.0.1", "spark.ui.enabled": "false"}
     session = SparkSession.builder.master("local[*]").config(map=settings).getOrCreate()
 
