@@ -20,7 +20,8 @@ from bigtree.builder.problem import Problem
 from bigtree.builder.splits import RIGHT, Splits, claim
 from bigtree.builder.subsets import Tally, offer_categories, stands_alone
 from bigtree.builder.sums import NO_PARTS, parts_of_shard, rows_in, weight_in
-from bigtree.builder.sweep import add_row, best_cut, pack, place_of, value_of
+from bigtree.builder.sweep import LOOK_AHEAD, add_row, best_cut, pack, place_of, value_of
+from bigtree.intrinsics import prefetch
 from bigtree.jit import kernel, loop, step
 from bigtree.lists.class_list import group_rows
 from bigtree.lists.keys import BEYOND, MISSING
@@ -117,6 +118,7 @@ def _share_out(
                 continue  # No descendant will look past these equal values.
             left = right = np.uint64(0)
             for i in range(len(items)):  # Writing to both sides is cheaper than guessing one.
+                prefetch(items, i + LOOK_AHEAD)
                 item = items[i]
                 items[left], spare[right], side = item, item, np.uint64(goes_right[place_of(item)])
                 left, right = left + (side ^ np.uint64(1)), right + side

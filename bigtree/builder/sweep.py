@@ -22,11 +22,12 @@ from bigtree.builder.criteria import (
 )
 from bigtree.builder.splits import claim
 from bigtree.builder.sums import LINE_BITS, LINE_MASK, Layout, rows_in, weight_in
+from bigtree.intrinsics import prefetch
 from bigtree.jit import loop, step
 from bigtree.tree.criteria import GINI, SQUARED
 
 MAX_ITEMS = 2**24 - 1
-_STRIDE = 8  # items
+_STRIDE, LOOK_AHEAD = 8, 256  # items
 
 
 @step
@@ -159,6 +160,7 @@ def _try_leaning(
     unsplit, scale = unsplit_score(rules, total), 1 / (layout.width * weight)
     margin, after, best_weight, added = (bar - slack(rules, total, bar) - unsplit) * scale, -1, 0, 0
     for start in range(0, size, _STRIDE):
+        prefetch(items, start + LOOK_AHEAD)
         if not layout.parts and start + _STRIDE <= size:
             ones = np.int64(0)
             for i in range(_STRIDE):
