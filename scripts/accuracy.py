@@ -1,8 +1,8 @@
-"""Accuracy and size of the default tree on public and synthetic data, beside a full scikit-learn tree.
+"""Accuracy and size of the default tree on fixed test rows, beside a full scikit-learn tree.
 
     python scripts/accuracy.py FOLDER
 
-FOLDER holds the public sets as Parquet, each with its label in `target`; docs/benchmarks.md names them.
+FOLDER holds the public sets as Parquet, each with its label in `target`; docs/accuracy.md names them.
 """
 
 import sys
@@ -12,36 +12,29 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
-from sklearn.model_selection import StratifiedKFold
 from sklearn.tree import DecisionTreeClassifier
 from workloads import GENERATORS, TEST_ROWS
 
 import bigtree
 
 
-def folds(table):
-    labels = table["target"].to_numpy()
-    splitter = StratifiedKFold(10, shuffle=True, random_state=0)
-    return [(table.take(train), table.take(test)) for train, test in splitter.split(labels, labels)]
-
-
 def first_rows(table, rows):
-    return [(table[:rows], table[rows:])]
+    return table[:rows], table[rows:]
 
 
 def every_fifth(table):
     held_out = np.arange(len(table)) % 5 == 0
-    return [(table.filter(~held_out), table.filter(held_out))]
+    return table.filter(~held_out), table.filter(held_out)
 
 
 def generated(workload):
     sizes = enumerate([300_000, TEST_ROWS])
-    return [[pa.table(GENERATORS[workload](np.random.default_rng([seed, 0]), rows)) for seed, rows in sizes]]
+    return [pa.table(GENERATORS[workload](np.random.default_rng([seed, 0]), rows)) for seed, rows in sizes]
 
 
 def with_noise_column(split, values):
     random = np.random.default_rng(0)
-    return [[each.append_column("noise", [random.integers(0, values, len(each)).astype(str)]) for each in split]]
+    return [each.append_column("noise", [random.integers(0, values, len(each)).astype(str)]) for each in split]
 
 
 def cases(folder):
@@ -49,11 +42,9 @@ def cases(folder):
         return pq.read_table(folder / f"{name}.parquet")
 
     adult = read("adult_train"), read("adult_test")
-    yield "adult", [adult]
+    yield "adult", adult
     yield "adult, and a random column of 10,000 values", with_noise_column(adult, 10_000)
     yield "adult, and a random column of 300 values", with_noise_column(adult, 300)
-    for name in ("australian", "diabetes", "titanic"):
-        yield f"{name}, 10-fold", folds(read(name))
     for name, rows in (("dna", 2000), ("letter", 15_000), ("shuttle", 43_500)):
         yield name, first_rows(read(name), rows)
     for name in ("covertype_50k", "kddcup99_10pct"):
@@ -81,9 +72,9 @@ def with_sklearn(train, test):
 
 def main(folder):
     print("| Data | bigtree | nodes | scikit-learn | nodes |\n|---|--:|--:|--:|--:|")
-    for name, splits in cases(Path(folder)):
-        means = [np.mean([fit(*split) for split in splits], axis=0) for fit in (with_bigtree, with_sklearn)]
-        print(f"| {name} |", *(f"{accuracy:.1%} | {nodes:,.0f} |" for accuracy, nodes in means), flush=True)
+    for name, split in cases(Path(folder)):
+        results = with_bigtree(*split), with_sklearn(*split)
+        print(f"| {name} |", *(f"{accuracy:.1%} | {nodes:,} |" for accuracy, nodes in results), flush=True)
 
 
 if __name__ == "__main__":

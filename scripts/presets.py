@@ -2,7 +2,7 @@
 
     python scripts/presets.py FOLDER
 
-FOLDER holds the public sets as Parquet; docs/benchmarks.md names them.
+FOLDER holds the public sets as Parquet; docs/accuracy.md names them.
 """
 
 import sys
