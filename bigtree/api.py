@@ -260,9 +260,9 @@ def train(
     The keywords are the options of `bigtree train`. With `dry_run`, the result is an estimate that can be printed.
     """
     from bigtree.training.estimate import estimate
+    from bigtree.training.instruments import Stopwatch
     from bigtree.training.request import requested
     from bigtree.training.run import train_model
-    from bigtree.training.summary import Stopwatch
 
     stopwatch, storage = Stopwatch(progress or Progress()), options.get("storage_options")
     if report is not None:

@@ -1,6 +1,7 @@
 """How each engine spells names, values and tests, so that it sends a row where `predict` does."""
 
 import math
+from collections.abc import Iterable
 from decimal import Decimal
 from typing import Any, NamedTuple
 
@@ -31,17 +32,13 @@ class Dialect(NamedTuple):
         """True for the allowed values, and otherwise false or null. It can stand beside an AND."""
         name = self._identifier(column.name)
         nan = self.is_nan.format(name) if self.is_nan and types.is_floating(column.dtype) else None
-        x = f"CAST({name} AS {self.double})" if column.dtype == pa.float32() and self.name != "sqlite" else name
+        x = self._widened(name) if column.dtype == pa.float32() else name
         if isinstance(allowed, Range):
             limits = [(sign, each) for sign, each in ((">", allowed.low), ("<=", allowed.high)) if each is not None]
             tests = [self._comparison(x, sign, each, column.dtype) for sign, each in limits]
             open_ended = allowed.high is None
         elif allowed.values:
-            if self.name == "sqlite" and (types.is_timestamp(column.dtype) or types.is_time(column.dtype)):
-                raise BigtreeError(
-                    f"SQLite has no type in which to match the times of {column.name!r}; choose another --dialect."
-                )
-            values = ", ".join(self.literal(value, column.dtype) for value in allowed.values)
+            values = self._listed(column, allowed.values)
             tests, open_ended = [f"{x} {'NOT IN' if allowed.negated else 'IN'} ({values})"], allowed.negated
         else:
             tests, open_ended = [f"{name} IS NOT NULL"] * allowed.negated, allowed.negated
@@ -56,54 +53,43 @@ class Dialect(NamedTuple):
             return self._string(value)
         if isinstance(value, bool):
             return str(value).upper()
-        if types.is_floating(dtype) or (types.is_decimal(dtype) and self.name == "sqlite"):
-            return self._double(float(value * tick_size(dtype)) if types.is_decimal(dtype) else value)
+        if types.is_floating(dtype):
+            return self._double(value)
         if types.is_decimal(dtype):
             return self.decimal.format(to_text(value, dtype))
-        if types.is_duration(dtype) and self.name != "sqlite":
+        if types.is_duration(dtype):
             if self.duration is None:
                 raise BigtreeError(f"Durations have no SQL for {self.name}; train on them as numbers.")
             return self.duration.format(math.floor(value * tick_size(dtype) * 10**6))
-        return self._moment(value, dtype) if types.is_temporal(dtype) and not types.is_duration(dtype) else str(value)
+        return self._moment(value, dtype) if types.is_temporal(dtype) else str(value)
 
     def _comparison(self, x: str, sign: str, limit: Any, dtype: pa.DataType) -> str:
-        if self.name == "sqlite" and (types.is_timestamp(dtype) or types.is_time(dtype)):
-            # It has them as text, with any number of zeros at the end. Only the next tick sorts after all those.
-            text = f"replace(replace({x}, 'T', ' '), 'Z', '')"
-            return f"{text} {'<' if sign == '<=' else '>='} {self.literal(limit + 1, dtype)}"
         return f"{x} {sign} {self.literal(limit, dtype)}"
 
+    def _listed(self, column: Column, values: Iterable) -> str:
+        return ", ".join(self.literal(value, column.dtype) for value in values)
+
+    def _widened(self, name: str) -> str:
+        return f"CAST({name} AS {self.double})"
+
     def _moment(self, ticks: int, dtype: pa.DataType) -> str:
-        whole, _, fraction = to_text(ticks, dtype).replace("T", " ").removesuffix("Z").partition(".")
         if self.name == "duckdb" and dtype == pa.time64("ns"):
             return f"TIME_NS '{to_text(ticks, dtype)}'"
-        finest = 9 if self.name == "sqlite" or (self.nanoseconds and types.is_timestamp(dtype)) else 6
-        fraction = fraction[:finest].rstrip("0")
-        text = f"{whole}.{fraction}".rstrip(".")
-        if self.name == "sqlite" or not types.is_timestamp(dtype):
-            return f"'{text}'" if self.name == "sqlite" else f"{'DATE' if types.is_date(dtype) else 'TIME'} '{text}'"
-        spellings = self.nanoseconds if self.nanoseconds and len(fraction) > 6 else (self.local, self.instant)
-        return spellings[bool(dtype.tz)].format(text)
+        text, finer = _spelled(ticks, dtype, digits=6), _spelled(ticks, dtype, digits=9)
+        if not types.is_timestamp(dtype):
+            return f"{'DATE' if types.is_date(dtype) else 'TIME'} '{text}'"
+        if self.nanoseconds and finer != text:
+            return self.nanoseconds[bool(dtype.tz)].format(finer)
+        return (self.instant if dtype.tz else self.local).format(text)
 
     def _double(self, value: float) -> str:
         if math.isinf(value):
-            return (
-                "-" * (value < 0) + "9e999"
-                if self.name == "sqlite"
-                else f"CAST('{'-' * (value < 0)}{self._infinity}' AS {self.double})"
-            )
-        if self.name == "sqlite":
-            return _exactly(value)
+            infinity = "inf" if self.name in ("snowflake", "bigquery") else "Infinity"
+            return f"CAST('{'-' * (value < 0)}{infinity}' AS {self.double})"
         return repr(value) if "e" in repr(value) else f"{value!r}e0"  # Without an exponent it would be a decimal.
-
-    @property
-    def _infinity(self) -> str:
-        return "inf" if self.name in ("snowflake", "bigquery") else "Infinity"
 
     def _identifier(self, name: str) -> str:
         _check(name)
-        if self.name == "sqlite":  # In double quotes, an unknown column would be taken for text.
-            return "`" + name.replace("`", "``") + "`"
         if self.name == "bigquery":
             return "`" + name.replace("\\", "\\\\").replace("`", "\\`").replace("\n", "\\n").replace("\r", "\\r") + "`"
         if self.name == "spark" and "${" in name:
@@ -123,18 +109,62 @@ def _check(text: str) -> None:
         raise BigtreeError(f"SQL cannot hold the NUL in {text!r}; clean the data, and train again.")
 
 
-def _exactly(value: float) -> str:
-    """SQLite misreads the last bit of some decimals, but its arithmetic on whole numbers rounds correctly."""
-    sign, digits, exponent = Decimal(repr(value)).normalize().as_tuple()
-    if value % 1 == 0 and abs(value) < 2**53:
-        return repr(value)
-    if len(digits) <= 15 and -15 <= int(exponent) < 0:
-        return f"{'-' * sign}{''.join(map(str, digits))} / 1e{-int(exponent)}"
-    fraction, bits = math.frexp(value)
-    whole, rest = divmod(abs(bits - 53), 62)
-    return f" {'*' if bits > 53 else '/'} ".join(
-        [f"1.0 * {int(fraction * 2**53)}", *[str(2**62)] * whole, str(2**rest)]
-    )
+class _SQLite(Dialect):
+    """It has only integers, doubles and text, in which times are kept."""
+
+    def literal(self, value: Any, dtype: pa.DataType) -> str:
+        if types.is_decimal(dtype):
+            return self._double(float(value * tick_size(dtype)))
+        return str(value) if types.is_duration(dtype) else super().literal(value, dtype)
+
+    def _comparison(self, x: str, sign: str, limit: Any, dtype: pa.DataType) -> str:
+        if not _has_clock(dtype):
+            return super()._comparison(x, sign, limit, dtype)
+        # The text may have any number of zeros at the end. Only the next tick sorts after all those.
+        text = f"replace(replace({x}, 'T', ' '), 'Z', '')"
+        return f"{text} {'<' if sign == '<=' else '>='} {self.literal(limit + 1, dtype)}"
+
+    def _listed(self, column: Column, values: Iterable) -> str:
+        if _has_clock(column.dtype):
+            raise BigtreeError(
+                f"SQLite has no type in which to match the times of {column.name!r}; choose another --dialect."
+            )
+        return super()._listed(column, values)
+
+    def _widened(self, name: str) -> str:
+        return name
+
+    def _moment(self, ticks: int, dtype: pa.DataType) -> str:
+        return f"'{_spelled(ticks, dtype, digits=9)}'"
+
+    def _double(self, value: float) -> str:
+        """It misreads the last bit of some decimals, but its arithmetic on whole numbers rounds correctly."""
+        if math.isinf(value):
+            return "-" * (value < 0) + "9e999"
+        sign, digits, exponent = Decimal(repr(value)).normalize().as_tuple()
+        if value % 1 == 0 and abs(value) < 2**53:
+            return repr(value)
+        if len(digits) <= 15 and -15 <= int(exponent) < 0:
+            return f"{'-' * sign}{''.join(map(str, digits))} / 1e{-int(exponent)}"
+        fraction, bits = math.frexp(value)
+        whole, rest = divmod(abs(bits - 53), 62)
+        return f" {'*' if bits > 53 else '/'} ".join(
+            [f"1.0 * {int(fraction * 2**53)}", *[str(2**62)] * whole, str(2**rest)]
+        )
+
+    def _identifier(self, name: str) -> str:
+        """In double quotes, an unknown column would be taken for text."""
+        _check(name)
+        return "`" + name.replace("`", "``") + "`"
+
+
+def _has_clock(dtype: pa.DataType) -> bool:
+    return types.is_timestamp(dtype) or types.is_time(dtype)
+
+
+def _spelled(ticks: int, dtype: pa.DataType, digits: int) -> str:
+    whole, _, fraction = to_text(ticks, dtype).replace("T", " ").removesuffix("Z").partition(".")
+    return f"{whole}.{fraction[:digits].rstrip('0')}".rstrip(".")
 
 
 DIALECTS = {
@@ -144,7 +174,7 @@ DIALECTS = {
         nanoseconds=("TIMESTAMP_NS '{}'", "TIMESTAMPTZ_NS '{}+00:00'"),
         duration="to_microseconds({})",
     ),
-    "sqlite": Dialect("sqlite", is_nan=None),
+    "sqlite": _SQLite("sqlite", is_nan=None),
     "postgresql": Dialect(
         "postgres",
         "DOUBLE PRECISION",

@@ -18,9 +18,10 @@ from bigtree.export.words import Words
 from bigtree.lists.labelled import Reach
 from bigtree.options import checked
 from bigtree.runtime.progress import Progress
+from bigtree.training.contents import contents_of
 from bigtree.training.job import Job
 from bigtree.training.posing import pose, rooted
-from bigtree.training.root import contents_of, root_shard
+from bigtree.training.root import root_shard
 from bigtree.training.session import Place, session
 from bigtree.training.settings import Settings
 from bigtree.tree.model import Model

@@ -8,10 +8,11 @@ import numpy as np
 from bigtree.errors import BigtreeError
 from bigtree.runtime.progress import Progress
 from bigtree.runtime.resources import peak_memory
+from bigtree.training.instruments import Stopwatch
 from bigtree.training.job import Job
 from bigtree.training.leaks import likely_leaks
 from bigtree.training.session import Place, session
-from bigtree.training.summary import Stopwatch, Summary
+from bigtree.training.summary import Summary
 from bigtree.tree.metrics import Measures, means, measures
 from bigtree.tree.model import Model
 

@@ -26,9 +26,9 @@ from bigtree.storage.location import Location
 from bigtree.storage.store import Store
 from bigtree.storage.work_folder import SharedFolder, WorkFolder, digest
 from bigtree.training.cluster_access import within_reach
+from bigtree.training.instruments import DiskWatch
 from bigtree.training.job import SURVEY_TYPES, Job, SurveyedJob
 from bigtree.training.precompile import precompile
-from bigtree.training.summary import DiskWatch
 from bigtree.training.trainer import Trainer
 from bigtree.version import BUILD
 

@@ -1,14 +1,7 @@
-"""What a run did, beyond what the model holds, and the instruments that measure it."""
+"""What a run did, beyond what the model holds."""
 
-import re
-import threading
-import time
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 
-from bigtree.runtime.progress import Progress
-from bigtree.storage.work_folder import WorkFolder
 from bigtree.tree.metrics import Measures
 
 
@@ -32,54 +25,3 @@ class Summary:
     peak_memory: int
     peak_memory_by_worker: dict[str, int]
     peak_disk: int
-
-
-class Stopwatch(Progress):
-    """Times each phase, and passes it on."""
-
-    def __init__(self, shown: Progress) -> None:
-        self._shown, self.started = shown, time.perf_counter()
-        self.seconds: dict[str, float] = {}
-
-    @contextmanager
-    def phase(self, name: str, rows: int) -> Iterator[None]:
-        started = time.perf_counter()
-        with self._shown.phase(name, rows):
-            yield
-        name = re.sub(r"level \d+ and below", "levels", name)
-        self.seconds[name] = self.seconds.get(name, 0) + time.perf_counter() - started
-
-    def announce(self, text: str) -> None:
-        self._shown.announce(text)
-
-    def tasks_done(self, done: int, total: int) -> None:
-        self._shown.tasks_done(done, total)
-
-
-class DiskWatch:
-    """Looks at the size of the working files now and then, taking at most a hundredth of the time."""
-
-    def __init__(self, folder: WorkFolder) -> None:
-        self._folder, self._ended, self.peak = folder, threading.Event(), 0
-        self._thread = threading.Thread(target=self._watch, daemon=True)
-
-    def __enter__(self) -> "DiskWatch":
-        self._thread.start()
-        return self
-
-    def __exit__(self, failure: type | None, *_: object) -> None:
-        self._ended.set()
-        if not failure:
-            self._thread.join()
-            self._look()
-
-    def _watch(self) -> None:
-        pause = 1.0
-        while not self._ended.wait(pause):
-            started = time.thread_time()
-            self._look()
-            pause = max(1, 100 * (time.thread_time() - started), 10 * self._folder.is_remote)
-
-    def _look(self) -> None:
-        with suppress(Exception):  # A measurement must not end the run.
-            self.peak = max(self.peak, self._folder.used_bytes)

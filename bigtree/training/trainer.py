@@ -21,9 +21,10 @@ from bigtree.pruning.held_out import stop_early
 from bigtree.pruning.size import best_first
 from bigtree.runtime.resources import release_memory
 from bigtree.storage.journal import Journal
+from bigtree.training.contents import balanced, contents_of
 from bigtree.training.job import SurveyedJob
 from bigtree.training.posing import pose, rooted, weakest_alpha
-from bigtree.training.root import balanced, contents_of, root_shard
+from bigtree.training.root import root_shard
 from bigtree.training.settings import Settings
 from bigtree.tree.model import Model
 
