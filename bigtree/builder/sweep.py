@@ -173,7 +173,7 @@ def _try_leaning(
                 continue
         for i in range(start, min(start + _STRIDE, size)):
             item, lean = items[np.uint64(i)], abs(float(left_sum) - mean * float(left_weight)) + error
-            if lean * lean > margin * _product(left_weight, weight) and _follows_gap(items, i, previous):
+            if lean * lean >= margin * _product(left_weight, weight) and _follows_gap(items, i, previous):
                 if layout.parts:
                     for behind in range(added, i):
                         add_row(layout, left, items[behind], parts)
