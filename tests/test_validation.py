@@ -160,3 +160,11 @@ def test_explain_follows_shared_rows_and_class_weights(bench):
             assert [found[name] for name in ("rows", "weight", "impurity")] == pytest.approx(
                 [node[name] for name in ("rows", "weight", "impurity")]
             )
+
+
+@pytest.mark.parametrize("algorithm", ["sliq", "c45"])
+def test_explain_keeps_a_column_whose_values_do_not_repeat_in_the_node(bench, algorithm):
+    rows = np.arange(2000)
+    table = {"code": (rows % 200).astype(str), "x": rows / 2, "y": np.where(rows < 100, 1 + (rows >= 60), 0)}
+    found = bench.train(table, algorithm=algorithm).explain(table, 1)
+    assert (found["rows"], sorted(each["column"] for each in found["columns"])) == (100, ["code", "x"])

@@ -35,12 +35,15 @@ class Contents(NamedTuple):
         return self.class_rows[0][self.classes[0]]
 
 
-def contents_of(subset: Subset, targets: list[Target], codecs: dict[Column, Codec], workers: Workers) -> Contents:
-    # The survey has already judged the columns of the whole table, but for their nulls. Floats are never left out.
+def contents_of(
+    subset: Subset, targets: list[Target], codecs: dict[Column, Codec], workers: Workers, copying: bool = False
+) -> Contents:
+    """`copying` says that C4.5 will copy the rows that have nulls, so those are counted too."""
+    # The survey has already judged the columns of the whole table. Floats are never left out.
     judged = {
         n: each
         for n, each in enumerate(codecs.values())
-        if (subset.draws or len(all_keys(each)) > FEW_CATEGORIES) and not isinstance(each, FloatCodec)
+        if (subset.draws or (copying and len(all_keys(each)) > FEW_CATEGORIES)) and not isinstance(each, FloatCodec)
     }
     sizes = {column: len(all_keys(codec)) or 1 for column, codec in judged.items()}
     shares = workers.map(partial(_count, [each.width for each in targets], sizes), workers.shares(subset.pieces))
@@ -52,7 +55,7 @@ def contents_of(subset: Subset, targets: list[Target], codecs: dict[Column, Code
             del known[column]
         elif isinstance(codec, CategoryCodec):
             known[column] = np.flatnonzero(rows[1:]) + 1
-            if rows[0] * len(known[column]) > max(_MANY_COPIES, 10 * rows.sum()):
+            if copying and rows[0] * len(known[column]) > max(_MANY_COPIES, 10 * rows.sum()):
                 copies[list(codecs)[column].name] = int(rows[0] * len(known[column]))
     if not known:
         raise BigtreeError("No column is left to learn from once rows are held out; hold out fewer.")

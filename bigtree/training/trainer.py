@@ -103,14 +103,13 @@ class Trainer:
 
     def _grow(self, rows: Subset, settings: Settings) -> Model:
         workers, store = self.site.workers, self.site.scratch()
-        contents = contents_of(rows, self.job.targets, self.job.codecs, workers)
+        contents = contents_of(rows, self.job.targets, self.job.codecs, workers, settings.preset.fractional)
         contents = balanced(contents) if settings.class_weight else contents
         every = list(self.job.codecs)
         features = [every[column] for column in contents.columns]
         codecs = [self.job.codecs[feature] for feature in features]
-        if settings.preset.fractional:
-            for name, copies in contents.copies.items():
-                workers.progress.announce(f"C4.5 may be slow: a split on {name!r} makes {copies:,} copies of its nulls")
+        for name, copies in contents.copies.items():
+            workers.progress.announce(f"C4.5 may be slow: a split on {name!r} makes {copies:,} copies of its nulls")
         problem = pose(settings, contents.targets, codecs, contents.known, contents.rows)
 
         step = self.trees.within("tree", settings.recorded, rows.draws)
