@@ -6,6 +6,7 @@ import numba
 from llvmlite import ir
 from numba.extending import intrinsic
 
+CACHE_LINE = 64  # bytes
 _INT32 = ir.IntType(32)
 
 

@@ -114,7 +114,7 @@ class Loaded:
 
     def load(self, frames: np.ndarray, piece: Entries, leaves: np.ndarray, outcomes: np.ndarray) -> None:
         _gather(piece, leaves, outcomes.ravel(), self.outcomes)
-        _write_parts(self._layout, frames, piece.spans, leaves, self.outcomes, self.parts)
+        _write_parts(self._layout, frames, piece, leaves, self.outcomes, self.parts)
 
 
 def parts_of_shard(layout: Layout, frames: np.ndarray, shard: Shard) -> np.ndarray:
@@ -147,11 +147,11 @@ def _gather(piece: Entries, leaves: np.ndarray, outcomes: np.ndarray, gathered: 
 
 @loop
 def _write_parts(
-    layout: Layout, frames: np.ndarray, spans: np.ndarray, leaves: np.ndarray, outcomes: np.ndarray, parts: np.ndarray
+    layout: Layout, frames: np.ndarray, piece: Entries, leaves: np.ndarray, outcomes: np.ndarray, parts: np.ndarray
 ) -> None:
     first, weights, squares, share = int(layout.weighted), parts[0], parts[-1], 1 / layout.targets
     for leaf in leaves:
-        span, frame = range(np.uint64(spans[leaf, 0]), np.uint64(spans[leaf, 1])), frames[leaf]
+        span, frame = span_of(piece, leaf), frames[leaf]
         weight_scale, value_scale, fineness = frame[WEIGHT_SCALE], frame[VALUE_SCALE], frame[FINENESS]
         if layout.weighted:
             for i in span:

@@ -19,7 +19,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from bigtree.data.types import Plain, family, from_plain, has_ticks, tick_size, ticks
-from bigtree.data.values import tidy
+from bigtree.data.values import is_present, is_true, tidy
 from bigtree.errors import BigtreeError, cause
 
 Literal = Fraction | str | bool
@@ -105,7 +105,7 @@ class _OfColumn(Condition):
 @dataclass(frozen=True)
 class IsMissing(_OfColumn):
     def holds(self, batch: pa.RecordBatch) -> np.ndarray:
-        return ~_present(batch[self.name])
+        return ~is_present(batch[self.name])
 
     def verdict(self, extents: Extents) -> int:
         extent = extents.get(self.name)
@@ -123,9 +123,9 @@ class Ordered(_OfColumn):
             return np.zeros(len(array), bool)
         limit = _plain(self.name, self.literal, array.type)
         if not has_ticks(array.type):
-            return _true(pc.call_function(_ARROW_NAMES[self.operator], [array, pa.scalar(limit, array.type)]))
+            return is_true(pc.call_function(_ARROW_NAMES[self.operator], [array, pa.scalar(limit, array.type)]))
         whole = math.floor(limit) if self.operator in ("<=", ">") else math.ceil(limit)
-        return np.asarray(OPERATORS[self.operator](ticks(array), whole), bool) & _present(array)
+        return np.asarray(OPERATORS[self.operator](ticks(array), whole), bool) & is_present(array)
 
     def verdict(self, extents: Extents) -> int:
         if (extent := extents.get(self.name)) is None or extent.bounds is None:
@@ -143,7 +143,7 @@ class Among(_OfColumn):
         array = batch[self.name]
         if pa.types.is_null(array.type):
             return np.zeros(len(array), bool)
-        return _true(pc.is_in(tidy(array), _value_set(self, array.type)))
+        return is_true(pc.is_in(tidy(array), _value_set(self, array.type)))
 
     def verdict(self, extents: Extents) -> int:
         if (extent := extents.get(self.name)) is None or extent.bounds is None:
@@ -165,21 +165,13 @@ class Compared(_OfColumn):
 
     def holds(self, batch: pa.RecordBatch) -> np.ndarray:
         try:
-            return _true(
+            return is_true(
                 pc.call_function(_ARROW_NAMES[self.operator], [tidy(batch[self.name]), tidy(batch[self.other])])
             )
         except pa.ArrowException as error:
             raise BigtreeError(
                 f"The filter cannot compare {self.name!r} with {self.other!r} ({cause(error)})."
             ) from error
-
-
-def _present(array: pa.Array) -> np.ndarray:
-    return tidy(array).is_valid().to_numpy(zero_copy_only=False)
-
-
-def _true(answers: pa.Array) -> np.ndarray:
-    return answers.fill_null(False).to_numpy(zero_copy_only=False)
 
 
 def _value_set(among: Among, dtype: pa.DataType) -> pa.Array:

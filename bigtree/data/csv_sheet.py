@@ -18,6 +18,7 @@ from fsspec.utils import infer_compression
 
 from bigtree.data.csv_cells import quoted
 from bigtree.data.reading import Reading
+from bigtree.data.values import is_true
 from bigtree.errors import BigtreeError, cause
 from bigtree.storage.location import Location
 
@@ -79,18 +80,15 @@ class Sheet:
                 self.origin, f"row {row:,} does not have the {width} cells of the header in row {self.header}"
             )
         for column in columns if self.delimiter == "\t" else []:  # Many writers of tabs give quotes no meaning.
-            for row in numbers[_true(pc.match_substring(column, "\n")) & _true(pc.match_substring(column, "\t"))][:1]:
+            runs_on = is_true(pc.match_substring(column, "\n")) & is_true(pc.match_substring(column, "\t"))
+            for row in numbers[runs_on][:1]:
                 raise _unreadable(self.origin, f"a quote in row {row:,} runs on over other rows")
         return kept
 
 
-def _true(answers: pa.Array) -> np.ndarray:
-    return np.asarray(answers.fill_null(False))
-
-
 def _all_equal(columns: list[pa.Array], texts: list[str]) -> np.ndarray:
     def narrowed(equal: np.ndarray, pair: tuple[pa.Array, str]) -> np.ndarray:
-        return equal & _true(pc.equal(pair[0].fill_null(""), pair[1])) if equal.any() else equal
+        return equal & is_true(pc.equal(pair[0].fill_null(""), pair[1])) if equal.any() else equal
 
     return reduce(narrowed, zip(columns, texts, strict=False), np.ones(len(columns[0]), bool))
 

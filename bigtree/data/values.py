@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -11,6 +12,14 @@ def tidy(array: pa.Array) -> pa.Array:
     if not pa.types.is_floating(array.type):
         return array
     return pc.if_else(pc.is_nan(array), None, pc.add(array, pa.scalar(0, array.type)))
+
+
+def is_present(array: pa.Array) -> np.ndarray:
+    return tidy(array).is_valid().to_numpy(zero_copy_only=False)
+
+
+def is_true(answers: pa.Array) -> np.ndarray:
+    return answers.fill_null(False).to_numpy(zero_copy_only=False)
 
 
 class DistinctValues:

@@ -55,12 +55,12 @@ def _sql(model: Model, dialect: Dialect, feature: int, allowed: Allowed) -> str 
 def _classes(words: Words, node: int) -> list[list]:
     """The name, the rows and the share of the weight of each target's commonest classes."""
     model, stats, found = words.model, words.model.nodes.stats, []
-    for target, names, value, counts in zip(
-        model.targets, words.classes, stats.value[node], stats.counts[node], strict=True
+    for target, names, value, rows in zip(
+        model.targets, words.classes, stats.value[node], stats.class_rows[node], strict=True
     ):
         prefix = f"{readable(target.name)}: " * (len(model.targets) > 1)
         for label in (-value).argsort(kind="stable")[: _CLASSES_SHOWN if names else 0]:
             if value[label]:
-                rows = (counts if stats.is_weighted else value)[label].item()
-                found.append([prefix + names[label], round(rows, 2), round(value[label] / stats.weight[node], 4)])
+                share = value[label] / stats.weight[node]
+                found.append([prefix + names[label], round(rows[label].item(), 2), round(share, 4)])
     return found

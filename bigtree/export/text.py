@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from bigtree.export.words import Words, readable
 from bigtree.tree.model import Model
 
-_VALUES_SHOWN = 12
+VALUES_SHOWN = 12
 
 
 def export(model: Model, max_depth: int | None = None) -> str:
@@ -14,7 +14,7 @@ def export(model: Model, max_depth: int | None = None) -> str:
 
 def tree_lines(model: Model, max_depth: int | None = None) -> Iterator[str]:
     """A line for each node: the condition that leads to it, its prediction, its rows, and its number."""
-    nodes, words = model.nodes, Words(model, _VALUES_SHOWN)
+    nodes, words = model.nodes, Words(model, VALUES_SHOWN)
     stack = [(0, 0, words.targets, "")]
     while stack:
         node, depth, heading, indent = stack.pop()

@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bigtree.intrinsics import touch
+from bigtree.intrinsics import CACHE_LINE, touch
 from bigtree.jit import kernel, loop, step
 from bigtree.storage.store import Store, Stored
 
@@ -80,9 +80,14 @@ def label_at(piece: Entries, place: int | np.uint64) -> np.uint64:
 
 
 @step
+def word_at(piece: Entries, leaf: int, place: int | np.uint64) -> np.uint64:
+    return np.uint64(leaf << piece.label_bits) | label_at(piece, place)
+
+
+@step
 def warm(piece: Entries, leaves: np.ndarray | range, column: np.ndarray) -> None:
     """Bring a column into the cache if these leaves will touch most of it, since memory is far quicker in order."""
-    rows, per_line = 0, 64 // column.itemsize
+    rows, per_line = 0, CACHE_LINE // column.itemsize
     for leaf in leaves:
         rows += piece.spans[leaf, 1] - piece.spans[leaf, 0]
     if len(leaves) > 1 and rows * per_line > len(column):
@@ -94,7 +99,7 @@ def warm(piece: Entries, leaves: np.ndarray | range, column: np.ndarray) -> None
 def _write_words(piece: Entries, words: np.ndarray) -> None:
     for leaf in range(len(piece.spans)):
         for place in span_of(piece, leaf):
-            words[row_at(piece, place)] = np.uint64(leaf << piece.label_bits) | label_at(piece, place)
+            words[row_at(piece, place)] = word_at(piece, leaf, place)
 
 
 @kernel

@@ -58,7 +58,7 @@ class Draw:
         labels = _strata(piece, len(totals))[chosen := piece.chosen()]
         order, ranks = np.argsort(labels, kind="stable"), np.empty(len(labels), np.int64)
         ranks[order] = np.arange(len(labels)) - np.searchsorted(labels[order], labels[order])
-        places = (starts_of(totals))[labels] + shuffled(earlier[labels] + ranks, totals[labels], self.seed)
+        places = starts_of(totals)[labels] + shuffled(earlier[labels] + ranks, totals[labels], self.seed)
         if isinstance(self.sides, int):
             return self._put(store, chosen, places % self.sides)
         return self._put(

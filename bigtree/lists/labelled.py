@@ -12,7 +12,7 @@ import pyarrow as pa
 from bigtree.chance import shuffled
 from bigtree.data.rows import weights_of
 from bigtree.data.source import Source, Span, SpanReader, filtered
-from bigtree.data.values import tidy
+from bigtree.data.values import is_present
 
 
 class Sample(NamedTuple):
@@ -88,7 +88,7 @@ class KeptRows:
                 kept = shuffled(np.arange(start, start := start + len(kept)), sample.among, sample.seed) < sample.rows
             drawn = int(np.count_nonzero(kept))
             for name in targets:
-                kept &= tidy(batch[name]).is_valid().to_numpy(zero_copy_only=False)
+                kept &= is_present(batch[name])
             labelled = int(np.count_nonzero(kept))
             if self._weighed_by:
                 kept[kept] = self._weigh(batch.filter(kept)) > 0

@@ -50,7 +50,7 @@ def _drop_children(model: Model, may_become_leaf: bool) -> Nodes:
         saving = np.where(stats.rows[children] > 0, if_dropped[children] - cost[children], -np.inf)
         by_saving = children[np.lexsort([-saving, nodes.parent[children]])]
         dropped[children] = saving <= 0
-        dropped[by_saving[(starts_of(branches))[branches > 0]]] = False  # Each split keeps its best child.
+        dropped[by_saving[starts_of(branches)[branches > 0]]] = False  # Each split keeps its best child.
         cost[children] = np.where(dropped[children], if_dropped[children], cost[children])
         as_split = 2 + test_costs[level] + nodes.sum_over_children(cost, level)
         keeps_split[level] = (branches > 0) & ((as_split < cost[level]) | (not may_become_leaf))

@@ -14,6 +14,7 @@ from bigtree.builder.problem import Limits
 from bigtree.data.roles import assign_roles
 from bigtree.data.source import Source
 from bigtree.errors import BigtreeError
+from bigtree.export.text import VALUES_SHOWN
 from bigtree.export.words import Words
 from bigtree.lists.labelled import Reach
 from bigtree.options import checked
@@ -28,7 +29,6 @@ from bigtree.tree.model import Model
 from bigtree.tree.predictor import Predictor
 from bigtree.tree.target import Target
 
-_VALUES_SHOWN = 12
 _KEPT = ["algorithm", "criterion", "weight", "class_weight", "min_samples_leaf", "min_weight_fraction_leaf"]
 
 
@@ -98,7 +98,7 @@ def _verdict(stump: Model, records: np.ndarray) -> dict[str, Any]:
     gain = float(records["score"][0] / stats.weight[0])
     branches = [
         {
-            "condition": Words(stump, _VALUES_SHOWN).branch(0, branch),
+            "condition": Words(stump, VALUES_SHOWN).branch(0, branch),
             "rows": int(stats.rows[child]),
             "weight": float(stats.weight[child]),
             "impurity": float(stats.impurity[child].mean()),

@@ -11,14 +11,12 @@ import numpy as np
 
 from bigtree.builder.level import Level
 from bigtree.builder.sums import LINE_BITS, LINE_MASK, Layout, Loaded
-from bigtree.intrinsics import prefetch
+from bigtree.intrinsics import CACHE_LINE, prefetch
 from bigtree.jit import loop, step
 from bigtree.lists.attribute_list import Ranged, range_of
 from bigtree.lists.class_list import ClassList, Entries, label_at, row_at, span_of, warm
 from bigtree.lists.shard import as_matrix
 from bigtree.storage.store import Store, Stored
-
-_LINE_BYTES = 64  # of the cache
 
 
 class Histogram(NamedTuple):
@@ -119,8 +117,8 @@ def _fetch_next(piece: Entries, counted: _Counted, number: int, histogram: np.nd
     """Start loading the next leaf's cells, if it has rows for most of them."""
     if number + 1 < len(counted.leaves):
         cells, span = histogram[counted.slots[number + 1]], piece.spans[counted.leaves[number + 1]]
-        if 2 * (span[1] - span[0]) * _LINE_BYTES > len(cells) * cells.itemsize:
-            for place in range(0, len(cells), _LINE_BYTES // cells.itemsize):
+        if 2 * (span[1] - span[0]) * CACHE_LINE > len(cells) * cells.itemsize:
+            for place in range(0, len(cells), CACHE_LINE // cells.itemsize):
                 prefetch(cells, place)
 
 

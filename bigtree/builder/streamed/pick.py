@@ -16,7 +16,7 @@ from bigtree.builder.streamed.walk import Lookup, Slots, walk
 from bigtree.builder.sums import NO_PARTS, Layout, parts_of_shard
 from bigtree.jit import kernel
 from bigtree.lists.attribute_list import Ranged, range_of
-from bigtree.lists.class_list import ClassList, Entries, label_at, row_at, span_of, warm, word_type
+from bigtree.lists.class_list import ClassList, Entries, row_at, span_of, warm, word_at, word_type
 from bigtree.lists.external_sort import Batch, Run, Segment, distribute, sort_batch
 from bigtree.lists.shard import Block, Shard
 from bigtree.storage.store import InMemory, Store, Stored
@@ -86,9 +86,6 @@ def _live_rows(
     rows, words, start = np.empty(kept, np.int64), np.empty(kept, np.uint32), np.uint64(0)
     for number, leaf in enumerate(leaves):
         for i in range(start, ends[number]):
-            rows[i], words[i] = (
-                row_at(piece, places[i]),
-                np.uint64(leaf << piece.label_bits) | label_at(piece, places[i]),
-            )
+            rows[i], words[i] = row_at(piece, places[i]), word_at(piece, leaf, places[i])
         start = ends[number]
     return rows, words
