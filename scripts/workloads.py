@@ -1,12 +1,15 @@
 """Synthetic tables for the benchmarks. In each, the label is `target`."""
 
+import os
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.parquet as pq
 
-from bigtree.loans import applicants, write_files
+from bigtree.loans import applicants
 
 CODE_SIZES = [4, 10, 25, 100, 300, 600, 1500, 3000, 6000, 15_000, 90_000, 150_000]
 
@@ -28,6 +31,11 @@ def dense(random, rows, edges=(0.8,)):
 def dense_regression(random, rows):
     columns, score = scored(random, rows)
     return columns | {"target": score.astype(np.float64)}
+
+
+def loans_narrow(random, rows):
+    columns = applicants(random, rows)
+    return columns | {name: values.astype(np.float32) for name, values in columns.items() if values.dtype == np.float64}
 
 
 def needle(random, rows):
@@ -63,9 +71,24 @@ GENERATORS = {
     "dense-multiclass": partial(dense, edges=np.linspace(-3.2, 4.8, 9)),
     "dense-regression": dense_regression,
     "loans": applicants,
+    "loans-narrow": loans_narrow,
     "needle": needle,
 }
 TEST_ROWS = 200_000
+FILE_ROWS = 1_000_000
+
+
+def write_files(generate, rows, folder, seed):
+    """The same files as those of `bigtree.loans`, on all cores. numpy and Arrow release the GIL."""
+
+    def write(number, start):
+        columns = generate(np.random.default_rng([seed, number]), min(rows - start, FILE_ROWS))
+        pq.write_table(pa.table(columns), folder / f"part-{number:05}.parquet")
+
+    folder.mkdir(parents=True, exist_ok=True)
+    starts = range(0, rows, FILE_ROWS)
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        list(pool.map(write, range(len(starts)), starts))
 
 
 def prepare(workload: str, rows: int, parent: Path) -> tuple[Path, Path]:
