@@ -1,6 +1,6 @@
 """Check that whole commands stay within --memory, and that they survive being killed.
 
-python scripts/scale.py rows      loans at 300 million rows beside 10 million; needs 40 GB of disk
+python scripts/scale.py billion   loans-narrow at a billion rows, or --rows, beside 10 million; needs 70 GB of disk
 python scripts/scale.py default   dense at 10 million rows with default settings beside depth 12
 python scripts/scale.py shapes    tables of awkward shapes: train, predict and evaluate
 python scripts/scale.py kills     a run that is killed at 20 random moments beside one that is not
@@ -9,7 +9,8 @@ python scripts/scale.py clicks    clicks at 3 million rows under each preset, an
 python scripts/scale.py weighted  clicks at 10 million rows with --class-weight balanced
 python scripts/scale.py nodes     unpruned trees of nearly as many nodes as the budget allows
 
-The first four have 512 MiB, and the others both 384 and 512 MiB. The exit code is 1 if a command passes its budget.
+The first has 1 GiB, the next three 512 MiB, and the others both 384 and 512 MiB.
+The exit code is 1 if a command passes its budget.
 """
 
 import argparse
@@ -18,14 +19,15 @@ import os
 import random
 import subprocess
 import sys
-import tempfile
 import time
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import suppress
+from functools import partial
 from itertools import product
 from pathlib import Path
 
 import numpy as np
+from measuring import at_most, temporary_folder
 from shapes import SHAPES, TEXTS
 from workloads import prepare
 
@@ -50,10 +52,10 @@ def command(*arguments, budget=BUDGET_MIB):
     return [sys.executable, "-m", "bigtree", *map(str, arguments), "--memory", f"{budget}MiB"]
 
 
-def measure(*arguments):
+def measure(*arguments, budget=BUDGET_MIB):
     """Seconds and peak resident MiB of one command."""
     started = time.perf_counter()
-    process = subprocess.Popen(command(*arguments), stdout=subprocess.DEVNULL)
+    process = subprocess.Popen(command(*arguments, budget=budget), stdout=subprocess.DEVNULL)
     _, status, usage = os.wait4(process.pid, 0)
     if status:
         sys.exit(f"bigtree {arguments[0]} failed")
@@ -72,19 +74,19 @@ def within(name, budget, *arguments, may_refuse=False):
     print(f"{name}: {verdict(usage.ru_maxrss >> 10, budget, 'MiB')}", *[message] * bool(status), flush=True)
 
 
-def train(name, data, out, *options):
-    outputs = "-o", out / "tree.json", "--report", out / "run.json"
-    seconds, peak = measure("train", data, "--target", "target", "--task", "classification", *outputs, *options)
+def train(name, data, out, *options, budget=BUDGET_MIB):
+    options = "--task", "classification", "--report", out / "run.json", *options
+    seconds, peak = measure(*training(data, out, *options), budget=budget)
     report = json.loads((out / "run.json").read_text())
     details = f"{report['peak_disk'] / 1e9:.1f} GB of working files, {report['nodes']:,} nodes"
-    print(f"{name}: {seconds:.1f} s, {verdict(peak, BUDGET_MIB, 'MiB')}, {details}", flush=True)
+    print(f"{name}: {seconds:.1f} s, {verdict(peak, budget, 'MiB')}, {details}", flush=True)
     return seconds
 
 
 def verdict(value, limit, unit):
     if value > limit and unit == "MiB":
         over_budget.append(value)
-    return f"{value:.3g} {unit} ({'within' if value <= limit else 'OVER'} {limit})"
+    return at_most(value, limit, unit)
 
 
 def elsewhere(function, *arguments):
@@ -105,11 +107,15 @@ def training(folder, out, *options):
     return "train", folder, "--target", "target", "-o", out / "tree.json", *options
 
 
-def rows(data, out):
-    sizes = 10_000_000, 300_000_000
-    folders = [elsewhere(prepare, "loans", size, data)[0] for size in sizes]
-    pairs = zip(sizes, folders, strict=True)
-    small, large = (train(f"{size:,} rows", folder, out, "--max-depth", 12) / size for size, folder in pairs)
+def billion(data, out, rows):
+    def seconds_per_row(size):
+        folder = elsewhere(prepare, "loans-narrow", size, data)[0]
+        return train(f"{size:,} rows", folder, out, "--max-depth", 12, budget=1024) / size
+
+    warm_up = elsewhere(prepare, "loans-narrow", 1_000_000, out)[0]  # so that compiling is not timed
+    measure(*training(warm_up, out, "--task", "classification", "--max-depth", 2, "--quiet"))
+    small, large = seconds_per_row(min(rows, 10_000_000)), seconds_per_row(rows)
+    print("working files:", verdict(json.loads((out / "run.json").read_text())["peak_disk"] / rows, 45, "bytes a row"))
     print("time for each row:", verdict(large / small, 3, "times"))
 
 
@@ -176,13 +182,15 @@ def kills(data, out):
 
 
 def main():
-    checks = {check.__name__: check for check in (rows, default, shapes, kills, texts, clicks, weighted, nodes)}
+    checks = {check.__name__: check for check in (billion, default, shapes, kills, texts, clicks, weighted, nodes)}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("check", choices=checks)
     parser.add_argument("--data", type=Path, help="keep the generated tables here, for the next run")
+    parser.add_argument("--rows", type=int, default=1_000_000_000, help="for the check billion")
     options = parser.parse_args()
-    with tempfile.TemporaryDirectory(prefix="bigtree-scale-") as temporary:
-        checks[options.check](options.data or Path(temporary), Path(temporary))
+    checks["billion"] = partial(billion, rows=options.rows)
+    with temporary_folder("scale") as temporary:
+        checks[options.check](options.data or temporary, temporary)
     sys.exit(bool(over_budget))
 
 
