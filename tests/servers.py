@@ -3,6 +3,7 @@
 import http.client
 import json
 import os
+import shutil
 import socket
 import subprocess
 import sys
@@ -25,39 +26,63 @@ def wait_for(condition, seconds=60):
         time.sleep(0.02)
 
 
-class DaskCluster:
-    """A cluster of `dask scheduler` and `dask worker` processes. Each worker has its own folder and memory limit."""
+def can_mount_privately(folder):
+    """Return whether a process may have a bind mount of its own on this folder."""
+    command = ["unshare", "-m", "mount", "--bind", folder, folder]
+    return bool(shutil.which("unshare")) and subprocess.run(command, capture_output=True).returncode == 0
 
-    def __init__(self, folder):
-        self.folder, self.workers, self._started = folder, [], 0
+
+class DaskCluster:
+    """A cluster of `dask scheduler` and `dask worker` processes. Each worker has its own folder and memory limit.
+
+    If it is `private`, each worker sees its own folder in place of the cluster's. A path to a worker's file then means
+    nothing to any other process, and whatever workers must share has to lie outside the cluster's folder. That needs
+    `unshare -m`, and the attribute `private` says whether it was permitted.
+    """
+
+    def __init__(self, folder, private=False):
+        self.folder, self.workers, self._names = folder, [], {}
+        self.private = private and can_mount_privately(folder)
         file = folder / "scheduler.json"
         self.scheduler = self._start(f"scheduler --port 0 --scheduler-file {file}", folder)
         wait_for(lambda: file.exists() and file.read_text().endswith("}"))
         self.address = json.loads(file.read_text())["address"]
         self.client = Client(self.address, set_as_default=False)
 
-    def add_worker(self, memory="1500MiB", **environment):
-        """Start a worker with these extra environment variables, and wait until it has joined."""
-        self._started += 1
-        home = self.folder / f"worker-{self._started}"
-        home.mkdir()
-        options = f"--nthreads 1 --no-nanny --memory-limit {memory} --local-directory {home}"
-        self.workers.append(self._start(f"worker {self.address} {options}", home, environment))
-        self._wait_for_workers()
+    def start_workers(self, count, memory="1500MiB", threads=1, **environment):
+        """Start workers with these extra environment variables, and return their processes without waiting."""
+        started = [self._start_worker(memory, threads, environment) for _ in range(count)]
+        self.workers += started
+        return started
 
-    def kill_worker(self):
-        """Kill the newest worker, and wait until the scheduler has noticed."""
-        self._kill(self.workers.pop())
-        self._wait_for_workers()
+    def add_worker(self, memory="1500MiB", threads=1, **environment):
+        """Start a worker, and wait until it has joined."""
+        self.start_workers(1, memory, threads, **environment)
+        self.wait_for_workers()
+
+    def kill_worker(self, worker=None, wait=True):
+        """Kill one of `workers`, by default the newest, and wait until the scheduler has noticed."""
+        self._kill(self.workers.pop(self.workers.index(worker) if worker else -1))
+        if wait:
+            self.wait_for_workers()
 
     def scale(self, workers):
         """Add or kill workers until there are so many, and return the cluster."""
-        while len(self.workers) != workers:
-            if len(self.workers) < workers:
-                self.add_worker()
-            else:
-                self.kill_worker()
+        while len(self.workers) > workers:
+            self.kill_worker(wait=False)
+        self.start_workers(workers - len(self.workers))
+        self.wait_for_workers()
         return self
+
+    def joined(self):
+        """Return the address of each of `workers` that the scheduler knows, by its process."""
+        addresses = self._addresses_by_name()
+        return {worker: addresses[self._names[worker]] for worker in self.workers if self._names[worker] in addresses}
+
+    def wait_for_workers(self):
+        """Wait until the scheduler knows all of `workers`, and no others."""
+        names = {self._names[worker] for worker in self.workers}
+        wait_for(lambda: self._addresses_by_name().keys() == names, 60 + 5 * len(names))
 
     def __enter__(self):
         return self
@@ -67,13 +92,29 @@ class DaskCluster:
         for process in (*self.workers, self.scheduler):
             self._kill(process)
 
-    def _wait_for_workers(self):
-        wait_for(lambda: len(self.client.nthreads()) == len(self.workers))
+    def _addresses_by_name(self):
+        workers = self.client.scheduler_info(n_workers=-1)["workers"]
+        return {worker["name"]: address for address, worker in workers.items()}
+
+    def _start_worker(self, memory, threads, environment):
+        name = f"worker-{len(self._names) + 1}"
+        home = local = self.folder / name
+        home.mkdir()
+        launcher = []
+        if self.private:
+            local = self.folder / f"private-{name}"
+            (home / local.name).mkdir()
+            launcher = ["unshare", "-m", "sh", "-c", 'mount --bind "$0" "$1" && shift && exec "$@"', home, self.folder]
+            environment = {"TMPDIR": str(local)} | environment
+        options = f"--name {name} --nthreads {threads} --no-nanny --memory-limit {memory} --local-directory {local}"
+        worker = self._start(f"worker {self.address} {options}", home, environment, launcher)
+        self._names[worker] = name
+        return worker
 
     @staticmethod
-    def _start(arguments, folder, environment=None):
+    def _start(arguments, folder, environment=None, launcher=()):
         loopback = f"--host {LOOPBACK} --no-dashboard --dashboard-address {LOOPBACK}:0"
-        command = [sys.executable, "-m", "dask", *arguments.split(), *loopback.split()]
+        command = [*launcher, sys.executable, "-m", "dask", *arguments.split(), *loopback.split()]
         with (folder / "log").open("a") as log:
             return subprocess.Popen(command, cwd=folder, env=os.environ | (environment or {}), stdout=log, stderr=log)
 
