@@ -1,84 +1,147 @@
-"""Time one and two single-threaded Dask workers on `dense`, and measure what limits larger clusters.
+"""Measure training on `dense` with single-threaded Dask workers, which are real processes on the loopback.
 
-    python scripts/cluster.py
+python scripts/cluster.py network   bytes between 4 workers, at depth 12 and with no depth limit
+python scripts/cluster.py scaling   time and processor time of 1, 2, 4, 8 and 16 workers, at depth 12
 
-Workers are real processes on the loopback. Times are taken with the work folder on the local disk. Bytes are counted
-on the loopback in one more run, with the work folder on a local S3 server, so that all that workers exchange is seen.
+There is no work folder. Where `unshare -m` is permitted, the input is the only folder with data that the processes
+share. With more workers than cores, wall time says little, and processor time shows how the work is divided.
+Bytes are all those on the loopback, so other programs should leave it alone.
 """
 
 import argparse
-import os
 import sys
 import tempfile
 import time
-import uuid
+from collections import defaultdict
 from contextlib import contextmanager
 from pathlib import Path
 from statistics import median
 
-import fsspec
+import numpy as np
 import psutil
+from measuring import at_least, at_most, figure, temporary_folder
 from workloads import prepare
 
 import bigtree
 from bigtree.runtime.progress import Progress
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
-from servers import DaskCluster, s3_options, s3_server
+from servers import DaskCluster
+
+BUDGET_MIB = 1024
+TREES = {"depth-12": {"max_depth": 12, "prune": "none"}, "deep": {}}
+BYTES_TARGETS = {"depth-12": 120, "deep": 300}
 
 
 class Meter(Progress):
-    """For each phase: seconds, the processor time of the driver and the scheduler, and bytes on the loopback."""
+    """Seconds, bytes on the loopback, and the processor seconds of the driver, the scheduler and each worker."""
 
     def __init__(self, cluster):
-        self.phases, self._serial = {}, [psutil.Process(), psutil.Process(cluster.scheduler.pid)]
+        self._processes = [psutil.Process(), *(psutil.Process(p.pid) for p in (cluster.scheduler, *cluster.workers))]
+        self.phases = defaultdict(int)
 
-    def _read(self):
-        busy = sum(sum(process.cpu_times()[:2]) for process in self._serial)
-        return time.perf_counter(), busy, psutil.net_io_counters(pernic=True)["lo"].bytes_sent
+    def read(self):
+        busy = [sum(process.cpu_times()[:2]) for process in self._processes]
+        return np.array([time.perf_counter(), psutil.net_io_counters(pernic=True)["lo"].bytes_sent, *busy])
 
     @contextmanager
     def phase(self, name, rows):
-        before = self._read()
+        before = self.read()
         yield
-        self.phases[name] = [after - start for after, start in zip(self._read(), before, strict=True)]
+        self.phases[name] += self.read() - before
 
 
-def train(cluster, data, work_dir, **options):
-    meter = Meter(cluster)
-    tree = bigtree.train(
-        data, "target", max_depth=12, prune="none", client=cluster.client, work_dir=work_dir, progress=meter, **options
-    )
-    return tree.summary.seconds, meter.phases, max(tree.summary.peak_memory_by_worker.values()) >> 20
+def train(data, tree, **options):
+    return bigtree.train(data, "target", memory=f"{BUDGET_MIB}MiB", **TREES[tree], **options)
+
+
+def load_kernels(data):
+    train(data, "depth-12", threads=1)
+
+
+class Bench:
+    """Trains on one table, with as many workers as each run asks for."""
+
+    def __init__(self, cluster, folders, options):
+        self.cluster, self.options, self._warm = cluster, options, set()
+        self.data, self._small = folders
+
+    def warm_up(self):
+        """Each new worker grows a small tree alone, wherever a cluster's tasks would go. Then all grow one together."""
+        client, new = self.cluster.client, set(self.cluster.joined().values()) - self._warm
+        if new:
+            client.gather([client.submit(load_kernels, self._small, workers=[each], pure=False) for each in new])
+            train(self._small, "depth-12", client=client)
+            self._warm |= new
+        for worker in self.cluster.workers:
+            Path(f"/proc/{worker.pid}/clear_refs").write_text("5")  # resets its peak memory
+
+    def run(self, workers, tree):
+        """Print the figures of one run, and return those that `Meter` reads."""
+        self.cluster.scale(workers)
+        self.warm_up()
+        meter = Meter(self.cluster)
+        before = meter.read()
+        model = train(self.data, tree, client=self.cluster.client, progress=meter if self.options.phases else None)
+        used = meter.read() - before
+        peak = at_most(max(model.summary.peak_memory_by_worker.values()) >> 20, BUDGET_MIB, "MiB a worker")
+        print(f"{workers} workers, {tree}, {model.node_count:,} nodes: {self.described(used)}; {peak}", flush=True)
+        for name, figures in meter.phases.items():
+            print(f"  {name}: {self.described(figures)}", flush=True)
+        return used
+
+    def described(self, figures):
+        seconds, sent, driver, scheduler, *workers = figures
+        return (
+            f"{seconds:.1f} s; processor s: busiest worker {max(workers):.1f}, all {sum(workers):.1f}, "
+            f"driver {driver:.1f}, scheduler {scheduler:.1f}; {figure(sent / self.options.rows)} bytes a row"
+        )
+
+
+def network(bench, options):
+    for tree in options.trees:
+        _, sent, *_ = bench.run(4, tree)
+        print(f"network, {tree}:", at_most(sent / options.rows, BYTES_TARGETS[tree], "bytes a row"), flush=True)
+
+
+def scaling(bench, options):
+    seconds = {workers: [] for workers in (1, 2) if workers in options.workers}
+    for workers in [*seconds] * options.rounds:
+        seconds[workers].append(bench.run(workers, "depth-12")[0])
+    if len(seconds) == 2:
+        speedup = median(one / two for one, two in zip(seconds[1], seconds[2], strict=True))
+        print("two workers:", at_least(speedup, 1.7, "times as fast as one"), flush=True)
+    alone = median(seconds[1]) if 1 in seconds else options.one_worker
+    for workers in sorted(set(options.workers) - {1, 2}):
+        _, _, driver, scheduler, *busy = bench.run(workers, "depth-12")
+        if alone:
+            share, unit = (max(busy) + driver + scheduler) / alone, "of one worker's time"
+            verdict = at_most(share, 0.25, unit) if workers == 8 else f"{figure(share)} {unit}"
+            print(f"{workers} workers, the busiest with the driver and the scheduler: {verdict}", flush=True)
 
 
 def main():
+    checks = {check.__name__: check for check in (network, scaling)}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--rows", type=int, default=10_000_000)
-    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("checks", nargs="+", choices=checks)
+    parser.add_argument("--trees", nargs="+", choices=TREES, default=[*TREES], help="for network")
+    parser.add_argument("--workers", nargs="+", type=int, default=[1, 2, 4, 8, 16], help="for scaling")
+    parser.add_argument("--rounds", type=int, default=1, help="of one worker and two")
+    parser.add_argument("--one-worker", type=float, metavar="SECONDS", help="its time, if --workers leaves it out")
+    parser.add_argument("--phases", action="store_true", help="print the figures of each phase too")
+    parser.add_argument("--rows", type=int, default=40_000_000)
     parser.add_argument("--data", type=Path, help="keep the generated table here, for the next run")
     options = parser.parse_args()
-    os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
-    with tempfile.TemporaryDirectory(prefix="bigtree-cluster-") as temporary, DaskCluster(Path(temporary)) as cluster:
-        data, ratios = prepare("dense", options.rows, options.data or Path(temporary))[0], []
-        for _ in range(options.rounds):
-            seconds = []
-            for workers in (1, 2):
-                cluster.scale(workers)
-                for rows in (prepare("dense", 500_000, Path(temporary))[0], data):  # The first warms new workers up.
-                    with tempfile.TemporaryDirectory(dir=temporary) as work:
-                        total, phases, peak = train(cluster, rows, work, memory="1GiB")
-                seconds.append(total)
-                print(f"{workers} workers: {total:.1f} s, at most {peak} MiB each", flush=True)
-            ratios.append(seconds[0] / seconds[1])
-        print(f"two workers are {median(ratios):.2f} times as fast as one; the target is 1.6")
-
-        with s3_server() as port:
-            fsspec.filesystem("s3", **s3_options(port)).mkdir(bucket := uuid.uuid4().hex)
-            moved = train(cluster, data, f"s3://{bucket}", memory="1GiB", storage_options=s3_options(port))[1]
-        print("| Phase | Seconds | Serial seconds | MB moved |\n|---|--:|--:|--:|")
-        for name, (seconds, serial, _) in phases.items():
-            print(f"| {name} | {seconds:.2f} | {serial:.2f} | {moved[name][2] / 1e6:,.0f} |")
+    with temporary_folder("cluster") as temporary:
+        folders = prepare("dense", options.rows, (options.data or temporary).resolve())
+        (home := temporary / "cluster").mkdir()
+        tempfile.tempdir = str(home)  # Workers must not see the driver's temporary files either.
+        with DaskCluster(home, private=True) as cluster:
+            hidden = "hidden by private bind mounts" if cluster.private else "NOT hidden: unshare -m is not permitted"
+            print(f"dense, {options.rows:,} rows; local directories are {hidden}", flush=True)
+            bench = Bench(cluster, folders, options)
+            for check in options.checks:
+                checks[check](bench, options)
 
 
 if __name__ == "__main__":
