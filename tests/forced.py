@@ -17,7 +17,7 @@ from bigtree.storage.store import InFile
 SPIES = {
     "stream": (build, "_grow_streamed", None),
     "grow in memory": (build, "_grow_in_memory", None),
-    "partition": (build, "partition", None),
+    "partition": (build, "Partition", None),
     "divide in memory": (Plan, "groups_in_memory", None),
     "read keys from disk": (grow, "route", lambda routed, *_: isinstance(routed.shard.blocks[0].keys[0], InFile)),
     "spill class lists": (
@@ -30,8 +30,8 @@ SPIES = {
     "refine": (Binner, "refine", lambda columns, *_: columns),
     "merge": (BinnedColumn, "halved", None),
     "walk sorted lists": (sweeper, "_walk_list", None),
-    "pick": (sweeper, "pick", lambda runs, *_: runs),
-    "spill picked rows": (sweeper, "pick", lambda runs, leaves, rows, spill, task: runs and spill.folder),
+    "pick": (sweeper, "pick", lambda runs, *_: any(runs)),
+    "spill picked rows": (sweeper, "pick", lambda runs, leaves, rows, spill, *_: any(runs) and spill.on_disk),
 }
 
 

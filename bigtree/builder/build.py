@@ -5,7 +5,7 @@ Each partition divides the rows or the leaves, so the recursion stays shallow ho
 """
 
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import partial
 from itertools import chain
@@ -25,12 +25,12 @@ from bigtree.builder.scanners.random_splits import RandomScanner
 from bigtree.builder.scanners.replay import ReplayingScanner
 from bigtree.builder.scanners.streamed.scanner import StreamedScanner
 from bigtree.builder.workspace import Workspace
-from bigtree.lists.partition import GroupedBlock, PendingShard, partition
+from bigtree.lists.partition import Group, GroupedBlock, Partition, load_group, load_whole
 from bigtree.lists.shard import Shard
+from bigtree.runtime.exports import LostArray
 from bigtree.runtime.resources import release_memory
 from bigtree.runtime.workers import INLINE
 from bigtree.storage.journal import NO_JOURNAL, Journal
-from bigtree.storage.store import Store
 from bigtree.tree.criteria import ABSOLUTE
 
 _BUNDLES_PER_STEP = 16  # for each thread
@@ -39,75 +39,80 @@ _BUNDLES_PER_STEP = 16  # for each thread
 class _Job(NamedTuple):
     """Some open leaves to grow further: their rows, the leaves themselves, and the journal of their growth."""
 
-    pending: PendingShard
+    group: Group
     roots: Roots
     steps: Journal
 
 
 def build(problem: Problem, shard: Shard, roots: Roots, workspace: Workspace) -> KeyTree:
-    """Grow the whole tree from its root, whose rows are in `shard`."""
+    """Grow the whole tree from its root, whose rows are in `shard`. The shard is consumed."""
     if not problem.may_split(roots.leaves, depth=0).all():
         return KeyTree.of_leaves(roots.leaves.stats)
     if shard.rows <= workspace.plan.bundle_rows:
-        pending = PendingShard.whole(shard)
         with _in_memory_phase(problem, workspace, roots.depth, shard.rows) as task_workspace:
-            task = partial(_grow_in_memory, problem, task_workspace, pending.blocks)
-            (tree,) = workspace.workers.map(task, [(pending.without_blocks(), roots)])
+            (tree,) = shard.map_whole(partial(_grow_small_table, problem, task_workspace), [roots], workspace.workers)
     else:
-        tree = _grow_streamed(problem, shard, roots, workspace, workspace.scratch())
+        tree = _grow_streamed(problem, shard, roots, workspace)
     workspace.plan.check_nodes(tree.nodes, len(tree.splits.listed))
     return tree
 
 
-def _grow_in_memory(
-    problem: Problem, workspace: Workspace, blocks: list[GroupedBlock], task: tuple[PendingShard, Roots]
-) -> KeyTree:
-    """Load a shard and finish its subtrees, all in one task.
+def _grow_small_table(problem: Problem, workspace: Workspace, shard: Shard, roots: Roots) -> KeyTree:
+    """Load a whole shard, and grow its tree."""
+    return _grow_in_memory(problem, workspace, load_whole(shard), roots)
 
-    The shard's blocks come separately: many tasks share them, and so they are packed for a cluster only once.
-    """
-    pending, roots = task
-    level = Level.first(replace(pending, blocks=blocks).gather(pending.rows, Store(), INLINE), roots)
-    tree, level = grow(problem, level, _scanner(problem, level.shard, workspace, in_memory=True), workspace)
+
+def _grow_bundle(
+    problem: Problem, workspace: Workspace, blocks: list[GroupedBlock], task: tuple[Group, Roots]
+) -> KeyTree | None:
+    """Load a bundle and finish its subtrees. Return None if some of its rows were lost with a worker."""
+    group, roots = task
+    with suppress(LostArray):  # Other bundles' subtrees need not be lost with it.
+        return _grow_in_memory(problem, workspace, load_group(blocks, group, problem.layout.label_bits), roots)
+    return None
+
+
+def _grow_in_memory(problem: Problem, workspace: Workspace, shard: Shard, roots: Roots) -> KeyTree:
+    """Finish the subtrees of a shard that is in memory, all in one task."""
+    tree, level = grow(
+        problem, Level.first(shard, roots), _scanner(problem, shard, workspace, in_memory=True), workspace
+    )
     if len(level.open):  # Nodes or rows have outgrown their room, so the rest is grown, and pruned, a group at a time.
-        groups = workspace.plan.groups_in_memory(level)
-        shards = partition(level.shard, groups, workspace.store, INLINE)
-        tasks = list(zip(shards, map(level.roots, groups), strict=True))
-        leaves = _node_numbers(tree, level, groups)
+        leaves = workspace.plan.groups_in_memory(level)
+        partition = Partition(level.shard, leaves, level.sizes, len(leaves), workspace.store, INLINE)
+        tasks = list(zip(partition.groups, map(level.roots, leaves), strict=True))
+        nodes, blocks = _node_numbers(tree, level, leaves), INLINE.gather(partition.blocks)
         del level
-        subtrees = map(partial(_grow_in_memory, problem, workspace, shards[0].blocks), tasks)
-        tree = _attach(tree, leaves, subtrees, workspace.plan)
+        subtrees = filter(None, map(partial(_grow_bundle, problem, workspace, blocks), tasks))
+        tree = _attach(tree, nodes, subtrees, workspace.plan)
     return tree.pruned(problem)
 
 
-def _grow_streamed(problem: Problem, shard: Shard, roots: Roots, workspace: Workspace, shard_store: Store) -> KeyTree:
-    """Stream a shard for as long as that suits, and then partition it and finish the new shards.
+def _grow_streamed(problem: Problem, shard: Shard, roots: Roots, workspace: Workspace) -> KeyTree:
+    """Stream a shard for as long as that suits, and then partition it and finish the new shards."""
+    scanner = ReplayingScanner(workspace.steps, _scanner(problem, shard, workspace, in_memory=False))
+    tree, level = grow(problem, Level.first(shard, roots), scanner, workspace)
+    del scanner  # with its histograms and lists, before partitioning takes its buffers and its disk
+    if not len(level.open):
+        workspace.workers.free(level.shard.blocks)
+        return tree.pruned(problem)
 
-    `shard_store` takes the shard's lists, and is cleared before the new shards grow.
-    """
-    shard_workspace, workers = replace(workspace, store=shard_store), workspace.workers
-    partition_store = workspace.scratch()
-    scanner = ReplayingScanner(workspace.steps, _scanner(problem, shard, shard_workspace, in_memory=False))
-    tree, level = grow(problem, Level.first(shard, roots), scanner, shard_workspace)
-    del scanner  # with its histograms, before partitioning takes its buffers
-
-    small, large = workspace.plan.groups(level)
-    groups, jobs = small + large, []
-    if groups:
-        with workers.progress.phase("partitioning", shard.rows):
-            shards = partition(level.shard, groups, partition_store, workers)
-        for pending, group in zip(shards, groups, strict=True):
-            jobs.append(_Job(pending, level.roots(group), workspace.steps.within(level.depth, group)))
-    leaves = _node_numbers(tree, level, groups)
+    (small, large), workers = workspace.plan.groups(level), workspace.workers
+    with workers.progress.phase("partitioning", shard.rows):
+        partition = Partition(level.shard, small + large, level.sizes, len(small), workspace.store, workers)
+    jobs = [
+        _Job(group, level.roots(leaves), workspace.steps.within(level.depth, leaves))
+        for group, leaves in zip(partition.groups, small + large, strict=True)
+    ]
+    nodes = _node_numbers(tree, level, small + large)
     del level
-    shard_store.clear()
     workers.everywhere(release_memory)
 
-    bundles, streamed = jobs[: len(small)], jobs[len(small) :]
-    subtrees = chain(_finish_bundles(problem, bundles, workspace), _finish_streamed(problem, streamed, workspace))
-    tree = _attach(tree, leaves, subtrees, workspace.plan)
-    partition_store.clear()
-    return tree.pruned(problem)
+    subtrees = chain(
+        _finish_bundles(problem, partition, jobs[: len(small)], workspace),
+        _finish_streamed(problem, partition, jobs[len(small) :], workspace),
+    )
+    return _attach(tree, nodes, subtrees, workspace.plan).pruned(problem)
 
 
 def _scanner(problem: Problem, shard: Shard, workspace: Workspace, in_memory: bool) -> Scanner:
@@ -121,34 +126,48 @@ def _scanner(problem: Problem, shard: Shard, workspace: Workspace, in_memory: bo
     return MemoryScanner(problem, plan) if in_memory else StreamedScanner(problem, shard, workspace)
 
 
-def _finish_streamed(problem: Problem, jobs: list[_Job], workspace: Workspace) -> Iterator[KeyTree]:
-    """Yield the subtrees of each job, from the journal or by streaming its shard."""
-    for pending, roots, steps in jobs:
+def _finish_streamed(
+    problem: Problem, partition: Partition, jobs: list[_Job], workspace: Workspace
+) -> Iterator[KeyTree]:
+    """Yield the subtrees of each job, from the journal or by streaming its shard, whose rows stay where they are."""
+    for group, roots, steps in jobs:
         if (tree := steps.recall(RECORDED)) is None:
-            store = workspace.scratch()
-            shard = pending.gather(workspace.plan.block_rows, store, workspace.workers)
-            tree = _grow_streamed(problem, shard, roots, replace(workspace, lists=NO_JOURNAL, steps=steps), store)
+            shard = partition.shard(group, workspace.plan.block_rows)
+            tree = _grow_streamed(problem, shard, roots, replace(workspace, lists=NO_JOURNAL, steps=steps))
             steps.record(tree)
+        partition.discard(group)
         yield tree
 
 
-def _finish_bundles(problem: Problem, jobs: list[_Job], workspace: Workspace) -> Iterator[KeyTree]:
+def _finish_bundles(
+    problem: Problem, partition: Partition, jobs: list[_Job], workspace: Workspace
+) -> Iterator[KeyTree]:
     """Yield the subtrees of each job, from the journal or from a task that grows them in memory."""
-    at_once = _BUNDLES_PER_STEP * workspace.workers.threads
-    for first in range(0, len(jobs), at_once):
-        shards, roots, steps = zip(*jobs[first : first + at_once], strict=True)
-        trees = [step.recall(RECORDED) for step in steps]
-        waiting = [i for i, tree in enumerate(trees) if tree is None]
-        waiting.sort(key=lambda i: -shards[i].rows)  # Starting with the largest keeps the threads evenly busy.
-        if waiting:
-            rows = sum(shards[i].rows for i in waiting)
-            with _in_memory_phase(problem, workspace, roots[0].depth, rows) as task_workspace:
-                task = partial(_grow_in_memory, problem, task_workspace, shards[0].blocks)
-                grown = workspace.workers.map(task, [(shards[i].without_blocks(), roots[i]) for i in waiting])
-            for i, tree in zip(waiting, grown, strict=True):
-                trees[i] = tree
-                steps[i].record(tree)
-        yield from trees
+    while jobs:
+        at_once = _BUNDLES_PER_STEP * workspace.workers.threads
+        some, jobs = jobs[:at_once], jobs[at_once:]
+        trees = {job.group: tree for job in some if (tree := job.steps.recall(RECORDED))}
+        workspace.workers.retrying(partial(_grow_bundles, problem, partition, some, trees, workspace))
+        yield from (trees.pop(job.group) for job in some)
+
+
+def _grow_bundles(
+    problem: Problem, partition: Partition, jobs: list[_Job], trees: dict[Group, KeyTree], workspace: Workspace
+) -> None:
+    """Add the subtrees of some jobs to `trees`, unless they are there."""
+    # Starting with the largest keeps the threads evenly busy.
+    if not (waiting := sorted((job for job in jobs if job.group not in trees), key=lambda job: -job.group.rows)):
+        return
+    rows, workers = sum(job.group.rows for job in waiting), workspace.workers
+    with _in_memory_phase(problem, workspace, waiting[0].roots.depth, rows) as task_workspace:
+        task = partial(_grow_bundle, problem, task_workspace, workers.gather(partition.blocks))
+        grown = workers.map(task, [(job.group, job.roots) for job in waiting])
+    for job, tree in zip(waiting, grown, strict=True):
+        if tree:
+            trees[job.group] = tree
+            job.steps.record(tree)
+    if not all(grown):
+        raise LostArray
 
 
 @contextmanager
@@ -157,7 +176,6 @@ def _in_memory_phase(problem: Problem, workspace: Workspace, depth: int, rows: i
     overflow = workspace.scratch(fits=not problem.split_params.c45)  # C4.5 may copy rows beyond their room.
     with workspace.workers.progress.phase(f"level {depth + 1} and below, in memory", rows):
         yield Workspace(workspace.plan, overflow, INLINE)
-    overflow.clear()
 
 
 def _node_numbers(tree: KeyTree, last_level: Level, groups: list[np.ndarray]) -> list[np.ndarray]:

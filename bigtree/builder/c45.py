@@ -12,7 +12,7 @@ Hot loops keep two cases of their own: `splits.criteria.total_of_known` sets the
 `splits.subsets` does so for a multiway split.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import partial
 from typing import NamedTuple
 
@@ -21,11 +21,11 @@ import numpy as np
 from bigtree.builder.attribute import NUMERIC, Attribute
 from bigtree.lists.class_list import ClassList
 from bigtree.lists.keys import CategoryCodec, Codec
-from bigtree.lists.shard import Block, Shard, as_items, as_matrix, renumbered
+from bigtree.lists.shard import Block, Shard, as_items, as_matrix
 from bigtree.runtime.jit import step
 from bigtree.runtime.packing import concatenated_ranges, starts_of
 from bigtree.runtime.stopping import raise_if_stopped
-from bigtree.runtime.workers import Workers
+from bigtree.runtime.workers import Distributed, Workers
 from bigtree.storage.store import Store
 from bigtree.tree.criteria import TINY
 
@@ -117,15 +117,18 @@ class Sharing(NamedTuple):
         return counts
 
 
-def with_copies(shard: Shard, sharing: Sharing, block_rows: int, store: Store, workers: Workers) -> Shard:
-    """Return a new shard of the children, with their copies of the missing rows and without the closed rows."""
-    copied = workers.map(partial(_copy_block, sharing, block_rows, store), shard.blocks)
-    return Shard(renumbered(block for blocks in copied for block in blocks), len(sharing.fractions), label_bits=0)
+def with_copies(shard: Shard, sharing: Sharing, block_rows: int, store: Store, workers: Workers) -> Distributed[Block]:
+    """Consume a shard, and return blocks of its children's rows: with their copies, and without the closed rows."""
+    return workers.regroup(partial(_copy_blocks, sharing, block_rows, store), shard.blocks)
 
 
 def room_for_copies(attributes: Sequence[Attribute]) -> int:
     """Return how many times its own size a table may need, once its missing rows have been copied."""
     return _COPIES * max(2 if attribute.kind == NUMERIC else attribute.bins for attribute in attributes)
+
+
+def _copy_blocks(sharing: Sharing, block_rows: int, store: Store, blocks: Iterable[Block]) -> list[Block]:
+    return [copy for block in blocks for copy in _copy_block(sharing, block_rows, store, block)]
 
 
 def _copy_block(sharing: Sharing, block_rows: int, store: Store, block: Block) -> list[Block]:
@@ -144,7 +147,7 @@ def _copy_block(sharing: Sharing, block_rows: int, store: Store, block: Block) -
         weights[shared] = (weights[shared] * sharing.fractions[leaves[shared]]).clip(min=TINY)
         keys = [store.put(column.load().take(rows)) for column in block.keys]
         class_list = ClassList.of(leaves.astype(np.uint32), children, 0, store)
-        blocks.append(Block(0, class_list, keys, store.put(as_items(outcomes))))
+        blocks.append(Block(class_list, keys, store.put(as_items(outcomes))))
     return blocks
 
 
@@ -165,7 +168,7 @@ def threshold_keys(
             splits = np.flatnonzero(records["column"] == column)
             keys = codec.floor(codec.halfway(below[splits], records["cut"][splits])).astype(np.uint64)
             splits_by_column[column], midpoints[column] = splits[keys.argsort()], np.sort(keys)
-    for highest in workers.map(partial(_highest_keys, midpoints, root.label_bits), workers.chunks(root.blocks)):
+    for highest in workers.scan(partial(_highest_keys, midpoints, root.label_bits), root.blocks):
         for column, splits in splits_by_column.items():
             thresholds[splits] = np.maximum(thresholds[splits], highest[column])
     return thresholds

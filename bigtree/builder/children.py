@@ -13,7 +13,6 @@ from bigtree.lists.randomness import splitmix64
 from bigtree.lists.shard import Shard
 from bigtree.runtime.packing import starts_of
 from bigtree.runtime.workers import Workers
-from bigtree.storage.store import Store
 
 
 def measure_root(problem: Problem, shard: Shard, counts: np.ndarray, seed: int, workers: Workers) -> Roots:
@@ -23,15 +22,15 @@ def measure_root(problem: Problem, shard: Shard, counts: np.ndarray, seed: int, 
     return Roots(leaves, depth=0, top_priorities=np.empty(0))
 
 
-def share_rows(problem: Problem, routed: Routed, splits: Splits, store: Store, workspace: Workspace) -> Routed:
+def share_rows(problem: Problem, routed: Routed, splits: Splits, workspace: Workspace) -> Routed:
     """Return the routed rows with each split's missing rows copied into all its children, as C4.5 wants."""
     plan, workers = workspace.plan, workspace.workers
     weights = measure(problem, routed.shard, routed.counts, workers).stats.weight
     sharing = c45.Sharing.of(problem.branches(splits.records), splits.records["missing"] == SHARED, weights)
     counts = sharing.counts(routed.counts)
-    if workers.share_memory and counts.sum() <= plan.memory_rows:
-        store = Store()
-    return Routed(c45.with_copies(routed.shard, sharing, plan.block_rows, store, workers), counts, routed.below)
+    store = workspace.scratch(fits=counts.sum() <= plan.memory_rows)
+    blocks = c45.with_copies(routed.shard, sharing, plan.block_rows, store, workers)
+    return Routed(Shard(blocks, int(counts.sum()), leaves=len(counts), label_bits=0), counts, routed.below)
 
 
 def next_level(

@@ -55,19 +55,19 @@ def measure(
 
     A leaf keeps its scale among `parent_scales` [leaf] if that is fine enough.
     """
-    layout, chunks = problem.layout, workers.chunks(shard.blocks)
+    layout = problem.layout
     if not layout.row_stats:
         return Measured(
             Stats.of_classes(problem.criterion, counts[:, None]), counts, FixedPointScales.ones(shard.leaves)
         )
 
-    extremes, rows = workers.map(partial(_extremes, shard.leaves, layout), chunks), counts[:, 0]
+    extremes, rows = workers.scan(partial(_extremes, shard.leaves, layout), shard.blocks), counts[:, 0]
     lows, highs = np.min([low for low, _ in extremes], axis=0), np.max([high for _, high in extremes], axis=0)
     scales, spreads = choose_scales(layout, rows, lows, highs, parent_scales), highs - lows
     if layout.weighted:
         spreads[:, -1] = highs[:, -1]
     moment_scales = _MomentScales(lows, scale_below_one(spreads), np.ldexp(1.0, np.minimum(61 - np.frexp(rows)[1], 52)))
-    sums, details = added(workers.map(partial(_sums, layout, scales, moment_scales), chunks))
+    sums, details = added(workers.scan(partial(_sums, layout, scales, moment_scales), shard.blocks))
     sums[:, 0] = rows
 
     if not layout.regression:
@@ -77,7 +77,7 @@ def measure(
         return Measured(Stats.of_classes(problem.criterion, value, details if layout.weighted else None), sums, scales)
     stats = _regression_stats(layout, rows, details, moment_scales, highs)
     if problem.split_params.code == ABSOLUTE:
-        ((medians, errors),) = workers.map(partial(medians_of, layout), [shard])
+        ((medians, errors),) = shard.map_whole(medians_of, [layout], workers)
         stats = replace(stats, value=medians[:, :, None], impurity=np.maximum(errors, TINY) * (stats.impurity > 0))
     return Measured(stats, sums, scales)
 
@@ -112,7 +112,7 @@ def _sums(
     leaf_count = len(scales.weight)
     sums = np.zeros((leaf_count, layout.stats), np.int64)
     details = np.zeros((leaf_count, layout.targets, 6 if layout.regression else layout.width), np.int64)
-    buffer, leaves = RowStatsBuffer(layout, max(block.class_list.rows for block in blocks)), np.arange(leaf_count)
+    buffer, leaves = RowStatsBuffer(layout, max(block.rows for block in blocks)), np.arange(leaf_count)
     add_details = partial(_add_moments, layout, moment_scales) if layout.regression else _count_classes
     for block in blocks:
         piece = block.class_list.load()

@@ -48,7 +48,7 @@ class SortedOutcomes(NamedTuple):
         return cls(rows, np.append(words.searchsorted(leaves), len(rows)), weights, values, by_value)
 
 
-def medians_of(layout: Layout, shard: Shard) -> tuple[np.ndarray, np.ndarray]:
+def medians_of(shard: Shard, layout: Layout) -> tuple[np.ndarray, np.ndarray]:
     """Return the weighted medians [leaf, target], and the mean absolute errors around them."""
     return _medians(SortedOutcomes.of(layout, shard, np.arange(shard.leaves)))
 

@@ -93,7 +93,7 @@ class Plan:
     def of(cls, resources: Resources, rows: int, problem: Problem) -> "Plan":
         """Return the plan for a problem with so many rows. A budget that is too small is refused."""
         attributes, layout, params = problem.attributes, problem.layout, problem.split_params
-        references = rows // _BLOCK_ROWS * (3 * len(attributes) + 3) * _BYTES_PER_REFERENCE
+        references = rows // _BLOCK_ROWS * (3 * len(attributes) + 3) * _BYTES_PER_REFERENCE // resources.processes
         resources = resources.reserving(references, f"keeping track of {rows:,} rows")
         median_bytes = rows * medians.bytes_per_row(layout.targets) / _MEDIANS if params.code == ABSOLUTE else 1
         resources.require(median_bytes, f"the medians of {rows:,} rows")
@@ -226,7 +226,7 @@ def _bytes_per_row_in_memory(problem: Problem, key_bytes: int, node_bytes: int) 
 
 
 def scratch_bytes(rows: int, problem: Problem) -> tuple[int, int]:
-    """Return the least and the most that working files take, apart from histograms on a cluster."""
+    """Return the least and the most that working files take."""
     attributes = problem.attributes
     keys = sum(attribute.key_bytes for attribute in attributes) + problem.layout.outcome_bytes
     sorted_keys = [attribute.key_bytes for attribute in attributes if attribute.needs_sort]

@@ -1,6 +1,7 @@
 """Send every row of a split leaf to its child, which gives the next level's class list."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable
+from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
@@ -8,13 +9,13 @@ import numpy as np
 
 from bigtree.builder.problem import Problem
 from bigtree.builder.splits.records import RIGHT, SHARED, UNSEEN, Splits
-from bigtree.lists.class_list import ClassList, ClassListPiece, label_at, piece_in, range_of, row_at
+from bigtree.lists.class_list import ClassListPiece, label_at, piece_in, range_of, row_at
 from bigtree.lists.keys import BEYOND, MISSING
 from bigtree.lists.shard import Block, Shard
 from bigtree.runtime.intrinsics import prefetch
 from bigtree.runtime.jit import loop, step
 from bigtree.runtime.packing import starts_of
-from bigtree.runtime.workers import Workers, interleaved
+from bigtree.runtime.workers import Workers
 from bigtree.storage.store import Store
 
 _LOOK_AHEAD = np.uint64(48)  # entries
@@ -76,7 +77,8 @@ def route(
 ) -> Routed:
     """Send the rows of the leaves `parents` down their splits, and put the new class list in `store`.
 
-    This changes `splits`: a cut becomes the lowest key on its right, and `missing` becomes UNSEEN if no row is.
+    This consumes the shard, and changes `splits`: a cut becomes the lowest key on its right, and `missing` becomes
+    UNSEEN if no row is.
     """
     records, branches = splits.records, problem.branches(splits.records).astype(np.int64)
     first_child, shared = starts_of(branches), records["missing"] == SHARED
@@ -84,26 +86,23 @@ def route(
     routes = _Routes(*splits, parents, first_child, branches, missing_branch, problem.split_params.multiway)
     leaves, labels = int(branches.sum() + shared.sum()), 1 if problem.layout.row_stats else problem.layout.width
     task = partial(_route_blocks, leaves, labels, routes, store)
-    all_lists, all_counts, all_gaps = zip(*workers.map(task, workers.chunks(shard.blocks)), strict=True)
+    blocks, results = workers.update(task, shard.blocks)
+    all_counts, all_gaps = zip(*results, strict=True)
 
     gaps = np.stack(all_gaps)
     below = records["cut"] - 1 - gaps["below"].min(axis=0)
     records["cut"] += np.where((records["cut"] > 0) & (records["cut"] < BEYOND), gaps["above"].min(axis=0), 0)
     records["missing"][~gaps["any_missing"].any(axis=0)] = UNSEEN
-    blocks = [
-        block._replace(class_list=class_list)
-        for block, class_list in zip(shard.blocks, interleaved(all_lists), strict=True)
-    ]
-    return Routed(Shard(blocks, leaves, shard.label_bits), np.sum(all_counts, axis=0), below)
+    return Routed(replace(shard, blocks=blocks, leaves=leaves), np.sum(all_counts, axis=0), below)
 
 
 def _route_blocks(
-    leaves: int, labels: int, routes: _Routes, store: Store, blocks: Sequence[Block]
-) -> tuple[list[ClassList], np.ndarray, np.ndarray]:
-    """Return the new class list of each block, and the counts and the gaps of them all."""
+    leaves: int, labels: int, routes: _Routes, store: Store, blocks: Iterable[Block]
+) -> tuple[list[Block], tuple[np.ndarray, np.ndarray]]:
+    """Return each block with its new class list, and the counts and the gaps of them all."""
     order = routes.records["column"].argsort(kind="stable")
     columns, starts = np.unique(routes.records["column"][order], return_index=True)
-    counts, gaps, class_lists = np.zeros((leaves, labels), np.int64), np.zeros(len(order), _GAPS), []
+    counts, gaps, routed = np.zeros((leaves, labels), np.int64), np.zeros(len(order), _GAPS), []
     gaps["below"] = gaps["above"] = BEYOND
     for block in blocks:
         piece = block.class_list.load()
@@ -113,8 +112,8 @@ def _route_blocks(
         for column, start, stop in zip(columns.tolist(), starts.tolist(), [*starts[1:], None], strict=True):
             done = _send(routes, order[start:stop], piece, block.keys[column].load(), output, done)
         _count_labels(output.piece, counts)
-        class_lists.append(block.class_list._replace(stored=store.put(array), leaves=leaves))
-    return class_lists, counts, gaps
+        routed.append(block._replace(class_list=block.class_list._replace(stored=store.put(array), leaves=leaves)))
+    return routed, (counts, gaps)
 
 
 @loop

@@ -23,6 +23,6 @@ class Workspace:
     lists: Journal = NO_JOURNAL
     steps: Journal = NO_JOURNAL
 
-    def scratch(self, fits: bool = False) -> Store:
-        """Return a store for arrays that are cleared together. If they fit, they may stay in memory."""
-        return Store() if fits and self.workers.share_memory else self.store.section()
+    def scratch(self, fits: bool) -> Store:
+        """Return the store for some arrays, which stay in memory if they fit there."""
+        return Store() if fits else self.store

@@ -40,6 +40,11 @@ class Rows:
         """Return the function's result for each chunk, in order."""
         return list(self.run(function, self.chunks))
 
+    def stream(self, function: Callable[[Readable], Iterable[Result]]) -> Iterator[Result]:
+        """Yield, in this process, all that the function yields for each chunk."""
+        for chunk in self.chunks:
+            yield from function(chunk)
+
 
 def weights_of(name: str | None, batch: pa.RecordBatch) -> np.ndarray:
     """Return the weight of each row of a batch, from the column `name`, or ones. A bad weight is an error."""

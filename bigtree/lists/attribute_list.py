@@ -10,29 +10,56 @@ from bigtree.lists.bins import bin_numbers, choose_bins, may_differ, sample_keys
 from bigtree.lists.external_sort import Batch, Run, Segment, batches, distribute, sort_batch
 from bigtree.lists.shard import Block, Shard
 from bigtree.runtime.jit import step
-from bigtree.runtime.workers import Workers
-from bigtree.storage.store import Store, Stored
+from bigtree.runtime.workers import Distributed, Workers
+from bigtree.storage.store import InMemory, Store, Stored, fetched
 
-_SAMPLED_BLOCKS = 256
+_SAMPLED_BINS = 1 << 15  # of all columns whose samples are held at once
+
+
+# A block, and by column the bin number that was stored for each of its rows.
+BinnedBlock = tuple[Block, dict[int, Stored]]
+
+
+def numbers_of(binned_block: BinnedBlock, column: int) -> Stored:
+    """Return a block's stored bin numbers in one column. They are its keys, if each key is a bin of its own."""
+    block, numbers = binned_block
+    return numbers.get(column, block.keys[column])
+
+
+class BinMap(NamedTuple):
+    """How the stored numbers of a column turn into its present bins. This is all that a scan of blocks needs.
+
+    Attributes:
+        bins: How many there are.
+        merged: As in `BinnedColumn`.
+    """
+
+    column: int
+    bins: int
+    merged: np.ndarray | None
+
+    def bins_of(self, numbers: np.ndarray) -> np.ndarray:
+        """Return the present bins of some stored numbers, as uint16."""
+        return numbers.astype(np.uint16, copy=False) if self.merged is None else self.merged.take(numbers)
 
 
 class BinnedColumn(NamedTuple):
-    """One column's bins, and the bin of each row.
+    """One column's bins.
 
     Attributes:
         starts: The lowest key of each bin, shape (bins,).
-        numbers: For each block, the bin number that was stored for each row, shape (rows,).
         merged: The present bin of each stored number, or None if no bins have been merged. Merging changes only this
             table, so the rows' numbers are never written again.
     """
 
+    column: int
     starts: np.ndarray
-    numbers: list[Stored]
     merged: np.ndarray | None = None
 
-    def only(self, blocks: Sequence[int]) -> "BinnedColumn":
-        """Return the column with only these blocks."""
-        return self._replace(numbers=[self.numbers[block] for block in blocks])
+    @property
+    def map(self) -> BinMap:
+        """The bins without their starts."""
+        return BinMap(self.column, len(self.starts), self.merged)
 
     def halved(self) -> "BinnedColumn":
         """Return the column with neighbouring bins merged in pairs.
@@ -43,16 +70,12 @@ class BinnedColumn(NamedTuple):
         kept_starts = (np.arange(len(single)) % 2 == 1) | single | np.roll(single, 1)
         old_to_new = kept_starts.cumsum(dtype=np.uint16) - 1
         merged = old_to_new if self.merged is None else old_to_new.take(self.merged)
-        return BinnedColumn(self.starts[kept_starts], self.numbers, merged)
-
-    def bins_of(self, numbers: np.ndarray) -> np.ndarray:
-        """Return the present bins of some stored numbers, as uint16."""
-        return numbers.astype(np.uint16, copy=False) if self.merged is None else self.merged.take(numbers)
+        return BinnedColumn(self.column, self.starts[kept_starts], merged)
 
 
 @step
 def bin_of(numbers: np.ndarray, merged: np.ndarray | None, row: np.uint64) -> np.uint64:
-    """Return a row's present bin. This is `BinnedColumn.bins_of` for use inside kernels."""
+    """Return a row's present bin. This is `BinMap.bins_of` for use inside kernels."""
     return np.uint64(numbers[row] if merged is None else merged[numbers[row]])
 
 
@@ -61,53 +84,64 @@ def bin_of(numbers: np.ndarray, merged: np.ndarray | None, row: np.uint64) -> np
 SortedList = list[list[Segment]]
 
 
-def binned_by_key(shard: Shard, column: int, largest_key: int) -> BinnedColumn:
-    """Return a column in which each key is a bin of its own, as suits categories and small integers."""
-    return BinnedColumn(np.arange(largest_key + 1, dtype=np.uint64), [block.keys[column] for block in shard.blocks])
+def binned_by_key(column: int, largest_key: int) -> BinnedColumn:
+    """Return a column in which each key is a bin of its own."""
+    return BinnedColumn(column, np.arange(largest_key + 1, dtype=np.uint64))
 
 
 def binned_by_sample(
-    shard: Shard, columns: Sequence[int], bins: int, store: Store, workers: Workers
-) -> list[BinnedColumn]:
-    """Return these columns with about `bins` bins each, at the quantiles of a sample of their keys."""
-    keys_by_column = [[block.keys[column] for block in shard.blocks] for column in columns]
-    all_starts = workers.map(partial(_sample_bins, bins), keys_by_column)
-    numbers_by_block = workers.map(partial(_bin_block, columns, all_starts, store), shard.blocks)
-    numbers_by_column = zip(*numbers_by_block, strict=True)
-    return [BinnedColumn(starts, list(numbers)) for starts, numbers in zip(all_starts, numbers_by_column, strict=True)]
+    shard: Shard, columns: Sequence[int], bins: int, workers: Workers, store: Store
+) -> tuple[list[BinnedColumn], Distributed[list[Stored]]]:
+    """Return these columns with about `bins` bins each, at quantiles of a sample, and each block's bin numbers."""
+    binned, at_once = list[BinnedColumn](), max(_SAMPLED_BINS // bins, 1)
+    for first in range(0, len(columns), at_once):
+        some = columns[first : first + at_once]
+        samples = workers.scan(partial(_sample_blocks, some, shard.rows, bins), shard.blocks)
+        binned += workers.map(partial(_choose_bins, bins), zip(some, zip(*samples, strict=True), strict=True))
+    return binned, workers.derive(partial(_bin_block, binned, store), shard.blocks)
 
 
 def sorted_list(
-    shard: Shard, column: int, binned: BinnedColumn, segment_rows: int, spill: Store, workers: Workers, store: Store
+    shard: Shard,
+    numbers: list[Stored],
+    binned: BinnedColumn,
+    segment_rows: int,
+    spill: Store,
+    workers: Workers,
+    store: Store,
 ) -> SortedList:
-    """Sort a column of a shard into an attribute list.
+    """Sort a column of a shard into an attribute list, given each block's bin `numbers`.
 
     The list is put in `store`, in segments of about `segment_rows` rows. The sort's temporary arrays go to `spill`.
     """
-    blocks = zip(shard.blocks, binned.numbers, strict=True)
-    without_rows = binned.only([])  # so that a task is sent only its own block's bin numbers
-    runs = workers.map(partial(_distribute_block, column, without_rows, spill), blocks)
+    runs = workers.map(partial(_distribute_block, binned, spill), zip(shard.blocks_with_starts(), numbers, strict=True))
     return workers.map(partial(_sort_and_store, segment_rows, store, spill), batches(runs, segment_rows))
 
 
-def _sample_bins(bins: int, pieces: list[Stored]) -> np.ndarray:
-    """Return the bin starts for a column, given its keys in each block."""
-    pieces = pieces[:: len(pieces) // _SAMPLED_BLOCKS + 1]
-    rows = sum(piece.size for piece in pieces)
-    return choose_bins([sample_keys(piece, rows, bins) for piece in pieces], bins)
+def _sample_blocks(columns: Sequence[int], rows: int, bins: int, blocks: Sequence[Block]) -> list[Stored]:
+    """Return, for each column, some blocks' part of its sample."""
+    return [
+        InMemory(np.concatenate([sample_keys(block.keys[column], rows, bins) for block in blocks]))
+        for column in columns
+    ]
 
 
-def _bin_block(columns: Sequence[int], all_starts: list[np.ndarray], store: Store, block: Block) -> list[Stored]:
+def _choose_bins(bins: int, task: tuple[int, Sequence[Stored]]) -> BinnedColumn:
+    """Return a column's bins, given its number and the parts of its sample."""
+    column, samples = task
+    return BinnedColumn(column, choose_bins([sample.load() for sample in fetched(samples)], bins))
+
+
+def _bin_block(binned: list[BinnedColumn], store: Store, block: Block) -> list[Stored]:
     """Store the bin numbers of a block's rows, in an array for each column."""
-    pairs = zip(columns, all_starts, strict=True)
-    return [store.put(bin_numbers(block.keys[column].load(), starts)) for column, starts in pairs]
+    return [store.put(bin_numbers(block.keys[column].load(), starts)) for column, starts, _ in binned]
 
 
-def _distribute_block(column: int, binned: BinnedColumn, spill: Store, task: tuple[Block, Stored]) -> Run:
-    """Return a block's keys and row numbers grouped by bin. The task is the block and its stored bin numbers."""
-    block, numbers = task
-    rows = np.arange(block.start, block.stop, dtype=np.uint32)
-    return distribute(block.keys[column].load(), rows, binned.bins_of(numbers.load()), may_differ(binned.starts), spill)
+def _distribute_block(binned: BinnedColumn, spill: Store, task: tuple[tuple[Block, int], Stored]) -> Run:
+    """Return a block's keys and row numbers grouped by bin. The task has its first row and its bin numbers."""
+    (block, start), numbers = task
+    rows, bins = np.arange(start, start + block.rows, dtype=np.uint32), binned.map.bins_of(numbers.load())
+    return distribute(block.keys[binned.column].load(), rows, bins, may_differ(binned.starts), spill)
 
 
 def _sort_and_store(segment_rows: int, store: Store, spill: Store, batch: Batch) -> list[Segment]:

@@ -16,6 +16,7 @@ from bigtree.storage.store import Stored
 
 BINS = 256  # that a column starts with, so that a row's bin number takes one byte
 _SAMPLES_PER_BIN = 64
+_SAMPLED_STRETCHES = 4096
 _MAX_CELL_BITS = 20
 _ROWS_AT_ONCE = 1024
 
@@ -40,9 +41,14 @@ class _Cells(NamedTuple):
 
 
 def sample_keys(piece: Stored, rows: int, bins: int) -> np.ndarray:
-    """Return one piece's part of the sample from which `bins` bins are chosen for a column of `rows` rows."""
-    size = bins * _SAMPLES_PER_BIN * piece.size // rows + 1
-    return piece.load()[np.random.default_rng(0).integers(0, piece.size, size)]
+    """Return one piece's part of the sample from which `bins` bins are chosen for a column of `rows` rows.
+
+    The sample is some stretches of neighbouring rows, since a disk reads whole pages.
+    """
+    stretches = _SAMPLED_STRETCHES * piece.size // rows + 1
+    length = min(-(-(bins * _SAMPLES_PER_BIN * piece.size // rows + 1) // stretches), piece.size // stretches + 1)
+    firsts = np.sort(np.random.default_rng(0).integers(0, piece.size, stretches))
+    return piece.take((firsts[:, None] + np.arange(length)).ravel() % piece.size)
 
 
 def choose_bins(samples: Sequence[np.ndarray], bins: int) -> np.ndarray:

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import suppress
 from functools import partial
 from itertools import islice
 from typing import NamedTuple
@@ -10,12 +9,11 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from bigtree.data.spans import Span
 from bigtree.data.types import to_floats
-from bigtree.lists.keys import BeyondExtent, CategoryCodec, Codec
+from bigtree.lists.keys import CategoryCodec, Codec
 from bigtree.lists.labelled import KeptRows, LabelledRows
 from bigtree.lists.randomness import fingerprints
-from bigtree.runtime.workers import Workers, interleaved, round_robin
+from bigtree.runtime.workers import Distributed, Workers, interleaved, round_robin
 from bigtree.storage.journal import Journal
 from bigtree.storage.store import Store, Stored
 
@@ -37,7 +35,8 @@ class TableBlock(NamedTuple):
     """Consecutive rows of the table, as a stored array of shape (rows,) for each column.
 
     Attributes:
-        span: The number of the span that the rows were read from.
+        span: The rows of the span that it was read from, which can be read again with their original values.
+        place: A number that no other block of the table has.
         keys: The keys of each feature.
         targets: For each target, its values in regression, or else its classes counted from 0.
         weights: The rows' weights, if they have any.
@@ -45,27 +44,58 @@ class TableBlock(NamedTuple):
         nulls: For each feature, how many rows lack it.
     """
 
-    span: int
+    span: LabelledRows
+    place: int
     keys: list[Stored]
     targets: list[Stored]
     weights: Stored | None
     groups: Stored | None
     nulls: list[int]
 
+    @property
+    def rows(self) -> int:
+        """The number of rows."""
+        return self.targets[0].size
+
 
 class EncodedTable(NamedTuple):
-    """The whole table as keys.
+    """What is known of a table whose rows have been read into blocks.
 
     Attributes:
-        data: The rows that were read, which can be read again with their original values.
-        spans: The spans in which they were read. Each gave any number of blocks.
+        data: The rows that were read.
+        rows: How many of them were kept.
         codecs: The codec of each feature by name, in the order of the blocks' keys.
     """
 
     data: LabelledRows
-    spans: list[Span]
-    blocks: list[TableBlock]
+    rows: int
     codecs: dict[str, Codec]
+    has_groups: bool
+
+
+class _Layout(NamedTuple):
+    """How many of a block's arrays hold features and targets, and whether weights follow those."""
+
+    features: int
+    targets: int
+    has_weights: bool
+
+    def blocks(self, span: LabelledRows, by_reader: Sequence[Sequence[_Written]]) -> list[TableBlock]:
+        """Return the blocks of a span, given what each reader has written."""
+        by_block = enumerate(zip(*by_reader, strict=True), span.source.row_groups[0].start)
+        return [self._block(span, place, columns) for place, columns in by_block]
+
+    def _block(self, span: LabelledRows, place: int, columns: Sequence[_Written]) -> TableBlock:
+        arrays = (column.array for column in columns)
+        return TableBlock(
+            span,
+            place,
+            keys=list(islice(arrays, self.features)),
+            targets=list(islice(arrays, self.targets)),
+            weights=next(arrays) if self.has_weights else None,
+            groups=next(arrays, None),
+            nulls=[column.nulls for column in columns[: self.features]],
+        )
 
 
 def encode_table(
@@ -77,8 +107,8 @@ def encode_table(
     store: Store,
     journal: Journal,
     workers: Workers,
-) -> EncodedTable:
-    """Read every column into blocks of at most `block_rows` rows.
+) -> Distributed[TableBlock]:
+    """Read every column into blocks of at most `block_rows` rows, which stay with the workers that read them.
 
     `classes` has each target's sorted classes, or is None in regression. `group` names the group column, if any.
 
@@ -94,24 +124,19 @@ def encode_table(
     if group is not None:
         readers.append(partial(_read_encoded, group, _encode_groups))
 
-    def make_block(span: int, columns: Sequence[_Written]) -> TableBlock:
-        arrays = (column.array for column in columns)  # in the order of the readers
-        return TableBlock(
-            span,
-            keys=list(islice(arrays, len(codecs))),
-            targets=list(islice(arrays, len(data.targets))),
-            weights=next(arrays) if has_weights else None,
-            groups=next(arrays, None),
-            nulls=[column.nulls for column in columns[: len(codecs)]],
-        )
-
-    spans, blocks = data.source.spans(block_rows), list[TableBlock]()
+    layout = _Layout(len(codecs), len(data.targets), has_weights)
+    spans = [data.only([span]) for span in data.source.spans(block_rows)]
+    if not workers.share_memory:
+        with workers.progress.phase("reading", data.source.rows):
+            read_whole = partial(_read_blocks, layout, readers, block_rows, store)
+            return workers.load(read_whole, spans, [span.source.rows for span in spans])
+    blocks = list[TableBlock]()
     for first in range(0, len(spans), _SPANS_PER_STEP):
-        read = partial(_read_spans, data, readers, block_rows, spans[first : first + _SPANS_PER_STEP], workers)
-        by_span = journal.within("keys", first).step([_Written], store, read)
-        for span, by_reader in enumerate(by_span, first):
-            blocks += [make_block(span, columns) for columns in zip(*by_reader, strict=True)]
-    return EncodedTable(data, spans, blocks, codecs)
+        some = spans[first : first + _SPANS_PER_STEP]
+        read = partial(_read_spans, readers, block_rows, some, workers)
+        for span, by_reader in zip(some, journal.within("keys", first).step([_Written], store, read), strict=True):
+            blocks += layout.blocks(span, by_reader)
+    return blocks
 
 
 def _read_encoded(name: str, encode: Callable[[pa.Array], np.ndarray], reader: KeptRows) -> Iterator[np.ndarray]:
@@ -130,31 +155,32 @@ def _encode_groups(array: pa.Array) -> np.ndarray:
     return fingerprints(array).astype(GROUP_TYPE)
 
 
+def _read_blocks(
+    layout: _Layout, readers: list[ColumnReader], block_rows: int, store: Store, span: LabelledRows
+) -> list[TableBlock]:
+    """Read all columns of a span in one task, so that they lie on one worker of a cluster."""
+    return layout.blocks(span, _read_span(block_rows, store, (span, readers)))
+
+
 def _read_spans(
-    data: LabelledRows, readers: list[ColumnReader], block_rows: int, spans: list[Span], workers: Workers, store: Store
+    readers: list[ColumnReader], block_rows: int, spans: list[LabelledRows], workers: Workers, store: Store
 ) -> list[list[list[_Written]]]:
-    """Read some spans into stored arrays, and return those indexed by [span][reader][block]."""
-    with workers.progress.phase("reading", sum(group.rows for span in spans for group in span)):
+    """Read some spans on threads that may share out a span's columns, and return [span][reader][block] the arrays."""
+    with workers.progress.phase("reading", sum(span.source.rows for span in spans)):
         chunks = round_robin(readers, math.ceil(_TASKS_PER_THREAD * workers.threads / len(spans)))
-        tasks = [(data.only([span]), span, chunk) for span in spans for chunk in chunks]
-        written = workers.map(partial(_read_span, block_rows, store), tasks)
-    if None in written:  # Raised only now, when no task is still writing to the store.
-        raise BeyondExtent
-    results = filter(None, written)
+        tasks = [(span, chunk) for span in spans for chunk in chunks]
+        results = iter(workers.map(partial(_read_span, block_rows, store), tasks))
     return [interleaved(list(islice(results, len(chunks)))) for _ in spans]
 
 
 def _read_span(
-    block_rows: int, store: Store, task: tuple[LabelledRows, Span, Sequence[ColumnReader]]
-) -> list[list[_Written]] | None:
-    """Return the blocks of each reader, or None if a value is beyond its codec's extent."""
-    data, span, readers = task
-    rows = sum(group.rows for group in span)
-    blocks = math.ceil(rows / block_rows)
-    even_rows = math.ceil(rows / blocks)
-    with suppress(BeyondExtent), data.reader(span) as reader:
+    block_rows: int, store: Store, task: tuple[LabelledRows, Sequence[ColumnReader]]
+) -> list[list[_Written]]:
+    """Return the blocks of each reader."""
+    span, readers = task
+    even_rows = math.ceil(span.source.rows / math.ceil(span.source.rows / block_rows))
+    with span.reader(span.source.row_groups) as reader:
         return [[_write(store, block) for block in _rebatch(read(reader), even_rows)] for read in readers]
-    return None
 
 
 def _write(store: Store, block: np.ndarray) -> _Written:

@@ -25,7 +25,7 @@ from bigtree.lists.bins import BINS, bin_numbers, choose_bins, may_differ, sampl
 from bigtree.lists.radix import sort_slices
 from bigtree.runtime.intrinsics import prefetch
 from bigtree.runtime.jit import kernel, loop
-from bigtree.storage.store import InMemory, Store, Stored, concatenate
+from bigtree.storage.store import InMemory, Store, Stored, concatenate, fetched
 
 MAX_TAGS = 2**31
 _LOOK_AHEAD = 16  # items past a bin's cursor that are prefetched
@@ -69,6 +69,12 @@ class Batch(NamedTuple):
     def size(self) -> int:
         """The number of keys in the batch."""
         return sum(run.keys.size for run in self.runs)
+
+    def fetched(self) -> "Batch":
+        """Return the batch with all its arrays in this process."""
+        arrays = iter(fetched([array for run in self.runs for array in (run.keys, run.tags, run.payloads) if array]))
+        runs = [Run(next(arrays), next(arrays), run.offsets, run.payloads and next(arrays)) for run in self.runs]
+        return Batch(self.first, runs)
 
 
 class Segment(NamedTuple):
@@ -160,6 +166,7 @@ def _sort_large_bin(batch: Batch, segment_rows: int, spill: Store) -> Iterator[S
 
 def _sort_in_memory(batch: Batch, first_key_is_new: bool = True) -> Segment:
     """Sort a batch into one segment. `first_key_is_new` is false if the previous segment ends with the same key."""
+    batch = batch.fetched()
     offsets = np.sum([run.offsets for run in batch.runs], axis=0)
     payloads = [run.payloads for run in batch.runs if run.payloads]
     keys, entries, cursors = np.empty(offsets[-1], np.uint64), np.empty(offsets[-1], np.uint32), offsets.copy()

@@ -1,125 +1,237 @@
-"""Partition a shard into smaller ones, one for each group of its leaves."""
+"""Partition a shard into smaller ones, one for each group of its leaves.
 
-from collections.abc import Iterable
-from dataclasses import dataclass, replace
+Each block is rewritten where it lies, as a **piece** for each group. A piece is one stretch of bytes, so it is read
+from a disk or fetched from a worker at once:
+
+    block     words | keys of column 0 | keys of column 1 | outcomes
+    becomes   the same four for the rows of group 0 | for the rows of group 1 | ...
+"""
+
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack
+from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
-from bigtree.lists.class_list import ClassList, group_rows, max_block_rows
-from bigtree.lists.shard import Block, Shard, renumbered
+from bigtree.lists.class_list import ClassList, group_rows, max_block_rows, word_type
+from bigtree.lists.shard import Block, Shard
 from bigtree.runtime.packing import packed
-from bigtree.runtime.workers import Workers
-from bigtree.storage.store import InMemory, Store, Stored, concatenate
+from bigtree.runtime.workers import Distributed, Workers
+from bigtree.storage.store import InFile, InMemory, Store, Stored, aligned, concatenate, fetched
+
+_LARGE_GROUP = 1 / 16  # of the rows, from which a group has files of its own, to be freed as soon as it is done
+_LARGE_PIECE = 1 / 4  # of a block's rows, from which a piece becomes a block without being copied
+
+
+class Group(NamedTuple):
+    """Some leaves whose rows are to be a new shard: its number in the partition, and how many of both there are."""
+
+    number: int
+    leaves: int
+    rows: int
+
+
+class _RowTypes(NamedTuple):
+    """The types of a piece's arrays: its words, each column's keys and, if it `has_outcomes`, those."""
+
+    dtypes: tuple[np.dtype, ...]
+    has_outcomes: bool
+
+    def sizes(self, rows: np.ndarray) -> np.ndarray:
+        """Return the bytes [piece, array] of pieces with so many rows."""
+        return aligned(np.outer(rows, [dtype.itemsize for dtype in self.dtypes]))
+
+
+class _Piece(NamedTuple):
+    """The rows of one block that go to one new shard, whose leaves its words name."""
+
+    data: Stored
+    rows: int
+    types: _RowTypes
+
+    def arrays(self) -> list[Stored]:
+        """Return its arrays, without reading them."""
+        arrays, start = [], 0
+        for dtype in self.types.dtypes:
+            arrays.append(self.data.slice(start, start + self.rows * dtype.itemsize).view(dtype))
+            start += aligned(self.rows * dtype.itemsize)
+        return arrays
 
 
 class GroupedBlock(NamedTuple):
-    """A block's rows, in order of the new shards that they go to.
+    """A block's rows, as a piece for each group.
 
     Attributes:
-        words: [row] The class list, with the leaves numbered as in the new shards.
+        data: The pieces side by side, but for those with files of their own.
+        offsets: Where each group's piece starts there, and where the last ends.
+        rows: [group]
+        separate: The other pieces, by group.
     """
 
-    words: Stored
-    keys: list[Stored]
-    outcomes: Stored | None
+    data: Stored
+    offsets: np.ndarray
+    rows: np.ndarray
+    separate: dict[int, Stored]
+    types: _RowTypes
+
+    def piece(self, group: int) -> _Piece:
+        """Return one group's piece."""
+        data = self.separate.get(group) or self.data.slice(self.offsets[group], self.offsets[group + 1])
+        return _Piece(data, int(self.rows[group]), self.types)
 
 
-@dataclass(frozen=True)
-class PendingShard:
-    """A new shard whose rows are still a stretch in each block of the old one.
+class Partition:
+    """The rows of a shard, grouped for the new shards.
 
     Attributes:
-        blocks: The old blocks, which all new shards share.
-        starts: [block] Where its rows start.
-        stops: [block] Where they end.
+        groups: One for each new shard.
+        blocks: The grouped blocks, without the pieces of large groups.
     """
 
-    blocks: list[GroupedBlock]
-    starts: np.ndarray
-    stops: np.ndarray
-    leaves: int
-    label_bits: int
+    def __init__(
+        self, shard: Shard, leaves: list[np.ndarray], sizes: np.ndarray, bundles: int, store: Store, workers: Workers
+    ) -> None:
+        """Consume a shard. Rows of leaves that are in no group are dropped.
 
-    @classmethod
-    def whole(cls, shard: Shard) -> "PendingShard":
-        """Return a pending shard with all rows of a shard."""
-        blocks = [
-            GroupedBlock(InMemory(block.class_list.words()), block.keys, block.outcomes) for block in shard.blocks
-        ]
-        sizes = np.array([block.words.size for block in blocks])
-        return cls(blocks, np.zeros_like(sizes), sizes, shard.leaves, shard.label_bits)
+        Args:
+            leaves: Those of each group.
+            sizes: [leaf] Its rows.
+            bundles: So many of the first groups will be loaded into memory, and the others streamed.
+        """
+        self.groups = [Group(number, len(some), int(sizes[some].sum())) for number, some in enumerate(leaves)]
+        self._label_bits, self._store, self._workers = shard.label_bits, store, workers
+        large = [group.number for group in self.groups[bundles:] if group.rows >= _LARGE_GROUP * shard.rows]
+        leaf_to_group = np.full(shard.leaves + 1, len(leaves), np.uint32)
+        leaf_to_new_leaf = np.zeros_like(leaf_to_group)
+        for number, some in enumerate(leaves):
+            leaf_to_group[some], leaf_to_new_leaf[some] = number, np.arange(len(some))
+        renumbering = _Renumbering(len(leaves), large, leaf_to_group, leaf_to_new_leaf)
+        grouped = workers.derive(partial(_group_block, renumbering, store), shard.blocks, consume=True)
+        self._large = {number: workers.derive(partial(_piece_of, number), grouped) for number in large}
+        self.blocks = workers.derive(_without_separate, grouped, consume=True) if large else grouped
 
-    @property
-    def rows(self) -> int:
-        """The number of rows."""
-        return int((self.stops - self.starts).sum())
+    def shard(self, group: Group, block_rows: int) -> Shard:
+        """Return a group's shard, with blocks of up to `block_rows` that stay where their rows are."""
+        pieces: Distributed[_Piece]
+        if group.number in self._large:
+            pieces = self._large.pop(group.number)
+        else:
+            pieces = self._workers.derive(partial(_piece_of, group.number), self.blocks)
+        join = partial(_join_small, group.leaves, self._label_bits, block_rows, self._store)
+        return Shard(self._workers.regroup(join, pieces), group.rows, group.leaves, self._label_bits)
 
-    def without_blocks(self) -> "PendingShard":
-        """Return a copy that is light to send to a task, which gets the shared blocks separately."""
-        return replace(self, blocks=[])
+    def discard(self, group: Group) -> None:
+        """Free what only this group has."""
+        self._large.pop(group.number, None)
 
-    def gather(self, block_rows: int, store: Store, workers: Workers) -> Shard:
-        """Return the shard, with its stretches joined into blocks of up to `block_rows`."""
-        sizes = self.stops - self.starts
-        runs = packed(
-            np.flatnonzero(sizes).tolist(), sizes[sizes > 0].tolist(), min(block_rows, max_block_rows(self.label_bits))
-        )
-        return Shard(renumbered(workers.map(partial(self._join, store), runs)), self.leaves, self.label_bits)
 
-    def _join(self, store: Store, numbers: list[int]) -> Block:
-        """Return one block, made of the shard's rows in the blocks with these numbers."""
-        blocks = [self.blocks[number] for number in numbers]
-        stretches = [(int(self.starts[number]), int(self.stops[number])) for number in numbers]
+def load_group(blocks: Sequence[GroupedBlock], group: Group, label_bits: int) -> Shard:
+    """Return a group's shard in memory. On a cluster, this is when its rows cross the network."""
+    pieces = [block.piece(group.number) for block in blocks if block.rows[group.number]]
+    runs = packed(pieces, [piece.rows for piece in pieces], max_block_rows(label_bits))
+    joined = [_join_pieces(group.leaves, label_bits, Store(), _loaded(run)) for run in runs]
+    return Shard(joined, group.rows, group.leaves, label_bits)
 
-        def joined(arrays: Iterable[Stored]) -> np.ndarray:
-            return concatenate([array.slice(*stretch) for array, stretch in zip(arrays, stretches, strict=True)])
 
-        words = joined(block.words for block in blocks).astype(np.uint32)
-        class_list = ClassList.of(words, self.leaves, self.label_bits, store)
-        arrays = store.put_all(map(joined, zip(*map(_row_arrays, blocks), strict=True)))
-        outcomes = arrays.pop() if blocks[0].outcomes else None
-        return Block(0, class_list, arrays, outcomes)
+def load_whole(shard: Shard) -> Shard:
+    """Return a copy in memory of a shard whose blocks are in this task's reach."""
+    blocks = []
+    for run in packed(shard.all_blocks, [block.rows for block in shard.all_blocks], max_block_rows(shard.label_bits)):
+        parts = [_arrays(block, block.class_list.words()) for block in run]
+        blocks.append(_join(shard.leaves, shard.label_bits, Store(), parts, has_outcomes=bool(run[0].outcomes)))
+    return replace(shard, blocks=blocks)
 
 
 class _Renumbering(NamedTuple):
-    """The group of each old leaf, and its number within that group."""
+    """The number of groups, the large ones, the group of each old leaf, and its number within that group."""
 
-    label_bits: int
     groups: int
+    large: list[int]
     leaf_to_group: np.ndarray
     leaf_to_new_leaf: np.ndarray
 
 
-def partition(shard: Shard, groups: list[np.ndarray], store: Store, workers: Workers) -> list[PendingShard]:
-    """Return a pending shard for each group of leaves. Rows of leaves that are in no group are dropped."""
-    leaf_to_group = np.full(shard.leaves + 1, len(groups), np.uint32)
-    leaf_to_new_leaf = np.zeros_like(leaf_to_group)
-    for number, leaves in enumerate(groups):
-        leaf_to_group[leaves], leaf_to_new_leaf[leaves] = number, np.arange(len(leaves))
-    renumbering = _Renumbering(shard.label_bits, len(groups), leaf_to_group, leaf_to_new_leaf)
-    results = workers.map(partial(_group_block, renumbering, store), shard.blocks)
-    blocks, offsets = [block for block, _ in results], np.array([offsets for _, offsets in results]).T
-    return [
-        PendingShard(blocks, starts, stops, len(leaves), shard.label_bits)
-        for leaves, starts, stops in zip(groups, offsets, offsets[1:], strict=False)
-    ]
+def _group_block(renumbering: _Renumbering, store: Store, block: Block) -> GroupedBlock:
+    """Return a block's rows as pieces. One column at a time is in memory."""
+    groups, large, leaf_to_group, leaf_to_new_leaf = renumbering
+    words, bits = block.class_list.words(), block.class_list.label_bits
+    order, edges = group_rows(words, bits, leaf_to_group, groups)
+    order, rows = order.astype(np.intp), np.diff(edges)
+    new_words = leaf_to_new_leaf[words >> bits] << bits | words & ((1 << bits) - 1)
+    new_words = new_words.astype(word_type(int(leaf_to_new_leaf.max()) + 1, bits))
+    arrays = _arrays(block, new_words)
+    types = _RowTypes(tuple(array.dtype for array in arrays), block.outcomes is not None)
+
+    sizes, is_shared = types.sizes(rows), ~np.isin(np.arange(groups), large)
+    offsets = np.append(0, np.cumsum(sizes.sum(axis=1) * is_shared))
+    places = np.cumsum(sizes, axis=1) - sizes + (offsets[:-1] * is_shared)[:, None]  # [group, array] in its file
+    with ExitStack() as files:
+        data, write_shared = files.enter_context(store.filling(int(offsets[-1])))
+        separate = {group: files.enter_context(store.filling(int(sizes[group].sum()))) for group in large}
+        present = np.flatnonzero(rows).tolist()
+        writes = [(separate[g][1] if g in separate else write_shared, slice(*edges[g : g + 2])) for g in present]
+        for array, of_array in zip(arrays, places[present].T.tolist(), strict=True):
+            grouped = array.load().take(order)
+            for (write, stretch), place in zip(writes, of_array, strict=True):
+                write(place, grouped[stretch])
+    return GroupedBlock(data, offsets, rows.astype(np.int32), {g: file for g, (file, _) in separate.items()}, types)
 
 
-def _group_block(renumbering: _Renumbering, store: Store, block: Block) -> tuple[GroupedBlock, np.ndarray]:
-    """Return a block's rows in order of their groups, and where each group starts."""
-    bits, groups, leaf_to_group, leaf_to_new_leaf = renumbering
-    words = block.class_list.words()
-    rows, offsets = group_rows(words, bits, leaf_to_group, groups)
-    rows = rows.astype(np.intp)
-    words = words[rows]
-    new_words = store.put(leaf_to_new_leaf[words >> bits] << bits | words & ((1 << bits) - 1))
-    arrays = store.put_all(array.load().take(rows) for array in _row_arrays(block))
-    outcomes = arrays.pop() if block.outcomes else None
-    return GroupedBlock(new_words, arrays, outcomes), offsets
+def _arrays(block: Block, words: np.ndarray) -> list[Stored]:
+    """Return what moves with a block's rows: their words, their keys and any outcomes."""
+    return [InMemory(words), *block.keys, *([block.outcomes] if block.outcomes else [])]
 
 
-def _row_arrays(block: Block | GroupedBlock) -> list[Stored]:
-    """Return a block's keys and then its outcomes, which move together so that they share a file."""
-    return [*block.keys, block.outcomes] if block.outcomes else block.keys
+def _piece_of(group: int, block: GroupedBlock) -> _Piece:
+    return block.piece(group)
+
+
+def _without_separate(block: GroupedBlock) -> GroupedBlock:
+    return block._replace(separate={})
+
+
+def _loaded(pieces: list[_Piece]) -> list[_Piece]:
+    """Return pieces whose bytes are in memory, after one read of each."""
+    here = fetched([piece.data for piece in pieces])
+    in_memory = (data if isinstance(data, InMemory) else InMemory(concatenate([data])) for data in here)
+    return [piece._replace(data=data) for piece, data in zip(pieces, in_memory, strict=True)]
+
+
+def _join_small(leaves: int, label_bits: int, block_rows: int, store: Store, pieces: Iterable[_Piece]) -> list[Block]:
+    """Return blocks of up to `block_rows` with the rows of some pieces."""
+    return [_join_pieces(leaves, label_bits, store, run) for run in _runs(pieces, block_rows)]
+
+
+def _runs(pieces: Iterable[_Piece], block_rows: int) -> Iterator[list[_Piece]]:
+    """Yield each large piece by itself, and the small ones together."""
+    run, rows = list[_Piece](), 0
+    for piece in pieces:
+        if piece.rows >= _LARGE_PIECE * block_rows:
+            yield [piece]
+        elif piece.rows:
+            if rows + piece.rows > block_rows:
+                yield run
+                run, rows = [], 0
+            run.append(piece)
+            rows += piece.rows
+    if run:
+        yield run
+
+
+def _join_pieces(leaves: int, label_bits: int, store: Store, pieces: list[_Piece]) -> Block:
+    return _join(leaves, label_bits, store, [piece.arrays() for piece in pieces], pieces[0].types.has_outcomes)
+
+
+def _join(leaves: int, label_bits: int, store: Store, parts: list[list[Stored]], has_outcomes: bool) -> Block:
+    """Return one block with the rows of some pieces or blocks, given the arrays of each.
+
+    A single one's arrays are not copied, if they already are on disk or in memory as `store` would have them.
+    """
+    words, *columns = zip(*parts, strict=True)
+    class_list = ClassList.of(concatenate(words).astype(np.uint32), leaves, label_bits, store)
+    is_in_place = len(parts) == 1 and isinstance(columns[0][0], InFile if store.on_disk else InMemory)
+    arrays = [only for (only,) in columns] if is_in_place else store.put_all(map(concatenate, columns))
+    outcomes = arrays.pop() if has_outcomes else None
+    return Block(class_list, arrays, outcomes)

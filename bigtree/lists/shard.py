@@ -5,34 +5,35 @@ Where a label in the class list cannot say all, one more array holds each row's 
 if rows differ in weight, its weight.
 """
 
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+from itertools import accumulate
 from typing import NamedTuple
 
 import numpy as np
 
 from bigtree.lists.class_list import ClassList
+from bigtree.runtime.workers import Distributed, Item, Result, Workers
 from bigtree.storage.store import Stored, concatenate
 
 
 class Block(NamedTuple):
-    """Some consecutive rows of a shard.
+    """Some rows of a shard.
 
     Attributes:
-        start: The shard's number for the first row.
         keys: [column] The rows' keys.
         outcomes: The rows' outcomes in the form of `as_items`, if they have any.
     """
 
-    start: int
     class_list: ClassList
     keys: list[Stored]
     outcomes: Stored | None = None
 
     @property
-    def stop(self) -> int:
-        """The shard's number for the row after the last."""
-        return self.start + self.class_list.rows
+    def rows(self) -> int:
+        """The number of rows, open or closed."""
+        return self.class_list.rows
 
     def load_outcomes(self) -> np.ndarray:
         """Return the outcomes [row, target or weight]."""
@@ -45,38 +46,49 @@ class Shard:
     """The rows of some leaves of one level.
 
     Attributes:
+        blocks: On a cluster, each stays with the worker that read its rows.
+        rows: How many there are, open or closed.
         leaves: How many leaves the class list names.
         label_bits: The bits that a label takes in the class list.
+        origin: Is the same object in all shards that have the same keys, and differ only in their class lists.
     """
 
-    blocks: list[Block]
+    blocks: Distributed[Block]
+    rows: int
     leaves: int
     label_bits: int
+    origin: object = field(default_factory=object)
+
+    def map_whole(
+        self, function: Callable[["Shard", Item], Result], items: Sequence[Item], workers: Workers
+    ) -> list[Result]:
+        """Call a function with the shard and each item, in tasks that can use the properties and methods below."""
+        return workers.retrying(
+            lambda: workers.map(partial(function, replace(self, blocks=workers.gather(self.blocks))), items)
+        )
 
     @property
-    def rows(self) -> int:
-        """The number of rows, open or closed."""
-        return self.blocks[-1].stop
+    def all_blocks(self) -> list[Block]:
+        """The blocks, where they are in this process's reach."""
+        assert isinstance(self.blocks, list)
+        return self.blocks
+
+    def blocks_with_starts(self) -> list[tuple[Block, int]]:
+        """Return each block with the shard's number for its first row."""
+        starts = accumulate((block.rows for block in self.all_blocks), initial=0)
+        return list(zip(self.all_blocks, starts, strict=False))
 
     def words(self) -> np.ndarray:
         """Return the class list as a word for each row."""
-        return np.concatenate([block.class_list.words() for block in self.blocks])
+        return np.concatenate([block.class_list.words() for block in self.all_blocks])
 
     def column(self, number: int) -> np.ndarray:
         """Return all keys of one column."""
-        return _joined([block.keys[number] for block in self.blocks])
+        return _joined([block.keys[number] for block in self.all_blocks])
 
     def outcomes(self) -> np.ndarray:
         """Return all outcomes [row, target or weight]."""
-        return as_matrix(_joined([block.outcomes for block in self.blocks if block.outcomes]))
-
-
-def renumbered(blocks: Iterable[Block]) -> list[Block]:
-    """Return the blocks with their rows numbered on from 0, as those of one shard."""
-    numbered: list[Block] = []
-    for block in blocks:
-        numbered.append(block._replace(start=numbered[-1].stop if numbered else 0))
-    return numbered
+        return as_matrix(_joined([block.outcomes for block in self.all_blocks if block.outcomes]))
 
 
 def as_items(matrix: np.ndarray) -> np.ndarray:

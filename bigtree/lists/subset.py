@@ -1,23 +1,26 @@
 """Subsets of the encoded table's rows, such as a fold or the rows that are held out."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
-from itertools import groupby
+from itertools import chain, groupby
 from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
 from bigtree.data.parquet.column_stream import small_batches
-from bigtree.data.rows import Rows
-from bigtree.data.spans import Span
+from bigtree.data.rows import Readable, Rows
 from bigtree.lists.encoding import EncodedTable, TableBlock
 from bigtree.lists.keys import MISSING, CategoryCodec, Codec
-from bigtree.lists.labelled import LabelledRows
+from bigtree.lists.randomness import splitmix64
 from bigtree.runtime.resources import MIB
-from bigtree.runtime.workers import Workers
+from bigtree.runtime.workers import Distributed, Result, Workers
 from bigtree.storage.store import Stored
+
+_TURNS = 8
+
+_Texts = dict[str, tuple[int, pa.Array]]
 
 
 def reading_bytes(rows: int, columns: int) -> int:
@@ -44,7 +47,7 @@ class SubsetBlock(NamedTuple):
     def chosen(self) -> np.ndarray:
         """Return the mask of the block's rows that belong to the subset, shape (rows,)."""
         if self.sides is None:
-            return np.ones(self.block.targets[0].size, bool)
+            return np.ones(self.block.rows, bool)
         sides = self.sides.load()
         if self.others:  # A row that took no part in the draw has the number after the last side.
             return (sides != self.side) & (sides < self.others)
@@ -61,25 +64,61 @@ class Subset:
     """
 
     table: EncodedTable
-    pieces: list[SubsetBlock]
+    pieces: Distributed[SubsetBlock]
     draws: tuple = ()
 
     @classmethod
-    def whole(cls, table: EncodedTable) -> "Subset":
+    def whole(cls, table: EncodedTable, blocks: Distributed[TableBlock], workers: Workers) -> "Subset":
         """Return the subset that has every row of a table."""
-        return cls(table, list(map(SubsetBlock, table.blocks)))
+        return cls(table, workers.derive(SubsetBlock, blocks))
 
     def rows(self, workers: Workers) -> Rows:
         """Return the rows with their original values, so that a tree treats them just as it would new rows."""
-        data, by_span = self.table.data, groupby(self.pieces, lambda piece: piece.block.span)
-        spans = [(self.table.spans[number], list(pieces)) for number, pieces in by_span]
-        texts = text_columns(self.table.codecs)
-        chunks = [_SubsetChunk(data.only(span for span, _ in chunk), chunk, texts) for chunk in workers.chunks(spans)]
-        task_bytes = reading_bytes(data.source.rows, len(self.table.codecs))
-        return Rows(chunks, data.weight, partial(workers.map_large, task_bytes))
+        return _SubsetRows([], self.table.data.weight, subset=self, workers=workers)
 
 
-def text_columns(codecs: dict[str, Codec]) -> dict[str, tuple[int, pa.Array]]:
+@dataclass(frozen=True, kw_only=True)
+class _SubsetRows(Rows):
+    """The rows of a subset, which are read by the workers that hold their blocks."""
+
+    subset: Subset
+    workers: Workers
+
+    def map(self, function: Callable[[Readable], Result]) -> list[Result]:
+        """Return the function's result for each thread's chunk of the rows."""
+        table = self.subset.table
+        task_bytes = reading_bytes(table.data.source.rows, len(table.codecs))
+        task = partial(_on_chunk, function, text_columns(table.codecs))
+        return self.workers.scan_large(task_bytes, task, self.subset.pieces, _span_start)
+
+    def stream(self, function: Callable[[Readable], Iterable[Result]]) -> Iterator[Result]:
+        """Yield all that the function yields for the rows, of which a cluster sends a fraction at a time."""
+        texts, pieces = text_columns(self.subset.table.codecs), self.subset.pieces
+        if isinstance(pieces, list):
+            yield from function(_SubsetChunk(pieces, texts))
+            return
+        for turn in range(_TURNS):
+            yield from chain.from_iterable(self.workers.scan(partial(_in_turn, function, texts, turn), pieces))
+
+
+def _span_start(piece: SubsetBlock) -> int:
+    """Return the source's number for the first row of a block's span."""
+    return piece.block.span.source.row_groups[0].start
+
+
+def _on_chunk(function: Callable[[Readable], Result], texts: _Texts, pieces: Sequence[SubsetBlock]) -> Result:
+    return function(_SubsetChunk(pieces, texts))
+
+
+def _in_turn(
+    function: Callable[[Readable], Iterable[Result]], texts: _Texts, turn: int, pieces: Sequence[SubsetBlock]
+) -> list[Result]:
+    """Return all that a function yields for the spans whose turn it is, which does not depend on their worker."""
+    chosen = [piece for piece in pieces if splitmix64(0, _span_start(piece))[0] % _TURNS == turn]
+    return list(function(_SubsetChunk(chosen, texts)))
+
+
+def text_columns(codecs: dict[str, Codec]) -> _Texts:
     """Return each text column's number among the keys, and its categories."""
     return {
         name: (number, codec.values)
@@ -94,13 +133,12 @@ class _SubsetChunk(NamedTuple):
     Text is rebuilt from its keys, which takes far less memory than reading Parquet's dictionaries.
 
     Attributes:
-        spans: Each span to read, with the subset's rows in its blocks.
+        pieces: The subset's rows in all blocks of some spans, in order.
         texts: The result of `text_columns`.
     """
 
-    data: LabelledRows
-    spans: Sequence[tuple[Span, list[SubsetBlock]]]
-    texts: dict[str, tuple[int, pa.Array]]
+    pieces: Sequence[SubsetBlock]
+    texts: _Texts
 
     def batches(self, names: list[str]) -> Iterator[pa.RecordBatch]:
         """Yield batches of these columns."""
@@ -110,8 +148,10 @@ class _SubsetChunk(NamedTuple):
 
     def _with_encoded_text(self, names: list[str]) -> Iterator[pa.RecordBatch]:
         """Yield batches of these columns, in which text is still dictionary-encoded."""
-        for span, pieces in self.spans:
-            with self.data.reader(span) as reader:
+        for _, of_span in groupby(self.pieces, _span_start):
+            pieces = list(of_span)
+            span = pieces[0].block.span
+            with span.reader(span.source.row_groups) as reader:
                 others = reader.batches([name for name in names if name not in self.texts])
                 for block, start, chosen, batch in _by_block(others, pieces):
                     columns = dict(zip(batch.schema.names, batch.filter(chosen).columns, strict=True))

@@ -7,11 +7,12 @@ depend on their order.
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
-from bigtree.data.rows import Rows
+from bigtree.data.rows import Readable, Rows
 from bigtree.errors import BigtreeError
 from bigtree.evaluation.labelled_rows import labelled_batches, with_class_weights
 from bigtree.pruning.error_bound import TOLERANCE, Confidence, expected_errors
@@ -73,14 +74,10 @@ def _load(model: Model, training: Rows) -> tuple[Encoded, np.ndarray, np.ndarray
     """Return the encoded training rows, their classes and their weights, or raise an error if they are other rows."""
     predictor, size, done = Predictor(model), int(model.nodes.stats.rows[0]), 0
     matrix, labels, weights = np.empty((len(predictor.names), size)), np.empty(size, np.int64), np.empty(size)
-    for chunk in training.chunks:
-        for batch, truth, batch_weights, _ in labelled_batches(model, predictor.names, training.weight, chunk):
-            batch_weights = with_class_weights(model, truth, batch_weights)
-            used, encoded = (batch_weights > 0) & (truth[:, 0] >= 0), predictor.encode(batch)
-            start, done = done, done + int(used.sum())
-            if done <= size:
-                matrix[:, start:done] = encoded.matrix[:, used]
-                labels[start:done], weights[start:done] = truth[used, 0], batch_weights[used]
+    for encoded, batch_labels, batch_weights in training.stream(partial(_encode, model, predictor, training.weight)):
+        start, done = done, done + len(batch_labels)
+        if done <= size:
+            matrix[:, start:done], labels[start:done], weights[start:done] = encoded.matrix, batch_labels, batch_weights
     classes, slack = model.nodes.stats.value[0, 0], _WEIGHT_TOLERANCE * model.nodes.stats.weight[0]
     if done != size or not np.allclose(np.bincount(labels, weights, len(classes)), classes, atol=slack):
         raise BigtreeError(
@@ -88,6 +85,16 @@ def _load(model: Model, training: Rows) -> tuple[Encoded, np.ndarray, np.ndarray
             "name those with --data, or leave it out."
         )
     return encoded._replace(matrix=matrix), labels, weights
+
+
+def _encode(
+    model: Model, predictor: Predictor, weight: str | None, chunk: Readable
+) -> Iterator[tuple[Encoded, np.ndarray, np.ndarray]]:
+    """Yield the same for each batch of a chunk."""
+    for batch, truth, weights, _ in labelled_batches(model, predictor.names, weight, chunk):
+        weights = with_class_weights(model, truth, weights)
+        used, encoded = (weights > 0) & (truth[:, 0] >= 0), predictor.encode(batch)
+        yield encoded._replace(matrix=encoded.matrix[:, used]), truth[used, 0], weights[used]
 
 
 def _visit(

@@ -1,228 +1,315 @@
-"""Run tasks on a `dask.distributed` cluster, and turn its failures into plain errors."""
+"""`Workers` on a `dask.distributed` cluster, where lists stay on the workers and survive the loss of some."""
 
-import logging
 import pickle
-import ssl
 import time
-import uuid
-from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import CancelledError
-from contextlib import contextmanager, nullcontext, suppress
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
-from pkgutil import resolve_name
+from itertools import chain
 from typing import Any
+from weakref import WeakSet
 
-from distributed import Client, KilledWorker
-from distributed.comm import CommClosedError
-from distributed.comm.core import FatalCommClosedError
+from distributed import Client
 
 from bigtree.errors import BigtreeError, TransientError, cause
-from bigtree.runtime.progress import Progress
-from bigtree.runtime.workers import Item, Result, Workers, interleaved
-from bigtree.version import BUILD
+from bigtree.runtime import worker_tasks
+from bigtree.runtime.connection import calling_the_scheduler, workers_keep_dying
+from bigtree.runtime.dispatch import Dispatcher, Done, Task
+from bigtree.runtime.exports import LostArray
+from bigtree.runtime.lineage import Lease, Lineage, Parts, RemoteList, Step, ancestry
+from bigtree.runtime.packing import balanced
+from bigtree.runtime.placement import near_their_bytes, pickled_with_preferences, rebalanced, with_owners
+from bigtree.runtime.usage import Usage
+from bigtree.runtime.workers import Distributed, Item, Other, Result, Workers, round_robin
 
-_ITEMS_PER_TASK = 16
-_SECONDS_TO_CONNECT = 20
-_SECONDS_WITHOUT_WORKERS = 300
-_CLIENT_LOGGERS = ("distributed.client", "distributed.batched", "distributed.core", "tornado.application", "asyncio")
-_TLS_ADVICE = "set ca-file, client.cert and client.key under distributed.comm.tls in Dask's configuration"
+_TASKS_PER_THREAD = 8
+_PARTS_PER_THREAD, _PARTS = 8, 128  # Enough for workers that join later, and to share a lost worker's among several.
+_SECONDS_BETWEEN_MOVES = 1
+_ATTEMPTS = 20  # of one step, in each of which a worker was lost
+_PRIOR_SECONDS = 2  # for which every worker is taken to have been as fast as the others
 
 
 class Cluster(Workers):
-    """The workers of a Dask cluster, which must all have the driver's build of bigtree.
-
-    Attributes:
-        pins_tasks: Whether the nth task of each `map` prefers the same worker, which pays if workers cache files.
-    """
+    """The workers of a Dask cluster, which must all have the driver's build of bigtree."""
 
     share_memory = False
 
-    def __init__(self, client: Client, progress: Progress) -> None:
-        self._client, self.progress = client, progress
-        self.pins_tasks = False
-        self._refresh_workers()
-        with _calling_the_scheduler():
-            builds = client.run(resolve_name, "bigtree.version:BUILD", on_error="return")
-        for address, build in builds.items():
-            _check_build(address, build if isinstance(build, str) else "none")
+    def __init__(self, client: Client) -> None:
+        self.client, self.dispatcher = client, Dispatcher(client)
+        self._tables: WeakSet[Parts] = WeakSet()
+        # For each worker, the seconds that its tasks took, and those that they would have at the mean speed.
+        self._taken, self._expected = dict[str, float](), dict[str, float]()
+        self._balanced_at = 0.0
+        self._count_threads()
 
-    @property
-    def sizes(self) -> list[tuple[int, int]]:
-        """Each worker's memory limit, or 0 if it has none, and its threads."""
-        with _calling_the_scheduler():
-            workers = self._client.scheduler_info(n_workers=-1)["workers"].values()
-        return [(worker["memory_limit"] or 0, worker["nthreads"]) for worker in workers]
+    def close(self) -> None:
+        """End the run, and free all that the workers hold for it."""
+        self.dispatcher.close()
 
-    def map(self, function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
-        """Call a function on each item in the workers, and return the results in order. A task may run twice."""
-        # As bytes, the function is pickled once, and the scheduler need not look inside.
-        # As a keyword of `map` it would, if large, become a task whose key is that keyword in every call.
-        run = partial(_run_chunk, shared=pickle.dumps((self.prelude, function)), build=BUILD)
-        name = f"{_task_name(function)}-{uuid.uuid4().hex}"
-        # The scheduler spends milliseconds on a task, so each takes a chunk of items.
-        items = list(items)
-        chunks = self.chunks(items, 1 + len(items) // (_ITEMS_PER_TASK * self.threads))
-        futures: list[Any] = [None] * len(chunks)
-        addresses = self._thread_to_worker if self.pins_tasks else [None]  # None lets the scheduler choose.
-        for first, address in enumerate(addresses[: len(chunks)]):
-            numbers = range(first, len(chunks), len(addresses))
-            with _calling_the_scheduler():
-                futures[first :: len(addresses)] = self._client.map(
-                    run,
-                    [pickle.dumps(chunks[number]) for number in numbers],
-                    key=[f"{name}-{number}" for number in numbers],
-                    workers=[address] if address else None,
-                    allow_other_workers=address is not None,
-                    retries=1,
-                )
-        try:
-            self._wait(futures)
-            return interleaved(self._client.gather(futures))
-        except BaseException as error:
-            if isinstance(error, Exception) and self._client.status != "running":
-                raise _connection_lost() from error
-            with suppress(Exception):
-                self._client.cancel(futures)
-            raise
+    def usage(self) -> list[Usage]:
+        """Return the usage of the driver, and of each worker that has run a task."""
+        return list(self.dispatcher.usage.values())
 
-    def everywhere(self, function: Callable[[], Result]) -> dict[str, Result]:
-        """Call a quick function once in each worker, and return the results by the workers' addresses."""
-        with _calling_the_scheduler():
-            results = self._client.run(function, on_error="return")
+    def everywhere(self, function: Callable[..., Result]) -> dict[str, Result]:
+        """Call a quick function once in each worker, and return the results by the workers' addresses.
+
+        A function with the parameter `dask_worker` is given the worker.
+        """
+        with calling_the_scheduler():
+            results = self.client.run(function, on_error="return")
         for address, result in results.items():
-            if isinstance(result, Exception) and not isinstance(result, OSError):  # Those are workers that have left.
+            is_failure = isinstance(result, Exception) and not isinstance(result, OSError)  # Those have left.
+            if is_failure and address in self.dispatcher.threads:
                 raise BigtreeError(f"The worker {address} failed ({cause(result)}); give it the driver's packages.")
         return {address: result for address, result in results.items() if not isinstance(result, Exception)}
 
-    def _wait(self, futures: list[Any]) -> None:
-        """Wait for the tasks and report progress. A task's error is raised without waiting for slower ones."""
-        for awaited in futures:
-            while not awaited.done():
-                with suppress(TimeoutError):
-                    awaited.exception(timeout=1)
-                    continue
-                self.progress.tasks_done(sum(future.done() for future in futures), len(futures))
-                for future in futures:
-                    if future.status == "error":
-                        future.result()
-                self._refresh_workers()
-        if time.monotonic() > self._refreshed_at + 1:
-            self._refresh_workers()
+    def map(self, function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
+        """Call a function on each item, near the arrays that the item refers to, and return the results in order."""
+        pickled = list(map(pickled_with_preferences, items))
+        results: dict[int, Result] = {}
+        for _ in self._attempts(lambda: len(results) == len(pickled)):
+            waiting = [number for number in range(len(pickled)) if number not in results]
+            chunks = self._placed(waiting, [pickled[number][1] for number in waiting])
+            tasks = [Task([pickled[number][0] for number in chunk], address) for chunk, address in chunks]
+            for (chunk, _), done in zip(
+                chunks, self._run(function, worker_tasks.map_items, function, tasks), strict=True
+            ):
+                results.update(zip(chunk, done.result, strict=True) if done else ())
+        return [results[number] for number in range(len(pickled))]
 
-    def _threads_by_worker(self) -> dict[str, int]:
-        with _calling_the_scheduler():
-            return self._client.nthreads()
+    def load(
+        self, function: Callable[[Other], list[Item]], sources: Sequence[Other], sizes: Sequence[int]
+    ) -> Distributed[Item]:
+        """Return a list on the workers. Dask moves waiting tasks to idle workers, so a slow one gets fewer parts."""
+        parts, lease = Parts(sources, sizes, max(_PARTS, _PARTS_PER_THREAD * self.threads)), Lease()
+        self._tables.add(parts)
+        step = Step(lease.number, pickle.dumps(partial(_load, function)), (), one_to_one=False, consumes=False)
+        items: RemoteList[Item] = RemoteList(parts, [Lineage(step, [])], [lease])
+        self.dispatcher.look_at_workers()
+        speeds, holders = self._speeds(), {}
+        for part, of_part in parts.sources.items():  # Sources that lie on a worker are read there.
+            if held := [
+                address for address, _ in pickled_with_preferences(of_part)[1].most_common() if address in speeds
+            ]:
+                holders[part] = held[0]
+        owners = with_owners(holders, parts.shares, speeds)
+        items.lineages[0].seconds = self._make_parts(parts, owners, function, pinned=False)
+        return items
 
-    def _refresh_workers(self) -> None:
-        """Take note of workers that have come or gone, and wait if there are none."""
-        deadline = time.monotonic() + _SECONDS_WITHOUT_WORKERS
-        while not (threads := self._threads_by_worker()):
-            if time.monotonic() > deadline:
-                raise TransientError(f"The cluster has had no worker for {_SECONDS_WITHOUT_WORKERS} s; start some.")
-            time.sleep(0.2)
-        self._thread_to_worker: list[str | None] = [
-            address for address in sorted(threads) for _ in range(threads[address])
+    def derive(
+        self, function: Callable[[Item], Other], items: Distributed[Item], consume: bool = False
+    ) -> Distributed[Other]:
+        """Return a list on the workers with the function's result for each item."""
+        return self._step(partial(_derive, function), items, one_to_one=True, consume=consume)[0]
+
+    def update(
+        self, function: Callable[[Iterable[Item]], tuple[list[Item], Result]], items: Distributed[Item]
+    ) -> tuple[Distributed[Item], list[Result]]:
+        """Consume a list, in a chunk for each thread."""
+        return self._step(function, items, one_to_one=True, consume=True)
+
+    def regroup(
+        self, function: Callable[[Iterable[Item]], list[Other]], items: Distributed[Item]
+    ) -> Distributed[Other]:
+        """Consume a list, in a chunk for each part."""
+        return self._step(partial(_regroup, function), items, one_to_one=False, consume=True)[0]
+
+    def zip(self, first: Distributed[Item], second: Distributed[Other]) -> Distributed[tuple[Item, Other]]:
+        """Return the pairs of two lists, without a task."""
+        return _remote(first).beside(_remote(second))
+
+    def scan_each(
+        self, functions: Sequence[Callable[[Sequence[Item]], Result]], items: Distributed[Item], ways: int
+    ) -> list[list[Result]]:
+        """Return the results [function][chunk] of several scans, each chunk being some parts of one worker."""
+        shared = functions, _remote(items).numbers
+        return self._on_parts(functions, worker_tasks.scan_parts, shared, _remote(items).parts, ways)
+
+    def scan_large(
+        self,
+        task_bytes: int,
+        function: Callable[[Sequence[Item]], Result],
+        items: Distributed[Item],
+        source_of: Callable[[Item], int],
+    ) -> list[Result]:
+        """Do as `scan` does, with as many tasks on a worker as its budget has room for. A part has whole sources."""
+        assert self.dispatcher.resources
+        return self.scan_each([function], items, max(1, self.dispatcher.resources.free // 2 // task_bytes))[0]
+
+    def collect(self, function: Callable[[Item], Result], items: Distributed[Item]) -> list[Result]:
+        """Return the function's result for each item, in order."""
+        shared, parts = ([function], _remote(items).numbers), _remote(items).parts
+        by_part = dict(self._on_parts([function], worker_tasks.collect_parts, shared, parts, self.threads)[0])
+        return list(chain.from_iterable(by_part[part] for part in parts.sources))
+
+    def gather(self, items: Distributed[Item]) -> list[Item]:
+        """Return the items, with references to the workers in the place of their stored arrays."""
+        return self.collect(_itself, items)
+
+    def free(self, items: Distributed[Item]) -> None:
+        """Clear a list. Each worker frees its items before its next task."""
+        items.clear()
+
+    def retrying(self, attempt: Callable[[], Result]) -> Result:
+        """Call a function, and again each time that it fails because an array that it made was lost with a worker."""
+        for _ in range(_ATTEMPTS):
+            try:
+                return attempt()
+            except LostArray:
+                self.dispatcher.look_at_workers()
+        raise TransientError("Workers keep failing to fetch arrays from each other; see their logs.")
+
+    def _step(self, function: Callable, items: Distributed, one_to_one: bool, consume: bool) -> tuple[RemoteList, list]:
+        """Make a list from another, and return it with the function's results."""
+        inputs, lease = _remote(items), Lease()
+        parts, seconds_before = inputs.parts, inputs.parts.seconds
+        step = Step(lease.number, pickle.dumps(function), inputs.numbers, one_to_one, consume)
+        (results,) = self._on_parts([function], worker_tasks.step_parts, step, parts, self.threads)
+        lineage = Lineage(step, inputs.lineages)
+        lineage.seconds = parts.seconds - seconds_before
+        if consume:
+            inputs.clear()
+        return RemoteList(parts, [lineage], [lease]), results
+
+    def _on_parts(
+        self, functions: Sequence[Callable], task: Callable, shared: Any, parts: Parts, ways: int
+    ) -> list[list]:
+        """Run a task for each function and each chunk of a worker's parts, and return the results by function."""
+        waiting, results = [set(parts.sources) for _ in functions], [list[Any]() for _ in functions]
+        self._rebalance(parts)
+        for _ in self._attempts(lambda: not any(waiting)):
+            self._restore(parts)
+            tasks = [
+                Task((number, chunk), address)
+                for number, unfinished in enumerate(waiting)
+                for address, chunk in self._chunks_of(parts, unfinished, ways)
+            ]
+            finished = []
+            for ((number, chunk), _), done in zip(
+                tasks, self._run(functions[0], task, shared, tasks, True), strict=True
+            ):
+                if done:
+                    waiting[number].difference_update(chunk)
+                    results[number] += done.result
+                    finished.append((done, sum(parts.shares[part] for part in chunk)))
+                for part in () if done else chunk:
+                    parts.owners.pop(part, None)
+            self._note_speeds(parts, finished)
+        return results
+
+    def _chunks_of(self, parts: Parts, numbers: set[int], ways: int) -> Iterator[tuple[str, list[int]]]:
+        """Yield some parts in up to `ways` chunks for each owner, but no more than it has threads."""
+        by_owner: dict[str, list[int]] = {}
+        for part in sorted(numbers):
+            by_owner.setdefault(parts.owners[part], []).append(part)
+        for owner, owned in by_owner.items():
+            count = min(ways, self.dispatcher.threads[owner])
+            yield from ((owner, sorted(chunk)) for chunk in balanced(owned, [parts.shares[p] for p in owned], count))
+
+    def _restore(self, parts: Parts, planned: dict[int, str] | None = None) -> None:
+        """Make the items of each part that has no live owner, on its `planned` one if any."""
+
+        def have_owners() -> bool:
+            parts.owners = {part: owner for part, owner in parts.owners.items() if owner in self.dispatcher.threads}
+            return len(parts.owners) == len(parts.sources)
+
+        for _ in self._attempts(have_owners):
+            owners, planned = planned or with_owners(parts.owners, parts.shares, self._speeds()), None
+            self._make_parts(parts, owners, worker_tasks.restore_part, pinned=True)
+
+    def _make_parts(self, parts: Parts, owners: dict[int, str], named_after: Callable, pinned: bool) -> float:
+        """Try once to make the items of each part that has no owner, and return the seconds that the tasks took."""
+        steps, missing = [lineage.step for lineage in ancestry(parts.lineages)], sorted(owners.keys() - parts.owners)
+        shared = steps, {lineage.step.number for lineage in parts.lineages}
+        tasks = [Task((part, parts.sources[part]), owners[part]) for part in missing]
+        results = zip(missing, self._run(named_after, worker_tasks.restore_part, shared, tasks, pinned), strict=True)
+        made = {part: done for part, done in results if done}
+        parts.owners |= {part: done.address for part, done in made.items()}
+        return sum(done.seconds for done in made.values())
+
+    def _rebalance(self, parts: Parts) -> None:
+        """Move parts to new workers and away from slow ones, where that pays."""
+        self.dispatcher.look_now_and_then()
+        self._restore(parts)
+        if parts.seconds and time.monotonic() > self._balanced_at + _SECONDS_BETWEEN_MOVES:
+            self._balanced_at = time.monotonic()
+            restoring = sum(lineage.seconds for lineage in ancestry(parts.lineages))
+            planned = rebalanced(parts.owners, parts.shares, self._speeds(), restoring / parts.seconds)
+            parts.owners = {part: owner for part, owner in parts.owners.items() if planned[part] == owner}
+            self._restore(parts, planned)
+
+    def _note_speeds(self, parts: Parts, finished: list[tuple[Done, float]]) -> None:
+        """Note how long the tasks of a round took, each with its share of the table."""
+        seconds, shares = sum(done.seconds for done, _ in finished), sum(share for _, share in finished)
+        parts.seconds += seconds
+        for (_, address, taken), share in finished:
+            self._taken[address] = self._taken.get(address, _PRIOR_SECONDS) + taken
+            self._expected[address] = self._expected.get(address, _PRIOR_SECONDS) + seconds * share / shares
+
+    def _speeds(self) -> dict[str, float]:
+        """Return how fast each worker is, in threads of the mean speed."""
+        return {
+            address: threads * self._expected.get(address, 1) / self._taken.get(address, 1)
+            for address, threads in self.dispatcher.threads.items()
+        }
+
+    def _placed(self, numbers: list[int], preferences: list[Counter[str]]) -> list[tuple[Sequence[int], str | None]]:
+        """Return the chunk of each task, and its worker. The scheduler spends milliseconds on a task."""
+        if not any(preferences):
+            return [(chunk, None) for chunk in self.chunks(numbers, _TASKS_PER_THREAD)]
+        threads = self.dispatcher.threads
+        return [
+            (chunk, address)
+            for address, places in near_their_bytes(preferences, threads).items()
+            for chunk in round_robin([numbers[place] for place in places], threads[address])
         ]
-        self.threads, self._refreshed_at = len(self._thread_to_worker), time.monotonic()
+
+    def _attempts(self, is_done: Callable[[], bool]) -> Iterator[None]:
+        """Yield until something is done, which takes more than once only if workers are lost."""
+        for _ in range(_ATTEMPTS):
+            self._count_threads()
+            if is_done():
+                return
+            yield
+        raise workers_keep_dying()
+
+    def _count_threads(self) -> None:
+        self.threads, self.processes = sum(self.dispatcher.threads.values()), len(self.dispatcher.threads)
+
+    def _run(
+        self, named_after: Callable, task: Callable, shared: Any, tasks: list[Task], pinned: bool = False
+    ) -> list[Done | None]:
+        """Run one round of tasks."""
+        self.dispatcher.prelude, self.dispatcher.trim_above = self.prelude, self.ceiling - self.reserve
+        owners = {part: parts.owners.get(part, "") for parts in self._tables for part in parts.sources}
+        return self.dispatcher.run(
+            _task_name(named_after), task, shared, tasks, owners, pinned, self.progress.tasks_done
+        )
 
 
-class _SelfClosingClient(Client):
-    """A client that closes itself if it cannot start. Left open, it would hold up Python's exit."""
-
-    def start(self, **options: Any) -> None:
-        try:
-            super().start(**options)
-        except Exception:
-            with suppress(Exception):
-                self.close()
-            raise
+def _remote(items: Distributed[Item]) -> RemoteList[Item]:
+    assert isinstance(items, RemoteList)
+    return items
 
 
-@contextmanager
-def connected(scheduler: str | Client) -> Iterator[Client]:
-    """Yield a new client for an address, or the caller's own. Losing the scheduler becomes a `TransientError`."""
-    with _new_client(scheduler) if isinstance(scheduler, str) else nullcontext(scheduler) as client:
-        try:
-            yield client
-        except BigtreeError:
-            raise
-        except KilledWorker as error:
-            raise TransientError("Workers keep dying on one task; see their logs, or lower --memory.") from error
-        except Exception as error:
-            if isinstance(error, CancelledError | CommClosedError) or client.status != "running":
-                raise _connection_lost() from error
-            raise
+def _itself(item: Item) -> Item:
+    return item
 
 
-@contextmanager
-def _new_client(address: str) -> Iterator[Client]:
-    """Yield a new client. Dask would log tracebacks once it is disconnected, which the error that follows replaces."""
-    client: Client | None = None
-
-    def is_worth_logging(record: logging.LogRecord) -> bool:
-        error = record.exc_info[1] if record.exc_info else None
-        return client is not None and client.status == "running" and not isinstance(error, CommClosedError)
-
-    for name in _CLIENT_LOGGERS:
-        logging.getLogger(name).addFilter(is_worth_logging)
-    try:
-        client = _connect(address)
-        yield client
-    finally:
-        if client is not None:
-            with suppress(Exception):  # The scheduler may be gone.
-                client.close()
-        for name in _CLIENT_LOGGERS:
-            logging.getLogger(name).removeFilter(is_worth_logging)
+def _load(function: Callable[[Other], list[Item]], sources: Iterable[Other]) -> tuple[list[Item], None]:
+    return list(chain.from_iterable(map(function, sources))), None
 
 
-def _connect(address: str) -> Client:
-    """Return a client that is connected to a scheduler, or raise an error that says what to change."""
-    try:
-        return _SelfClosingClient(address, timeout=_SECONDS_TO_CONNECT, set_as_default=False)
-    except (FatalCommClosedError, ssl.SSLError, FileNotFoundError, PermissionError) as error:
-        raise BigtreeError(f"The certificates for {address} do not work ({cause(error)}); {_TLS_ADVICE}.") from error
-    except ValueError as error:
-        raise BigtreeError(f"--scheduler {address} is not an address; write it like tcp://host:8786.") from error
-    except OSError as error:
-        raise TransientError(f"No scheduler answers at {address}; start one, or check the address.") from error
-    except Exception as error:
-        if address.startswith("tls://") and isinstance(error, TypeError):
-            raise BigtreeError(f"--scheduler {address} needs certificates; {_TLS_ADVICE}.") from error
-        raise BigtreeError(
-            f"Dask cannot use {address} ({cause(error)}); check the address and its settings."
-        ) from error
+def _derive(function: Callable[[Item], Other], items: Iterable[Item]) -> tuple[list[Other], None]:
+    return list(map(function, items)), None
 
 
-@contextmanager
-def _calling_the_scheduler() -> Iterator[None]:
-    """Report any failure as a lost connection, since a client without its scheduler fails in many ways."""
-    try:
-        yield
-    except Exception as error:
-        raise _connection_lost() from error
-
-
-def _connection_lost() -> TransientError:
-    return TransientError("The connection to the cluster was lost; run again once it is back.")
-
-
-def _run_chunk(items: bytes, shared: bytes, build: str) -> list[Any]:
-    """Run one task in a worker. `items` is its pickled chunk, and `shared` the pickled prelude and function."""
-    if build != BUILD:
-        raise BigtreeError(f"A worker that joined has bigtree {BUILD}, not {build}; install the same one everywhere.")
-    prelude, function = pickle.loads(shared)
-    if prelude:
-        prelude()
-    return list(map(function, pickle.loads(items)))
-
-
-def _check_build(address: str, build: str) -> None:
-    """Refuse a worker whose bigtree differs from the driver's."""
-    if build != BUILD:
-        raise BigtreeError(f"The worker {address} has bigtree {build}, not {BUILD}; install the same one everywhere.")
+def _regroup(function: Callable[[Iterable[Item]], list[Other]], items: Iterable[Item]) -> tuple[list[Other], None]:
+    return function(items), None
 
 
 def _task_name(function: Any) -> str:
-    """Return the name under which Dask shows the tasks of a function or a `partial`."""
-    return getattr(function, "func", function).__name__.strip("_")
+    """Return the name under which Dask shows the tasks of a function, or of the innermost one that a `partial` has."""
+    while isinstance(function, partial):
+        function = function.args[0] if function.func in (_derive, _regroup) else function.func
+    return getattr(function, "__name__", "task").strip("_")

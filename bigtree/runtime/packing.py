@@ -1,7 +1,7 @@
 """Divide items into groups by size, and index groups that lie side by side in one array."""
 
 import heapq
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import TypeVar
 
 import numpy as np
@@ -31,6 +31,13 @@ def balanced(items: Sequence[Item], sizes: Sequence[float], count: int) -> list[
         chunks[chunk].append(items[index])
         heapq.heapreplace(totals, (total + sizes[index], chunk))
     return chunks
+
+
+def drained(items: list[Item]) -> Iterator[Item]:
+    """Yield the items of a list in order, and remove each, so that it is freed once its user is done with it."""
+    items.reverse()
+    while items:
+        yield items.pop()
 
 
 def starts_of(sizes: np.ndarray) -> np.ndarray:

@@ -43,11 +43,13 @@ class Resources:
     Attributes:
         memory: The budget, in bytes.
         overhead: The bytes of the budget that the libraries take, and anything else that is held for the whole run.
+        processes: How many such processes share the rows.
     """
 
     memory: int
     threads: int
     overhead: int = _LIBRARIES
+    processes: int = 1
 
     @classmethod
     def local(cls, memory: int | str | None, threads: int | None, remote_files: bool = False) -> "Resources":
@@ -69,9 +71,10 @@ class Resources:
         threads = max(count for _, count in sizes)
         overhead = _LIBRARIES + _DASK_WORKER + (_STORE_CLIENT if remote_files else 0)
         least = overhead + threads * _PER_THREAD
-        resources = cls(max(limit // 2, least) if memory is None else _budget(memory, limit), threads, overhead)
+        budget = max(limit // 2, least) if memory is None else _budget(memory, limit)
+        resources = cls(budget, threads, overhead, processes=len(sizes))
         resources.require(threads * _PER_THREAD, f"workers of {threads} threads")
-        if resources.memory > limit * _PAUSE_FRACTION:
+        if not resources.fits(limit):
             raise BigtreeError(
                 f"A budget of {resources.memory // MIB}MiB is too near the workers' limit of {limit // MIB}MiB; "
                 f"start them with --memory-limit {math.ceil(resources.memory / _PAUSE_FRACTION / MIB)}MiB or more."
@@ -82,6 +85,10 @@ class Resources:
     def free(self) -> int:
         """The bytes of the budget that the overhead leaves."""
         return self.memory - self.overhead
+
+    def fits(self, limit: int) -> bool:
+        """Return whether a Dask worker with this memory limit, or 0 for none, can use the budget without pausing."""
+        return not limit or self.memory <= limit * _PAUSE_FRACTION
 
     def ceiling(self) -> int:
         """Return the resident memory that this process may reach: the budget, and what a caller already holds."""

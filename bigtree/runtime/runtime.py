@@ -1,14 +1,20 @@
 """Turn the options that say where to run into workers and their memory budget."""
 
+import threading
 from collections.abc import Iterator, Mapping
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import AbstractContextManager, closing, contextmanager, nullcontext
 from dataclasses import dataclass, fields
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from bigtree.errors import BigtreeError
 from bigtree.runtime.progress import Progress
 from bigtree.runtime.resources import Resources
 from bigtree.runtime.workers import Workers, local_workers
+
+if TYPE_CHECKING:
+    from bigtree.runtime.cluster import Cluster
+
+_started: dict[tuple[int, str | None, int], "Cluster"] = {}  # by thread, scheduler and client
 
 
 @dataclass(frozen=True)
@@ -49,7 +55,7 @@ class Runtime:
         if not self.on_cluster:
             return nullcontext()
         try:
-            from bigtree.runtime.cluster import connected
+            from bigtree.runtime.connection import connected
         except ModuleNotFoundError as error:
             raise BigtreeError("A cluster needs the package distributed; install bigtree's cluster extra.") from error
         return connected(self.client if self.scheduler is None else self.scheduler)
@@ -59,16 +65,31 @@ class Runtime:
         """Yield the workers, and the resources of each process that runs tasks.
 
         `remote_files` says whether tasks use an object store. On one machine, only as many threads are used as can each
-        have `per_thread` bytes.
+        have `per_thread` bytes. Inside the `with` block, starting the same cluster again gives the same workers.
         """
         if not self.on_cluster:
             resources = Resources.local(self.memory, self.threads, remote_files)
             with local_workers(max(1, min(resources.threads, resources.free // per_thread)), progress) as workers:
                 yield workers, resources
             return
+        with self._cluster() as cluster:
+            resources = Resources.of_workers(self.memory, [*cluster.dispatcher.sizes().values()], remote_files)
+            outer_progress, cluster.progress, cluster.dispatcher.resources = cluster.progress, progress, resources
+            yield cluster, resources
+            cluster.progress = outer_progress
+
+    @contextmanager
+    def _cluster(self) -> Iterator["Cluster"]:
+        """Yield the cluster that this thread has already started, or else start it."""
+        key = threading.get_ident(), self.scheduler, id(self.client)
+        if key in _started:
+            yield _started[key]
+            return
         with self.connect() as client:
             from bigtree.runtime.cluster import Cluster
 
-            cluster = Cluster(client, progress)
-            cluster.pins_tasks = remote_files
-            yield cluster, Resources.of_workers(self.memory, cluster.sizes, remote_files)
+            with closing(Cluster(client)) as _started[key]:
+                try:
+                    yield _started[key]
+                finally:
+                    del _started[key]

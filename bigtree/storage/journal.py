@@ -10,12 +10,12 @@ import hashlib
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Any, TypeVar
 
 import xxhash
 
 from bigtree.runtime.workers import Workers, interleaved
-from bigtree.storage.cache import open_locally
 from bigtree.storage.location import Location, as_os_errors
 from bigtree.storage.output import replacing
 from bigtree.storage.records import files_in, from_bytes, to_bytes
@@ -90,6 +90,8 @@ class MemoryJournal(Journal):
 class FolderJournal(Journal):
     """A journal that keeps its records in the work folder, where they outlive the run.
 
+    A result may hold stored arrays only if the folder is on a local disk, and tasks run in this process.
+
     Attributes:
         folder: Where the records are. A step has the record `KEY.npz`, and its arrays are in `KEY/RUN/`.
         work: The work folder, which knows the other runs that are using it.
@@ -139,7 +141,7 @@ class FolderJournal(Journal):
     def step(self, types: Sequence[type], store: Store, compute: Callable[[Store], Result]) -> Result:
         """Return this step's recorded result, or else compute it into a new folder and record it."""
         if (result := self.recall(types)) is None:
-            result = compute(Store(self.work.fresh_folder(self.folder / self.key)))
+            result = compute(Store(True, self.work.fresh_folder(self.folder / self.key).path, lasting=True))
             self.record(result)
         return result
 
@@ -153,12 +155,12 @@ class FolderJournal(Journal):
         return interleaved(self.workers.map(_checksums, self.workers.chunks(files))) if files else []
 
 
-def _checksums(files: Sequence[Location]) -> list[str | None]:
+def _checksums(files: Sequence[str]) -> list[str | None]:
     return list(map(_checksum, files))
 
 
-def _checksum(file: Location) -> str | None:
+def _checksum(path: str) -> str | None:
     """Return the checksum of a file, or None if it is missing."""
-    with suppress(FileNotFoundError), open_locally(file) as local:
-        return hashlib.file_digest(local, xxhash.xxh3_128).hexdigest()
+    with suppress(FileNotFoundError), Path(path).open("rb") as file:
+        return hashlib.file_digest(file, xxhash.xxh3_128).hexdigest()
     return None

@@ -161,10 +161,16 @@ def as_os_errors() -> Iterator[None]:
         raise OSError(cause(error)) from error
 
 
-def temporary_folder_on_disk() -> Path:
-    """Return a temporary folder that is not on tmpfs, whose files would take memory outside the budget."""
+def is_in_memory(folder: Path) -> bool:
+    """Return whether a folder is on tmpfs, whose files would take memory outside the budget."""
     kinds = {Path(mount.mountpoint): mount.fstype for mount in psutil.disk_partitions(all=True)}
+    folder = folder.resolve()
+    return next((kinds[path] for path in (folder, *folder.parents) if path in kinds), None) in ("tmpfs", "ramfs")
+
+
+def temporary_folder_on_disk() -> Path:
+    """Return a temporary folder that is not in memory."""
     for folder in (Path(tempfile.gettempdir()).resolve(), Path("/var/tmp")):
-        if next((kinds[path] for path in (folder, *folder.parents) if path in kinds), None) not in ("tmpfs", "ramfs"):
+        if not is_in_memory(folder):
             return folder
     raise BigtreeError("The temporary folder is in memory (tmpfs); set TMPDIR, or --work-dir, to a folder on a disk.")

@@ -7,7 +7,7 @@ value is an object with one key, which gives its kind:
     {"dict": [[name, item], ...]}
     {"array": n}, {"arrow": n}                  a NumPy or Arrow array, which is the nth of the zip's other arrays
     {"integers": [...]}                         a NumPy array of Python integers
-    {"file": [path, dtype, offset, size, ...]}  a stored array in a file of its own, as in `InFile`
+    {"file": [path, dtype, offset, size]}       a stored array in a file of its own, as in `InFile`
     {"TypeName": [field, ...]}                  a dataclass or a named tuple
 """
 
@@ -21,11 +21,11 @@ import numpy as np
 import pyarrow as pa
 
 from bigtree.storage.location import Location
-from bigtree.storage.store import InFile
+from bigtree.storage.store import InFile, WorkingFile
 
 
-def files_in(value: Any) -> list[Location]:
-    """Return the files of all stored arrays within a value, each once."""
+def files_in(value: Any) -> list[str]:
+    """Return the paths of all stored arrays within a value, each once."""
     encoder = _Encoder("")
     encoder.encode(value)
     return list(encoder.files)
@@ -66,8 +66,8 @@ def from_bytes(data: bytes, base: Location, types: Iterable[type]) -> Any:
             case "arrow":
                 return pa.ipc.open_stream(arrays[content].tobytes()).read_next_batch()[0]
             case "file" if ".." not in content[0]:  # No path may lead out of the folder.
-                path, dtype, offset, size, is_whole_file = content
-                return InFile(base / path, np.dtype(dtype), offset, size, is_whole_file)
+                path, dtype, offset, size = content
+                return InFile(WorkingFile((base / path).path, lasting=True), np.dtype(dtype), offset, size)
         return known[kind](*map(decode, content))
 
     return decode(json.loads(text.tobytes()))
@@ -79,14 +79,14 @@ class _Encoder:
     def __init__(self, prefix: str) -> None:
         self._prefix = prefix
         self.arrays: list[np.ndarray] = []
-        self.files: dict[Location, None] = {}
+        self.files: dict[str, None] = {}
 
     def encode(self, value: Any) -> Any:
         """Return the JSON form of a value."""
         if isinstance(value, InFile):
-            self.files[value.file] = None
+            self.files[value.file.path] = None
             path = value.file.path.removeprefix(self._prefix)
-            return {"file": [path, value.dtype.str, value.offset, value.size, value.is_whole_file]}
+            return {"file": [path, value.dtype.str, value.offset, value.size]}
         if isinstance(value, np.ndarray):
             return {"integers": value.tolist()} if value.dtype == object else {"array": self._add(value)}
         if isinstance(value, pa.Array):

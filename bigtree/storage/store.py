@@ -1,19 +1,30 @@
-"""Immutable flat arrays that are kept in memory, in local files or in an object store until a task loads them.
+"""Immutable flat arrays that are kept in memory or in files until a task loads them.
 
-`Store.put` returns a `Stored` array, which is an `InMemory` or an `InFile`. Both have the same interface.
+`Store.put` returns a `Stored` array, which is an `InMemory` or an `InFile`. On a cluster, one that a task returns stays
+on that task's worker, and arrives as an `OnWorker`. All three have the same interface. A file is removed as soon as no
+stored array refers to it.
 """
 
 import mmap
 import os
 import uuid
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from io import FileIO
-from typing import NamedTuple
+from pathlib import Path
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from bigtree.storage.cache import CACHE, open_locally
-from bigtree.storage.location import Location, as_os_errors
+from bigtree.runtime.exports import Export, Stretch, export, exported_here, fetch
+from bigtree.runtime.placement import prefer
+from bigtree.runtime.stopping import raise_if_stopped
+from bigtree.runtime.worker_state import current_usage, run_folder
+
+Size = TypeVar("Size", int, np.ndarray)
+
+_ALIGNMENT = 8  # of the arrays that share a file, in bytes
+_SPARSE = 8  # Reading page by page pays if under one page in so many is wanted.
 
 
 class InMemory(NamedTuple):
@@ -35,13 +46,43 @@ class InMemory(NamedTuple):
         """Return the stored array of the items from `start` to `stop`, without copying them."""
         return InMemory(self.array[start:stop])
 
+    def view(self, dtype: np.dtype) -> "InMemory":
+        """Return the same bytes as items of another type."""
+        return InMemory(self.array.view(dtype))
+
     def load(self) -> np.ndarray:
         """Return the array itself, which the caller must not change."""
         return self.array
 
+    def take(self, indices: np.ndarray) -> np.ndarray:
+        """Return the items at some indices."""
+        return self.array.take(indices)
+
     def read_into(self, out: np.ndarray) -> None:
         """Copy the items into an array of the same size."""
         out[:] = self.array
+
+    def read_bytes(self, start: int, stop: int) -> np.ndarray:
+        """Return some of the array's bytes."""
+        return self.array.view(np.uint8)[start:stop]
+
+    def __reduce__(self) -> tuple:
+        return OnWorker, (export(self), self.dtype, 0, self.size)
+
+
+class WorkingFile:
+    """A file of stored arrays, which is removed with this object unless it is `lasting`."""
+
+    __slots__ = "lasting", "path", "size", "usage"
+
+    def __init__(self, path: str, lasting: bool) -> None:
+        self.path, self.lasting, self.size, self.usage = path, lasting, 0, current_usage()
+
+    def __del__(self) -> None:
+        if not self.lasting:
+            with suppress(OSError):  # The run's whole folder may be gone.
+                os.unlink(self.path)  # noqa: PTH108
+            self.usage.free(self.size)
 
 
 class InFile(NamedTuple):
@@ -50,97 +91,211 @@ class InFile(NamedTuple):
     Attributes:
         offset: Where it starts in the file, in bytes.
         size: The number of items.
-        is_whole_file: Whether the file holds nothing else, so that a remote one is worth a local copy.
     """
 
-    file: Location
+    file: WorkingFile
     dtype: np.dtype
     offset: int
     size: int
-    is_whole_file: bool
 
     def slice(self, start: int, stop: int) -> "InFile":
         """Return the stored array of the items from `start` to `stop`, without reading them."""
-        offset = self.offset + int(start) * self.dtype.itemsize
-        return InFile(self.file, self.dtype, offset, size=int(stop - start), is_whole_file=False)
+        return InFile(self.file, self.dtype, self.offset + int(start) * self.dtype.itemsize, int(stop - start))
+
+    def view(self, dtype: np.dtype) -> "InFile":
+        """Return the same bytes as items of another type."""
+        return InFile(self.file, dtype, self.offset, self.size * self.dtype.itemsize // dtype.itemsize)
 
     def load(self) -> np.ndarray:
-        """Return the array, mapped into memory if there is a local file.
+        """Return the array, mapped into memory.
 
         Mapped pages count as resident until the array is dropped, so arrays are kept to a block's size.
         """
-        if not self.size or not (file := self._open()):
-            array = np.empty(self.size, self.dtype)
-            self.read_into(array)
-            return array
-        with file:
+        self.file.usage.add(read=self.size * self.dtype.itemsize)
+        return self._mapped(mmap.MADV_SEQUENTIAL)
+
+    def take(self, indices: np.ndarray) -> np.ndarray:
+        """Return the items at some indices. If they lie on few pages, only those are read."""
+        per_page = max(1, mmap.PAGESIZE // self.dtype.itemsize)
+        if len(indices) * _SPARSE < self.size:
+            pages = 1 + int(np.count_nonzero(np.diff(indices // per_page)))
+            if pages * per_page * _SPARSE < self.size:
+                self.file.usage.add(read=pages * mmap.PAGESIZE)
+                return self._mapped(mmap.MADV_RANDOM).take(indices)
+        return self.load().take(indices)
+
+    def read_into(self, out: np.ndarray) -> None:
+        """Read the items into an array of the same size and type."""
+        if self.size:
+            self.file.usage.add(read=out.nbytes)
+            with self._open() as file:
+                self._check_complete(os.preadv(file.fileno(), [out.data], self.offset) == out.nbytes)
+
+    def read_bytes(self, start: int, stop: int) -> np.ndarray:
+        """Return some of the array's bytes."""
+        out = np.empty(stop - start, np.uint8)
+        self.view(out.dtype).slice(start, stop).read_into(out)
+        return out
+
+    def __reduce__(self) -> tuple:
+        return OnWorker, (export(self), self.dtype, 0, self.size)
+
+    def _mapped(self, advice: int) -> np.ndarray:
+        """Map the array into memory. `advice` tells the kernel whether to read ahead."""
+        if not self.size:
+            return np.empty(0, self.dtype)
+        with self._open() as file:
             skip = self.offset % mmap.ALLOCATIONGRANULARITY
             length = skip + self.size * self.dtype.itemsize
             self._check_complete(os.fstat(file.fileno()).st_size >= self.offset - skip + length)
             # A private mapping is writable, which spares numba a second, read-only version of each kernel.
             pages = mmap.mmap(file.fileno(), length, access=mmap.ACCESS_COPY, offset=self.offset - skip)
+        pages.madvise(advice)
         return np.frombuffer(pages, self.dtype, self.size, skip)
 
-    def read_into(self, out: np.ndarray) -> None:
-        """Read the items into an array of the same size and type."""
-        if not self.size:
-            return
-        if file := self._open():
-            with file:
-                self._check_complete(os.preadv(file.fileno(), [out.data], self.offset) == out.nbytes)
-        else:
-            with as_os_errors():
-                data = self.file.fs.cat_file(self.file.path, start=self.offset, end=self.offset + out.nbytes)
-            self._check_complete(len(data) == out.nbytes)
-            out[:] = np.frombuffer(data, self.dtype)
-
-    def _open(self) -> FileIO | None:
-        """Open the file or its local copy. Return None for part of a remote file that is not cached."""
-        return open_locally(self.file) if self.file.is_local or self.is_whole_file else CACHE.find(self.file)
+    def _open(self) -> FileIO:
+        raise_if_stopped()
+        return FileIO(self.file.path)
 
     def _check_complete(self, is_complete: bool) -> None:
         if not is_complete:
-            raise OSError(f"{self.file.name} has been cut short")
+            raise OSError(f"{Path(self.file.path).name} has been cut short")
 
 
-Stored = InMemory | InFile
+class OnWorker(NamedTuple):
+    """A stored array that one worker of a cluster holds. Tasks can read it, and the driver cannot.
+
+    Attributes:
+        offset: Where it starts in the exported array, in bytes.
+        size: The number of items.
+    """
+
+    export: Export
+    dtype: np.dtype
+    offset: int
+    size: int
+
+    @property
+    def stretch(self) -> Stretch:
+        """Its bytes within the exported array."""
+        return Stretch(self.export, self.offset, self.offset + self.size * self.dtype.itemsize)
+
+    def slice(self, start: int, stop: int) -> "OnWorker":
+        """Return the stored array of the items from `start` to `stop`, without fetching them."""
+        return OnWorker(self.export, self.dtype, self.offset + int(start) * self.dtype.itemsize, int(stop - start))
+
+    def view(self, dtype: np.dtype) -> "OnWorker":
+        """Return the same bytes as items of another type."""
+        return OnWorker(self.export, dtype, self.offset, self.size * self.dtype.itemsize // dtype.itemsize)
+
+    def load(self) -> np.ndarray:
+        """Return the array, which is fetched unless the calling task's own worker holds it."""
+        return fetched([self])[0].load()
+
+    def take(self, indices: np.ndarray) -> np.ndarray:
+        """Return the items at some indices."""
+        return self.load().take(indices)
+
+    def read_into(self, out: np.ndarray) -> None:
+        """Copy the items into an array of the same size."""
+        fetched([self])[0].read_into(out)
+
+    def __reduce__(self) -> tuple:
+        prefer(self.export.address, self.size * self.dtype.itemsize)
+        return OnWorker, tuple(self)
+
+
+Stored = InMemory | InFile | OnWorker
+
+
+def fetched(arrays: Sequence[Stored]) -> list[Stored]:
+    """Return stored arrays as ones that this process holds. Each other worker is asked once, for all that it has."""
+    here, elsewhere = list(arrays), dict[int, OnWorker]()
+    for place, array in enumerate(arrays):
+        if isinstance(array, OnWorker) and (whole := exported_here(array.export)):
+            here[place] = whole.view(np.dtype(np.uint8)).slice(*array.stretch[1:]).view(array.dtype)
+        elif isinstance(array, OnWorker):
+            elsewhere[place] = array
+    if elsewhere:
+        for place, data in zip(elsewhere, fetch([array.stretch for array in elsewhere.values()]), strict=True):
+            # Kernels are compiled for arrays that are aligned and writable.
+            here[place] = InMemory(np.require(data.view(elsewhere[place].dtype), requirements=["A", "W"]))
+    return here
 
 
 def concatenate(pieces: Sequence[Stored]) -> np.ndarray:
     """Return the items of several stored arrays as one new array."""
     whole, start = np.empty(sum(piece.size for piece in pieces), pieces[0].dtype), 0
-    for piece in pieces:
+    for piece in fetched(pieces):
         piece.read_into(whole[start : start + piece.size])
         start += piece.size
     return whole
 
 
-class Store(NamedTuple):
-    """A place to put arrays: a folder or, without one, memory. Every file gets a new name."""
+Write = Callable[[int, np.ndarray], None]  # puts an array's bytes at an offset
 
-    folder: Location | None = None
+
+class Store(NamedTuple):
+    """A place to put arrays: memory, or files that each get a new name.
+
+    Attributes:
+        folder: Where the files go. Without one, they go to the own disk of the cluster's worker that writes them.
+        lasting: Whether they stay when no array refers to them.
+    """
+
+    on_disk: bool = False
+    folder: str | None = None
+    lasting: bool = False
 
     def put(self, array: np.ndarray) -> Stored:
         """Store a flat array, in a file of its own."""
-        return self.put_all([array], is_whole_file=True)[0]
+        return self.put_all([array])[0]
 
-    def put_all(self, arrays: Iterable[np.ndarray], is_whole_file: bool = False) -> list[Stored]:
-        """Store several flat arrays in one file, each at a multiple of 8 bytes."""
-        if self.folder is None:
+    def put_all(self, arrays: Iterable[np.ndarray]) -> list[Stored]:
+        """Store several flat arrays in one file."""
+        if not self.on_disk:
             return [InMemory(array) for array in arrays]
-        target, stored = self.folder / uuid.uuid4().hex, list[Stored]()
-        with open(target.path, "xb") if target.is_local else CACHE.upload(target, keep=is_whole_file) as file:  # noqa: PTH123
+        stored = list[Stored]()
+        with self._new_file() as (file, write):
             for array in arrays:
-                file.write(bytes(-file.tell() % 8))
-                stored.append(InFile(target, array.dtype, file.tell(), len(array), is_whole_file))
-                file.write(array.data)
+                stored.append(InFile(file, array.dtype, offset := aligned(file.size), len(array)))
+                write(offset, array)
         return stored
 
-    def section(self) -> "Store":
-        """Return a new store inside this one, for arrays that are cleared together."""
-        return Store(self.folder and (self.folder / uuid.uuid4().hex).make_folder())
+    @contextmanager
+    def filling(self, size: int) -> Iterator[tuple[Stored, Write]]:
+        """Yield a new stored array of so many bytes, and a function that writes them in any order."""
+        if self.on_disk:
+            with self._new_file(size) as (file, write):
+                yield InFile(file, np.dtype(np.uint8), 0, size), write
+            return
 
-    def clear(self) -> None:
-        """Remove the store's folder, with all its arrays and sections."""
-        if self.folder:
-            self.folder.remove()
+        def copy(offset: int, array: np.ndarray) -> None:
+            buffer[offset : offset + array.nbytes] = array.view(np.uint8)
+
+        yield InMemory(buffer := np.empty(size, np.uint8)), copy
+
+    @contextmanager
+    def _new_file(self, size: int = 0) -> Iterator[tuple[WorkingFile, Write]]:
+        """Yield a new file of at least so many bytes, and a function that writes to it."""
+        file = WorkingFile(f"{self.folder or run_folder()}/{uuid.uuid4().hex}", self.lasting)
+
+        def write(offset: int, array: np.ndarray) -> None:
+            unwritten = array.view(np.uint8).data
+            while unwritten:  # A full disk first shortens a write, and then raises.
+                done = os.pwrite(stream.fileno(), unwritten, offset)
+                offset, unwritten = offset + done, unwritten[done:]
+            file.size = max(file.size, offset)
+
+        with FileIO(file.path, "x") as stream:
+            try:
+                yield file, write
+                if size > file.size:
+                    file.size = stream.truncate(size)
+            finally:
+                file.usage.add(written=file.size)
+
+
+def aligned(size: Size) -> Size:
+    """Return sizes in bytes, rounded up to where the next array may start."""
+    return size + -size % _ALIGNMENT

@@ -71,9 +71,12 @@ class WorkFolder(ExitStack):
     @cached_property
     def scratch(self) -> Location:
         """The folder for the files that only this run needs."""
-        with self.location.explained("work in", "set TMPDIR or --work-dir"):
-            name = self.enter_context(tempfile.TemporaryDirectory(prefix="bigtree-", dir=self.location.path))
-        return self._start(Location.of(name))
+        return self._temporary(self.location)
+
+    @cached_property
+    def local_scratch(self) -> Location:
+        """The scratch folder if that is on a local disk, and otherwise a temporary folder that is."""
+        return self.scratch if self.location.is_local else self._temporary(Location.of(temporary_folder_on_disk()))
 
     def table(self, source: str, state: str) -> Location | None:
         """Return the folder that keeps a table's files between runs, or None if this work folder keeps none.
@@ -92,21 +95,26 @@ class WorkFolder(ExitStack):
         return sum(folder.fs.du(folder.path) for folder in self._used)
 
     def require_room(self, needed: int) -> None:
-        """Raise `TransientError` if a local disk has no room for `needed` bytes of working files in all."""
-        if not self.scratch.is_local:
-            return
-        free = shutil.disk_usage(self.scratch.path).free
+        """Raise `TransientError` if the local disk has no room for `needed` bytes of working files in all."""
+        free = shutil.disk_usage(self.local_scratch.path).free
         room = free if needed <= free else free + self.used_bytes  # Adding up the files is slow.
         if needed > room:
+            folder = self.location if self.location.is_local else self.local_scratch.parent
             raise TransientError(
-                f"The run needs at least {needed >> 20:,} MiB in {self.location}, which has {room >> 20:,} MiB; "
+                f"The run needs at least {needed >> 20:,} MiB in {folder}, which has {room >> 20:,} MiB; "
                 f"make room, or {_ADVICE}."
             )
 
-    def _start(self, scratch: Location) -> Location:
-        """Begin to use a scratch folder. From now on, an `OSError` is reported as a failure of the work folder."""
+    def _temporary(self, parent: Location) -> Location:
+        """Begin to use a new private folder in `parent`, which is removed with this one."""
+        with parent.explained("work in", "set TMPDIR or --work-dir"):
+            name = self.enter_context(tempfile.TemporaryDirectory(prefix="bigtree-", dir=parent.path))
+        return self._start(Location.of(name), parent)
+
+    def _start(self, scratch: Location, parent: Location) -> Location:
+        """Begin to use a scratch folder. From now on, an `OSError` is reported as a failure of `parent`."""
         self._used.append(scratch)
-        self.enter_context(_failures_explained(self.location))
+        self.enter_context(_failures_explained(parent))
         return scratch
 
 
@@ -136,7 +144,7 @@ class SharedFolder(WorkFolder):
             if self.location.make_folder().is_local:
                 Path(self._top.path).mkdir(0o700 if self._private else 0o777, exist_ok=True)
             self._renew()
-            return self._start(scratch.make_folder())
+            return self._start(scratch.make_folder(), self.location)
 
     def table(self, source: str, state: str) -> Location:
         """Return the folder that keeps a table's files between runs, and remove what no run needs any more."""

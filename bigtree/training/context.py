@@ -2,24 +2,22 @@
 
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 
 import pyarrow as pa
 
 from bigtree.data.source import Source
-from bigtree.errors import BigtreeError
 from bigtree.lists.labelled import Sample
 from bigtree.params import Params
 from bigtree.runtime.progress import Progress
 from bigtree.runtime.resources import Resources, limit_recycling
 from bigtree.runtime.workers import Workers
-from bigtree.storage.cache import clear_cache
 from bigtree.storage.journal import NO_JOURNAL, FolderJournal, Journal
-from bigtree.storage.location import Location
 from bigtree.storage.store import Store
 from bigtree.storage.work_folder import SharedFolder, WorkFolder, digest
+from bigtree.storage.worker_disks import require_room_on_workers
 from bigtree.training.cluster_access import within_reach
 from bigtree.training.inputs import Inputs
 from bigtree.training.instruments import DiskWatch
@@ -46,17 +44,22 @@ class Context:
     journal: Journal
     disk: DiskWatch
     many_trees: bool
-    stores: list[Store]
 
     def reachable(self, source: Source) -> Source:
         """Return the source or, on a cluster whose workers cannot all see it, a copy in the work folder."""
-        return source if self.workers.share_memory else within_reach(source, self.folder, self.workers)
+        if self.workers.share_memory or not isinstance(self.folder, SharedFolder):
+            return source
+        return within_reach(source, self.folder, self.workers)
+
+    @property
+    def keeps_lists(self) -> bool:
+        """Whether the journal also keeps keys and lists. They are worth keeping only on the disk that tasks read."""
+        return self.journal is not NO_JOURNAL and self.workers.share_memory and self.folder.location.is_local
 
     def disk_store(self, least_bytes: int) -> Store:
-        """Return a store in the work folder, which must have so much room. It is emptied when the run ends."""
-        self.folder.require_room(least_bytes)
-        self.stores.append(Store(self.folder.scratch).section())
-        return self.stores[-1]
+        """Return the store for working files, whose disks must have so much room in all."""
+        _require_room(least_bytes, self.folder, self.workers)
+        return Store(on_disk=True, folder=self.folder.local_scratch.path if self.workers.share_memory else None)
 
 
 @contextmanager
@@ -64,32 +67,29 @@ def start_context(
     inputs: Inputs, params: Params, progress: Progress, many_trees: bool, resumable: bool = True
 ) -> Iterator[Context]:
     """Start the workers, and stop them when the block ends. Only a `resumable` run uses the work folder's journal."""
-    folder, is_shared = inputs.folder, isinstance(inputs.folder, SharedFolder)
-    if inputs.runtime.on_cluster and not is_shared:
-        raise BigtreeError("Training on a cluster needs --work-dir, a folder or URL that all workers reach.")
     is_remote = any(source.is_remote for source in (inputs.source, inputs.validation) if source)
-    is_remote |= is_shared and not folder.scratch.is_local
+    is_remote |= isinstance(inputs.folder, SharedFolder) and not inputs.folder.location.is_local
 
-    with inputs.runtime.start(progress, is_remote) as (workers, resources), DiskWatch(folder) as disk:
-        workers.ceiling, workers.reserve = resources.ceiling(), resources.free * _RESERVE
+    with inputs.runtime.start(progress, is_remote) as (workers, resources), DiskWatch(inputs.folder) as disk:
+        workers.ceiling = resources.ceiling() if workers.share_memory else resources.memory
+        workers.reserve, workers.prelude = resources.free * _RESERVE, partial(limit_recycling, resources)
         limit_recycling(resources)
-        workers.everywhere(partial(limit_recycling, resources))
-        workers.everywhere(clear_cache)  # Copies that a killed run left would hide damage to the originals.
-        try:
-            journal = _journal(inputs, params, workers) if resumable else NO_JOURNAL
-            yield (context := Context(workers, resources, folder, journal, disk, many_trees, stores=[]))
-            for store in context.stores:
-                if store.folder and store.folder.is_local:  # Gigabytes take a while, so the threads share them.
-                    workers.map(Location.remove, [store.folder / name for name in store.folder.names()])
-        finally:
-            with suppress(Exception):  # The cluster may be what failed.
-                workers.everywhere(clear_cache)
+        journal = _journal(inputs, params, workers) if resumable else NO_JOURNAL
+        yield Context(workers, resources, inputs.folder, journal, disk, many_trees)
 
 
 def sample_of(inputs: Inputs, params: Params) -> Sample | None:
     """Return the draw of `--sample`, or None if all rows are used."""
     rows, size = inputs.source.rows, params["sample"]
     return Sample(in_rows(size, rows), rows, params["random_state"]) if size and in_rows(size, rows) < rows else None
+
+
+def _require_room(needed: int, folder: WorkFolder, workers: Workers) -> None:
+    """Refuse to go on unless the disks that take the working files have so many bytes in all."""
+    if workers.share_memory:
+        folder.require_room(needed)
+    else:
+        require_room_on_workers(needed, workers)
 
 
 def _journal(inputs: Inputs, params: Params, workers: Workers) -> Journal:
@@ -106,5 +106,5 @@ def _journal(inputs: Inputs, params: Params, workers: Workers) -> Journal:
         state = uuid.uuid4().hex
     journal, sample = FolderJournal(folder.table(table, state), folder, workers), sample_of(inputs, params)
     widths = [column.dtype.byte_width if pa.types.is_floating(column.dtype) else 1 for column in roles.features]
-    folder.require_room((sample or source).rows * sum(widths))  # before the survey tells the true widths
+    _require_room((sample or source).rows * sum(widths), folder, workers)  # before the survey tells the true widths
     return journal.within(inputs.task, sample)

@@ -2,13 +2,14 @@
 
 from dataclasses import dataclass, replace
 from functools import partial
+from operator import attrgetter
 
 from bigtree.builder.plan import scratch_bytes
 from bigtree.builder.workspace import Workspace
 from bigtree.data.rows import Rows
 from bigtree.errors import TransientError
 from bigtree.evaluation.scoring import rows_of
-from bigtree.lists.encoding import encode_table
+from bigtree.lists.encoding import EncodedTable, encode_table
 from bigtree.lists.keys import BeyondExtent
 from bigtree.lists.labelled import NodeWeights
 from bigtree.lists.subset import Subset, reading_bytes
@@ -16,8 +17,8 @@ from bigtree.params import Params
 from bigtree.runtime.resources import release_memory
 from bigtree.storage.journal import NO_JOURNAL, MemoryJournal
 from bigtree.storage.store import Store
-from bigtree.storage.work_folder import SharedFolder
 from bigtree.training.context import Context
+from bigtree.training.leaks import row_numbers
 from bigtree.training.subset_summary import summarize
 from bigtree.training.survey import Survey, labelled_rows, survey_columns
 
@@ -31,21 +32,24 @@ class Dataset:
         rows: All its rows, with each column's keys. A fold is a subset of these.
         validation: The rows of `--validation` or `--validation-filter`, which are not encoded.
         workspace: The memory plan and the store for these keys. It also keeps the bins and lists that trees share.
+        row_numbers: The names of the columns that look like row numbers.
     """
 
     survey: Survey
     rows: Subset
     validation: Rows | None
     workspace: Workspace
+    row_numbers: set[str]
 
 
 def encode(survey: Survey, params: Params, context: Context, node_weights: NodeWeights | None = None) -> Dataset:
     """Read every row into keys. With `node_weights`, only the rows that reach some node of a tree are kept."""
     inputs, labels, workers = survey.inputs, survey.labels, context.workers
     plan, store = survey.plan(params, context.resources, context.many_trees), Store()
-    if plan.on_disk or isinstance(context.folder, SharedFolder):
+    if plan.on_disk or context.keeps_lists:
         store = context.disk_store(scratch_bytes(labels.rows, survey.problem(params))[0])
-    journal = context.journal.within("lists", survey.trusts_footers, plan.block_rows)
+    journal = context.journal if context.keeps_lists else NO_JOURNAL
+    journal = journal.within("lists", survey.trusts_footers, plan.block_rows)
     if context.many_trees and journal is NO_JOURNAL:
         journal = MemoryJournal(store)
 
@@ -57,16 +61,19 @@ def encode(survey: Survey, params: Params, context: Context, node_weights: NodeW
     codecs = {column.name: codec for column, codec in survey.codecs.items()}
     workers.everywhere(release_memory)
     try:
-        table = encode_table(rows, labels.classes, codecs, inputs.roles.group, plan.block_rows, store, journal, workers)
+        blocks = encode_table(
+            rows, labels.classes, codecs, inputs.roles.group, plan.block_rows, store, journal, workers
+        )
     except BeyondExtent:  # A footer that proves wrong costs a second survey, from the rows alone.
         if not survey.trusts_footers:
             raise TransientError("The data changed during the run; run again once it is complete.") from None
     else:
         workers.everywhere(release_memory)
-        everything = Subset.whole(table)
+        kept = sum(workers.collect(attrgetter("rows"), blocks)) if node_weights else labels.rows
+        everything = Subset.whole(EncodedTable(rows, kept, codecs, inputs.roles.group is not None), blocks, workers)
         validation = _validation_rows(survey, everything, context)
-        return Dataset(survey, everything, validation, Workspace(plan, store, workers, journal))
-    store.clear()
+        workspace = Workspace(plan, store, workers, journal)
+        return Dataset(survey, everything, validation, workspace, row_numbers(survey.codecs, everything, workers))
     return encode(survey_columns(inputs, params, context, trusts_footers=False), params, context, node_weights)
 
 

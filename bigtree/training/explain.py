@@ -56,7 +56,7 @@ def explain(model: Model, node: int, data: Any, given: Mapping[str, Any], progre
             survey = survey_columns(inputs, params, context)
             precompile(survey, params, context)
             dataset = encode(survey, params, context, NodeWeights(predictor.names, partial(predictor.shares_at, node)))
-            if not dataset.rows.pieces:
+            if not dataset.rows.table.rows:
                 raise BigtreeError(f"No row of the data reaches node {node}; choose another --node.")
             stumps = list(_stumps(model, dataset, params, context))
 

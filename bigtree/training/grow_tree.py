@@ -15,6 +15,7 @@ from bigtree.builder.problem import Problem
 from bigtree.data.rows import Rows
 from bigtree.lists.subset import Subset
 from bigtree.params import Params
+from bigtree.pruning import METHODS, TRAINING
 from bigtree.pruning.held_out import stop_early
 from bigtree.pruning.leaf_limit import best_first
 from bigtree.runtime.resources import release_memory
@@ -66,32 +67,37 @@ def grow_tree(
     held_out: Rows | None = None,
     setup: Setup | None = None,
     trial_depth: int = _FIRST_DEPTH,
+    is_last: bool = False,
 ) -> GrownTree:
     """Grow a tree on `rows`, within the limits of `params`.
 
     Early stopping judges only a grown split, on the `held_out` rows. So the tree grows to `trial_depth`, and again to
     twice that until those rows stop it. A caller that wants other columns or rules than the params' gives a `setup`.
+    The tree that `is_last` of its dataset may free the keys as it goes.
     """
     is_trial = params["early_stopping"] and not params["max_leaf_nodes"]
     is_trial = is_trial and trial_depth < (params["max_depth"] or math.inf)
     limited: Params = params | {"max_depth": trial_depth} if is_trial else params
     summary, problem, root = setup or make_setup(dataset, rows, limited, context)
 
-    workers, store = context.workers, dataset.workspace.scratch()
+    workers, store = context.workers, dataset.workspace.store
     journal = context.journal.within("tree", dataset.survey.trusts_footers, recorded(limited), rows.draws)
     if (tree := journal.recall(RECORDED)) is None:  # It is kept, so that failing to save it loses nothing.
         shard, counts = root_shard(rows, summary, problem.layout, store, workers)
+        reads_again = is_trial or problem.split_params.c45 or METHODS[params["prune"]].rows == TRAINING
+        if is_last and not reads_again:
+            rows.pieces.clear()
         roots = measure_root(problem, shard, counts, params["random_state"], workers)
         with journal.until_done("steps") as steps:
             workspace = replace(dataset.workspace, lists=dataset.workspace.lists.within(summary.columns), steps=steps)
             tree = build(with_root_limits(problem, limited, root or roots.leaves.stats), shard, roots, workspace)
             if problem.split_params.c45:
+                shard, _ = root_shard(rows, summary, problem.layout, store, workers)
                 thresholds = c45.threshold_keys(tree.splits.records, tree.below, summary.codecs, shard, workers)
                 tree = tree._replace(below=thresholds)
             journal.record(tree)
         del shard, roots
         release_memory()
-    store.clear()
 
     dataset.workspace.plan.check_nodes(decoded_node_count(tree, summary.known, problem.split_params))
     nodes = decode(tree, summary.codecs, summary.known, problem.split_params)

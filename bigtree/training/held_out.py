@@ -1,7 +1,6 @@
 """Rows that are held out of training: for a score, for early stopping and pruning, and as folds."""
 
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
 
 from bigtree.data.rows import Rows
 from bigtree.lists.draws import Draw
@@ -11,36 +10,32 @@ from bigtree.training.dataset import Dataset
 from bigtree.training.presets import needs_held_out_rows
 
 
-@contextmanager
-def drawn(
-    dataset: Dataset, rows: Subset, sides: float, params: Params, option: str
-) -> Iterator[Iterator[tuple[Subset, Subset]]]:
-    """Draw `sides` folds, or that fraction of the rows. Yield pairs of all other rows and each side's own.
+def drawn(dataset: Dataset, rows: Subset, sides: float, params: Params, option: str) -> Iterator[tuple[Subset, Subset]]:
+    """Draw `sides` folds, or that fraction of the rows. Return pairs of all other rows and each side's own.
 
     `option` is the one that asked, for an error's sake.
     """
-    store, draw = dataset.workspace.scratch(), Draw(sides, params["random_state"], option)
-    yield draw.splits(rows, dataset.survey.targets[0].width, store, dataset.workspace.workers)
-    store.clear()
+    draw, workspace = Draw(sides, params["random_state"], option), dataset.workspace
+    return draw.splits(rows, dataset.survey.targets[0].width, workspace.store, workspace.workers)
 
 
-def hold_out_test(dataset: Dataset, params: Params, until: ExitStack) -> tuple[Subset, Rows | None]:
-    """Return the rows to train on, and those of `--test-fraction`. They last `until` that stack closes."""
-    return _hold_out(dataset, dataset.rows, params["test_fraction"], params, "--test-fraction", until)
+def hold_out_test(dataset: Dataset, params: Params) -> tuple[Subset, Rows | None]:
+    """Return the rows to train on, and those of `--test-fraction`."""
+    return _hold_out(dataset, dataset.rows, params["test_fraction"], params, "--test-fraction")
 
 
-def hold_out_validation(dataset: Dataset, rows: Subset, params: Params, until: ExitStack) -> tuple[Subset, Rows | None]:
+def hold_out_validation(dataset: Dataset, rows: Subset, params: Params) -> tuple[Subset, Rows | None]:
     """Return the rows to grow on, and those to stop and prune by: the user's, or else a share if one is needed."""
     if dataset.validation or not needs_held_out_rows(params):
         return rows, dataset.validation
     fraction = params["validation_fraction"] or default_of("validation_fraction")
-    return _hold_out(dataset, rows, fraction, params, "--validation-fraction", until)
+    return _hold_out(dataset, rows, fraction, params, "--validation-fraction")
 
 
 def _hold_out(
-    dataset: Dataset, rows: Subset, fraction: float | None, params: Params, option: str, until: ExitStack
+    dataset: Dataset, rows: Subset, fraction: float | None, params: Params, option: str
 ) -> tuple[Subset, Rows | None]:
     if not fraction:
         return rows, None
-    others, held_out = next(until.enter_context(drawn(dataset, rows, fraction, params, option)))
+    others, held_out = next(drawn(dataset, rows, fraction, params, option))
     return others, held_out.rows(dataset.workspace.workers)

@@ -1,42 +1,44 @@
 """Signs that a tree has learned something that will not hold on new rows."""
 
 from collections.abc import Sequence
+from functools import partial
 
+import numpy as np
 import pyarrow as pa
 
 from bigtree.data.schema import TrainedColumn
-from bigtree.lists.encoding import EncodedTable
 from bigtree.lists.keys import Codec, TickCodec
+from bigtree.lists.subset import Subset, SubsetBlock
 from bigtree.runtime.workers import Workers
-from bigtree.storage.store import Stored
 from bigtree.tree.model import Model
 
 _NEARLY_ALL = 0.95  # of the impurity
 _FEW_ROWS = 30
+_RISING_ROWS = 1000  # for each new start, as where each file counts on its own or the files are out of order
 
 
-def likely_leaks(
-    model: Model, codecs: dict[TrainedColumn, Codec], table: EncodedTable, workers: Workers
-) -> dict[str, str]:
+def row_numbers(codecs: dict[TrainedColumn, Codec], everything: Subset, workers: Workers) -> set[str]:
+    """Return the names of the integer columns that rise from row to row, or that have as many values as rows."""
+    rows = everything.table.rows
+    integers = {
+        number: (column.name, codec.largest)
+        for number, (column, codec) in enumerate(codecs.items())
+        if pa.types.is_integer(column.dtype) and isinstance(codec, TickCodec) and rows >= _FEW_ROWS
+        if codec.largest >= min(rows, _RISING_ROWS) // 2  # With fewer values, it must start anew too often.
+    }
+    if not integers:
+        return set()
+    rising = np.all(workers.scan(partial(_always_rise, list(integers)), everything.pieces), axis=0)
+    return {name for (name, values), rises in zip(integers.values(), rising, strict=True) if rises or values == rows}
+
+
+def likely_leaks(model: Model, row_number_names: set[str]) -> dict[str, str]:
     """Return the tested columns that are dates, look like row numbers or explain nearly all, each with the reason."""
-    numbers = {column.name: number for number, column in enumerate(codecs)}
-    codec_of = {column.name: codec for column, codec in codecs.items()}
-    tested, rows = model.tested_features.values(), sum(block.targets[0].size for block in table.blocks)
-    reasons = {}
-
+    tested, reasons = model.tested_features.values(), {}
     for column in tested:
         if (pa.types.is_timestamp(column.dtype) or pa.types.is_date(column.dtype)) and not column.categorical:
             reasons[column.name] = "an absolute date, and all later rows will fall on one side of it"
-
-    integers = [
-        column.name
-        for column in tested
-        if pa.types.is_integer(column.dtype) and isinstance(codec_of[column.name], TickCodec) and rows >= _FEW_ROWS
-    ]
-    keys = ([block.keys[numbers[name]] for block in table.blocks] for name in integers)
-    for name, rises in zip(integers, workers.map(_always_rises, keys), strict=True):
-        if rises or codec_of[name].largest == rows:
-            reasons[name] = "it looks like a row number"
+    reasons |= {column.name: "it looks like a row number" for column in tested if column.name in row_number_names}
 
     nodes = model.nodes
     if len(nodes) > 1 and len(model.features) > 1:
@@ -48,14 +50,15 @@ def likely_leaks(
     return reasons
 
 
-def _always_rises(blocks: Sequence[Stored]) -> bool:
-    """Return whether a column's keys rise from row to row.
+def _always_rise(columns: list[int], pieces: Sequence[SubsetBlock]) -> list[bool]:
+    return [_always_rises(column, pieces) for column in columns]
 
-    A few new starts are allowed, as where each file counts on its own or the files are out of order.
-    """
+
+def _always_rises(column: int, pieces: Sequence[SubsetBlock]) -> bool:
+    """Return whether a column's keys rise from row to row in some blocks, but for a few new starts."""
     falls, rows = 0, 0
-    for keys in (block.load() for block in blocks):
+    for keys in (piece.block.keys[column].load() for piece in pieces):
         falls, rows = falls + int((keys[1:] <= keys[:-1]).sum()), rows + len(keys)
-        if falls > rows // 1000:
+        if falls > rows // _RISING_ROWS:
             return False
     return True

@@ -1,7 +1,6 @@
 """Training from beginning to end: one tree, or a score by cross-validation."""
 
 from collections.abc import Mapping
-from contextlib import ExitStack
 from typing import Any
 
 import numpy as np
@@ -28,19 +27,19 @@ def train_model(data: Any, target: Names, given: Mapping[str, Any], progress: Pr
     """Open, survey, encode, grow, prune and report. `given` are the checked options of `train`."""
     params, stopwatch = make_params(given), Stopwatch(progress)
     many_trees = chooses_alpha(params) or params["early_stopping"]
-    with ExitStack() as run:
-        inputs = run.enter_context(open_inputs(data, target, given, params, stopwatch))
-        context = run.enter_context(start_context(inputs, params, stopwatch, many_trees))
-
+    with (
+        open_inputs(data, target, given, params, stopwatch) as inputs,
+        start_context(inputs, params, stopwatch, many_trees) as context,
+    ):
         survey = survey_columns(inputs, params, context)
         params = for_task(params, survey.is_regression, len(survey.targets))
         precompile(survey, params, context)
         dataset = encode(survey, params, context)
 
-        rows, test_rows = hold_out_test(dataset, params, until=run)
-        rows, held_out = hold_out_validation(dataset, rows, params, until=run)
+        rows, test_rows = hold_out_test(dataset, params)
+        rows, held_out = hold_out_validation(dataset, rows, params)
         params = choose_strength(dataset, rows, params, context, held_out)
-        model, grown_nodes, _ = grow_tree(dataset, rows, params, context, held_out)
+        model, grown_nodes, _ = grow_tree(dataset, rows, params, context, held_out, is_last=True)
         model = prune_tree(model, rows, params, context, held_out)
 
         return model, summarize_run(model, grown_nodes, inputs, dataset, test_rows, context, stopwatch)
@@ -60,17 +59,15 @@ def cross_validate(data: Any, target: Names, given: Mapping[str, Any], folds: in
         precompile(survey, params, context)
         dataset = encode(survey, params, context)
 
-        with drawn(dataset, dataset.rows, folds, params, "--folds") as splits:
-            for number, (others, fold) in enumerate(splits, 1):
-                progress.announce(f"fold {number} of {folds}")
-                with ExitStack() as this_fold:
-                    rows, held_out = hold_out_validation(dataset, others, params, until=this_fold)
-                    chosen = choose_strength(dataset, rows, params, context, held_out)
-                    model = grow_tree(dataset, rows, chosen, context, held_out).model
-                    model = prune_tree(model, rows, chosen, context, held_out)
-                scores = compute_metrics(model, fold.rows(context.workers))
-                by_fold.append({"rows": scores["rows"], "nodes": scores["nodes"], **mean_scores([scores])})
-                del model  # before the next takes its room
+        for number, (others, fold) in enumerate(drawn(dataset, dataset.rows, folds, params, "--folds"), 1):
+            progress.announce(f"fold {number} of {folds}")
+            rows, held_out = hold_out_validation(dataset, others, params)
+            chosen = choose_strength(dataset, rows, params, context, held_out)
+            model = grow_tree(dataset, rows, chosen, context, held_out).model
+            model = prune_tree(model, rows, chosen, context, held_out)
+            scores = compute_metrics(model, fold.rows(context.workers))
+            by_fold.append({"rows": scores["rows"], "nodes": scores["nodes"], **mean_scores([scores])})
+            del model  # before the next takes its room
 
     sizes = {name: float(np.mean([result[name] for result in by_fold])) for name in ("rows", "nodes")}
     return sizes | mean_scores(by_fold) | {"total_rows": sum(result["rows"] for result in by_fold), "folds": by_fold}

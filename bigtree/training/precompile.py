@@ -10,7 +10,7 @@ from bigtree.builder.attribute import NUMERIC
 from bigtree.params import Params
 from bigtree.runtime.jit import CACHE_FOLDER
 from bigtree.runtime.kernel_cache import stage_marker
-from bigtree.runtime.resources import release_memory
+from bigtree.runtime.resources import Resources, limit_recycling, release_memory
 from bigtree.training.context import Context
 from bigtree.training.presets import needs_held_out_rows
 from bigtree.training.survey import Survey
@@ -41,12 +41,18 @@ def precompile(survey: Survey, params: Params, context: Context) -> None:
     if params["confidence"]:
         stages += ("raising",)
     if not workers.share_memory:
-        workers.prelude = partial(compile_once, stages)
+        workers.prelude = partial(_prepare_worker, context.resources, stages)
         stages = tuple(stage for stage in stages if stage == "raising")  # which the driver does
     if CACHE_FOLDER and not all(stage_marker(CACHE_FOLDER, stage).exists() for stage in stages):
         with workers.progress.phase("compiling, which only the first such run does", 0):
             workers.everywhere(release_memory)
             compile_once(stages)
+
+
+def _prepare_worker(resources: Resources, stages: tuple[str, ...]) -> None:
+    """Make a cluster's worker ready for a task. One that joins during the run starts with this."""
+    limit_recycling(resources)
+    compile_once(stages)
 
 
 @cache

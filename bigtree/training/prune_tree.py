@@ -28,17 +28,16 @@ def choose_strength(dataset: Dataset, rows: Subset, params: Params, context: Con
     workers, curves, rows_seen, weakest = context.workers, [], 0, 0.0
     if (folds := params["prune_folds"] or min(_FOLDS, max_folds(rows, workers))) < 2:
         return params | {"ccp_alpha": 0.0}
-    with drawn(dataset, rows, folds, params, "--prune-folds") as splits:
-        for number, (others, fold) in enumerate(splits, 1):
-            workers.progress.announce(f"choosing the strength of pruning, fold {number}")
-            model = grow_tree(dataset, others, params, context, held_out).model
-            curves.append(cost_complexity.curve(model, fold.rows(workers)))
-            rows_seen += model.nodes.stats.rows[0] / (folds - 1)
-            weakest = weakest_alpha(model.nodes.stats)
-            del model  # before the next takes its room
-            release_memory()
-            if rows_seen >= _ENOUGH_HELD_OUT and not params["prune_folds"]:
-                break
+    for number, (others, fold) in enumerate(drawn(dataset, rows, folds, params, "--prune-folds"), 1):
+        workers.progress.announce(f"choosing the strength of pruning, fold {number}")
+        model = grow_tree(dataset, others, params, context, held_out).model
+        curves.append(cost_complexity.curve(model, fold.rows(workers)))
+        rows_seen += model.nodes.stats.rows[0] / (folds - 1)
+        weakest = weakest_alpha(model.nodes.stats)
+        del model  # before the next takes its room
+        release_memory()
+        if rows_seen >= _ENOUGH_HELD_OUT and not params["prune_folds"]:
+            break
     return params | {"ccp_alpha": cost_complexity.best_alpha(curves, weakest)}
 
 

@@ -34,7 +34,10 @@ class Summary:
         memory_budget: The budget, in bytes.
         peak_memory: The most bytes that this process has held since it started.
         peak_memory_by_worker: The same for each worker of a cluster.
-        peak_disk: The most bytes that the working files took.
+        peak_disk: The most bytes that the working files took, on all disks together.
+        bytes_read: From working files, whether the disk or the page cache served them.
+        bytes_written: To working files.
+        bytes_sent: Among the driver and the workers of a cluster.
     """
 
     files: list[str]
@@ -53,6 +56,9 @@ class Summary:
     peak_memory: int
     peak_memory_by_worker: dict[str, int]
     peak_disk: int
+    bytes_read: int
+    bytes_written: int
+    bytes_sent: int
 
 
 def summarize_run(
@@ -68,6 +74,8 @@ def summarize_run(
     survey, workers, rows = dataset.survey, context.workers, int(model.nodes.stats.rows[0])
     used = {feature.name for feature in model.features}
     unused = {column.name: "of no use among the training rows" for column in survey.codecs if column.name not in used}
+    test, validation = (compute_metrics(model, held) if held else None for held in (test_rows, dataset.validation))
+    usage = workers.usage()
     return Summary(
         files=[str(file.location) for file in inputs.source.files],
         rows=rows,
@@ -75,11 +83,14 @@ def summarize_run(
         unlabelled_rows=survey.labels.unlabelled,
         weightless_rows=survey.labels.weightless,
         left_out=survey.left_out | unused,
-        likely_leaks=likely_leaks(model, survey.codecs, dataset.rows.table, workers),
+        likely_leaks=likely_leaks(model, dataset.row_numbers),
         grown_nodes=grown_nodes,
-        test=compute_metrics(model, test_rows) if test_rows else None,
-        validation=compute_metrics(model, dataset.validation) if dataset.validation else None,
-        peak_disk=context.disk.peak_so_far(),
+        test=test,
+        validation=validation,
+        peak_disk=context.disk.peak_so_far() + sum(each.peak_disk for each in usage),
+        bytes_read=sum(each.read for each in usage),
+        bytes_written=sum(each.written for each in usage),
+        bytes_sent=sum(each.sent for each in usage),
         seconds=time.perf_counter() - stopwatch.started,
         seconds_by_phase=stopwatch.seconds,
         memory_budget=context.resources.memory,

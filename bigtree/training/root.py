@@ -6,10 +6,10 @@ import numpy as np
 
 from bigtree.builder.splits.sums import Layout
 from bigtree.lists.class_list import ClassList
-from bigtree.lists.shard import Block, Shard, as_items, renumbered
+from bigtree.lists.shard import Block, Shard, as_items
 from bigtree.lists.subset import Subset, SubsetBlock
 from bigtree.runtime.workers import Workers
-from bigtree.storage.store import Store, Stored
+from bigtree.storage.store import Store
 from bigtree.training.subset_summary import SubsetSummary
 from bigtree.tree.target import Target
 
@@ -26,28 +26,31 @@ def root_shard(
         np.searchsorted(kept, np.arange(len(class_rows))) % len(kept)
         for class_rows, kept in zip(summary.class_rows, summary.classes, strict=True)
     ]
-    results = workers.map(partial(_root_block, layout, labels, summary.targets, store), subset.pieces)
-    blocks = [
-        Block(0, class_list, [piece.block.keys[column] for column in summary.columns], outcomes)
-        for piece, (class_list, outcomes) in zip(subset.pieces, results, strict=True)
-    ]
+    blocks = workers.derive(
+        partial(_root_block, layout, labels, summary.targets, summary.columns, store), subset.pieces
+    )
     counts = np.array([summary.rows]) if layout.row_stats else summary.counts
-    return Shard(renumbered(blocks), 1, layout.label_bits), counts[None]
+    return Shard(blocks, subset.table.rows, 1, layout.label_bits), counts[None]
 
 
 def _root_block(
-    layout: Layout, labels: list[np.ndarray], targets: list[Target], store: Store, piece: SubsetBlock
-) -> tuple[ClassList, Stored | None]:
-    """Return one block's class list and, if its rows have them, their outcomes."""
+    layout: Layout,
+    labels: list[np.ndarray],
+    targets: list[Target],
+    columns: list[int],
+    store: Store,
+    piece: SubsetBlock,
+) -> Block:
+    """Return one block with its class list, the keys of some columns and, if its rows have them, their outcomes."""
     block, words = piece.block, (~piece.chosen()).astype(np.uint16) << layout.label_bits
     if not layout.row_stats:
         classes = block.targets[0].load()
         words |= classes if len(labels[0]) == layout.width else labels[0].astype(np.uint16).take(classes)
-    class_list = ClassList.of(words, 1, layout.label_bits, store)
+    root = Block(ClassList.of(words, 1, layout.label_bits, store), [block.keys[column] for column in columns])
     if not layout.row_stats:
-        return class_list, None
+        return root
     if layout.regression and layout.targets == 1 and not layout.weighted:  # The stored target is the whole outcome.
-        return class_list, block.targets[0]
+        return root._replace(outcomes=block.targets[0])
     outcomes = np.ones((len(words), layout.outcome_bytes // 8))
     if block.weights:
         outcomes[:, -1] = block.weights.load()
@@ -55,4 +58,4 @@ def _root_block(
         outcomes[:, number] = stored.load() if layout.regression else labels[number][stored.load()]
         if target.class_weights:
             outcomes[:, -1] *= target.weigh(outcomes[:, number])
-    return class_list, store.put(as_items(outcomes))
+    return root._replace(outcomes=store.put(as_items(outcomes)))

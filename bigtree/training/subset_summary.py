@@ -72,7 +72,7 @@ def summarize(survey: Survey, subset: Subset, workers: Workers) -> SubsetSummary
     judged = [n for n, codec in enumerate(codecs) if subset.draws and not isinstance(codec, FloatCodec)]
     sizes = {column: len(all_keys(codecs[column])) or 1 for column in judged}
     task = partial(_count, [target.width for target in targets], sizes)
-    counts = added(workers.map(task, workers.chunks(subset.pieces)))
+    nulls, *counts = added(workers.scan(task, subset.pieces))
 
     class_rows, known = counts[: len(targets)], dict(enumerate(map(all_keys, codecs)))
     for column, rows_by_key in zip(judged, counts[len(targets) :], strict=True):
@@ -85,8 +85,6 @@ def summarize(survey: Survey, subset: Subset, workers: Workers) -> SubsetSummary
         raise BigtreeError("No column is left to learn from once rows are held out; hold out fewer.")
 
     classes = list(map(np.flatnonzero, class_rows))
-    by_piece = workers.map(_count_nulls, subset.pieces) if subset.draws else [p.block.nulls for p in subset.pieces]
-    nulls = np.sum(by_piece, axis=0).tolist()
     return SubsetSummary(
         rows=int(class_rows[0].sum()),
         class_rows=class_rows,
@@ -96,7 +94,9 @@ def summarize(survey: Survey, subset: Subset, workers: Workers) -> SubsetSummary
             for target, kept in zip(targets, classes, strict=True)
         ],
         columns=list(known),
-        features=[_described(features[column], codecs[column], keys, nulls[column]) for column, keys in known.items()],
+        features=[
+            _described(features[column], codecs[column], keys, int(nulls[column])) for column, keys in known.items()
+        ],
         codecs=[codecs[column] for column in known],
         known=list(known.values()),
     )
@@ -113,16 +113,21 @@ def _described(column: TrainedColumn, codec: Codec, known: np.ndarray, nulls: in
 
 def _count_nulls(piece: SubsetBlock) -> list[int]:
     """Return, for each column of the table, how many of the piece's rows lack it."""
+    if piece.sides is None:
+        return piece.block.nulls
     chosen, pairs = piece.chosen(), zip(piece.block.keys, piece.block.nulls, strict=True)
     return [nulls and int(np.count_nonzero(chosen & (keys.load() == MISSING))) for keys, nulls in pairs]
 
 
 def _count(widths: list[int], sizes: dict[int, int], pieces: Sequence[SubsetBlock]) -> list[np.ndarray]:
-    """Return the rows of each class, and then those of each key up to a size. In regression, all are of one class."""
+    """Return each column's nulls, the rows of each class, and those of each key up to a size.
+
+    In regression, all rows are of one class.
+    """
     counts = [np.zeros(size, np.int64) for size in (*widths, *(size + 1 for size in sizes.values()))]
     for piece in pieces:
         chosen = slice(None) if piece.sides is None else piece.chosen()
         arrays = [*piece.block.targets, *(piece.block.keys[column] for column in sizes)]
         for total, stored in zip(counts, arrays, strict=True):
             total += np.bincount(stored.load()[chosen].clip(0, len(total) - 1).astype(np.intp), minlength=len(total))
-    return counts
+    return [np.sum(list(map(_count_nulls, pieces)), axis=0), *counts]

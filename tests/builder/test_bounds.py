@@ -10,7 +10,7 @@ from bigtree.builder.scanners.streamed.histograms import Histogram
 from bigtree.builder.splits.criteria import SplitParams, make_totals, split_score
 from bigtree.builder.splits.sums import STAT_BITS, STAT_MASK, FixedPointScales, Layout, choose_scales, row_stats_of_rows
 from bigtree.runtime.jit import kernel
-from bigtree.storage.store import InMemory, Store
+from bigtree.storage.store import InMemory
 
 BINS = 9  # beside bin 0, which has the missing rows
 CASES = [  # criterion, classes, targets, weighted
@@ -53,8 +53,9 @@ class Leaf:
     def candidate_bins(self, best_score):
         """Return the numbers of the bins whose bound reaches a score."""
         starts = np.append(0, 1 + 1000 * np.arange(BINS)).astype(np.uint64)
-        histogram = Histogram(0, self.params.layout.stats, starts, InMemory(self.sums_before[self.ends].ravel()))
-        candidates = find_candidate_bins(self.params, self.totals, np.array([[best_score]]), Store(), histogram)
+        cells = InMemory(self.sums_before[self.ends].ravel())
+        histogram = Histogram(0, self.params.layout.stats, len(starts), InMemory(starts), cells)
+        candidates = find_candidate_bins(self.params, self.totals, np.array([[best_score]]), histogram)
         return np.flatnonzero(candidates.candidate_rows).tolist() if candidates else []
 
 

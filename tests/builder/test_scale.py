@@ -16,15 +16,14 @@ from bigtree.storage.store import InMemory
 from bigtree.training import grow_tree
 
 
-def test_row_numbers_may_pass_2_to_the_32(bench, monkeypatch):
-    def far_out(*arguments, root_shard=grow_tree.root_shard):
+def test_a_shard_may_have_over_2_to_the_32_rows(bench, monkeypatch):
+    def with_many_closed_rows(*arguments, root_shard=grow_tree.root_shard):
         root, counts = root_shard(*arguments)
-        blocks = [block._replace(start=block.start + 2**32 - 1500) for block in root.blocks]
-        return replace(root, blocks=blocks), counts
+        return replace(root, rows=root.rows + 2**32), counts
 
     path = bench.write(random_table(0, rows=3000))
     expected = bench.document(bench.train(path))
-    monkeypatch.setattr(grow_tree, "root_shard", far_out)
+    monkeypatch.setattr(grow_tree, "root_shard", with_many_closed_rows)
     plan = {"on_disk": True, "block_rows": 700, "bundle_rows": 200, "memory_rows": 200, "always_sort": True}
     assert bench.document(bench.train(path, plan)) == expected
 
@@ -32,7 +31,7 @@ def test_row_numbers_may_pass_2_to_the_32(bench, monkeypatch):
 @pytest.mark.parametrize("criterion", ["gini", "entropy"])
 def test_counts_may_pass_2_to_the_32(criterion):
     cells = np.array([[0, 0], [5, 1], [9, 2], [10, 10]]) * 10**9
-    histogram = Histogram(0, 2, np.arange(4, dtype=np.uint64), InMemory(cells.ravel()))
+    histogram = Histogram(0, 2, 4, InMemory(np.arange(4, dtype=np.uint64)), InMemory(cells.ravel()))
     params = SplitParams.of(Layout.of([2], 1, False), criterion, cells[-1].sum())
     totals = make_totals(cells[-1:], FixedPointScales.ones(1), min_weight=0, ample_weight=0)
     (split,) = best_edges(params, totals, np.full((1, 1), -np.inf), (NUMERIC, histogram)).records

@@ -61,6 +61,6 @@ def test_a_frequent_value_gets_a_bin_of_its_own():
 def test_merged_bins_still_hold_their_rows_and_single_values_stay_apart(keys, bins):
     starts = choose_bins([keys], bins)
     numbers = bin_numbers(keys, starts)
-    merged = BinnedColumn(starts, []).halved().halved()
-    assert np.array_equal(merged.bins_of(numbers), searched(keys, merged.starts))
+    merged = BinnedColumn(0, starts).halved().halved()
+    assert np.array_equal(merged.map.bins_of(numbers), searched(keys, merged.starts))
     assert set(starts[~may_differ(starts)]) <= set(merged.starts[~may_differ(merged.starts)])

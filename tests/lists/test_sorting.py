@@ -11,7 +11,6 @@ from hypothesis import strategies as st
 from bigtree.lists.bins import bin_numbers, choose_bins
 from bigtree.lists.external_sort import batches, distribute, sort_batch
 from bigtree.lists.radix import sort_slices
-from bigtree.storage.location import Location
 from bigtree.storage.store import Store
 
 few_examples = settings(derandomize=True, database=None, deadline=None, max_examples=30)
@@ -62,7 +61,7 @@ def test_the_external_sort_sorts_the_wanted_bins(with_payloads, keys, bins, unwa
     numbers, wanted = bin_numbers(keys, starts).astype(np.uint16), ~np.isin(np.arange(len(starts)), list(unwanted))
     payloads = np.arange(len(keys)) / 2 if with_payloads else None
     with tempfile.TemporaryDirectory() as folder:
-        spill = Store(Location.of(folder) if on_disk else None)
+        spill = Store(on_disk, folder)
         segments = sort_externally(keys, numbers, wanted, segment_rows, spill, payloads)
 
     sorted_rows, new_flags = [], []

@@ -12,7 +12,6 @@ from contextlib import contextmanager
 from itertools import count
 from pathlib import Path
 
-import dask.dataframe as dd
 import fsspec
 import pyarrow.parquet as pq
 import pytest
@@ -57,7 +56,7 @@ def expected(bench):
 
 def train_on(cluster, bench, data, plan=PLAN, **options):
     """Train on a cluster, and return the model's bytes."""
-    options = {"client": cluster.client, "work_dir": bench.folder / "work", **OPTIONS, **options}
+    options = {"client": cluster.client, **OPTIONS, **options}
     return bench.saved(bench.train(data, plan, **options)).read_bytes()
 
 
@@ -98,7 +97,7 @@ def test_other_kinds_of_tree_have_the_same_bytes_too(cluster, bench, regression,
     table = with_outcomes(TABLE, 1, regression, 1, "real")
     options = {"weight": "w", "task": "regression" if regression else None, **options}
     expected = bench.saved(bench.train(table, **OPTIONS | options)).read_bytes()
-    assert train_on(cluster.scale(2), bench, table, **options) == expected
+    assert train_on(cluster.scale(2), bench, bench.write(table, row_group_size=1000), **options) == expected
 
 
 def test_losing_the_scheduler_is_worth_a_new_run(bench, data):
@@ -148,26 +147,6 @@ def test_more_workers_than_rows(cluster, bench):
     assert tree.node_count == 1
 
 
-def test_a_dask_frame_with_empty_partitions_is_written_by_its_workers(cluster, bench, monkeypatch):
-    frame = TABLE.select(["real", "y"]).to_pandas()
-    expected = bench.saved(bench.train(frame[1000:], **OPTIONS)).read_bytes()
-    monkeypatch.setattr(pq.ParquetWriter, "__init__", lambda *_, **__: pytest.fail("the driver wrote rows"))
-    lazy = dd.from_pandas(frame.reset_index(), npartitions=8).query("index >= 1000").drop(columns="index")
-    assert train_on(cluster.scale(2), bench, lazy) == expected
-
-
-def test_input_that_only_the_driver_sees_is_copied_to_the_work_folder(cluster, bench, data, expected):
-    fsspec.filesystem("memory").put(str(data), "/only-here", recursive=True)
-    assert train_on(cluster.scale(2), bench, "memory://only-here") == expected
-
-
-def test_a_work_folder_out_of_the_workers_reach_is_refused(cluster, bench, data):
-    with pytest.raises(BigtreeError, match=r"worker tcp://.* cannot reach memory://work"):
-        train_on(cluster.scale(2), bench, data, work_dir="memory://work")
-    with pytest.raises(BigtreeError, match="needs --work-dir"):
-        train_on(cluster, bench, data, work_dir=None)
-
-
 def test_a_worker_with_another_version_or_too_little_memory_is_refused(cluster, bench, data):
     other = Path(shutil.copytree(Path(bigtree.__file__).parent, bench.folder / "other/bigtree"))
     (other / "__init__.py").write_text((other / "__init__.py").read_text().replace(bigtree.__version__, "0.0.1"))
@@ -202,25 +181,13 @@ def test_the_commands_on_a_cluster_with_everything_in_s3(cluster, s3_port, bench
     assert pq.read_table("lake/commands/out.parquet", filesystem=s3)["leaf"].to_pylist() == tree.apply(TABLE).tolist()
 
 
-def test_lists_in_s3_are_cached_by_workers_and_cleared(cluster, s3_port, bench, data, expected):
-    options, cached = s3_options(s3_port), []
-    progress = DuringPhase("level 2", lambda: cached.extend(cluster.folder.glob("worker-*/**/bigtree-*/*")))
-    model = train_on(
-        cluster.scale(2), bench, data, work_dir="s3://lake/work", storage_options=options, progress=progress
-    )
-    assert model == expected
-    assert cached
-    assert not any(path.exists() for path in cached)
-    assert fsspec.filesystem("s3", **options).find("lake/work/_bigtree/scratch") == []
-
-
 def test_passing_s3_errors_are_retried_and_lasting_ones_are_worth_a_new_run(s3_port, bench, data, expected):
     fsspec.filesystem("s3", **s3_options(s3_port)).put(str(data), "lake/flaky/data", recursive=True)
     requests = count()
     with unreliable_proxy(s3_port, lambda: next(requests) % 15 == 7) as port:
         options = {"work_dir": "s3://lake/flaky/work", "storage_options": s3_options(port), **OPTIONS}
         assert bench.saved(bench.train("s3://lake/flaky/data", **options)).read_bytes() == expected
-    assert next(requests) > 60
+    assert next(requests) > 30
 
     with unreliable_proxy(s3_port, lambda: True) as port, pytest.raises(TransientError, match="s3://lake/flaky/data"):
         once = {"config_kwargs": {"retries": {"max_attempts": 0}}}

@@ -132,7 +132,8 @@ def test_a_damaged_step_is_computed_again(damaged, damage, percent):
             path.write_bytes(content)
 
         may_be_harmless = (damaged, damage) == ("record", "flip")  # Some bytes of a zip's headers mean nothing.
-        assert step.recall([]) in ((None, [stored]) if may_be_harmless else (None,))
+        recalled = step.recall([])
+        assert recalled is None or (may_be_harmless and np.array_equal(recalled[0].load(), NUMBERS))
         step.step([], Store(), store_numbers)
         assert np.array_equal(step.step([], Store(), must_not_run)[0].load(), NUMBERS)
 

@@ -44,7 +44,9 @@ class AbsoluteScanner:
         """Return the best splits of the open leaves, from one task for each chunk of the columns."""
         problem, workers = self._problem, self._workspace.workers
         chunks = round_robin(range(len(problem.attributes)), min(workers.threads, self._workspace.plan.median_tasks))
-        results = workers.map(partial(_scan, problem, level.shard, level.open, level.leaves.stats[level.open]), chunks)
+        results = level.shard.map_whole(
+            partial(_scan, problem, level.open, level.leaves.stats[level.open]), chunks, workers
+        )
         return best_of([offer for offers in results for offer in offers], len(level.open), problem.candidate_groups)
 
 
@@ -111,7 +113,7 @@ class _Order(NamedTuple):
     may_cut: np.ndarray
 
 
-def _scan(problem: Problem, shard: Shard, leaves: np.ndarray, stats: Stats, columns: Sequence[int]) -> list[SlotSplits]:
+def _scan(problem: Problem, leaves: np.ndarray, stats: Stats, shard: Shard, columns: Sequence[int]) -> list[SlotSplits]:
     """Return the best splits of the open `leaves` in some columns."""
     rows, offsets, weights, values, by_value = SortedOutcomes.of(problem.layout, shard, leaves)
     losses, signs = stats.loss * problem.layout.targets, _signs(values, weights, np.diff(offsets), stats.value[:, :, 0])

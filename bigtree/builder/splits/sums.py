@@ -181,11 +181,11 @@ class RowStatsBuffer:
 def row_stats_of_shard(layout: Layout, scales: FixedPointScales, shard: Shard) -> np.ndarray:
     """Return the row statistics [row, row statistic] of a shard. Those of closed rows mean nothing."""
     row_stats = np.empty((shard.rows, layout.row_stats), np.int64)
-    for block in shard.blocks:
+    for block, start in shard.blocks_with_starts():
         piece = block.class_list.load()
         buffer = RowStatsBuffer(layout, len(piece.entries))
         buffer.load(scales, piece, np.arange(shard.leaves), block.load_outcomes())
-        _scatter(piece.entries, buffer.row_stats, row_stats[block.start : block.stop])
+        _scatter(piece.entries, buffer.row_stats, row_stats[start : start + block.rows])
     return row_stats
 
 

@@ -2,16 +2,18 @@
 
 from collections import Counter
 from collections.abc import Collection
+from functools import partial
 
 from bigtree.builder import costs
 from bigtree.builder.level import Level
 from bigtree.builder.problem import Problem
 from bigtree.builder.scanners.streamed.bounds import CandidateBins
 from bigtree.builder.workspace import Workspace
-from bigtree.lists.attribute_list import BinnedColumn, binned_by_key, binned_by_sample
+from bigtree.lists.attribute_list import BinnedBlock, BinnedColumn, binned_by_key, binned_by_sample
 from bigtree.lists.bins import BINS
-from bigtree.lists.shard import Shard
-from bigtree.storage.store import Store
+from bigtree.lists.shard import Block, Shard
+from bigtree.runtime.workers import Distributed
+from bigtree.storage.store import Stored
 
 
 class Binner:
@@ -26,10 +28,11 @@ class Binner:
     def __init__(self, problem: Problem, shard: Shard, workspace: Workspace) -> None:
         self._problem, self._workspace = problem, workspace
         numeric = [column for column, attribute in enumerate(problem.attributes) if attribute.needs_sort]
+        self._numbers: Distributed[dict[int, Stored]] = workspace.workers.derive(_no_numbers, shard.blocks)
         self._stored = self._sampled(shard, numeric, BINS)  # the bins before any merging
         self._refined, self._candidate_rows = set[int](), Counter[int]()
         self.columns = [
-            self._stored.get(column) or binned_by_key(shard, column, attribute.largest_key)
+            self._stored.get(column) or binned_by_key(column, attribute.largest_key)
             for column, attribute in enumerate(problem.attributes)
         ]
 
@@ -37,6 +40,10 @@ class Binner:
     def cells(self) -> int:
         """The bins of all columns together, which are the cells of one leaf's histograms."""
         return sum(len(binned.starts) for binned in self.columns)
+
+    def blocks(self, shard: Shard) -> Distributed[BinnedBlock]:
+        """Return the blocks of a level's shard with their bin numbers."""
+        return self._workspace.workers.zip(shard.blocks, self._numbers)
 
     def note(self, candidates: list[CandidateBins]) -> None:
         """Remember how many candidate rows each column had, for `adapt`."""
@@ -64,16 +71,26 @@ class Binner:
             if size := costs.finer_bins(self._workspace.plan, self._problem, level, candidate.rows, self.cells):
                 self._stored |= self._sampled(level.shard, [candidate.column], size)
                 self.columns[candidate.column] = self._stored[candidate.column]
+                self._refined.add(candidate.column)
                 refined.append(candidate.column)
-        self._refined.update(refined)
         return refined
 
     def _sampled(self, shard: Shard, columns: list[int], bins: int) -> dict[int, BinnedColumn]:
         """Return some columns with about so many bins each, from the journal or chosen from a sample."""
-
-        def compute(store: Store) -> list[BinnedColumn]:
-            return binned_by_sample(shard, columns, bins, store, self._workspace.workers)
-
-        step = self._workspace.lists.within("bins", columns, bins)
-        binned = step.step([BinnedColumn], self._workspace.store, compute) if columns else []
+        if not columns:
+            return {}
+        workers, step = self._workspace.workers, self._workspace.lists.within("bins", columns, bins)
+        compute = partial(binned_by_sample, shard, columns, bins, workers)
+        binned, numbers = step.step([BinnedColumn], self._workspace.store, compute)
+        self._numbers = workers.derive(partial(_with_numbers, columns), workers.zip(self._numbers, numbers))
         return dict(zip(columns, binned, strict=True))
+
+
+def _no_numbers(block: Block) -> dict[int, Stored]:
+    return {}
+
+
+def _with_numbers(columns: list[int], block: tuple[dict[int, Stored], list[Stored]]) -> dict[int, Stored]:
+    """Return a block's bin numbers with new ones for some columns."""
+    old, new = block
+    return old | dict(zip(columns, new, strict=True))

@@ -26,7 +26,7 @@ from bigtree.builder.splits.criteria import (
 from bigtree.builder.splits.sums import Layout, weight_in
 from bigtree.lists.bins import may_differ
 from bigtree.runtime.jit import kernel, step
-from bigtree.storage.store import Store, Stored
+from bigtree.storage.store import InMemory, Stored
 
 
 class CandidateBins(NamedTuple):
@@ -59,9 +59,13 @@ class CandidateBins(NamedTuple):
             for chunk in np.unique(chunks[self.candidate_rows > 0])
         ]
 
+    def without_rows(self) -> "CandidateBins":
+        """Return the candidates without `candidate_rows`, which a sweep does not need to be sent."""
+        return self._replace(candidate_rows=self.candidate_rows[:0])
+
     def bits(self) -> np.ndarray:
         """Return a bit for each [slot, bin], for `is_candidate`. One more slot, all 0, stands for closed leaves."""
-        return self.stored_bits.load().reshape(-1, -(-len(self.candidate_rows) // 8))
+        return self.stored_bits.load().reshape(-1, -(-self.histogram.bins // 8))
 
 
 @step
@@ -72,14 +76,14 @@ def is_candidate(bits: np.ndarray, slot: int | np.uint64, number: int | np.uint6
 
 
 def find_candidate_bins(
-    params: SplitParams, totals: np.ndarray, best_scores: np.ndarray, store: Store, histogram: Histogram
+    params: SplitParams, totals: np.ndarray, best_scores: np.ndarray, histogram: Histogram
 ) -> CandidateBins | None:
     """Return the bins of a column that may reach `best_scores` [slot, candidate group], or None if none may."""
     best_scores = best_scores[:, histogram.column % best_scores.shape[1]].copy()
-    size, cells = len(histogram.starts), histogram.cells()
+    size, cells = histogram.bins, histogram.cells()
     bits, candidate_rows = np.zeros((len(totals) + 1, -(-size // 8)), np.uint8), np.zeros(size, np.int64)
-    _mark_candidates(params, cells, may_differ(histogram.starts), totals, best_scores, bits, candidate_rows)
-    return CandidateBins(histogram, store.put(bits.ravel()), candidate_rows) if candidate_rows.any() else None
+    _mark_candidates(params, cells, may_differ(histogram.starts()), totals, best_scores, bits, candidate_rows)
+    return CandidateBins(histogram, InMemory(bits.ravel()), candidate_rows) if candidate_rows.any() else None
 
 
 @kernel

@@ -8,12 +8,10 @@ import numpy as np
 
 from bigtree.builder.level import Level
 from bigtree.builder.scanners.streamed.binner import Binner
-from bigtree.builder.scanners.streamed.histograms import Counted, CountTask, Histogram, HistogramPlan, complete, count
+from bigtree.builder.scanners.streamed.histograms import Counted, Histogram, HistogramPlan, complete, count
 from bigtree.builder.splits.sums import Layout
 from bigtree.builder.workspace import Workspace
 from bigtree.runtime.packing import balanced
-from bigtree.runtime.workers import round_robin
-from bigtree.storage.store import Store, Stored
 
 Histograms = dict[int, Histogram]  # by column
 
@@ -21,15 +19,16 @@ _CELL_COST = 4  # beside counting a row
 
 
 class _Kept(NamedTuple):
-    """The histograms that were counted last, and their store.
+    """The histograms that were counted last.
 
     Attributes:
         level: Their level, or None if only some of its leaves were counted.
+        starts: The starts of each one's bins, by column.
     """
 
     level: Level | None
     histograms: Histograms
-    store: Store
+    starts: dict[int, np.ndarray]
 
     @property
     def cells(self) -> int:
@@ -42,87 +41,77 @@ class HistogramCounter:
 
     def __init__(self, layout: Layout, binner: Binner, workspace: Workspace) -> None:
         self._layout, self._binner, self._workspace = layout, binner, workspace
-        self._kept = _Kept(None, {}, Store())
+        self._kept = _Kept(None, {}, {})
 
     def count(self, level: Level, whole: bool) -> Histograms:
         """Return every column's histogram over the level's open leaves.
 
-        They last until the next call, which subtracts from them if they are of a `whole` level.
+        The next call subtracts from them if they are of a `whole` level, and if this one succeeds.
         """
-        direct, columns, store = HistogramPlan.direct(level), self._binner.columns, self._workspace.scratch(fits=True)
-        histogram_plan = None
-        if whole and level.in_pairs and self._kept.level:
-            histogram_plan = HistogramPlan.with_subtraction(level, self._kept.level)
-        if not histogram_plan or histogram_plan.slots > self._spare_slots:
-            self._keep(_Kept(None, {}, Store()))
-        subtractable = [
-            column
-            for column, parent in self._kept.histograms.items()
-            if np.isin(columns[column].starts, parent.starts).all()
-        ]
-        histograms = self._count(level, histogram_plan or direct, subtractable, store)
-        histograms |= self._count(level, direct, [n for n in range(len(columns)) if n not in histograms], store)
-        self._keep(_Kept(level if whole else None, histograms, store))
+        direct, columns = HistogramPlan.direct(level), self._binner.columns
+        before, self._kept, histogram_plan = self._kept, _Kept(None, {}, {}), None
+        if whole and level.in_pairs and before.level and before.level.depth == level.depth - 1:
+            histogram_plan = HistogramPlan.with_subtraction(level, before.level)
+        if not histogram_plan or histogram_plan.slots > self._spare_slots(before):
+            before = _Kept(None, {}, {})
+        subtractable = [n for n, starts in before.starts.items() if _are_among(columns[n].starts, starts)]
+        histograms = self._count(level, histogram_plan or direct, subtractable, before)
+        del before
+        self._kept = _Kept(level if whole else None, histograms, {n: columns[n].starts for n in histograms})
+        self.recount(level, [n for n in range(len(columns)) if n not in histograms])
         return dict(histograms)
 
     def recount(self, level: Level, columns: list[int]) -> Histograms:
-        """Return new histograms for columns whose bins have changed."""
-        histograms = self._count(level, HistogramPlan.direct(level), columns, self._kept.store)
+        """Return new histograms for some columns, without subtraction."""
+        histograms = self._count(level, HistogramPlan.direct(level), columns, self._kept)
         self._kept.histograms.update(histograms)
+        self._kept.starts.update({column: self._binner.columns[column].starts for column in columns})
         return histograms
 
-    @property
-    def _spare_slots(self) -> int:
-        """How many slots' histograms fit beside those that are kept."""
-        return (self._workspace.plan.histogram_cells - self._kept.cells) // self._binner.cells
+    def _spare_slots(self, kept: _Kept) -> int:
+        """Return how many slots' histograms fit beside those that are kept, of which each process has its share."""
+        held = kept.cells // self._workspace.workers.processes
+        return (self._workspace.plan.histogram_cells - held) // self._binner.cells
 
-    def _keep(self, kept: _Kept) -> None:
-        self._kept.store.clear()
-        self._kept = kept
-
-    def _count(self, level: Level, histogram_plan: HistogramPlan, columns: list[int], store: Store) -> Histograms:
-        """Count some columns in one round of tasks, and complete their histograms in a second."""
+    def _count(self, level: Level, histogram_plan: HistogramPlan, columns: list[int], kept: _Kept) -> Histograms:
+        """Count some columns where the blocks are, and then add each column's cells up in a task of its own."""
         if not columns:
             return {}
-        shard, workers, binned, layout = level.shard, self._workspace.workers, self._binner.columns, self._layout
-        grid = self._grid(level, histogram_plan, columns)
-        count_tasks = [
-            CountTask(
-                [shard.blocks[block].class_list for block in blocks],
-                [shard.blocks[block].outcomes for block in blocks],
-                [binned[column].only(blocks) for column in task_columns],
-            )
-            for task_columns, blocks in grid
-        ]
-        task = partial(count, layout, histogram_plan, layout.cell_type(shard.rows), store)
-        counted: dict[int, list[Stored]] = {column: [] for column in columns}
-        for (task_columns, _), results in zip(grid, workers.map(task, count_tasks), strict=True):
-            for column, cells in zip(task_columns, results, strict=True):
-                counted[column].append(cells)
-
-        parents = self._kept.histograms if len(histogram_plan.subtractions) else {}
+        workers, binned, layout = self._workspace.workers, self._binner.columns, self._layout
+        sets = self._spare_slots(kept) // histogram_plan.slots  # of histograms that fit
+        column_chunks, ways = self._grid(level, histogram_plan, columns, sets)
+        # A cluster's worker keeps what it has counted until all columns are added up.
+        store = self._workspace.scratch(fits=workers.share_memory or sets > ways)
+        task = partial(count, layout, histogram_plan, layout.cell_type(level.shard.rows), store)
+        counts = [partial(task, [binned[column].map for column in chunk]) for chunk in column_chunks]
+        parents = kept.histograms if len(histogram_plan.subtractions) else {}
         tasks = [
-            Counted(Histogram(column, layout.stats, binned[column].starts, cells), more, parents.get(column))
-            for column, (cells, *more) in counted.items()
+            Counted(column, binned[column].starts, drafts, parents.get(column))
+            for chunk, results in zip(
+                column_chunks, workers.scan_each(counts, self._binner.blocks(level.shard), ways), strict=True
+            )
+            for column, *drafts in zip(chunk, *results, strict=True)
         ]
-        return {
-            histogram.column: histogram for histogram in workers.map(partial(complete, histogram_plan, store), tasks)
-        }
+        histograms = workers.map(partial(complete, histogram_plan, layout.stats), tasks)
+        return {histogram.column: histogram for histogram in histograms}
 
-    def _grid(self, level: Level, plan: HistogramPlan, columns: list[int]) -> list[tuple[Sequence[int], Sequence[int]]]:
-        """Return the columns and the blocks of each task. Each chunk of blocks needs its own histograms."""
-        workers, blocks = self._workspace.workers, range(len(level.shard.blocks))
-        sets = self._spare_slots // plan.slots  # of histograms that fit
-        rows = level.sizes[plan.leaf_to_slot >= 0].sum()
+    def _grid(
+        self, level: Level, plan: HistogramPlan, columns: list[int], sets: int
+    ) -> tuple[Sequence[Sequence[int]], int]:
+        """Return the chunks of columns, and among how many tasks a process divides its blocks for each.
+
+        Each of those tasks needs a set of histograms of its own.
+        """
+        workers, rows = self._workspace.workers, level.shard.rows // self._workspace.workers.processes
+        threads, blocks = -(-workers.threads // workers.processes), rows // self._workspace.plan.block_rows
         cells = [plan.slots * self._layout.stats * len(self._binner.columns[column].starts) for column in columns]
-        if workers.threads <= min(sets, len(blocks) // 2) and workers.threads * sum(cells) < level.shard.rows:
-            return [(columns, chunk) for chunk in workers.chunks(blocks)]  # This reads the class list only once.
-        ways = -(-workers.threads // len(columns))
-        block_chunks = round_robin(blocks, min(ways, sets) if workers.share_memory else ways)
-        # On a cluster a column stays with one worker, which has it in its cache.
-        costs = [rows + _CELL_COST * size * workers.share_memory for size in cells]
-        return [
-            (task_columns, chunk)
-            for task_columns in balanced(columns, costs, workers.threads)
-            for chunk in block_chunks
-        ]
+        if threads <= min(sets, blocks // 2) and threads * sum(cells) < rows:
+            return [columns], threads  # This reads the class list only once.
+        counted_rows = level.sizes[plan.leaf_to_slot >= 0].sum() // workers.processes
+        costs = [counted_rows + _CELL_COST * size for size in cells]
+        return balanced(columns, costs, threads), max(1, min(-(-threads // len(columns)), sets))
+
+
+def _are_among(starts: np.ndarray, others: np.ndarray) -> bool:
+    """Return whether some bins can be made by merging others."""
+    return starts is others or bool((others.take(others.searchsorted(starts), mode="clip") == starts).all())

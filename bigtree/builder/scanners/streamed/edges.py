@@ -29,7 +29,7 @@ def best_edges(params: SplitParams, totals: np.ndarray, best_scores: np.ndarray,
         _best_cuts(
             params,
             cells,
-            histogram.starts,
+            histogram.starts(),
             totals,
             best_scores[:, histogram.column % best_scores.shape[1]].copy(),
             records,

@@ -11,12 +11,12 @@ import numpy as np
 
 from bigtree.builder.level import Level
 from bigtree.builder.splits.sums import STAT_BITS, STAT_MASK, FixedPointScales, Layout, RowStatsBuffer
-from bigtree.lists.attribute_list import BinnedColumn, bin_of
-from bigtree.lists.class_list import ClassList, ClassListPiece, label_at, range_of, row_at, warm_cache
-from bigtree.lists.shard import as_matrix
+from bigtree.lists.attribute_list import BinMap, BinnedBlock, bin_of, numbers_of
+from bigtree.lists.class_list import ClassListPiece, label_at, range_of, row_at, warm_cache
 from bigtree.runtime.intrinsics import CACHE_LINE, prefetch
 from bigtree.runtime.jit import loop, step
-from bigtree.storage.store import Store, Stored
+from bigtree.runtime.packing import drained
+from bigtree.storage.store import InMemory, Store, Stored
 
 
 class Histogram(NamedTuple):
@@ -24,23 +24,29 @@ class Histogram(NamedTuple):
 
     Attributes:
         stats: The length of the sums.
-        starts: [bin] Its lowest key.
-        stored: What `cells` returns.
+        bins: How many there are.
+        stored_starts, stored: What `starts` and `cells` return. On a cluster, both stay on one worker.
     """
 
     column: int
     stats: int
-    starts: np.ndarray
+    bins: int
+    stored_starts: Stored
     stored: Stored
+
+    def starts(self) -> np.ndarray:
+        """Return [bin] its lowest key."""
+        return self.stored_starts.load()
 
     def cells(self) -> np.ndarray:
         """Return the cumulative sums [slot, bin, statistic]."""
-        return self.stored.load().reshape(-1, len(self.starts), self.stats)
+        return self.stored.load().reshape(-1, self.bins, self.stats)
 
     def over(self, starts: np.ndarray) -> np.ndarray:
         """Return the cells as they would be with only some of the starts, after bins were merged."""
-        lasts = np.append(self.starts.searchsorted(starts[1:]), len(self.starts)) - 1
-        return self.cells() if len(starts) == len(self.starts) else self.cells().take(lasts, axis=1)
+        if len(starts) == self.bins:
+            return self.cells()
+        return self.cells().take(np.append(self.starts().searchsorted(starts[1:]), self.bins) - 1, axis=1)
 
 
 @step
@@ -90,82 +96,79 @@ class HistogramPlan(NamedTuple):
         return cls(leaf_to_slot, len(level.open) + len(spare), subtractions, scales)
 
 
-class CountTask(NamedTuple):
-    """What one task counts: some blocks of some columns.
-
-    Attributes:
-        class_lists: [block]
-        outcomes: [block]
-        columns: The columns, with only those blocks.
-    """
-
-    class_lists: Sequence[ClassList]
-    outcomes: Sequence[Stored | None]
-    columns: Sequence[BinnedColumn]
-
-
 class Counted(NamedTuple):
     """What the tasks have counted of one column.
 
     Attributes:
-        draft: The histogram of the first chunk of blocks, in which each bin has only its own rows.
-        more: The cells of the other chunks.
+        drafts: The cells of each chunk of blocks, as `count` gives them.
         before: The histogram of the level before, if some slots follow by subtraction.
     """
 
-    draft: Histogram
-    more: Sequence[Stored]
+    column: int
+    starts: np.ndarray
+    drafts: list[Stored]
     before: Histogram | None
 
 
 class _CountedLeaves(NamedTuple):
-    """The leaves that are counted, the slot of each, and the length of the sums."""
+    """The leaves that are counted, and the length of the sums."""
 
     leaves: np.ndarray
-    slots: np.ndarray
     stats: np.uint64
 
 
 def count(
-    layout: Layout, histogram_plan: HistogramPlan, dtype: np.dtype, store: Store, task: CountTask
+    layout: Layout,
+    histogram_plan: HistogramPlan,
+    dtype: np.dtype,
+    store: Store,
+    columns: Sequence[BinMap],
+    blocks: Sequence[BinnedBlock],
 ) -> list[Stored]:
-    """Return each column's cells for one task's blocks. They are not cumulative yet."""
-    histograms = [np.zeros((histogram_plan.slots, len(binned.starts) * layout.stats), dtype) for binned in task.columns]
+    """Return each column's cells [counted leaf, bin, statistic] for some blocks. They are not cumulative yet."""
     leaves = np.flatnonzero(histogram_plan.leaf_to_slot >= 0)
-    counted = _CountedLeaves(leaves, histogram_plan.leaf_to_slot[leaves], np.uint64(layout.stats))
-    buffer = RowStatsBuffer(layout, max(class_list.rows for class_list in task.class_lists))
+    histograms = [np.zeros((len(leaves), column.bins * layout.stats), dtype) for column in columns]
+    counted = _CountedLeaves(leaves, np.uint64(layout.stats))
+    buffer = RowStatsBuffer(layout, max(block.rows for block, _ in blocks))
     add = partial(_add_row_stats, buffer.row_stats) if layout.row_stats else _add_labels
-    for block, class_list in enumerate(task.class_lists):
-        piece = class_list.load()
-        if outcomes := task.outcomes[block]:
-            buffer.load(histogram_plan.scales, piece, leaves, as_matrix(outcomes.load()))
-        for binned, histogram in zip(task.columns, histograms, strict=True):
-            add(piece, counted, binned.numbers[block].load(), binned.merged, histogram)
+    for binned_block in blocks:
+        block = binned_block[0]
+        piece = block.class_list.load()
+        if block.outcomes:
+            buffer.load(histogram_plan.scales, piece, leaves, block.load_outcomes())
+        for (column, _, merged), histogram in zip(columns, histograms, strict=True):
+            add(piece, counted, numbers_of(binned_block, column).load(), merged, histogram)
     return store.put_all(map(np.ravel, histograms))
 
 
-def complete(histogram_plan: HistogramPlan, store: Store, task: Counted) -> Histogram:
+def complete(histogram_plan: HistogramPlan, stats: int, task: Counted) -> Histogram:
     """Return one column's histogram, from what the tasks counted and from that of the level before."""
-    draft, more, before = task
-    cells = draft.stored.load().reshape(histogram_plan.slots, -1)
-    for counted in more:
-        cells += counted.load().reshape(cells.shape)
-    parents = cells if before is None else before.over(draft.starts).reshape(-1, cells.shape[1])
-    _finish(
-        cells,
-        draft.stats,
-        histogram_plan.leaf_to_slot[histogram_plan.leaf_to_slot >= 0],
-        histogram_plan.subtractions,
-        parents,
-    )
-    return draft._replace(stored=store.put(cells.ravel()))
+    column, starts, drafts, before = task
+    counted_slots = histogram_plan.leaf_to_slot[histogram_plan.leaf_to_slot >= 0]
+    cells = np.empty((histogram_plan.slots, len(starts) * stats), drafts[0].dtype)
+    is_first = True
+    for draft in drained(drafts):
+        _add_draft(draft.load().reshape(-1, cells.shape[1]), counted_slots, is_first, cells)
+        is_first = False
+    parents = cells if before is None else before.over(starts).reshape(-1, cells.shape[1])
+    _finish(cells, stats, counted_slots, histogram_plan.subtractions, parents)
+    return Histogram(column, stats, len(starts), InMemory(starts), InMemory(cells.ravel()))
+
+
+@loop
+def _add_draft(draft: np.ndarray, counted_slots: np.ndarray, is_first: bool, histogram: np.ndarray) -> None:
+    """Add the cells of each counted leaf to its slot, which holds nothing yet if this `is_first` of the drafts."""
+    for number in range(len(counted_slots)):
+        counted, cells = draft[number], histogram[counted_slots[number]]
+        for place in range(len(cells)):
+            cells[place] = counted[place] if is_first else cells[place] + counted[place]
 
 
 @step
 def _fetch_next(piece: ClassListPiece, counted: _CountedLeaves, number: int, histogram: np.ndarray) -> None:
     """Start loading the next leaf's cells, if it has rows for most of them."""
     if number + 1 < len(counted.leaves):
-        cells, leaf_range = histogram[counted.slots[number + 1]], piece.ranges[counted.leaves[number + 1]]
+        cells, leaf_range = histogram[number + 1], piece.ranges[counted.leaves[number + 1]]
         if 2 * (leaf_range[1] - leaf_range[0]) * CACHE_LINE > len(cells) * cells.itemsize:
             for place in range(0, len(cells), CACHE_LINE // cells.itemsize):
                 prefetch(cells, place)
@@ -179,11 +182,11 @@ def _add_labels(
     merged: np.ndarray | None,
     histogram: np.ndarray,
 ) -> None:
-    """Add a block's rows to a histogram [slot, bin × statistic] by their labels."""
+    """Add a block's rows to a histogram [counted leaf, bin × statistic] by their labels."""
     warm_cache(piece, counted.leaves, numbers)
     for number in range(len(counted.leaves)):
         _fetch_next(piece, counted, number, histogram)
-        cells, leaf = histogram[counted.slots[number]], counted.leaves[number]
+        cells, leaf = histogram[number], counted.leaves[number]
         if counted.stats == 2:  # The same with constants, which is quicker.
             _add_leaf(ClassListPiece(piece.ranges, piece.entries, 1), leaf, numbers, merged, np.uint64(2), cells)
         else:
@@ -213,12 +216,12 @@ def _add_row_stats(
     merged: np.ndarray | None,
     histogram: np.ndarray,
 ) -> None:
-    """Add a block's rows to a histogram [slot, bin × statistic] by their row statistics."""
+    """Add a block's rows to a histogram [counted leaf, bin × statistic] by their row statistics."""
     warm_cache(piece, counted.leaves, numbers)
     firsts, seconds = row_stats[0], row_stats[1]
     for number in range(len(counted.leaves)):
         _fetch_next(piece, counted, number, histogram)
-        cells, leaf_range = histogram[counted.slots[number]], range_of(piece, counted.leaves[number])
+        cells, leaf_range = histogram[number], range_of(piece, counted.leaves[number])
         for i in leaf_range:
             cell, first, second = bin_of(numbers, merged, piece.entries[i]) * counted.stats, firsts[i], seconds[i]
             cells[cell] += 1

@@ -14,48 +14,77 @@ from bigtree.builder.scanners.streamed.walk import Lookup, OpenLeaves, walk
 from bigtree.builder.splits.criteria import SplitParams
 from bigtree.builder.splits.records import SlotSplits
 from bigtree.builder.splits.sums import NO_ROW_STATS, row_stats_of_rows
-from bigtree.lists.attribute_list import BinnedColumn, bin_of
-from bigtree.lists.class_list import ClassList, ClassListPiece, range_of, row_at, warm_cache, word_at, word_type
+from bigtree.lists.attribute_list import BinMap, BinnedBlock, BinnedColumn, bin_of, numbers_of
+from bigtree.lists.class_list import ClassListPiece, range_of, row_at, warm_cache, word_at, word_type
 from bigtree.lists.external_sort import Batch, Run, Segment, distribute, sort_batch
-from bigtree.lists.shard import Shard, as_matrix
+from bigtree.lists.shard import as_matrix
 from bigtree.runtime.jit import kernel
-from bigtree.storage.store import Store, Stored
+from bigtree.storage.store import Store, Stored, fetched
 
 
-class PickTask(NamedTuple):
-    """What one task picks from: some blocks of one column. The three lists have an element for each block."""
+class Wanted(NamedTuple):
+    """The rows to pick from one column.
 
-    candidates: CandidateBins
-    binned: BinnedColumn
-    class_lists: list[ClassList]
-    keys: list[Stored]
-    outcomes: list[Stored | None]
+    Attributes:
+        stored_bits: Those of its `CandidateBins`.
+        bins: A bit for each bin, which says whether its candidate rows are picked in this pass.
+    """
+
+    map: BinMap
+    stored_bits: Stored
+    bins: np.ndarray
 
     @classmethod
-    def of(cls, candidates: CandidateBins, binned: BinnedColumn, shard: Shard, numbers: Sequence[int]) -> "PickTask":
-        """Return the task for the blocks with these numbers."""
-        blocks = [shard.blocks[number] for number in numbers]
-        lists, keys = [block.class_list for block in blocks], [block.keys[candidates.column] for block in blocks]
-        return cls(candidates, binned.only(numbers), lists, keys, [block.outcomes for block in blocks])
+    def of(cls, candidates: CandidateBins, binned: BinnedColumn) -> "Wanted":
+        """Return what is to be picked for a column's candidate bins."""
+        return cls(binned.map, candidates.stored_bits, np.packbits(candidates.candidate_rows > 0, bitorder="little"))
 
 
-def pick(open_leaves: OpenLeaves, run_rows: int, spill: Store, task: PickTask) -> list[Run]:
-    """Return the candidate rows as runs for the external sort: their keys, with their words and outcomes."""
-    binned, wanted, runs, held = task.binned, task.candidates.candidate_rows > 0, [], []
-    bits = task.candidates.bits()[open_leaves.leaf_to_slot] & np.packbits(wanted, bitorder="little")
-    leaves = np.flatnonzero(bits.any(axis=1))
-    for block, class_list in enumerate(task.class_lists):
-        numbers = binned.numbers[block].load()
-        rows, tags = _candidate_rows(class_list.load(), leaves, numbers, binned.merged, bits)
+def pick(
+    leaf_to_slot: np.ndarray, run_rows: int, spill: Store, columns: list[Wanted], blocks: Sequence[BinnedBlock]
+) -> list[list[Run]]:
+    """Return each column's candidate rows in some blocks, as runs for the external sort, in one pass."""
+    all_bits = fetched([wanted.stored_bits for wanted in columns])
+    pickers = [_Picker(wanted, bits.load(), leaf_to_slot) for wanted, bits in zip(columns, all_bits, strict=True)]
+    held_rows = 0
+    for block in blocks:
+        piece = block[0].class_list.load()
+        for picker in pickers:
+            held_rows += picker.pick(block, piece)
+            while 2 * held_rows >= run_rows:
+                held_rows -= max(pickers, key=lambda picker: picker.held_rows).end_run(spill)
+    for picker in pickers:
+        picker.end_run(spill)
+    return [picker.runs for picker in pickers]
+
+
+class _Picker:
+    """Collects one column's candidate rows, block by block: their keys, with their words and outcomes."""
+
+    def __init__(self, wanted: Wanted, bits: np.ndarray, leaf_to_slot: np.ndarray) -> None:
+        self._map, self._bits = wanted.map, bits.reshape(-1, len(wanted.bins))[leaf_to_slot] & wanted.bins
+        self._is_wanted = np.unpackbits(wanted.bins, count=wanted.map.bins, bitorder="little").view(bool)
+        self._leaves, self._held = np.flatnonzero(self._bits.any(axis=1)), list[tuple[np.ndarray, ...]]()
+        self.runs, self.held_rows = list[Run](), 0
+
+    def pick(self, binned_block: BinnedBlock, piece: ClassListPiece) -> int:
+        """Hold the candidate rows of one block, whose class list is `piece`, and return their number."""
+        block, numbers = binned_block[0], numbers_of(binned_block, self._map.column).load()
+        rows, tags = _candidate_rows(piece, self._leaves, numbers, self._map.merged, self._bits)
         if len(rows):
-            outcomes = task.outcomes[block]
-            loads = [outcomes.load().take(rows)] if outcomes else []
-            held.append((task.keys[block].load().take(rows), tags, binned.bins_of(numbers.take(rows)), *loads))
-        if held and (block == len(task.keys) - 1 or 2 * sum(len(arrays[0]) for arrays in held) >= run_rows):
-            keys, tags, numbers, *loads = map(np.concatenate, zip(*held, strict=True))
-            held.clear()
-            runs.append(distribute(keys, tags, numbers, wanted, spill, *loads))
-    return runs
+            outcomes = [block.outcomes.take(rows)] if block.outcomes else []
+            keys, bins = block.keys[self._map.column].take(rows), self._map.bins_of(numbers.take(rows))
+            self._held.append((keys, tags, bins, *outcomes))
+            self.held_rows += len(rows)
+        return len(rows)
+
+    def end_run(self, spill: Store) -> int:
+        """Store the rows that are held, if any, as a run, and return their number."""
+        if rows := self.held_rows:
+            keys, tags, bins, *outcomes = map(np.concatenate, zip(*self._held, strict=True))
+            self._held, self.held_rows = [], 0
+            self.runs.append(distribute(keys, tags, bins, self._is_wanted, spill, *outcomes))
+        return rows
 
 
 def sort_and_walk(

@@ -19,7 +19,6 @@ from bigtree.builder.splits.records import SlotSplits, Splits, best_of
 from bigtree.builder.workspace import Workspace
 from bigtree.lists.shard import Shard
 from bigtree.storage.journal import NO_JOURNAL
-from bigtree.storage.store import Store, Stored
 
 
 class StreamedScanner:
@@ -27,9 +26,9 @@ class StreamedScanner:
 
     def __init__(self, problem: Problem, shard: Shard, workspace: Workspace) -> None:
         # The workspace's kept lists are those of this shard. A later level may come with other keys.
-        self._problem, self._first_keys, self._first_workspace = problem, shard.blocks[0].keys, workspace
+        self._problem, self._first_origin, self._workspace = problem, shard.origin, workspace
         self._bounds = problem.has_bounds and workspace.plan.bounds
-        self._keys: list[Stored] = []
+        self._origin: object = None
 
     def suits(self, level: Level) -> bool:
         """Return whether streaming on is cheaper than partitioning the shard."""
@@ -39,16 +38,17 @@ class StreamedScanner:
 
     def candidates(self, level: Level) -> Splits:
         """Return the best splits of the open leaves, taking as many at once as have room."""
-        if level.shard.blocks[0].keys is not self._keys:
-            self._prepare(level.shard)
+        retrying = self._workspace.workers.retrying
+        if level.shard.origin is not self._origin:
+            retrying(partial(self._prepare, level.shard))
         self._binner.adapt(level, self._sweeper.lists)
         room, self._sweeper.picked_rows = self._workspace.plan.slots(self._binner.cells), 0
         groups = [replace(level, open=level.open[first : first + room]) for first in range(0, len(level.open), room)]
-        return Splits.joined([self._scan(group, whole=len(groups) == 1) for group in groups])
+        return Splits.joined([retrying(partial(self._scan, group, whole=len(groups) == 1)) for group in groups])
 
     def _scan(self, level: Level, whole: bool) -> Splits:
         """Return the best splits of the `whole` level, or of as many of its leaves as have room for histograms."""
-        totals, store = self._problem.totals(level.leaves, level.open), self._workspace.scratch(fits=True)
+        totals = self._problem.totals(level.leaves, level.open)
         slots, groups = len(totals), self._problem.candidate_groups
 
         def improved(best: Splits, offers: list[SlotSplits]) -> Splits:
@@ -59,31 +59,27 @@ class StreamedScanner:
         best = best_of(self._edges(totals, self._rough_best_scores(totals, histograms), histograms), slots, groups)
 
         # Bound. A column in which that rules out too little gets finer bins, and is counted and bounded again.
-        candidate_bins = self._bound(totals, best, histograms, store)
+        candidate_bins = self._bound(totals, best, histograms)
         may_refine = whole and self._problem.has_bounds
         if may_refine and (refined := self._binner.refine(level, candidate_bins, self._sweeper.lists)):
             finer = self._counter.recount(level, refined)
             best = improved(best, self._edges(totals, self._best_scores(best), finer))
             candidate_bins = [bins for bins in candidate_bins if bins.column not in finer]
-            candidate_bins += self._bound(totals, best, finer, store)
+            candidate_bins += self._bound(totals, best, finer)
         self._binner.note(candidate_bins)
 
         # Sweep the candidate bins.
         leaves = OpenLeaves(totals, self._best_scores(best), level.leaf_to_slot, level.leaves.scales)
-        swept = self._sweeper.sweep(level, leaves, candidate_bins)
-        store.clear()
-        return improved(best, swept)
+        return improved(best, self._sweeper.sweep(level, leaves, candidate_bins))
 
     def _prepare(self, shard: Shard) -> None:
         """Start anew on a shard's keys: at first, and after rows were copied or random sides drawn."""
-        if self._keys:
-            self._workspace.store.clear()
-        self._keys, workspace = shard.blocks[0].keys, self._first_workspace
-        lists = workspace.lists if self._keys is self._first_keys else NO_JOURNAL
-        self._workspace: Workspace = replace(workspace, store=workspace.scratch(), lists=lists)
-        self._binner = Binner(self._problem, shard, self._workspace)
-        self._counter = HistogramCounter(self._problem.layout, self._binner, self._workspace)
-        self._sweeper = Sweeper(self._problem, self._binner.columns, self._workspace)
+        workspace = (
+            self._workspace if shard.origin is self._first_origin else replace(self._workspace, lists=NO_JOURNAL)
+        )
+        self._binner = Binner(self._problem, shard, workspace)
+        self._counter = HistogramCounter(self._problem.layout, self._binner, workspace)
+        self._sweeper, self._origin = Sweeper(self._problem, self._binner, workspace), shard.origin
 
     def _rough_best_scores(self, totals: np.ndarray, histograms: Histograms) -> np.ndarray:
         """Return scores [slot, candidate group] that are surely reached, from a few cuts."""
@@ -108,9 +104,9 @@ class StreamedScanner:
         )
         return [SlotSplits(np.arange(len(totals)), splits) for splits in results]
 
-    def _bound(self, totals: np.ndarray, best: Splits, histograms: Histograms, store: Store) -> list[CandidateBins]:
+    def _bound(self, totals: np.ndarray, best: Splits, histograms: Histograms) -> list[CandidateBins]:
         """Return the candidate bins of the columns that have any."""
-        task = partial(find_candidate_bins, self._problem.split_params, totals, self._best_scores(best), store)
+        task = partial(find_candidate_bins, self._problem.split_params, totals, self._best_scores(best))
         return [bins for bins in self._workspace.workers.map(task, self._sorted_columns(histograms)) if bins]
 
     def _sorted_columns(self, histograms: Histograms) -> list[Histogram]:

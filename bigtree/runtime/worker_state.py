@@ -1,0 +1,101 @@
+"""What a cluster's worker holds for one run: its parts' items, the arrays that tasks returned, and their folder."""
+
+import asyncio
+import shutil
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
+from pathlib import Path
+from typing import Any
+
+from bigtree.runtime.usage import PROCESS_USAGE, Usage
+
+_SECONDS_BETWEEN_CHECKS = 3
+
+_STATES: dict[tuple[str, str], "RunState"] = {}  # by worker and run, since workers may share a process
+_LOCK = threading.Lock()
+_current: ContextVar["RunState | None"] = ContextVar("run state", default=None)
+
+
+class RunState:
+    """One worker's share of one run. It lasts until the run ends, or the scheduler loses the run's driver.
+
+    Attributes:
+        run: The key of a task that the driver keeps in the scheduler for as long as the run goes on.
+        items: The items of each list and part, by their numbers.
+        exports: The arrays that other workers may read, by lease and then by name.
+    """
+
+    def __init__(self, worker: Any, run: str) -> None:
+        self.worker, self.run, self.usage = worker, run, Usage()
+        self.folder = Path(worker.local_directory, run)
+        self.folder.mkdir(0o700, exist_ok=True)
+        self.items: dict[tuple[int, int], list] = {}
+        self.exports: dict[int, dict[int, Any]] = {}
+        self._latest = -1
+        self._watch = asyncio.run_coroutine_threadsafe(self._end_with_the_driver(), worker.loop.asyncio_loop)
+
+    def free_all_but(self, leased: set[int], parts: set[int], number: int) -> None:
+        """Keep only what has a lease and is of these parts. A message with an older `number` than before is ignored."""
+        with _LOCK:
+            if number <= self._latest:
+                return
+            self._latest = number
+            freed: list = [self.exports.pop(lease) for lease in list(self.exports) if lease not in leased]
+            unused = [(lease, part) for lease, part in list(self.items) if lease not in leased or part not in parts]
+            freed += [self.items.pop(key, None) for key in unused]  # Their files go once the lock is released.
+
+    async def _end_with_the_driver(self) -> None:
+        with suppress(OSError):  # The scheduler is gone.
+            while (await self.worker.scheduler.get_task_status(keys=[self.run]))[self.run]:
+                await asyncio.sleep(_SECONDS_BETWEEN_CHECKS)
+        await asyncio.to_thread(end_run, self.run, self.worker)
+
+
+@contextmanager
+def working_for(run: str, worker: Any) -> Iterator[RunState]:
+    """Yield a worker's state for a run, which the functions below refer to inside the `with` block."""
+    with _LOCK:
+        if not (state := state_of(run, worker)):
+            state = _STATES[worker.address, run] = RunState(worker, run)
+    token = _current.set(state)
+    try:
+        yield state
+    finally:
+        _current.reset(token)
+
+
+def state_of(run: str, worker: Any) -> RunState | None:
+    """Return a worker's state for a run, if it has one."""
+    return _STATES.get((worker.address, run))
+
+
+def end_run(run: str, dask_worker: Any) -> None:
+    """Remove all that a worker holds for a run."""
+    if state := _STATES.pop((dask_worker.address, run), None):
+        state.items.clear()
+        state.exports.clear()
+        shutil.rmtree(state.folder, ignore_errors=True)
+
+
+def current_state() -> RunState:
+    """Return the state of the worker and the run that the calling task belongs to."""
+    state = _current.get()
+    assert state
+    return state
+
+
+def current_usage() -> Usage:
+    """Return the counters of the calling task's run on its worker or, outside a cluster, those of this process."""
+    return state.usage if (state := _current.get()) else PROCESS_USAGE
+
+
+def run_folder() -> Path:
+    """Return the calling task's folder on its worker's own disk, which is removed with the run."""
+    return current_state().folder
+
+
+def worker_address() -> str:
+    """Return the address of the calling task's worker."""
+    return current_state().worker.address
