@@ -45,18 +45,16 @@ class DistinctValues:
         for array in arrays:
             present = normalized(array).drop_null()
             self.present += len(present)
-            self._recent.append(present.unique())
-            self._recent_bytes += self._recent[-1].nbytes
-            if self._recent_bytes > self._known.nbytes:  # Merging no sooner keeps the total work linear.
-                self._merge()
+            self._collect(present.unique())
             if self.overflowed:
                 return
 
     def merge(self, other: "DistinctValues") -> None:
         """Add the values that another collector has seen."""
-        self._recent += [other._known, *other._recent]
-        self.present, self.overflowed = self.present + other.present, self.overflowed or other.overflowed
-        self._merge()
+        self.present += other.present
+        self.overflowed |= other.overflowed
+        for array in (other._known, *other._recent):
+            self._collect(array)
 
     @property
     def nbytes(self) -> int:
@@ -65,12 +63,23 @@ class DistinctValues:
 
     def sorted(self) -> pa.Array | None:
         """Return the distinct values in order, or None if there were too many."""
-        self._merge()
+        self.compact()
         return None if self.overflowed else self._known.sort()
 
-    def _merge(self) -> None:
-        """Move the recent values among the known ones, and check the limits."""
-        self._known = pa.chunked_array([self._known, *self._recent]).unique()
+    def compact(self) -> None:
+        """Move the recent values among the known ones, and check the limits. `overflowed` is then up to date."""
+        if self._recent:
+            self._known = pa.chunked_array([self._known, *self._recent]).unique()
         self._recent, self._recent_bytes = [], 0
         if self.overflowed or len(self._known) > self._max_values or self._known.nbytes > self._max_bytes:
             self.overflowed, self._known = True, pa.array([], self._known.type)
+
+    def _collect(self, distinct: pa.Array) -> None:
+        """Add an array that has no repeats."""
+        if not len(self._known) and not self._recent:
+            self._known = distinct
+        else:
+            self._recent.append(distinct)
+            self._recent_bytes += distinct.nbytes
+        if not self._recent or self._recent_bytes > self._known.nbytes:  # No sooner, to keep the total work linear.
+            self.compact()

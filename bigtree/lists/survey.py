@@ -1,8 +1,11 @@
 """Survey the features: choose a codec for each one, or give the reason to leave it out."""
 
 import math
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from functools import partial, reduce
+from itertools import accumulate, chain
 from typing import NamedTuple
 
 import numpy as np
@@ -25,6 +28,7 @@ MAX_CATEGORY_BYTES = 16 << 20
 
 _BYTES_PER_RANKED_VALUE = 160
 _MERGE_OVERHEAD = 6  # times the size of the values
+_TOO_MANY = f"an identifier or free text: over {MAX_CATEGORIES:,} values or {MAX_CATEGORY_BYTES >> 20} MiB of them"
 
 Choice = Codec | str  # or, as text, the reason to leave the column out
 
@@ -37,13 +41,7 @@ def choose_codecs(
     With `use_statistics`, the extents of whole numbers are guessed from the footers, which spares decoding them twice.
     A guess that is too wide changes no tree, and one that is too narrow makes its codec raise `BeyondExtent`.
     """
-    choices: dict[Column, Choice] = {}
-    categorical = [column for column in columns if column.categorical]
-    for chunk_choices in workers.map(
-        partial(_survey_categories, data, memory), workers.chunks(categorical, per_thread=2)
-    ):
-        choices |= chunk_choices
-
+    choices = _category_codecs(data, [column for column in columns if column.categorical], memory, workers)
     if whole := [column for column in columns if not column.categorical and has_ticks(column.dtype)]:
         source = data.source
         guessing = use_statistics and data.complete and not source.condition and not source.sampled
@@ -55,23 +53,104 @@ def choose_codecs(
     return [choices.get(column) or FloatCodec(column.dtype.byte_width) for column in columns]
 
 
-def _survey_categories(data: LabelledRows, memory: int, columns: Sequence[Column]) -> dict[Column, Choice]:
-    """Return the choices for some categorical columns, in as many passes over the data as memory requires."""
-    choices: dict[Column, Choice] = {}
-    while waiting := [column for column in columns if column not in choices]:
-        choices |= _survey_what_fits(data, memory, waiting)
-        if sum(codec.nbytes for codec in choices.values() if not isinstance(codec, str)) > memory / 2:
-            raise BigtreeError(
-                f"The categories of {waiting[0].name!r} and other columns do not fit the memory budget; "
-                "--ignore those with many values, or raise --memory."
-            )
-    return choices
+class _Tally(NamedTuple):
+    """What a task has found of one categorical column, in one chunk of the rows.
+
+    Attributes:
+        chunk: The number of that chunk.
+        nbytes: The size of the distinct values, or None if some value is not text.
+        values: The distinct values, or None if the driver had no room for them.
+    """
+
+    column: Column
+    chunk: int
+    nbytes: int | None
+    values: DistinctValues | None
 
 
-def _survey_what_fits(data: LabelledRows, memory: int, columns: Sequence[Column]) -> dict[Column, Choice]:
-    """Return the choices for as many columns as one pass can tally. The others are left for the next pass."""
-    tallies = {column: DistinctValues(column.dtype, MAX_CATEGORIES, MAX_CATEGORY_BYTES) for column in columns}
-    choices: dict[Column, Choice] = {}
+def _category_codecs(data: LabelledRows, columns: list[Column], memory: int, workers: Workers) -> dict[Column, Choice]:
+    """Return the choices for the categorical columns. Each task tallies a chunk of the rows, and the driver merges.
+
+    The tallies of one round of tasks take at most a quarter of the driver's free memory. Of those that do not fit in
+    the first round, only the size comes back, and later rounds make them again, as many at a time as fit.
+    """
+    if not columns:
+        return {}
+    free = memory * workers.threads // max(1, len(workers.everywhere(int)))  # what the threads of one process have
+    chunks = list(map(data.only, workers.chunks(data.source.spans(BATCH_ROWS))))
+    groups = min(len(columns), math.ceil(2 * workers.threads / len(chunks)))  # so that few chunks keep all threads busy
+    tasks = [(number, chunk, columns[first::groups]) for first in range(groups) for number, chunk in enumerate(chunks)]
+    tallies = list(chain(*workers.map(partial(_tally_chunk, memory, free / 4 / len(tasks)), tasks)))
+
+    binary = list(dict.fromkeys(tally.column for tally in tallies if tally.nbytes is None))
+    choices: dict[Column, Choice] = dict(zip(binary, workers.map(partial(_why_binary, data), binary), strict=True))
+    waiting = sorted((tally for tally in tallies if tally.values is None), key=lambda tally: tally.column.name)
+    merged: dict[Column, DistinctValues] = {}
+    while True:
+        choices |= _merge(merged, [each for each in tallies if each.column not in choices], waiting, workers)
+        _require_room(choices, free // 2)
+        if not (waiting := [tally for tally in waiting if tally.column not in choices]):
+            return choices
+        fitting = max(1, sum(total <= free / 4 for total in accumulate(tally.nbytes or 0 for tally in waiting)))
+        tasks = [(tally.chunk, chunks[tally.chunk], [tally.column]) for tally in waiting[:fitting]]
+        del tallies, waiting[:fitting]
+        tallies = list(chain(*workers.map(partial(_tally_chunk, memory, math.inf), tasks)))
+
+
+def _merge(
+    merged: dict[Column, DistinctValues], tallies: list[_Tally], waiting: list[_Tally], workers: Workers
+) -> dict[Column, Choice]:
+    """Add some tallies to those `merged`, and take out and return the choices for the columns that are settled."""
+    unfinished, arrived = {tally.column for tally in waiting}, defaultdict[Column, list[DistinctValues]](list)
+    for tally in tallies:
+        if tally.values is not None:
+            arrived[tally.column].append(tally.values)
+
+    def merge_column(column: Column) -> Choice | None:
+        values = merged.pop(column, None) or _no_categories(column)
+        for more in arrived[column]:
+            values.merge(more)
+        values.compact()
+        if values.overflowed or column not in unfinished:
+            return _category_codec(values)
+        merged[column] = values
+        return None
+
+    choices = (workers.map if workers.share_memory else map)(merge_column, arrived)
+    return {column: choice for column, choice in zip(arrived, choices, strict=True) if choice is not None}
+
+
+def _require_room(choices: dict[Column, Choice], memory: int) -> None:
+    """Refuse categories that take more than `memory` bytes together."""
+    sizes = {column.name: codec.nbytes for column, codec in choices.items() if not isinstance(codec, str)}
+    if sum(sizes.values()) > memory:
+        raise BigtreeError(
+            f"The categories of {max(sizes, key=sizes.__getitem__)!r} and other columns do not fit the memory budget; "
+            "--ignore those with many values, or raise --memory."
+        )
+
+
+def _tally_chunk(memory: int, room: float, task: tuple[int, LabelledRows, list[Column]]) -> list[_Tally]:
+    """Tally some columns of a chunk, in as many passes as `memory` requires. Their values may take `room` bytes."""
+    number, data, columns = task
+    tallies: dict[Column, _Tally] = {}
+    while waiting := [column for column in columns if column not in tallies]:
+        for column, values in _tally_what_fits(data, memory, waiting):
+            if values is None:
+                tallies[column] = _Tally(column, number, None, None)
+                continue
+            values.compact()
+            fits = values.nbytes <= room
+            tallies[column] = _Tally(column, number, values.nbytes, values if fits else None)
+            room -= values.nbytes * fits
+    return list(tallies.values())
+
+
+def _tally_what_fits(
+    data: LabelledRows, memory: int, columns: Sequence[Column]
+) -> Iterator[tuple[Column, DistinctValues | None]]:
+    """Yield as many columns as one pass can tally, each with its distinct values, or with None if it is not text."""
+    tallies = {column: _no_categories(column) for column in columns}
     for span in data.source.spans(BATCH_ROWS):
         if not tallies:
             break
@@ -81,21 +160,41 @@ def _survey_what_fits(data: LabelledRows, memory: int, columns: Sequence[Column]
                 held -= tally.nbytes
                 try:
                     tally.add(reader.column(column.name))
-                    if tally.overflowed:
-                        choices[column] = _category_codec(tally)
                 except NotText:
-                    choices[column] = "binary, not text"
-                if column in choices or (held and (held + tally.nbytes) * _MERGE_OVERHEAD > memory):
+                    del tallies[column]
+                    yield column, None
+                    continue
+                if tally.overflowed:
+                    yield column, tallies.pop(column)
+                elif held and (held + tally.nbytes) * _MERGE_OVERHEAD > memory:
                     del tallies[column]
                 else:
                     held += tally.nbytes
-    return choices | {column: _category_codec(tally) for column, tally in tallies.items()}
+    yield from tallies.items()
+
+
+def _why_binary(data: LabelledRows, column: Column) -> str:
+    """Return the reason to leave out a column that is not all text: whichever its rows give first, in their order."""
+    values = _no_categories(column)
+    with suppress(NotText):
+        for span in data.source.spans(BATCH_ROWS):
+            if values.overflowed:
+                break
+            with data.reader(span) as reader:
+                values.add(reader.column(column.name))
+    values.compact()
+    return _TOO_MANY if values.overflowed else "binary, not text"
+
+
+def _no_categories(column: Column) -> DistinctValues:
+    """Return an empty collector for a column's categories."""
+    return DistinctValues(column.dtype, MAX_CATEGORIES, MAX_CATEGORY_BYTES)
 
 
 def _category_codec(tally: DistinctValues) -> Choice:
     """Return the codec for a column with these distinct values, or the reason to leave it out."""
     if (values := tally.sorted()) is None:
-        return f"an identifier or free text: over {MAX_CATEGORIES:,} values or {MAX_CATEGORY_BYTES >> 20} MiB of them"
+        return _TOO_MANY
     return why_left_out(len(values), tally.present) or CategoryCodec(values)
 
 
