@@ -192,7 +192,10 @@ def evaluate(
 def predict(
     model_file: ModelFile,
     data: Data,
-    output: Annotated[str, OUTPUT],
+    output: Annotated[
+        str,
+        Option("--output", "-o", metavar="PATH", help="A file, or a folder/ for the workers to write in parallel."),
+    ],
     keep: Annotated[
         list[str] | None, Option(metavar="COLUMN", help="Copy this column to the output. Repeat it for more.")
     ] = None,
@@ -204,20 +207,25 @@ def predict(
     """Write a prediction for every row, in order, as Parquet."""
     from bigtree.cli.display import display
     from bigtree.evaluation.inputs import open_for_model
-    from bigtree.evaluation.scoring import write_predictions
+    from bigtree.evaluation.output_columns import OutputColumns
+    from bigtree.evaluation.output_folder import check_folder, is_folder
+    from bigtree.evaluation.writing import write_file, write_folder
     from bigtree.runtime.runtime import Runtime
     from bigtree.storage.location import Location
 
-    _protect([output], options, model_file)
+    location = Location.of(output)
+    if to_folder := is_folder(location):
+        check_folder(location, map(Location.of, [model_file, *data]))
+    elif output.lower().endswith((".csv", ".tsv")):
+        raise BigtreeError(f"Predictions are written as Parquet, which {output} would hide; end it in .parquet.")
+    else:
+        _protect([output], options, model_file)
     given = checked(options, PredictOptions)
     model = _load(model_file, given).model.with_positive(given.get("positive"), given.get("threshold"))
     names = [column.name for column in model.tested_features.values()]
-    if output.lower().endswith((".csv", ".tsv")):
-        raise BigtreeError(f"Predictions are written as Parquet, which {output} would hide; end it in .parquet.")
+    write, columns = write_folder if to_folder else write_file, OutputColumns(predicted=True, proba=proba, leaf=leaf)
     with display(quiet) as progress, open_for_model(model, data, given, names, kept=keep or []) as (source, _):
-        unknown = write_predictions(
-            model, source, Location.of(output), keep or [], proba, leaf, Runtime.of(given), progress
-        )
+        unknown = write(model, source, location, keep or [], columns, Runtime.of(given), progress)
     _warn_of(unknown.shares)
 
 
