@@ -4,14 +4,16 @@ import json
 from collections.abc import Callable, Mapping
 from dataclasses import asdict
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Unpack
+from typing import TYPE_CHECKING, Any, Literal, Unpack, overload
 
 import numpy as np
 
+from bigtree.api.lazy import predict_lazily
 from bigtree.data.rows import Rows
 from bigtree.errors import BigtreeError
 from bigtree.evaluation.inputs import open_for_model
 from bigtree.evaluation.metrics import compute_metrics
+from bigtree.evaluation.output_columns import OutputColumns
 from bigtree.export import export_pieces, model_to_export
 from bigtree.options import checked, choice, spelled_out
 from bigtree.params import EvaluateOptions, ExportOptions, PredictOptions, PruneOptions, RuntimeOptions, ViewOptions
@@ -144,25 +146,43 @@ class Tree:
         with replacing(Location.of(path, storage_options)) as file:
             file.write(json.dumps(fields | asdict(self.summary), indent=2).encode() + b"\n")
 
+    @overload
+    def apply(self, data: Any, *, lazy: Literal[False] = False, **options: Unpack[RuntimeOptions]) -> np.ndarray: ...
+
+    @overload
+    def apply(self, data: Any, *, lazy: bool, **options: Unpack[RuntimeOptions]) -> Any: ...
+
     @spelled_out
-    def apply(self, data: Any, **options: Unpack[RuntimeOptions]) -> np.ndarray:
+    def apply(self, data: Any, *, lazy: bool = False, **options: Unpack[RuntimeOptions]) -> Any:
         """Return the number of each row's leaf. Where C4.5 sends a row to several, it is the heaviest.
 
         Args:
             data: The rows.
+            lazy: For a Dask DataFrame, compute nothing, and return a Dask Series that is aligned with it.
 
         Example:
             >>> tree.apply({"rain": [1, 12]})
             array([1, 2])
         """
-        return self._gather(lambda prediction: prediction.leaves, data, checked(options, RuntimeOptions))
+        given = checked(options, RuntimeOptions)
+        if lazy:
+            return predict_lazily(self.model, data, OutputColumns(leaf=True), given)
+        return self._gather(lambda prediction: prediction.leaves, data, given)
+
+    @overload
+    def predict(self, data: Any, *, lazy: Literal[False] = False, **options: Unpack[PredictOptions]) -> np.ndarray: ...
+
+    @overload
+    def predict(self, data: Any, *, lazy: bool, **options: Unpack[PredictOptions]) -> Any: ...
 
     @spelled_out
-    def predict(self, data: Any, **options: Unpack[PredictOptions]) -> np.ndarray:
+    def predict(self, data: Any, *, lazy: bool = False, **options: Unpack[PredictOptions]) -> Any:
         """Return each row's predicted class or value. With several targets, the array has a column for each.
 
         Args:
             data: The rows.
+            lazy: For a Dask DataFrame, compute nothing, and return a Dask Series that is aligned with it. Several
+                targets give a Dask DataFrame.
             positive: The class that `threshold` is for. It can be left out for true, 1 or yes.
             threshold: Predict the positive class from this probability on, and otherwise the likeliest other.
 
@@ -178,19 +198,22 @@ class Tree:
         given = checked(options, PredictOptions)
         positive, threshold = given.get("positive"), given.get("threshold")
         model = self.model if positive is threshold is None else self.model.with_positive(positive, threshold)
+        if lazy:
+            return predict_lazily(model, data, OutputColumns(predicted=True), given)
         numbers = self._gather(lambda prediction: prediction.numbers(model), data, given)
         columns = [target.to_numpy(column) for target, column in zip(model.targets, numbers.T, strict=True)]
         alike = len({column.dtype for column in columns}) == 1
         return columns[0] if len(columns) == 1 else np.stack(columns, axis=1, dtype=None if alike else object)
 
     @spelled_out
-    def predict_proba(self, data: Any, **options: Unpack[RuntimeOptions]) -> Any:
+    def predict_proba(self, data: Any, *, lazy: bool = False, **options: Unpack[RuntimeOptions]) -> Any:
         """Return each row's probabilities, as an array with a column for each of `classes`.
 
         They are smoothed, unless the tree was trained with `smoothing=0`. Several targets give a list of such arrays.
 
         Args:
             data: The rows.
+            lazy: For a Dask DataFrame, compute nothing, and return a Dask DataFrame that is aligned with it.
 
         Example:
             >>> tree.predict_proba({"rain": [1]}).round(2)
@@ -199,6 +222,8 @@ class Tree:
         if self.model.is_regression:
             raise BigtreeError("A regression tree has no probabilities; use predict.")
         given = checked(options, RuntimeOptions)
+        if lazy:
+            return predict_lazily(self.model, data, OutputColumns(proba=True), given)
         padded = self._gather(lambda prediction: prediction.probabilities(self.model), data, given)
         return _one_or_all([padded[:, number, : target.width] for number, target in enumerate(self.model.targets)])
 

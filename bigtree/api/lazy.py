@@ -1,0 +1,73 @@
+"""Apply a tree to a Dask DataFrame lazily, partition by partition."""
+
+from collections.abc import Collection, Mapping
+from importlib import import_module
+from typing import Any
+
+import pyarrow as pa
+
+from bigtree.errors import BigtreeError
+from bigtree.evaluation.inputs import open_for_model
+from bigtree.evaluation.output_columns import OutputColumns
+from bigtree.options import options_of
+from bigtree.params import RuntimeOptions
+from bigtree.tree.model import Model
+from bigtree.tree.predictor import Predictor
+from bigtree.tree.unknown_values import UnknownValues, warn_of
+
+
+def predict_lazily(model: Model, frame: Any, columns: OutputColumns, given: Mapping[str, Any]) -> Any:
+    """Return a Dask Series or DataFrame of predictions, with the index and the partitions of a Dask DataFrame."""
+    if not all(hasattr(frame, name) for name in ("dask", "map_partitions", "columns")) or frame.ndim != 2:
+        raise BigtreeError(f"lazy=True needs a Dask DataFrame, not a {type(frame).__name__}; leave it out.")
+    if refused := given.keys() & options_of(RuntimeOptions):
+        raise BigtreeError(f"lazy=True takes no {min(refused)}, since Dask reads and computes the frame; leave it out.")
+    scorer = _FrameScorer(model, columns)
+    meta = scorer.predict(frame._meta)  # which also refuses a frame that lacks a column
+    needed = frame[_holding(scorer.predictor.names, frame.columns)]
+    return needed.map_partitions(_predict, _as_task(scorer), meta=meta)
+
+
+class _FrameScorer:
+    """A model that is applied to pandas frames."""
+
+    def __init__(self, model: Model, columns: OutputColumns) -> None:
+        self.predictor, self._model, self._columns = Predictor(model), model, columns
+        self._schema = pa.schema(columns.fields(model))
+
+    def predict(self, frame: Any) -> Any:
+        """Return the predictions under the frame's index: a Series for one column, unless it is of probabilities."""
+        batches, unknown = [], UnknownValues()
+        with open_for_model(self._model, frame, {}, self.predictor.names) as (source, _):
+            for prediction in self.predictor.predict_all(source):
+                batches.append(pa.record_batch(self._columns.arrays(self._model, prediction), schema=self._schema))
+                unknown += prediction.unknown
+        warn_of(unknown.shares)
+        result = pa.Table.from_batches(batches, self._schema).to_pandas(types_mapper=_pandas_type).set_axis(frame.index)
+        return result if self._columns.proba or len(self._schema) > 1 else result[self._schema.names[0]]
+
+
+def _as_task(scorer: _FrameScorer) -> Any:
+    """Return the scorer as a task of its own, so that it is in the graph once, and goes to each worker once."""
+    import dask
+
+    task = dask.delayed(scorer, traverse=False, pure=False)
+    if dask.__version__.startswith(("2025.4.", "2025.5.0")):  # Their `map_partitions` forgets this step.
+        return import_module("dask.dataframe.dask_expr._expr")._DelayedExpr(task)
+    return task
+
+
+def _predict(partition: Any, scorer: _FrameScorer) -> Any:
+    return scorer.predict(partition)
+
+
+def _holding(names: Collection[str], columns: Collection[Any]) -> list[Any]:
+    """Return the columns that have these names or such fields, so that Dask reads no others. One is always left."""
+    needed = [column for column in columns if any(f"{name}.".startswith(f"{column}.") for name in names)]
+    return needed or list(columns)[:1]
+
+
+def _pandas_type(dtype: pa.DataType) -> Any:
+    """Return Arrow's own type where pandas would hold Python objects, of which Dask's `meta` can tell nothing."""
+    as_objects = pa.array([], dtype).to_pandas().dtype == object
+    return import_module("pandas").ArrowDtype(dtype) if as_objects else None
