@@ -2,8 +2,9 @@
 
 import os
 from collections.abc import Iterable, Mapping
-from contextlib import nullcontext, suppress
+from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import pyarrow as pa
@@ -11,10 +12,11 @@ import pyarrow as pa
 from bigtree.data.files.downloads import downloaded
 from bigtree.data.files.listing import find_files
 from bigtree.data.files.partitions import partition_values_of
-from bigtree.data.files.staging import Connect, as_parquet, is_lazy, stage
+from bigtree.data.files.staging import as_parquet, is_lazy, stage
 from bigtree.data.filters.conditions import Condition
 from bigtree.data.formats.detection import format_at, format_of
 from bigtree.data.formats.logs import logged_files
+from bigtree.data.lazy_workers import LazyWorkers
 from bigtree.data.parquet.file import File
 from bigtree.data.reading import Reading
 from bigtree.data.selection import may_match, where
@@ -22,7 +24,6 @@ from bigtree.data.source import Source
 from bigtree.data.table_source import TableSource
 from bigtree.data.tables import as_table
 from bigtree.errors import BigtreeError
-from bigtree.runtime.progress import SILENT, Progress
 from bigtree.storage.location import Location, StorageOptions
 from bigtree.storage.output import refuse_inputs
 from bigtree.storage.work_folder import WorkFolder, work_folder
@@ -45,31 +46,30 @@ def folder_for(given: Mapping[str, Any]) -> WorkFolder:
     return work_folder(parent, private=not given.keys() & {"scheduler", "client"})
 
 
-def open_data(
-    data: Any, reading: Reading, folder: WorkFolder, connect: Connect = nullcontext, progress: Progress = SILENT
-) -> Source:
+def open_data(data: Any, reading: Reading, folder: WorkFolder, workers: LazyWorkers | None = None) -> Source:
     """Return the data as a source, with its filter applied.
 
     Data that is not in Parquet or in memory is copied into `folder`, so the source can be read only while that is
-    open. `connect` gives the client on which a Dask frame is computed.
+    open. Without `workers`, large data is copied and filtered by this machine's threads.
     """
+    workers = workers or LazyWorkers({"memory": reading.memory}, folder)
     condition = parse_filter(reading.filter, "--filter")
     if (locations := as_locations(data, reading.storage_options)) is not None:
-        source = _open_files(_list_files(locations, reading), reading, condition, folder, progress)
+        source = _open_files(_list_files(locations, reading), reading, condition, workers)
     elif kind := format_of(data):
         if not (files := logged_files(kind, data, None)):
             raise BigtreeError(f"The {kind} table has no rows.")
-        source = _open_files(files, reading, condition, folder, progress)
+        source = _open_files(files, reading, condition, workers)
     elif is_lazy(data):
-        with progress.phase("copying to Parquet", 0):
-            source = Source.open(stage(data, connect, folder))
+        with workers.progress.phase("copying to Parquet", 0):
+            source = _source_of(stage(data, workers), None, workers)
     else:
         needed = None  # all columns
         if reading.only_named and {*reading.expected} <= {*reading.named}:
             needed = [*reading.named, *(condition.names if condition else [])]
         source = TableSource.of(_with_uuids(as_table(data, needed), reading.uuids))
     source = _with_fields_of_null_structs(source, reading.expected)
-    return where(source, condition) if condition else source
+    return where(source, condition, partial(workers.scan, "filtering")) if condition else source
 
 
 def _with_uuids(table: pa.Table, names: Iterable[str]) -> pa.Table:
@@ -98,9 +98,7 @@ def parse_filter(text: str | None, option: str) -> Condition | None:
     return parse(text, option)
 
 
-def _open_files(
-    files: list[File], reading: Reading, condition: Condition | None, folder: WorkFolder, progress: Progress
-) -> Source:
+def _open_files(files: list[File], reading: Reading, condition: Condition | None, workers: LazyWorkers) -> Source:
     """Return the source of these files, without opening the partitions that the condition rules out.
 
     If it rules out all, one file is opened for its columns.
@@ -109,15 +107,24 @@ def _open_files(
     refuse_inputs(outputs, (file.location for file in files))
     wanted = [file for file in files if not condition or may_match(file, condition)] or files[:1]
     stamped = [file._replace(stamp=File.at(file.location).stamp) for file in wanted]
-    copies = as_parquet(downloaded(stamped, folder, progress), reading, folder, progress)
-    source = Source.open(copies, reading.expected)
+    copies = as_parquet(downloaded(stamped, workers.folder, workers.progress), reading, workers)
+    source = _source_of(copies, reading.expected, workers)
     # A folder's value says nothing certain of the rows if the files have that column too. Then none may be skipped.
     if len(wanted) < len(files) and any(
         listed.partition_values != opened.partition_values and not listed.table
         for listed, opened in zip(wanted, source.files, strict=True)
     ):
-        return _open_files(files, reading, None, folder, progress)
+        return _open_files(files, reading, None, workers)
     return source
+
+
+def _source_of(files: list[File], expected: Mapping[str, pa.DataType] | None, workers: LazyWorkers) -> Source:
+    """Return the source of some Parquet files, of which some may lie on a cluster's workers."""
+    if not workers.is_connected:
+        return Source.open(files, expected)
+    from bigtree.data.files.on_workers import open_on_cluster
+
+    return open_on_cluster(files, expected, workers.cluster[0])
 
 
 def _list_files(locations: list[Location], reading: Reading) -> list[File]:

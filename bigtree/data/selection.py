@@ -2,27 +2,30 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from itertools import groupby
+from functools import partial
+from itertools import chain, groupby
 
 import pyarrow as pa
 
 from bigtree.data.filters.conditions import ALWAYS, MAYBE, NEVER, Condition, Extents, Joined, Others
 from bigtree.data.parquet.file import File, footer_and_columns
 from bigtree.data.parquet.statistics import Statistics, extent_between
-from bigtree.data.source import Source
+from bigtree.data.source import Run, Source
 from bigtree.data.spans import RowGroup
 from bigtree.data.types import in_canonical_type
 from bigtree.data.values import normalized
 
+_SPAN_ROWS, _MOST_SPANS = 1 << 19, 1024  # Each task parses the footers of its span.
 
-def where(source: Source, condition: Condition) -> Source:
+
+def where(source: Source, condition: Condition, run: Run = map) -> Source:
     """Return the source of the rows that meet a condition. Each row group that is left knows how many it has."""
-    return _narrowed(source, condition, _count_matches(source, condition))
+    return _narrowed(source, condition, _count_matches(source, condition, run))
 
 
-def split_by(source: Source, condition: Condition) -> tuple[Source, Source]:
+def split_by(source: Source, condition: Condition, run: Run = map) -> tuple[Source, Source]:
     """Return the source of the rows that do not meet a condition, and that of those that do, counting only once."""
-    matches = _count_matches(source, condition)
+    matches = _count_matches(source, condition, run)
     others = [group.rows - rows for group, rows in zip(source.row_groups, matches, strict=True)]
     return _narrowed(source, Others(condition), others), _narrowed(source, condition, matches)
 
@@ -55,17 +58,24 @@ def _combined(source: Source, condition: Condition) -> Condition:
     return Joined((source.condition, condition), by_and=True) if source.condition else condition
 
 
-def _count_matches(source: Source, condition: Condition) -> list[int]:
+def _count_matches(source: Source, condition: Condition, run: Run) -> list[int]:
     """Return how many of the source's rows meet a condition, for each of its row groups."""
     condition = _combined(source, condition)
-    names, counts = source.readable(condition.names), []
+    names = source.readable(condition.names)
     # A literal of the wrong type is an error even if no row group has to be read.
     condition.holds(pa.record_batch([pa.array([], source.types[name]) for name in names], names=names))
     uncleaned = replace(source, cleaners={})  # The reader too applies the condition before the cleaners.
+    spans = source.spans(max(_SPAN_ROWS, source.rows // _MOST_SPANS))
+    return list(chain.from_iterable(run(partial(_count_part, condition), [uncleaned.only([span]) for span in spans])))
+
+
+def _count_part(condition: Condition, source: Source) -> list[int]:
+    """Return the counts for one task's row groups."""
+    names, counts = source.readable(condition.names), []
     for group, extents in recorded_extents(source, names):
         verdict = condition.verdict(extents)
         if verdict == MAYBE:
-            with uncleaned.reader([group._replace(rows=group.undeleted)]) as reader:
+            with source.reader([group._replace(rows=group.undeleted)]) as reader:
                 counts.append(sum(int(condition.holds(batch).sum()) for batch in reader.batches(names)))
         else:
             counts.append(group.undeleted if verdict == ALWAYS else 0)

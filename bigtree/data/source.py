@@ -1,12 +1,12 @@
 """Parquet files as one table that is only ever streamed."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from itertools import accumulate, groupby
+from typing import Any, NamedTuple
 
 import pyarrow as pa
-import pyarrow.parquet as pq
 
 from bigtree.data.columns import CommonSchema, PartitionValues, StoredColumn
 from bigtree.data.filters.conditions import Condition
@@ -19,6 +19,8 @@ from bigtree.storage.location import Location
 
 _FILES_PER_SPAN, _FOOTER_BYTES_PER_SPAN = 32, 1 << 20  # Their footers are all held at once.
 _DESCRIPTORS_PER_SPAN = 2
+
+Run = Callable[[Callable[[Any], Any], Sequence[Any]], Iterable[Any]]  # the built-in `map`, or one that uses workers
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -40,23 +42,25 @@ class Source(CommonSchema):
     cleaners: Cleaners = field(default_factory=dict)
 
     @classmethod
-    def open(cls, files: Iterable[File], expected: Mapping[str, pa.DataType] | None = None) -> "Source":
+    def open(cls, files: Sequence[File], expected: Mapping[str, pa.DataType] | None = None, run: Run = map) -> "Source":
         """Return the source of some files, reading only their footers. The list of files is fixed from here on.
 
-        `expected` has a model's types, which decide whether INT96 timestamps are instants.
+        `expected` has a model's types, which decide whether INT96 timestamps are instants. `run` reads the footers.
         """
         source, start = cls(), 0
         schemas: dict[tuple[StoredColumn, ...], Location] = {}  # each with the first file that has it
         empty_schemas: dict[tuple[StoredColumn, ...], Location] = {}  # These count only if no file has rows.
+        footers = iter(run(_Footer.of, [piece for file in files for piece in file.pieces]))
         for file in files:
-            footer, stored = footer_and_columns(file)
-            partition_values, columns = _partition_values_and_columns(file, stored)
-            file = file._replace(footer_bytes=footer.serialized_size, partition_values=partition_values)
-            groups = list(_row_groups(file, footer, start))
-            source.files.append(file)
-            source.row_groups.extend(groups)
-            start += sum(group.rows for group in groups)
-            (schemas if footer.num_rows else empty_schemas).setdefault(columns, file.location)
+            pieces = []
+            for piece, footer in zip(file.pieces, footers, strict=False):
+                partition_values, columns = _partition_values_and_columns(piece, footer.columns)
+                pieces.append(piece._replace(footer_bytes=footer.size, partition_values=partition_values))
+                groups = list(_row_groups(pieces[-1], footer.group_rows, start))
+                source.row_groups.extend(groups)
+                start += sum(group.rows for group in groups)
+                (schemas if any(footer.group_rows) else empty_schemas).setdefault(columns, piece.location)
+            source.files.append(File.joining(pieces))
         schemas = schemas or empty_schemas
         # The order of the columns breaks ties, so it must not depend on which file comes first.
         ordered = sorted(schemas, key=lambda columns: (-len(columns), [column.name for column in columns]))
@@ -135,6 +139,21 @@ class Source(CommonSchema):
         return SpanReader(files, self.types, self.condition, self.cleaners, self.sampled)
 
 
+class _Footer(NamedTuple):
+    """What opening needs of a file's footer: its bytes, the rows of each row group, and the columns."""
+
+    size: int
+    group_rows: list[int]
+    columns: list[StoredColumn]
+
+    @classmethod
+    def of(cls, file: File) -> "_Footer":
+        """Read a file's footer."""
+        footer, columns = footer_and_columns(file)
+        group_rows = [footer.row_group(number).num_rows for number in range(footer.num_row_groups)]
+        return cls(footer.serialized_size, group_rows, columns)
+
+
 def can_read(files: Iterable[File]) -> bool:
     """Return whether this process finds all these files, unchanged."""
     with suppress(BigtreeError):
@@ -157,9 +176,8 @@ def _partition_values_and_columns(
     return tuple((defaults | dict(values)).items()), with_stored_zones(file.table.columns, stored)
 
 
-def _row_groups(file: File, footer: pq.FileMetaData, start: int) -> Iterator[RowGroup]:
+def _row_groups(file: File, sizes: list[int], start: int) -> Iterator[RowGroup]:
     """Yield those row groups of a file that have rows left. `start` is the source's number for the first such row."""
-    sizes = [footer.row_group(number).num_rows for number in range(footer.num_row_groups)]
     row_ranges = [range(end - size, end) for size, end in zip(sizes, accumulate(sizes), strict=True)]
     deleted = file.deleted.counts(row_ranges) if file.deleted else [0] * len(sizes)
     for number, stored in enumerate(row_ranges):

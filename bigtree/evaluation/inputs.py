@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
+from bigtree.data.lazy_workers import LazyWorkers
 from bigtree.data.opening import folder_for, open_data, parse_filter
 from bigtree.data.reading import Reading
 from bigtree.data.source import Source
@@ -41,11 +42,4 @@ def open_for_model(
         kept=passed_on,
     ).expecting(column for column in model.columns if column.name in named or not only)
     with folder_for(given) as folder:
-        yield open_data(data, reading, folder, lambda: _connect(given)), folder
-
-
-def _connect(given: Mapping[str, Any]) -> Any:
-    """Connect to the cluster that the options name. The import is late, since most predictions need no Dask."""
-    from bigtree.runtime.runtime import Runtime
-
-    return Runtime.of(given).connect()
+        yield open_data(data, reading, folder, LazyWorkers(given, folder)), folder

@@ -1,64 +1,98 @@
-"""Make sure that every worker of a cluster can reach the work folder and the input, before any work starts."""
+"""Put input that only the driver has where every worker of a cluster can read it."""
 
+import io
+import math
 import uuid
+from collections.abc import Iterator
 from dataclasses import replace
-from functools import partial
 
-import pyarrow.parquet as pq
+import pyarrow as pa
 
-from bigtree.data.parquet.file import File
+from bigtree.data.files.writing import write_copy, write_parquet
+from bigtree.data.lazy_workers import all_can_read, all_share
+from bigtree.data.parquet.column_stream import BATCH_ROWS
+from bigtree.data.parquet.file import File, size_of
 from bigtree.data.selection import where
-from bigtree.data.source import Source, can_read
+from bigtree.data.source import Source
 from bigtree.data.table_source import TableSource
-from bigtree.data.views import writable
-from bigtree.errors import BigtreeError, cause
+from bigtree.errors import BigtreeError
 from bigtree.runtime.workers import Workers
 from bigtree.storage.location import Location
-from bigtree.storage.output import replacing
 from bigtree.storage.work_folder import WorkFolder
+
+_SLICE_BYTES = 16 << 20  # of a table, that one task carries
+_MOST_SENT_BYTES = 64 << 20  # of files, which the scheduler holds in memory for the whole run
 
 
 def within_reach(source: Source, folder: WorkFolder, workers: Workers) -> Source:
-    """Return the source itself or, if some worker cannot see it, a copy in the work folder.
+    """Return the source itself or, if some worker cannot read it, a copy.
 
-    A work folder that some worker cannot read and write is refused.
+    The copy is in the work folder if all workers share that, and otherwise on their own disks.
     """
-    probe = folder.scratch / uuid.uuid4().hex
-    with folder.location.explained("work in", "choose another --work-dir"):
-        probe.fs.pipe_file(probe.path, b"")
-    for worker, failure in workers.everywhere(partial(_read_and_write, probe)).items():
-        if failure:
-            raise BigtreeError(
-                f"The worker {worker} cannot reach {folder.location} ({failure}); choose a --work-dir that all share."
-            )
-    if isinstance(source, TableSource):
-        with replacing(copy := folder.scratch / uuid.uuid4().hex, durable=False) as file:
-            pq.write_table(writable(source.table), file)
-        whole = replace(Source.open([File.at(copy)]), cleaners=source.cleaners)
-        return where(whole, source.condition) if source.condition else whole
-    one_per_file_system = list({file.location.fs: file for file in source.files}.values())
-    if all(workers.everywhere(partial(can_read, one_per_file_system)).values()):
+    if not isinstance(source, TableSource) and all_can_read(workers, source.files):
         return source
     with workers.progress.phase("copying the input for the workers", source.rows):
-        copies = {file: _copy(file, folder.scratch / uuid.uuid4().hex) for file in source.files}
+        if isinstance(source, TableSource):
+            return _with_table_copied(source, folder, workers)
+        return _with_files_copied(source, folder, workers)
+
+
+def _with_table_copied(source: TableSource, folder: WorkFolder, workers: Workers) -> Source:
+    from bigtree.data.files.on_workers import open_on_cluster, send_to_workers
+
+    if all_share(workers, folder):
+        copies = [folder.scratch / uuid.uuid4().hex]
+        write_copy(source.table.to_reader(BATCH_ROWS), copies[0])
+    else:
+        copies = send_to_workers(_slices_as_parquet(source.table), workers, folder)
+    whole = replace(open_on_cluster(list(map(File.at, copies)), None, workers), cleaners=source.cleaners)
+    return where(whole, source.condition, workers.map) if source.condition else whole
+
+
+def _slices_as_parquet(table: pa.Table) -> Iterator[bytes]:
+    """Yield a Parquet file for each slice of a table. The pickle of a slice would hold the whole table's buffers."""
+    rows = math.ceil(len(table) / (1 + table.nbytes // _SLICE_BYTES))
+    for start in range(0, len(table), rows):
+        write_parquet(table.slice(start, rows).to_reader(), file := io.BytesIO())
+        yield file.getvalue()
+
+
+def _with_files_copied(source: Source, folder: WorkFolder, workers: Workers) -> Source:
+    """Return the source with a copy of each file that has rows. Messages still use the originals' names."""
+    originals = list(dict.fromkeys(group.file for group in source.row_groups))
+    if all_share(workers, folder):
+        locations = [_copy(file, folder.scratch / uuid.uuid4().hex) for file in originals]
+    else:
+        locations = _send(originals, folder, workers)
+    copies = {}
+    for file, location in zip(originals, locations, strict=True):
+        copy = File.at(replace(location, shown=file.location.shown))
+        copies[file] = file._replace(location=copy.location, stamp=copy.stamp)
     groups = [group._replace(file=copies[group.file]) for group in source.row_groups]
     return replace(source, files=list(copies.values()), row_groups=groups)
 
 
-def _read_and_write(probe: Location) -> str | None:
-    """Copy a file on the worker that runs this, and return why that failed, or None."""
-    try:
-        probe.fs.pipe_file(f"{probe.path}-{uuid.uuid4().hex}", probe.fs.cat_file(probe.path))
-    except Exception as error:  # Each store's client has exceptions of its own.
-        return cause(error)
-    return None
+def _copy(file: File, target: Location) -> Location:
+    with file.location.explained("copy", "check the file"), file.location.fs.open(file.location.path) as original:
+        target.upload(original)
+    file.check_unchanged()
+    return target
 
 
-def _copy(file: File, target: Location) -> File:
-    """Copy an input file, and return the copy. Messages still call it by the original's name."""
+def _send(files: list[File], folder: WorkFolder, workers: Workers) -> list[Location]:
+    """Put files on the workers' own disks. Too many bytes for that are an error."""
+    from bigtree.data.files.on_workers import send_to_workers
+
+    if sum(size_of(file.location) for file in files) > _MOST_SENT_BYTES:
+        raise BigtreeError(
+            f"Not all workers can read {files[0].location}, and the input is too large to send them; "
+            "put it where they can, or give a --work-dir that all share."
+        )
+    return send_to_workers(map(_content, files), workers, folder)
+
+
+def _content(file: File) -> bytes:
     with file.location.explained("copy", "check the file"):
-        with file.location.fs.open(file.location.path) as original:
-            target.upload(original)
-        file.check_unchanged()
-        copy = File.at(replace(target, shown=file.location.shown))
-        return file._replace(location=copy.location, stamp=copy.stamp)
+        content = file.location.fs.cat_file(file.location.path)
+    file.check_unchanged()
+    return content

@@ -7,6 +7,7 @@ from functools import partial
 from typing import Any
 
 from bigtree.data.csv.findings import Findings
+from bigtree.data.lazy_workers import LazyWorkers
 from bigtree.data.opening import as_locations, folder_for, open_data, parse_filter
 from bigtree.data.reading import Reading
 from bigtree.data.roles import Roles, assign_roles, declared_categorical
@@ -86,7 +87,8 @@ def open_inputs(
     )
 
     with folder_for(given) as folder:
-        read = partial(open_data, folder=folder, connect=runtime.connect, progress=progress)
+        workers = LazyWorkers(given, folder, progress)
+        read = partial(open_data, folder=folder, workers=workers)
         source, validation, reopen = read(data, reading), None, None
         categorical += declared_categorical(source)
         roles = assign_roles(
@@ -96,7 +98,7 @@ def open_inputs(
         if not all(file.origin for file in source.files):  # The numbers of --null are missing beside the CSV too.
             source = cleaned(source, (column for column in roles.targets + roles.features if is_ordered(column.dtype)))
         if held_out:
-            source, validation = split_by(source, held_out)
+            source, validation = split_by(source, held_out, partial(workers.scan, "holding rows out"))
             if not source.rows or not validation.rows:
                 which = "every" if validation.rows else "no"
                 raise BigtreeError(f"--validation-filter holds out {which} row; change it.")

@@ -2,4 +2,6 @@
 
 `convert` runs the steps: `layout` finds a file's dialect and header, `cells` counts what each column holds, and from
 those counts `types` chooses the column's type and `missing` the words that mean missing in text.
+
+A large file is read in `pieces`, which `division` checks. `tasks` runs each pass on threads or on a cluster.
 """

@@ -19,8 +19,10 @@ that may mean missing is `=` and the cell, such as `=NA`.
 
 import math
 from collections import Counter
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
 from dataclasses import dataclass, field
+from functools import partial
+from itertools import chain, islice
 from typing import NamedTuple
 
 import duckdb
@@ -28,6 +30,7 @@ import pyarrow as pa
 
 from bigtree.data.csv.layout import ColumnId, CsvFile
 from bigtree.data.csv.sql import explained, listed, literal, trimmed
+from bigtree.data.csv.tasks import CsvTasks
 from bigtree.data.reading import CsvFormat, Reading
 from bigtree.data.schema import KEPT, MISSING_WORDS, Spelling
 from bigtree.storage.location import Location
@@ -96,7 +99,7 @@ class Cells:
 
 
 class _CellGroup(NamedTuple):
-    """The cells of one kind in one column of one file: a row of the result of `_counting_query`."""
+    """The cells of one kind in one column of one piece: a row of the result of `_counting_query`."""
 
     place: int  # of the column
     kind: str
@@ -106,51 +109,65 @@ class _CellGroup(NamedTuple):
     cells: int
     first_row: int
     first_text: str
-    hashes: str  # a bit set, as binary digits
+    hashes: int  # a bit set
 
 
-def count_cells(
-    database: duckdb.DuckDBPyConnection, csv_files: list[CsvFile], reading: Reading
-) -> dict[ColumnId, Cells]:
-    """Return a summary of the cells of each column."""
-    columns = {name: Cells() for csv_file in csv_files for name in csv_file.names}
-    for number, csv_file in enumerate(csv_files):
-        for group in _cell_groups(database, csv_file, reading):
+def count_cells(csv_files: list[list[CsvFile]], reading: Reading, tasks: CsvTasks) -> dict[ColumnId, Cells]:
+    """Return a summary of the cells of each column. `csv_files` has the pieces of each file."""
+    columns = {name: Cells() for pieces in csv_files for name in pieces[0].names}
+    counted = tasks.map(partial(_cell_groups, reading), list(chain.from_iterable(csv_files)))
+    in_doubt = []
+    for number, pieces in enumerate(csv_files):
+        csv_file = pieces[0]
+        for group in chain.from_iterable(islice(counted, len(pieces))):
             cells, kind = columns[csv_file.names[group.place]], group.kind
             cells.counts[kind] += group.cells
             cells.files.setdefault(kind, set()).add(number)
-            cells.hashes[kind] = cells.hashes.get(kind, 0) | int(group.hashes, 2)
+            cells.hashes[kind] = cells.hashes.get(kind, 0) | group.hashes
             cells.first.setdefault(kind, Cell(group.first_row, group.first_text, csv_file.origin))
             cells.padded, cells.longest = cells.padded or group.padded, max(cells.longest, group.longest)
             if kind.startswith("="):
                 (cells.quoted if group.quoted else cells.unquoted).add(group.first_text)
-        _note_quoted_text(csv_file, [columns[name] for name in csv_file.names])
+        in_doubt.append(_first_texts(csv_file, [columns[name] for name in csv_file.names]))
+    for pieces, firsts in zip(csv_files, in_doubt, strict=True):
+        _note_quoted_text(pieces, firsts, tasks)
     return columns
 
 
-def _note_quoted_text(csv_file: CsvFile, columns: list[Cells]) -> None:
-    """Set `quotes_text` where it matters: a column has words for missing without quotes, and its first text in them."""
+def _first_texts(csv_file: CsvFile, columns: list[Cells]) -> list[tuple[Cells, str]]:
+    """Return the first text of each column that has it in this file, and has words for missing without quotes."""
     firsts = [(cells, cells.first.get("text")) for cells in columns if cells.unquoted - {""}]
     texts = [(cells, first.text) for cells, first in firsts if first and first.origin == csv_file.origin]
-    need_no_quotes = [text for _, text in texts if not {'"', "\n", csv_file.delimiter} & {*text}]
-    quoted = csv_file.quoted_among(need_no_quotes) if need_no_quotes else []
-    for cells, text in texts:
-        cells.quotes_text = text in quoted
+    return [(cells, text) for cells, text in texts if not {'"', "\n", csv_file.delimiter} & {*text}]
 
 
-def _cell_groups(database: duckdb.DuckDBPyConnection, csv_file: CsvFile, reading: Reading) -> Iterator[_CellGroup]:
-    """Yield the groups of cells in all of a file's columns, counting some hundreds of columns at a time."""
+def _note_quoted_text(pieces: list[CsvFile], firsts: list[tuple[Cells, str]], tasks: CsvTasks) -> None:
+    """Set `quotes_text` for the columns whose first text stands in quotes in the file, although it needs none."""
+    if firsts:
+        quoted = set().union(*tasks.map(partial(_quoted_among, [text for _, text in firsts]), pieces))
+        for cells, text in firsts:
+            cells.quotes_text = text in quoted
+
+
+def _quoted_among(texts: list[str], _: duckdb.DuckDBPyConnection, csv_file: CsvFile) -> list[str]:
+    return csv_file.quoted_among(texts)
+
+
+def _cell_groups(reading: Reading, database: duckdb.DuckDBPyConnection, csv_file: CsvFile) -> list[_CellGroup]:
+    """Return the groups of cells in all of a piece's columns, counting some hundreds of columns at a time."""
     words = [*MISSING_WORDS, *(reading.csv.null or ())]
     if any("" in spelling.words for spelling in reading.spellings.values()):
         words.append("")
     quoted = csv_file.quoted_among(word for word in words if '"' not in word and csv_file.delimiter not in word)
     places = range(len(csv_file.titles))
     step = max(_COLUMNS_AT_ONCE, math.ceil(len(places) / _MOST_PASSES))
+    groups = []
     for first in places[::step]:
         with explained(csv_file.origin):
             query = _counting_query(csv_file, places[first : first + step], quoted, reading)
-            groups = database.execute(query).fetchall()
-        yield from map(_CellGroup._make, groups)
+            found = database.execute(query).fetchall()
+        groups += [_CellGroup._make([*fields, int(hashes, 2)]) for *fields, hashes in found]
+    return groups
 
 
 def _counting_query(csv_file: CsvFile, places: range, quoted: list[str], reading: Reading) -> str:

@@ -1,35 +1,36 @@
 """CSV files as typed streams. One pass finds what each column holds, in all files, and another converts it."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import replace
 from functools import cache, partial
-from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import duckdb
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from bigtree.data.csv.cells import Cells, count_cells, number_sql
+from bigtree.data.csv.division import open_in_pieces
 from bigtree.data.csv.findings import Findings
 from bigtree.data.csv.layout import ColumnId, CsvFile
 from bigtree.data.csv.missing import MissingWords, missing_in_text, words_in_use
+from bigtree.data.csv.readers import Readers
 from bigtree.data.csv.sql import explained, listed, literal, trimmed
+from bigtree.data.csv.tasks import CsvTasks
 from bigtree.data.csv.types import Conversion, conversion_for
+from bigtree.data.lazy_workers import LazyWorkers
+from bigtree.data.parquet.file import File
 from bigtree.data.reading import CsvFormat, Reading
 from bigtree.data.schema import KEPT, TRIMMED, Spelling
+from bigtree.data.source import Run
 from bigtree.data.types import Plain, from_plain, is_ordered, to_plain
 from bigtree.data.values import normalized
 from bigtree.errors import BigtreeError
-from bigtree.runtime.resources import Resources
-from bigtree.storage.location import Location
 
-_SETTINGS: dict[str, Any] = {"threads": 1, "autoinstall_known_extensions": False}
-_DATABASE_BYTES, _COLUMN_BYTES = 32 << 20, 160 << 10
-_UNTOUCHED_BYTES = 48 << 10  # for each column, that DuckDB counts and never writes to
-_SPARE_BYTES = 256 << 20  # for long rows, if the budget has room
 _BATCH_BYTES, _FEWEST_ROWS = 4 << 20, 64
+
+OpenStream = Callable[[], AbstractContextManager[pa.RecordBatchReader]]
 
 
 class _Column(NamedTuple):
@@ -65,26 +66,26 @@ class _Column(NamedTuple):
         return self.missing.unquoted - self.missing.quoted
 
 
-def convert(origins: Sequence[Location], reading: Reading, folder: Path) -> Iterator[pa.RecordBatchReader]:
-    """Yield a stream for each file, to be read before the next is asked for. `folder` takes local copies meanwhile.
+@contextmanager
+def convert(
+    files: Sequence[File], reading: Reading, workers: LazyWorkers, on_cluster: bool
+) -> Iterator[tuple[Run, list[list[OpenStream]]]]:
+    """Yield what runs tasks and, for each piece of each file, a stream that such a task can open.
 
     The schema of each stream holds the `Findings`.
     """
-    with duckdb.connect(config={**_SETTINGS, "temp_directory": str(folder)}) as database:
-        database.execute("SET GLOBAL TimeZone = 'UTC'; SET enable_progress_bar = false")
-        csv_files = [CsvFile.open(database, origin, folder / f"{n}.csv", reading) for n, origin in enumerate(origins)]
-        _check_headers(csv_files, reading)
-        if reading.csv.separator and any(csv_file.delimiter != reading.csv.separator for csv_file in csv_files):
+    with CsvTasks(files, reading.memory, workers, on_cluster) as tasks:
+        csv_files = open_in_pieces([file.location for file in files], reading, tasks)
+        heads = [pieces[0] for pieces in csv_files]
+        _check_headers(heads, reading)
+        if reading.csv.separator and any(head.delimiter != reading.csv.separator for head in heads):
             reading = replace(reading, csv=replace(reading.csv, decimal=None))  # Another program wrote these.
-        _limit_memory(database, max(csv_files, key=lambda csv_file: len(csv_file.titles)), reading)
-        columns = _columns(count_cells(database, csv_files, reading), reading)
-        findings = Findings(
-            len(csv_files[0].titles), csv_files[0].delimiter, _spellings(database, columns, reading.csv)
-        )
-        for csv_file in csv_files:
-            with explained(csv_file.origin):
-                stream = _stream(database, csv_file, columns, findings, reading.csv)
-            yield stream
+        tasks.limit_memory(max(heads, key=lambda head: len(head.titles)))
+        columns = _columns(count_cells(csv_files, reading, tasks), reading)
+        with tasks.local.database() as database:
+            findings = Findings(len(heads[0].titles), heads[0].delimiter, _spellings(database, columns, reading.csv))
+        stream = partial(_open_stream, tasks.readers, columns, findings, reading.csv)
+        yield tasks.run, [[partial(stream, piece) for piece in pieces] for pieces in csv_files]
 
 
 def _check_headers(csv_files: list[CsvFile], reading: Reading) -> None:
@@ -111,16 +112,6 @@ def _looks_like_data(row: tuple[str, ...], header: tuple[str, ...]) -> bool:
         return not shared
     one_by_chance = len(shared) == 1 and any(map(str.__eq__, row, header))
     return one_by_chance or not all(cell[:1].isalpha() or cell.startswith("_") for cell in new)
-
-
-def _limit_memory(database: duckdb.DuckDBPyConnection, widest: CsvFile, reading: Reading) -> None:
-    """Limit DuckDB's memory, in which it would keep all that it has read."""
-    needed = _DATABASE_BYTES + _COLUMN_BYTES * len(widest.titles)
-    resources = Resources.local(reading.memory, threads=1)
-    resources.require(needed, f"the {len(widest.titles):,} columns of {widest.origin}")
-    untouched = _UNTOUCHED_BYTES * len(widest.titles)
-    spare = min((resources.free - needed) // 4, _SPARE_BYTES)
-    database.execute(f"SET memory_limit = '{needed + untouched + spare}B'")
 
 
 def _columns(counted: dict[ColumnId, Cells], reading: Reading) -> dict[ColumnId, _Column]:
@@ -164,6 +155,16 @@ def _values_of_null(database: duckdb.DuckDBPyConnection, csv: CsvFormat, convers
     return tuple(sorted(values))
 
 
+@contextmanager
+def _open_stream(
+    readers: Readers, columns: dict[ColumnId, _Column], findings: Findings, csv: CsvFormat, csv_file: CsvFile
+) -> Iterator[pa.RecordBatchReader]:
+    with readers.open(csv_file.piece) as (database, copy):
+        with explained(csv_file.origin):
+            stream = _stream(database, replace(csv_file, copy=copy), columns, findings, csv)
+        yield stream
+
+
 def _stream(
     database: duckdb.DuckDBPyConnection,
     csv_file: CsvFile,
@@ -171,7 +172,7 @@ def _stream(
     findings: Findings,
     csv: CsvFormat,
 ) -> pa.RecordBatchReader:
-    """Return a file's rows as a stream of typed batches."""
+    """Return a piece's rows as a stream of typed batches."""
     used = {place: name for place, name in enumerate(csv_file.names) if name in columns}
     values = ", ".join(f"{columns[name].sql(place, csv)} AS v{place}" for place, name in used.items())
     rows = csv_file.rows({word for name in used.values() for word in columns[name].told_by_quotes})

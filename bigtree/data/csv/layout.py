@@ -2,7 +2,6 @@
 
 import csv
 import re
-import shutil
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
@@ -12,50 +11,54 @@ from pathlib import Path
 
 import duckdb
 
+from bigtree.data.csv.pieces import Piece
 from bigtree.data.csv.sql import explained, listed, literal
 from bigtree.data.reading import Reading
 from bigtree.data.schema import PADDING
-from bigtree.errors import BigtreeError, cause
-from bigtree.storage.compression import infer_compression
+from bigtree.errors import BigtreeError
+from bigtree.runtime.stopping import raise_if_stopped
 from bigtree.storage.location import Location
 
 _DIALECT = """all_varchar=true, quote='"', comment='', null_padding=true, buffer_size=4194304"""
 _OPTIONS = "auto_detect=false, header=false, skip=0, hive_partitioning=false, parallel=false, allow_quoted_nulls=false"
 _TITLE_ROWS, _SNIFFED_ROWS = 100, 2048
+_LAST_ROW = "bigtreeendofpiece7c1f0b52"
 
 ColumnId = tuple[str, int]  # a column's title, and how many earlier columns of its file have the same
 
 
 @dataclass(frozen=True)
 class CsvFile:
-    """A CSV file whose dialect and header are known.
+    """A CSV file, or one piece of it, whose dialect and header are known.
 
     Attributes:
-        origin: The file that the user named.
-        copy: The local copy that is read, uncompressed and in UTF-8.
+        piece: The bytes that are read.
+        copy: Their local copy, uncompressed and in UTF-8.
         escape: The character that stands before a quote within quotes.
         width: How many cells are read of each row.
         header: The number of the header's row, counted from 1, or 0 if there is none.
         titles: The cells of the header, or made-up names if there is none.
+        rows_before: The rows of the file that come before the piece.
     """
 
-    origin: Location
+    piece: Piece
     copy: Path
     delimiter: str
     escape: str
     width: int
     header: int = 0
     titles: tuple[str, ...] = ()
+    rows_before: int = 0
 
     @classmethod
-    def open(cls, database: duckdb.DuckDBPyConnection, origin: Location, copy: Path, reading: Reading) -> "CsvFile":
-        """Copy the file, and find its dialect and its header."""
-        _decode(origin, copy, reading.csv.encoding or "utf-8-sig")
+    def open(cls, database: duckdb.DuckDBPyConnection, piece: Piece, copy: Path, reading: Reading) -> "CsvFile":
+        """Find the dialect and the header in the copy of a whole file, or of its first piece."""
+        origin = piece.origin
         with explained(origin):
             known_delimiter = reading.csv.delimiter or _separator_of_header(copy, reading.named)
             delimiter, width = _sniff(database, copy, known_delimiter)
             # One cell more is read, since a row may end in a separator.
-            csv_file = cls(origin, copy, delimiter, escape='"', width=width + 1)._with_escape(database)
+            csv_file = cls(piece, copy, delimiter, escape='"', width=width + 1)._with_escape(database)
             rows = database.execute(f"FROM {csv_file._scan()} LIMIT {_TITLE_ROWS}").fetchall()
         top = [[cell.strip(PADDING) for cell in row if cell is not None] for row in rows]
         filled = [sum(map(bool, row)) for row in top]
@@ -68,6 +71,11 @@ class CsvFile:
         named = [number for number, row in enumerate(top) if reading.named and {*reading.named} <= {*row}]
         header, *_ = named or [number for number, cells in enumerate(filled) if 2 * cells > max(filled)]
         return replace(csv_file, header=header + 1, titles=tuple(top[header]))
+
+    @property
+    def origin(self) -> Location:
+        """The file that the user named."""
+        return self.piece.origin
 
     @cached_property
     def names(self) -> list[ColumnId]:
@@ -95,7 +103,7 @@ class CsvFile:
         last = max(place for place, title in enumerate(self.titles) if title)
         header = f"the header in row {self.header}" if self.header else "the first row"
         return f"""
-            FROM (SELECT row_number() OVER () AS row, * FROM {self._scan()} {again})
+            FROM (SELECT {self.rows_before} + row_number() OVER () AS row, * FROM {self._scan()} {again})
             WHERE CASE
                 WHEN row <= {self.header} THEN false
                 WHEN trim(coalesce(c0, ''), '{PADDING}') IN ({listed(row[0] for row in skipped)})
@@ -104,11 +112,30 @@ class CsvFile:
                     THEN error(format('row {{:,}} does not have the {len(self.titles)} cells of {header}', row))
                 ELSE true END"""
 
+    def whole_rows(self, database: duckdb.DuckDBPyConnection) -> int | None:
+        """Return how many rows the piece has, or None if it ends inside quotes. It must begin where a row does.
+
+        A line is added for the count. Only if the piece ends outside quotes does that line become a row.
+        """
+        with self.copy.open("ab") as file:
+            size = file.tell()
+            try:
+                file.write(f"{_LAST_ROW}\n".encode() if self.piece.stop else b"")
+                file.flush()
+                with explained(self.origin):
+                    rows, last = database.execute(f"SELECT count(*), last(c0) FROM {self._scan()}").fetchall()[0]
+            finally:
+                file.truncate(size)
+        if self.piece.stop is None:
+            return rows
+        return rows - 1 if last == _LAST_ROW else None
+
     def _occurring(self, texts: list[str]) -> list[str]:
         """Return those of these texts that the file holds."""
         pattern, seen, tail = re.compile("|".join(map(re.escape, texts)).encode()), set[bytes](), b""
         with self.copy.open("rb") as file:
             while block := file.read(1 << 20):
+                raise_if_stopped()
                 seen.update(pattern.findall(tail + block))
                 tail = block[-len(pattern.pattern) :]
         return [text for text in texts if text.encode() in seen]
@@ -148,22 +175,3 @@ def _separator_of_header(path: Path, names: tuple[str, ...]) -> str | None:
     rows = ((next(csv.reader([line], delimiter=mark)), mark) for line in top for mark in ",;\t|")
     headers = [(len(row), mark) for row, mark in rows if len(row) > 1 and {*names} <= {cell.strip() for cell in row}]
     return max(headers)[1] if headers else None
-
-
-def _decode(origin: Location, copy: Path, encoding: str) -> None:
-    """Write a copy of a file that is uncompressed and in UTF-8."""
-    compression = infer_compression(origin.path)
-    try:
-        with (
-            origin.fs.open(origin.path, "rt", compression=compression, encoding=encoding) as text,
-            copy.open("w", encoding="utf-8") as plain,
-        ):
-            shutil.copyfileobj(text, plain)
-    except UnicodeError as error:
-        name = getattr(error, "encoding", "such")
-        raise BigtreeError(f"{origin} is not {name} text; name its --encoding, such as cp1252 or utf-16.") from error
-    except Exception as error:  # Each decompressor has exceptions of its own.
-        with origin.explained("read", "check the file"):
-            if getattr(error, "errno", None) or not compression:
-                raise
-        raise BigtreeError(f"{origin} is truncated or damaged ({cause(error)}); replace or remove it.") from error

@@ -3,65 +3,105 @@
 Such data is streamed into Parquet once, since everything else reads a column at a time.
 """
 
+import re
 import sys
-import tempfile
 import uuid
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import replace
+from functools import partial
+from itertools import chain, islice
+from operator import call
 from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
-import pyarrow.parquet as pq
 
-from bigtree.data.files.listing import find_files
+from bigtree.data.files.writing import write_copy
+from bigtree.data.lazy_workers import LazyWorkers, all_share
 from bigtree.data.parquet.file import File
 from bigtree.data.reading import Reading
+from bigtree.data.source import Run
 from bigtree.data.tables import is_one_record
-from bigtree.data.views import writable
 from bigtree.errors import BigtreeError, cause
-from bigtree.runtime.progress import Progress
 from bigtree.storage.compression import infer_compression
-from bigtree.storage.location import Location, temporary_folder_on_disk
-from bigtree.storage.output import replacing
+from bigtree.storage.location import Location
 from bigtree.storage.work_folder import WorkFolder, digest
 from bigtree.version import BUILD
 
 _CSV, _IPC = (".csv", ".tsv", ".tab", ".txt"), (".arrow", ".arrows", ".feather", ".ipc")
 _NO_EFFECT_ON_COPIES: Any = dict.fromkeys(["filter", "storage_options", "memory", "outputs"])  # fields of `Reading`
-_ROW_GROUP_BYTES, _ROW_GROUP_BATCHES = 16 << 20, 1024
 
-Connect = Callable[[], AbstractContextManager[Any]]  # gives a Dask client, or None for Dask's own default
+_Writer = Callable[[Location], None]  # writes one piece of a file there, as Parquet
 
 
-def as_parquet(files: list[File], reading: Reading, folder: WorkFolder, progress: Progress) -> list[File]:
+def as_parquet(files: list[File], reading: Reading, workers: LazyWorkers) -> list[File]:
     """Return the files, with a copy in Parquet in place of each CSV or Arrow file.
 
-    A named work folder keeps the copies for as long as the files and the way to read them stay the same.
+    A cluster makes the copies if it can read the files. Without a shared work folder, they lie on its workers.
     """
     with_suffixes = [(file, _suffix(file.location)) for file in files]
     csv_files = [file for file, suffix in with_suffixes if _is_csv(file.location, suffix, reading)]
     arrow_files = [file for file, suffix in with_suffixes if suffix in _IPC]
     if not (originals := csv_files + arrow_files):
         return files
-    name = digest([file.location.identity for file in originals], replace(reading, **_NO_EFFECT_ON_COPIES))
-    home = folder_for_copies(folder, name, originals, BUILD)
-    copies = {
-        file: replace(home / f"{number}.parquet", shown=file.location.shown) for number, file in enumerate(originals)
-    }
-    if not {copy.name for copy in copies.values()} <= set(home.names()):
-        with progress.phase("copying to Parquet", 0):
-            for file, stream in zip(csv_files, _csv_streams(csv_files, reading, folder), strict=True):
-                _write(stream, home / copies[file].name, file)
-            for file in arrow_files:
-                _copy_ipc(file, home / copies[file].name)
-    return [
-        File.at(copies[file])._replace(partition_values=file.partition_values, origin=file.location)
-        if file in copies
-        else file
-        for file in files
-    ]
+    on_cluster = workers.cluster_reads(originals)
+    writers = partial(_writers, csv_files, arrow_files, reading, workers, on_cluster)
+    if on_cluster and not all_share(workers.cluster[0], workers.folder):
+        from bigtree.data.files.on_workers import write_on_workers
+
+        with writers() as (_, by_file):
+            written = iter(write_on_workers(list(chain.from_iterable(by_file)), workers.cluster[0], workers.folder))
+        pieces = [list(islice(written, len(of_file))) for of_file in by_file]
+    else:
+        name = digest([file.location.identity for file in originals], replace(reading, **_NO_EFFECT_ON_COPIES))
+        home = folder_for_copies(workers.folder, name, originals, BUILD)
+        if not all(pieces := _finished_copies(home, len(originals))):
+            with writers() as (run, by_file):
+                pieces = [_places(home, number, len(of_file)) for number, of_file in enumerate(by_file)]
+                list(run(call, list(map(partial, chain.from_iterable(by_file), chain.from_iterable(pieces)))))
+    copies = {file: _copy_of(file, locations) for file, locations in zip(originals, pieces, strict=True)}
+    return [copies.get(file, file) for file in files]
+
+
+@contextmanager
+def _writers(
+    csv_files: list[File], arrow_files: list[File], reading: Reading, workers: LazyWorkers, on_cluster: bool
+) -> Iterator[tuple[Run, list[list[_Writer]]]]:
+    """Yield what runs tasks, and the writers of each file's pieces. DuckDB is imported only if there is CSV."""
+    of_arrow: list[list[_Writer]] = [[partial(_copy_ipc, file)] for file in arrow_files]
+    with workers.progress.phase("copying to Parquet", 0):
+        if not csv_files:
+            yield workers.cluster[0].map if on_cluster else map, of_arrow
+            return
+        from bigtree.data.csv.convert import convert
+
+        with convert(csv_files, reading, workers, on_cluster) as (run, streams):
+            of_csv: list[list[_Writer]] = [
+                [partial(_copy_csv, file, stream) for stream in of_file]
+                for file, of_file in zip(csv_files, streams, strict=True)
+            ]
+            yield run, of_csv + of_arrow
+
+
+def _places(home: Location, number: int, pieces: int) -> list[Location]:
+    """Return where the copies of the nth file's pieces lie."""
+    return [home / f"{number}-{piece + 1}-of-{pieces}.parquet" for piece in range(pieces)]
+
+
+def _finished_copies(home: Location, files: int) -> list[list[Location]]:
+    """Return the copies that an earlier run left of each file's pieces, or none where any of them is missing."""
+    names = set(home.names())
+    counts = {int(found[1]): int(found[2]) for name in names if (found := re.match(r"(\d+)-1-of-(\d+)", name))}
+    expected = (_places(home, number, counts.get(number, 0)) for number in range(files))
+    return [places if names.issuperset(place.name for place in places) else [] for places in expected]
+
+
+def _copy_of(original: File, locations: list[Location]) -> File:
+    """Return the file that stands for an original, given the copies of its pieces."""
+    pieces = (File.at(replace(location, shown=original.location.shown)) for location in locations)
+    known: Any = {"partition_values": original.partition_values, "origin": original.location}
+    return File.joining([piece._replace(**known) for piece in pieces])
 
 
 def folder_for_copies(folder: WorkFolder, name: str, originals: list[File], *version: str) -> Location:
@@ -86,27 +126,17 @@ def is_lazy(data: Any) -> bool:
     )
 
 
-def stage(data: Any, connect: Connect, folder: WorkFolder) -> list[File]:
-    """Copy data that `is_lazy` into Parquet files in the scratch folder, and return them."""
-    home = (folder.scratch / uuid.uuid4().hex).make_folder()
-    if hasattr(data, "dask"):  # Its own workers write it, so no row passes through this process.
-        options = {
-            "write_index": data.index.name not in (None, *data.columns),
-            "name_function": "{:09}.parquet".format,
-            "filesystem": home.fs,
-        }
-        with connect() as client:
-            data.to_parquet(home.path, **options, compute_kwargs={"scheduler": client} if client else None)
-        if not home.names():
-            raise BigtreeError(
-                "The Dask frame's workers write to a folder that is not this one; give a work_dir that all share."
-            )
-    else:
-        if hasattr(data, "scanner"):
-            data = data.scanner(batch_readahead=1, fragment_readahead=1, use_threads=False).to_reader()
-        data = data.collect_batches() if hasattr(data, "sink_parquet") else data
-        _write(_stream_of(data), home / "0.parquet")
-    return [File.at(replace(copy, shown="the data")) for copy in find_files([home], loose=False)]
+def stage(data: Any, workers: LazyWorkers) -> list[File]:
+    """Copy data that `is_lazy` into Parquet files, and return them."""
+    if hasattr(data, "dask"):
+        from bigtree.data.files.dask_frames import write_partitions
+
+        return list(map(File.at, write_partitions(data, workers)))
+    if hasattr(data, "scanner"):
+        data = data.scanner(batch_readahead=1, fragment_readahead=1, use_threads=False).to_reader()
+    data = data.collect_batches() if hasattr(data, "sink_parquet") else data
+    write_copy(_stream_of(data), copy := workers.folder.scratch / f"{uuid.uuid4().hex}.parquet")
+    return [File.at(replace(copy, shown="the data"))]
 
 
 def _stream_of(data: Any) -> pa.RecordBatchReader:
@@ -136,14 +166,11 @@ def _is_csv(location: Location, suffix: str, reading: Reading) -> bool:
         return file.read(4) != b"PAR1"
 
 
-def _csv_streams(files: Sequence[File], reading: Reading, folder: WorkFolder) -> Iterator[pa.RecordBatchReader]:
-    """Yield a stream of typed batches for each CSV file. DuckDB is imported only if there is one."""
-    if files:
-        from bigtree.data.csv.convert import convert
-
-        parent = folder.scratch.path if folder.scratch.is_local else temporary_folder_on_disk()
-        with tempfile.TemporaryDirectory(prefix="bigtree-", dir=parent) as local:
-            yield from convert([file.location for file in files], reading, Path(local))
+def _copy_csv(
+    file: File, open_stream: Callable[[], AbstractContextManager[pa.RecordBatchReader]], target: Location
+) -> None:
+    with open_stream() as stream:
+        write_copy(stream, target, file)
 
 
 def _copy_ipc(file: File, target: Location) -> None:
@@ -155,7 +182,7 @@ def _copy_ipc(file: File, target: Location) -> None:
         try:
             reader = pa.ipc.open_stream(raw) if is_stream else pa.ipc.open_file(raw)
             batches = reader if is_stream else map(reader.get_batch, range(reader.num_record_batches))
-            _write(pa.RecordBatchReader.from_batches(reader.schema, _validated(batches)), target, file)
+            write_copy(pa.RecordBatchReader.from_batches(reader.schema, _validated(batches)), target, file)
         except (pa.ArrowException, _Damaged) as error:
             raise BigtreeError(
                 f"{origin} is truncated, damaged or not Arrow ({cause(error)}); replace or remove it."
@@ -174,20 +201,3 @@ def _validated(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
             yield batch
     except OSError as error:
         raise error if error.errno else _Damaged(str(error)) from None
-
-
-def _write(stream: pa.RecordBatchReader, target: Location, origin: File | None = None) -> None:
-    """Write a stream as Parquet. The file appears only if its `origin` has not changed meanwhile."""
-    with replacing(target, durable=False) as file:
-        schema = writable(pa.Table.from_batches([], stream.schema)).schema
-        with pq.ParquetWriter(file, schema, use_dictionary=False, write_page_checksum=True) as writer:
-            held, size = list[pa.RecordBatch](), 0
-            for batch in stream:
-                part = writable(pa.Table.from_batches([batch]))
-                held, size = [*held, *part.to_batches()], size + part.nbytes
-                if size >= _ROW_GROUP_BYTES or len(held) >= _ROW_GROUP_BATCHES:
-                    writer.write_table(pa.Table.from_batches(held))
-                    held, size = [], 0
-            writer.write_table(pa.Table.from_batches(held, schema))
-        if origin:
-            origin.check_unchanged()

@@ -1,6 +1,6 @@
 """A Parquet file of a source: how to open it, and how to notice that it has changed since it was listed."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from hashlib import sha256
 from typing import Any, NamedTuple
@@ -40,6 +40,7 @@ class File(NamedTuple):
         origin: The CSV or Arrow file of which this one is a copy in Parquet, if any.
         table: The schema of the Delta or Iceberg table that it belongs to, if any.
         deleted: The rows that this table has deleted from it, if any.
+        rest: If it is the copy of the first piece of a large CSV file, the copies of the other pieces.
     """
 
     location: Location
@@ -49,12 +50,23 @@ class File(NamedTuple):
     origin: Location | None = None
     table: TableSchema | None = None
     deleted: DeletedRows | None = None
+    rest: tuple["File", ...] = ()
 
     @classmethod
     def at(cls, location: Location) -> "File":
         """Return the file at a location, with its present stamp."""
         with location.explained("read", "check the file"):
             return cls(location, _stamp(location))
+
+    @classmethod
+    def joining(cls, pieces: Sequence["File"]) -> "File":
+        """Return the file that has these `pieces`."""
+        return pieces[0]._replace(rest=tuple(pieces[1:])) if len(pieces) > 1 else pieces[0]
+
+    @property
+    def pieces(self) -> list["File"]:
+        """The Parquet files that hold its rows: itself alone, and then the `rest`."""
+        return [self._replace(rest=()), *self.rest] if self.rest else [self]
 
     @property
     def is_dated(self) -> bool:
@@ -65,7 +77,8 @@ class File(NamedTuple):
     def fingerprint(self) -> tuple[Any, ...]:
         """Everything that decides which values are read from the file."""
         deleted = self.deleted and sha256(self.deleted.bitmap).hexdigest()
-        return self.location.identity, self.stamp, self.partition_values, self.table and self.table.fingerprint, deleted
+        table, rest = self.table and self.table.fingerprint, (piece.fingerprint for piece in self.rest)
+        return self.location.identity, self.stamp, self.partition_values, table, deleted, *rest
 
     def check_unchanged(self) -> None:
         """Raise a `TransientError` if the file has changed or gone since its stamp was taken."""
@@ -75,11 +88,22 @@ class File(NamedTuple):
         raise TransientError(f"{self.location} changed during the run; run again once the data is complete.")
 
 
+def size_of(location: Location) -> int:
+    """Return a file's size in bytes."""
+    with location.explained("read", "check the file"):
+        return _info(location)["size"]
+
+
 def _stamp(location: Location) -> str:
+    fields = _info(location).items()
+    return str(sorted((name, str(value)) for name, value in fields if name.lower() in _STAMP_FIELDS))
+
+
+def _info(location: Location) -> dict[str, Any]:
     info = location.fs.info(location.path)
     if info.get("islink"):  # Resolving every path would cost a call for each folder above it.
         info = location.fs.info(location.identity)
-    return str(sorted((name, str(value)) for name, value in info.items() if name.lower() in _STAMP_FIELDS))
+    return info
 
 
 def footer_of(file: File) -> pq.FileMetaData:

@@ -1,5 +1,6 @@
 """Filters keep the rows that SQL keeps, and read no more than they must."""
 
+import threading
 from decimal import Decimal
 
 import duckdb
@@ -12,6 +13,7 @@ from tables import SPILLED, random_table
 
 import bigtree
 from bigtree import BigtreeError
+from bigtree.data import lazy_workers, selection
 from bigtree.data.filters.conditions import Others
 from bigtree.data.opening import open_data, parse_filter
 from bigtree.data.parquet.column_stream import ColumnStream
@@ -156,3 +158,16 @@ def test_a_number_that_means_missing_does_not_upset_the_count_of_held_out_rows(b
     parquet = bench.write({"v": [-999, -5, 2, -999, -7, 3], "y": list("ppqppq")})
     summary = bench.train([csv, parquet], null="-999", validation_filter="v < 0").summary
     assert summary.rows + summary.validation["rows"] == 8
+
+
+def test_threads_count_the_rows_of_a_large_source(bench, monkeypatch):
+    path = bench.write(TABLE, row_group_size=130)
+    reading, counters, count = Reading(filter="real > 0.5"), set(), selection._count_part
+    monkeypatch.setattr(selection, "_SPAN_ROWS", 200)
+    monkeypatch.setattr(selection, "_count_part", lambda *args: counters.add(threading.get_ident()) or count(*args))
+    expected = open_data(path, reading, WorkFolder())
+    assert counters == {threading.get_ident()}
+    counters.clear()
+    monkeypatch.setattr(lazy_workers, "_FEW_ROWS", 200)
+    assert open_data(path, reading, WorkFolder()) == expected
+    assert counters and threading.get_ident() not in counters

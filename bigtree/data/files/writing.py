@@ -1,0 +1,37 @@
+"""Writing a stream of batches as Parquet, in row groups of a bounded size."""
+
+from typing import IO
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from bigtree.data.parquet.file import File
+from bigtree.data.views import writable
+from bigtree.runtime.stopping import raise_if_stopped
+from bigtree.storage.location import Location
+from bigtree.storage.output import replacing
+
+_ROW_GROUP_BYTES, _ROW_GROUP_BATCHES = 16 << 20, 1024
+
+
+def write_copy(stream: pa.RecordBatchReader, target: Location, origin: File | None = None) -> None:
+    """Write a stream as a Parquet file, which appears only if its `origin` has not changed meanwhile."""
+    with replacing(target, durable=False) as file:
+        write_parquet(stream, file)
+        if origin:
+            origin.check_unchanged()
+
+
+def write_parquet(stream: pa.RecordBatchReader, file: IO[bytes]) -> None:
+    """Write a stream to an open file."""
+    schema = writable(pa.Table.from_batches([], stream.schema)).schema
+    with pq.ParquetWriter(file, schema, use_dictionary=False, write_page_checksum=True) as writer:
+        held, size = list[pa.RecordBatch](), 0
+        for batch in stream:
+            raise_if_stopped()
+            part = writable(pa.Table.from_batches([batch]))
+            held, size = [*held, *part.to_batches()], size + part.nbytes
+            if size >= _ROW_GROUP_BYTES or len(held) >= _ROW_GROUP_BATCHES:
+                writer.write_table(pa.Table.from_batches(held))
+                held, size = [], 0
+        writer.write_table(pa.Table.from_batches(held, schema))
