@@ -1,7 +1,8 @@
 """Counters of the bytes that a run moves."""
 
+import operator
 import threading
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass, replace
 
 _LOCK = threading.RLock()  # The garbage collector may free a file while this is held.
 
@@ -36,9 +37,14 @@ class Usage:
         with _LOCK:
             self.on_disk -= size
 
-    def since(self, earlier: "Usage") -> "Usage":
-        """Return the bytes that were read, written and sent after an earlier copy of these counters was made."""
-        return Usage(self.read - earlier.read, self.written - earlier.written, self.sent - earlier.sent)
+    def mark(self) -> "Usage":
+        """Return a copy for `since`, and start a new peak."""
+        self.peak_disk = self.on_disk
+        return replace(self)
+
+    def since(self, mark: "Usage") -> "Usage":
+        """Return what was counted after a mark."""
+        return Usage(*map(operator.sub, astuple(self), astuple(mark)))
 
 
 PROCESS_USAGE = Usage()  # of all runs on this process's own threads

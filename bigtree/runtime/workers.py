@@ -5,7 +5,6 @@ import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from dataclasses import replace
 from functools import partial
 from itertools import chain, count, groupby
 from typing import Any, TypeVar
@@ -192,7 +191,7 @@ class _Threads(Workers):
 
     def __init__(self, threads: int, pool: ThreadPoolExecutor, progress: Progress) -> None:
         self.threads, self._pool, self.progress = threads, pool, progress
-        self._usage_before = replace(PROCESS_USAGE)
+        self._usage_before = PROCESS_USAGE.mark()
 
     def usage(self) -> list[Usage]:
         """Return the bytes that this process has moved since the threads were started."""

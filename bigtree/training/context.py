@@ -46,10 +46,8 @@ class Context:
     many_trees: bool
 
     def reachable(self, source: Source) -> Source:
-        """Return the source or, on a cluster whose workers cannot all see it, a copy in the work folder."""
-        if self.workers.share_memory or not isinstance(self.folder, SharedFolder):
-            return source
-        return within_reach(source, self.folder, self.workers)
+        """Return the source or, on a cluster whose workers cannot all see it, a copy that they can."""
+        return source if self.workers.share_memory else within_reach(source, self.folder, self.workers)
 
     @property
     def keeps_lists(self) -> bool:

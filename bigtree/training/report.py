@@ -76,6 +76,8 @@ def summarize_run(
     unused = {column.name: "of no use among the training rows" for column in survey.codecs if column.name not in used}
     test, validation = (compute_metrics(model, held) if held else None for held in (test_rows, dataset.validation))
     usage = workers.usage()
+    # The work folder may also hold copies of the input, and files of earlier runs.
+    in_folder, stored = context.disk.peak_so_far(), sum(each.peak_disk for each in usage)
     return Summary(
         files=[str(file.location) for file in inputs.source.files],
         rows=rows,
@@ -87,7 +89,7 @@ def summarize_run(
         grown_nodes=grown_nodes,
         test=test,
         validation=validation,
-        peak_disk=context.disk.peak_so_far() + sum(each.peak_disk for each in usage),
+        peak_disk=max(in_folder, stored) if workers.share_memory else in_folder + stored,
         bytes_read=sum(each.read for each in usage),
         bytes_written=sum(each.written for each in usage),
         bytes_sent=sum(each.sent for each in usage),

@@ -82,7 +82,7 @@ def test_held_out_text_comes_from_the_keys_as_the_data_has_it(bench, monkeypatch
 
     def spy(subset, workers):
         found = rows_of(subset, workers)
-        seen.extend(batch for share in found.chunks for batch in share.batches(["word", "row"]))
+        seen.extend(found.stream(lambda chunk: chunk.batches(["word", "row"])))
         return found
 
     monkeypatch.setattr(Subset, "rows", spy)

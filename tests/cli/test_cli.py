@@ -174,7 +174,7 @@ def test_an_interrupted_run_leaves_nothing_behind(bench, run, stop):
     bench.write(applicants(np.random.default_rng(0), 1_000_000), "loans.parquet")
     before = (bench.folder / "tree.json").read_bytes()
     with run("train loans.parquet --target target -o tree.json --memory 400MiB", subprocess.Popen) as process:
-        while process.poll() is None and not any(path.is_file() for path in bench.folder.glob("tmp/*/*/*")):
+        while process.poll() is None and not any(path.is_file() for path in bench.folder.glob("tmp/*/*")):
             time.sleep(0.01)
         process.send_signal(stop)
         assert "Traceback" not in process.communicate()[1]

@@ -17,7 +17,7 @@ def fits(monkeypatch):
     seen, hold_out, prune_tree = [], pipeline.hold_out_validation, pipeline.prune_tree
 
     def noting_rows(dataset, rows, *arguments, **keywords):
-        batches = [each for share in rows.rows(dataset.workspace.workers).chunks for each in share.batches(["row"])]
+        batches = rows.rows(dataset.workspace.workers).stream(lambda chunk: chunk.batches(["row"]))
         seen.append(np.sort(np.concatenate([batch["row"] for batch in batches])))
         return hold_out(dataset, rows, *arguments, **keywords)
 
@@ -64,10 +64,10 @@ def test_a_folds_tree_is_that_of_its_rows_alone(bench, fits, seed):
 
 def test_folds_share_one_set_of_sorted_lists(bench, monkeypatch):
     sorts, sort = [], sweeper.sorted_list
-    monkeypatch.setattr(sweeper, "sorted_list", lambda *arguments: sorts.append(arguments[1]) or sort(*arguments))
+    monkeypatch.setattr(sweeper, "sorted_list", lambda *arguments: sorts.append(arguments[2]) or sort(*arguments))
     with bench.planning(SPILLED | {"bounds": False}):
         bigtree.cv(random_table(0, rows=3000), "y", feature=["real", "wide"], folds=4, max_depth=2)
-    assert sorted(sorts) == [0, 1]
+    assert sorted(binned.column for binned in sorts) == [0, 1]
 
 
 def test_folds_are_stratified_and_follow_the_seed_but_not_the_files(bench, fits):
