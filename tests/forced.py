@@ -11,6 +11,7 @@ from bigtree.builder.scanners.streamed.binner import Binner
 from bigtree.builder.scanners.streamed.scanner import StreamedScanner
 from bigtree.lists.attribute_list import BinnedColumn
 from bigtree.lists.bins import BINS
+from bigtree.lists.rounded_keys import RoundedKeys
 from bigtree.storage.store import InFile
 
 # way: the owner and name of a function, and what must hold of its result and arguments
@@ -30,12 +31,13 @@ SPIES = {
     "refine": (Binner, "refine", lambda columns, *_: columns),
     "merge": (BinnedColumn, "halved", None),
     "walk sorted lists": (sweeper, "_walk_list", None),
+    "route by rounded keys": (RoundedKeys, "load", None),
     "pick": (sweeper, "pick", lambda runs, *_: any(runs)),
     "spill picked rows": (sweeper, "pick", lambda runs, leaves, rows, spill, *_: any(runs) and spill.on_disk),
 }
 
 
-_OF_BINS = {"refine", "merge", "walk sorted lists", "pick", "spill picked rows"}
+_OF_BINS = {"refine", "merge", "walk sorted lists", "pick", "spill picked rows", "route by rounded keys"}
 _OF_HISTOGRAMS = {"count in groups", "scan without bounds"}
 
 

@@ -37,6 +37,12 @@ PLANS = {
     ),
     "few nodes": Forcing({"nodes_in_memory": 30}, "divide in memory"),
     "few histograms": Forcing(STREAMED | {"max_slots": 20}, "count in groups"),
+    "rounded": Forcing(PICKED | {"always_round": True, "block_rows": 300}, "route by rounded keys"),
+    "rounded, refined and merged": Forcing(
+        PICKED | {"always_round": True, "always_refine": True, "always_merge": True, "on_disk": True, "picked_rows": 0},
+        "route by rounded keys",
+        "merge",
+    ),
 }
 OTHER_PLANS = list(PLANS.values())[1:]  # all but the one that a small table gets anyway
 CRITERIA = [name for name in criteria.CRITERIA if name != "friedman_mse"]  # That is squared error by another name.

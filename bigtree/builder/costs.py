@@ -23,6 +23,7 @@ _PARTITIONED_ENTRY = 25
 _COLUMN_TASKS = 500_000  # nanoseconds to schedule one column's tasks, in every level
 _LEVELS_TO_COME = 16  # at most, in a tree without a limit
 _PASSES = 4  # over one level, a group of leaves each, before a partition is cheaper
+_PARTITION_LEVELS = 2  # A partition moves as many bytes as so many levels do.
 _FINE_BINS, _FINEST_BINS, _ROWS_PER_FINE_BIN = 1 << 11, 1 << 15, 2000
 _FEWEST_BINS = 48  # Fewer are not merged.
 
@@ -68,6 +69,12 @@ def sorting_pays(plan: Plan, rows: int, candidate_fraction: float, levels_left: 
     return rows <= min(plan.class_list_rows, plan.walked_rows) and (plan.always_sort or saving > _SORTED_ENTRY)
 
 
+def rounding_pays(plan: Plan, rows: int, candidate_rows: int, key_bytes: int, number_bytes: int) -> bool:
+    """Return whether to route by a column's bin numbers and picked rows, which spares the disk most of its keys."""
+    moved = rows * number_bytes + 2 * candidate_rows * (key_bytes + 4)
+    return plan.always_round or (rows > 2 * plan.cached_rows and moved < 0.75 * rows * key_bytes)
+
+
 def keeps_streaming(plan: Plan, problem: Problem, level: Level, bins: int, picked_rows: int) -> bool:
     """Return whether streaming the shard on is cheaper than partitioning it now."""
     passes = -(-len(level.open) // plan.slots(bins))
@@ -77,6 +84,11 @@ def keeps_streaming(plan: Plan, problem: Problem, level: Level, bins: int, picke
     # A partition that leaves most rows together in a streamed shard would gain nothing.
     if sizes.max() > max(plan.memory_rows, rows / 2) or not plan.memory_rows:
         return True
+    levels = min(problem.limits.depth - level.depth, _LEVELS_TO_COME)
+    # Each level reads a large shard from the disk again, and a small one from the page cache.
+    spared_rows = sizes[sizes <= plan.cached_rows].sum() * min(levels, 2 * LEVELS_AHEAD)
+    if rows > max(plan.class_list_rows, plan.cached_rows) and spared_rows > _PARTITION_LEVELS * rows:
+        return False
     cells = len(level.open) * problem.layout.stats * bins
     one_pass = columns * (rows * _COUNTED + _COLUMN_TASKS)
     if rows > plan.class_list_rows:  # Smaller shards have room for finer bins, and for sorted lists.
@@ -86,7 +98,6 @@ def keeps_streaming(plan: Plan, problem: Problem, level: Level, bins: int, picke
         partitioned = level.open_rows * columns * _IN_MEMORY_ENTRY
     else:
         return True
-    levels = min(problem.limits.depth - level.depth, _LEVELS_TO_COME)
     return (now - partitioned) * levels < level.open_rows * columns * _PARTITIONED_ENTRY
 
 

@@ -19,6 +19,7 @@ from bigtree.tree.criteria import ABSOLUTE
 # Fractions of the free memory.
 _CLASS_LISTS = 0.2
 _HISTOGRAMS = 0.4
+_LENT = 0.1  # of the histograms' share, to the class lists of a large table
 _TASKS = 0.2
 _PICKED = 0.05
 _IN_MEMORY = 0.45  # Growth in memory takes the place of the four above.
@@ -31,7 +32,7 @@ _BLOCK_ROWS, _SEGMENT_ROWS, _BUNDLE_BYTES, _SLOTS = 1 << 19, 1 << 20, 48 << 20, 
 
 LEVELS_AHEAD = 4  # for which histograms must have room
 _MERGED_BINS = 64  # that a numeric column can come down to
-_CLASS_LIST_BYTES = 8  # for each row, in two levels
+_CLASS_LIST_BYTES = 4  # for each row
 _BYTES_PER_REFERENCE = 700  # to one array of one block
 _MARGIN = 16 << 20  # in the estimate of what reading takes
 # So many entries in splits' lists take as much memory as a node, and so many different categories among them.
@@ -44,14 +45,15 @@ _MAX_SHARDS = 256  # More would make each block's stretch of a new shard too sho
 class Plan:
     """How large each buffer and shard may be, and so which ways of working are open.
 
-    Only tests and precompiling set the last four attributes, to force a way of working.
+    Only tests and precompiling set the last five attributes, to force a way of working.
 
     Attributes:
         block_rows: The rows of a block.
         segment_rows: The rows that are sorted in memory at once.
         picked_rows: The candidate rows that can wait in memory to be sorted.
         class_list_rows: A larger shard keeps its class list on disk.
-        walked_rows: A larger shard has no room for its row statistics, and so no use for sorted lists.
+        cached_rows: The files of a shard up to this size fit in a page cache that is as large as the free memory.
+        walked_rows: A larger shard has no room for its words and row statistics, and so no use for sorted lists.
         max_slots: The open leaves whose histograms fit.
         histogram_cells: The (leaf, bin) pairs that fit.
         bundle_rows: Small leaves are bundled into shards of about this size.
@@ -66,12 +68,14 @@ class Plan:
         always_refine: Give columns finer bins, whatever that costs.
         always_merge: Merge bins at every level.
         always_sort: Give every swept column a sorted list.
+        always_round: Route by rounded keys wherever that is possible.
     """
 
     block_rows: int
     segment_rows: int
     picked_rows: int
     class_list_rows: int
+    cached_rows: int
     walked_rows: int
     max_slots: int
     histogram_cells: int
@@ -88,6 +92,7 @@ class Plan:
     always_refine: bool = False
     always_merge: bool = False
     always_sort: bool = False
+    always_round: bool = False
 
     @classmethod
     def of(cls, resources: Resources, rows: int, problem: Problem) -> "Plan":
@@ -109,12 +114,16 @@ class Plan:
 
         loaded_bytes = _bytes_per_row_in_memory(problem, key_bytes, node_bytes)
         memory_rows = min(int(free * _IN_MEMORY / threads / loaded_bytes), MAX_ITEMS)
-        class_list_bytes = min(_CLASS_LIST_BYTES * rows, int(free * _CLASS_LISTS))
+        own_rows = -(-rows // resources.processes)
+        class_list_bytes = min(2 * _CLASS_LIST_BYTES * own_rows, int(free * _CLASS_LISTS))  # with its words
+        lent_bytes = min(max(_CLASS_LIST_BYTES * own_rows - class_list_bytes, 0), int(free * _LENT))
         picked_bytes, task_bytes = free * (_PICKED + _CLASS_LISTS) - class_list_bytes, free * _TASKS / threads
         # Searching a column's categories takes a copy of one leaf's sums, which may overfill the tasks' share.
         categories = sorted(min(attribute.bins, rows) for attribute in attributes if attribute.kind != NUMERIC)
         tally_bytes = sum(categories[-threads:]) * (8 * layout.stats + 40)
         histogram_bytes = max(min(free * _HISTOGRAMS, free * (_HISTOGRAMS + _TASKS) - tally_bytes), 0)
+        lent_bytes = min(lent_bytes, max(int(histogram_bytes) - 2**LEVELS_AHEAD * slot_bytes, 0))
+        histogram_bytes -= lent_bytes
         copies = c45.room_for_copies(attributes) if params.c45 else 1
         block_rows = _BLOCK_ROWS * (1 + (rows >= 16 * _BLOCK_ROWS))  # Larger ones cost less, if there are enough.
         plan = cls(
@@ -129,8 +138,15 @@ class Plan:
                 min(task_bytes / (32 + 2 * layout.outcome_bytes + 2 * row_stat_bytes), _SEGMENT_ROWS)
             ),
             picked_rows=int(picked_bytes / (12 + layout.outcome_bytes)),
-            class_list_rows=min(class_list_bytes // _CLASS_LIST_BYTES, MAX_TAGS),
-            walked_rows=int(picked_bytes / row_stat_bytes) if row_stat_bytes else MAX_TAGS,
+            class_list_rows=resources.processes * ((class_list_bytes + lent_bytes) // _CLASS_LIST_BYTES),
+            cached_rows=resources.processes * free // (key_bytes + len(attributes) + _CLASS_LIST_BYTES),
+            walked_rows=int(
+                min(
+                    class_list_bytes / (2 * _CLASS_LIST_BYTES),
+                    picked_bytes / row_stat_bytes if row_stat_bytes else MAX_TAGS,
+                    MAX_TAGS,
+                )
+            ),
             max_slots=min(int(histogram_bytes / (slot_bytes - mergeable * cell_bytes)), _SLOTS),
             histogram_cells=int(histogram_bytes / cell_bytes),
             bundle_rows=min(_BUNDLE_BYTES // loaded_bytes, memory_rows),
@@ -203,7 +219,7 @@ class Plan:
         least_rows = level.open_rows // _MAX_SHARDS
         small = sizes <= (self.memory_rows if least_rows <= self.memory_rows else 0)
         slots_ahead = np.minimum(sizes / (self.memory_rows or 1), 2**LEVELS_AHEAD)[~small] / self.max_slots
-        rows = sizes[~small] / max(self.class_list_rows, least_rows, 1)
+        rows = sizes[~small] / max(min(self.class_list_rows, self.cached_rows), least_rows, 1)
         return (
             _grouped(leaves[small], sizes[small] / max(self.bundle_rows, least_rows, 1)),
             _grouped(leaves[~small], np.maximum(slots_ahead, rows)),

@@ -110,9 +110,12 @@ def _route_blocks(
         output = _Output(piece_in(array, leaves, piece.label_bits), np.empty(len(piece.entries), np.uint32), gaps)
         done = 0
         for column, start, stop in zip(columns.tolist(), starts.tolist(), [*starts[1:], None], strict=True):
-            done = _send(routes, order[start:stop], piece, block.keys[column].load(), output, done)
+            some, rounded = order[start:stop], block.rounded.get(column)
+            keys = rounded.load(piece, routes.parents[some]) if rounded else block.keys[column].load()
+            done = _send(routes, some, piece, keys, output, done)
         _count_labels(output.piece, counts)
-        routed.append(block._replace(class_list=block.class_list._replace(stored=store.put(array), leaves=leaves)))
+        class_list = block.class_list._replace(stored=store.put(array), leaves=leaves)
+        routed.append(block._replace(class_list=class_list, rounded={}))
     return routed, (counts, gaps)
 
 

@@ -42,6 +42,10 @@ class BinMap(NamedTuple):
         """Return the present bins of some stored numbers, as uint16."""
         return numbers.astype(np.uint16, copy=False) if self.merged is None else self.merged.take(numbers)
 
+    def by_number(self, by_bin: np.ndarray) -> np.ndarray:
+        """Return an array that has an item for each present bin, with one for each stored number."""
+        return by_bin if self.merged is None else by_bin.take(self.merged)
+
 
 class BinnedColumn(NamedTuple):
     """One column's bins.

@@ -8,21 +8,21 @@ from a disk or fetched from a worker at once:
 """
 
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
 from bigtree.lists.class_list import ClassList, group_rows, max_block_rows, word_type
 from bigtree.lists.shard import Block, Shard
-from bigtree.runtime.packing import packed
+from bigtree.runtime.packing import packed, starts_of
 from bigtree.runtime.workers import Distributed, Workers
 from bigtree.storage.store import InFile, InMemory, Store, Stored, aligned, concatenate, fetched
 
-_LARGE_GROUP = 1 / 16  # of the rows, from which a group has files of its own, to be freed as soon as it is done
-_LARGE_PIECE = 1 / 4  # of a block's rows, from which a piece becomes a block without being copied
+_LARGE_GROUP = 1 / 8  # of the rows, from which a group has files of its own, to be freed as soon as it is done
+_LARGE_PIECE = 1 / 6  # of a block's rows, from which a piece becomes a block without being copied
 
 
 class Group(NamedTuple):
@@ -44,42 +44,58 @@ class _RowTypes(NamedTuple):
         return aligned(np.outer(rows, [dtype.itemsize for dtype in self.dtypes]))
 
 
+class _Rows(NamedTuple):
+    """The arrays of some rows that move together: their words, their keys and, if it `has_outcomes`, those."""
+
+    arrays: list[Stored]
+    has_outcomes: bool
+
+    @classmethod
+    def of(cls, block: Block, words: np.ndarray) -> "_Rows":
+        """Return a block's rows, with these words."""
+        return cls([InMemory(words), *block.keys, *([block.outcomes] if block.outcomes else [])], bool(block.outcomes))
+
+    @property
+    def size(self) -> int:
+        """The number of rows."""
+        return self.arrays[0].size
+
+
 class _Piece(NamedTuple):
     """The rows of one block that go to one new shard, whose leaves its words name."""
 
     data: Stored
-    rows: int
+    size: int
     types: _RowTypes
 
-    def arrays(self) -> list[Stored]:
+    def rows(self) -> _Rows:
         """Return its arrays, without reading them."""
         arrays, start = [], 0
         for dtype in self.types.dtypes:
-            arrays.append(self.data.slice(start, start + self.rows * dtype.itemsize).view(dtype))
-            start += aligned(self.rows * dtype.itemsize)
-        return arrays
+            arrays.append(self.data.slice(start, start + self.size * dtype.itemsize).view(dtype))
+            start += aligned(self.size * dtype.itemsize)
+        return _Rows(arrays, self.types.has_outcomes)
 
 
 class GroupedBlock(NamedTuple):
     """A block's rows, as a piece for each group.
 
     Attributes:
-        data: The pieces side by side, but for those with files of their own.
+        data: The pieces side by side, but for those of large groups.
         offsets: Where each group's piece starts there, and where the last ends.
         rows: [group]
-        separate: The other pieces, by group.
+        separate: The rows of each large group, with a file for each array.
     """
 
     data: Stored
     offsets: np.ndarray
     rows: np.ndarray
-    separate: dict[int, Stored]
+    separate: dict[int, _Rows]
     types: _RowTypes
 
     def piece(self, group: int) -> _Piece:
-        """Return one group's piece."""
-        data = self.separate.get(group) or self.data.slice(self.offsets[group], self.offsets[group + 1])
-        return _Piece(data, int(self.rows[group]), self.types)
+        """Return the piece of a group that is not large."""
+        return _Piece(self.data.slice(self.offsets[group], self.offsets[group + 1]), int(self.rows[group]), self.types)
 
 
 class Partition:
@@ -109,16 +125,16 @@ class Partition:
             leaf_to_group[some], leaf_to_new_leaf[some] = number, np.arange(len(some))
         renumbering = _Renumbering(len(leaves), large, leaf_to_group, leaf_to_new_leaf)
         grouped = workers.derive(partial(_group_block, renumbering, store), shard.blocks, consume=True)
-        self._large = {number: workers.derive(partial(_piece_of, number), grouped) for number in large}
+        self._large = {number: workers.derive(partial(_rows_of, number), grouped) for number in large}
         self.blocks = workers.derive(_without_separate, grouped, consume=True) if large else grouped
 
     def shard(self, group: Group, block_rows: int) -> Shard:
         """Return a group's shard, with blocks of up to `block_rows` that stay where their rows are."""
-        pieces: Distributed[_Piece]
+        pieces: Distributed[_Rows]
         if group.number in self._large:
             pieces = self._large.pop(group.number)
         else:
-            pieces = self._workers.derive(partial(_piece_of, group.number), self.blocks)
+            pieces = self._workers.derive(partial(_rows_of, group.number), self.blocks)
         join = partial(_join_small, group.leaves, self._label_bits, block_rows, self._store)
         return Shard(self._workers.regroup(join, pieces), group.rows, group.leaves, self._label_bits)
 
@@ -130,8 +146,8 @@ class Partition:
 def load_group(blocks: Sequence[GroupedBlock], group: Group, label_bits: int) -> Shard:
     """Return a group's shard in memory. On a cluster, this is when its rows cross the network."""
     pieces = [block.piece(group.number) for block in blocks if block.rows[group.number]]
-    runs = packed(pieces, [piece.rows for piece in pieces], max_block_rows(label_bits))
-    joined = [_join_pieces(group.leaves, label_bits, Store(), _loaded(run)) for run in runs]
+    runs = packed(pieces, [piece.size for piece in pieces], max_block_rows(label_bits))
+    joined = [_join(group.leaves, label_bits, Store(), _loaded(run)) for run in runs]
     return Shard(joined, group.rows, group.leaves, label_bits)
 
 
@@ -139,8 +155,8 @@ def load_whole(shard: Shard) -> Shard:
     """Return a copy in memory of a shard whose blocks are in this task's reach."""
     blocks = []
     for run in packed(shard.all_blocks, [block.rows for block in shard.all_blocks], max_block_rows(shard.label_bits)):
-        parts = [_arrays(block, block.class_list.words()) for block in run]
-        blocks.append(_join(shard.leaves, shard.label_bits, Store(), parts, has_outcomes=bool(run[0].outcomes)))
+        parts = [_Rows.of(block, block.class_list.words()) for block in run]
+        blocks.append(_join(shard.leaves, shard.label_bits, Store(), parts))
     return replace(shard, blocks=blocks)
 
 
@@ -161,77 +177,69 @@ def _group_block(renumbering: _Renumbering, store: Store, block: Block) -> Group
     order, rows = order.astype(np.intp), np.diff(edges)
     new_words = leaf_to_new_leaf[words >> bits] << bits | words & ((1 << bits) - 1)
     new_words = new_words.astype(word_type(int(leaf_to_new_leaf.max()) + 1, bits))
-    arrays = _arrays(block, new_words)
-    types = _RowTypes(tuple(array.dtype for array in arrays), block.outcomes is not None)
+    arrays, has_outcomes = _Rows.of(block, new_words)
+    types = _RowTypes(tuple(array.dtype for array in arrays), has_outcomes)
 
-    sizes, is_shared = types.sizes(rows), ~np.isin(np.arange(groups), large)
-    offsets = np.append(0, np.cumsum(sizes.sum(axis=1) * is_shared))
-    places = np.cumsum(sizes, axis=1) - sizes + (offsets[:-1] * is_shared)[:, None]  # [group, array] in its file
-    with ExitStack() as files:
-        data, write_shared = files.enter_context(store.filling(int(offsets[-1])))
-        separate = {group: files.enter_context(store.filling(int(sizes[group].sum()))) for group in large}
-        present = np.flatnonzero(rows).tolist()
-        writes = [(separate[g][1] if g in separate else write_shared, slice(*edges[g : g + 2])) for g in present]
-        for array, of_array in zip(arrays, places[present].T.tolist(), strict=True):
+    sizes = types.sizes(rows * ~np.isin(np.arange(groups), large))
+    offsets, shared = np.append(0, np.cumsum(sizes.sum(axis=1))), np.flatnonzero(sizes[:, 0])
+    places = starts_of(sizes.ravel()).reshape(sizes.shape)  # [group, array]
+    stretches = [slice(start, stop) for start, stop in pairwise(edges.tolist())]
+    separate = {group: _Rows([], has_outcomes) for group in large}
+    with store.filling(int(offsets[-1])) as (data, write):
+        for array, of_array in zip(arrays, places[shared].T.tolist(), strict=True):
             grouped = array.load().take(order)
-            for (write, stretch), place in zip(writes, of_array, strict=True):
-                write(place, grouped[stretch])
-    return GroupedBlock(data, offsets, rows.astype(np.int32), {g: file for g, (file, _) in separate.items()}, types)
+            for group, place in zip(shared.tolist(), of_array, strict=True):
+                write(place, grouped[stretches[group]])
+            for group in large:  # In memory, a view would keep the other groups' rows.
+                own = grouped[stretches[group]]
+                separate[group].arrays.append(store.put(own if store.on_disk else own.copy()))
+    return GroupedBlock(data, offsets, rows.astype(np.int32), separate, types)
 
 
-def _arrays(block: Block, words: np.ndarray) -> list[Stored]:
-    """Return what moves with a block's rows: their words, their keys and any outcomes."""
-    return [InMemory(words), *block.keys, *([block.outcomes] if block.outcomes else [])]
-
-
-def _piece_of(group: int, block: GroupedBlock) -> _Piece:
-    return block.piece(group)
+def _rows_of(group: int, block: GroupedBlock) -> _Rows:
+    return block.separate.get(group) or block.piece(group).rows()
 
 
 def _without_separate(block: GroupedBlock) -> GroupedBlock:
     return block._replace(separate={})
 
 
-def _loaded(pieces: list[_Piece]) -> list[_Piece]:
-    """Return pieces whose bytes are in memory, after one read of each."""
+def _loaded(pieces: list[_Piece]) -> list[_Rows]:
+    """Return the rows of some pieces in memory, after one read of each."""
     here = fetched([piece.data for piece in pieces])
     in_memory = (data if isinstance(data, InMemory) else InMemory(concatenate([data])) for data in here)
-    return [piece._replace(data=data) for piece, data in zip(pieces, in_memory, strict=True)]
+    return [piece._replace(data=data).rows() for piece, data in zip(pieces, in_memory, strict=True)]
 
 
-def _join_small(leaves: int, label_bits: int, block_rows: int, store: Store, pieces: Iterable[_Piece]) -> list[Block]:
-    """Return blocks of up to `block_rows` with the rows of some pieces."""
-    return [_join_pieces(leaves, label_bits, store, run) for run in _runs(pieces, block_rows)]
+def _join_small(leaves: int, label_bits: int, block_rows: int, store: Store, parts: Iterable[_Rows]) -> list[Block]:
+    """Return blocks of up to `block_rows` with some rows."""
+    return [_join(leaves, label_bits, store, run) for run in _runs(parts, block_rows)]
 
 
-def _runs(pieces: Iterable[_Piece], block_rows: int) -> Iterator[list[_Piece]]:
-    """Yield each large piece by itself, and the small ones together."""
-    run, rows = list[_Piece](), 0
-    for piece in pieces:
-        if piece.rows >= _LARGE_PIECE * block_rows:
-            yield [piece]
-        elif piece.rows:
-            if rows + piece.rows > block_rows:
+def _runs(parts: Iterable[_Rows], block_rows: int) -> Iterator[list[_Rows]]:
+    """Yield each large part by itself, and the small ones together."""
+    run, rows = list[_Rows](), 0
+    for part in parts:
+        if part.size >= _LARGE_PIECE * block_rows:
+            yield [part]
+        elif part.size:
+            if rows + part.size > block_rows:
                 yield run
                 run, rows = [], 0
-            run.append(piece)
-            rows += piece.rows
+            run.append(part)
+            rows += part.size
     if run:
         yield run
 
 
-def _join_pieces(leaves: int, label_bits: int, store: Store, pieces: list[_Piece]) -> Block:
-    return _join(leaves, label_bits, store, [piece.arrays() for piece in pieces], pieces[0].types.has_outcomes)
-
-
-def _join(leaves: int, label_bits: int, store: Store, parts: list[list[Stored]], has_outcomes: bool) -> Block:
-    """Return one block with the rows of some pieces or blocks, given the arrays of each.
+def _join(leaves: int, label_bits: int, store: Store, parts: list[_Rows]) -> Block:
+    """Return one block with the rows of some parts.
 
     A single one's arrays are not copied, if they already are on disk or in memory as `store` would have them.
     """
-    words, *columns = zip(*parts, strict=True)
+    words, *columns = zip(*(part.arrays for part in parts), strict=True)
     class_list = ClassList.of(concatenate(words).astype(np.uint32), leaves, label_bits, store)
     is_in_place = len(parts) == 1 and isinstance(columns[0][0], InFile if store.on_disk else InMemory)
-    arrays = [only for (only,) in columns] if is_in_place else store.put_all(map(concatenate, columns))
-    outcomes = arrays.pop() if has_outcomes else None
-    return Block(class_list, arrays, outcomes)
+    arrays = [only for (only,) in columns] if is_in_place else [store.put(concatenate(column)) for column in columns]
+    outcomes = arrays.pop() if parts[0].has_outcomes else None
+    return Block(class_list, arrays, outcomes, rounded={})

@@ -14,6 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bigtree.lists.class_list import ClassList
+from bigtree.lists.rounded_keys import RoundedKeys
 from bigtree.runtime.workers import Distributed, Item, Result, Workers
 from bigtree.storage.store import Stored, concatenate
 
@@ -24,11 +25,13 @@ class Block(NamedTuple):
     Attributes:
         keys: [column] The rows' keys.
         outcomes: The rows' outcomes in the form of `as_items`, if they have any.
+        rounded: What the scan of this level has left for routing, by column. It is a cache, which starts empty.
     """
 
     class_list: ClassList
     keys: list[Stored]
-    outcomes: Stored | None = None
+    outcomes: Stored | None
+    rounded: dict[int, RoundedKeys]
 
     @property
     def rows(self) -> int:

@@ -20,6 +20,7 @@ from bigtree.runtime.exports import Export, Stretch, export, exported_here, fetc
 from bigtree.runtime.placement import prefer
 from bigtree.runtime.stopping import raise_if_stopped
 from bigtree.runtime.worker_state import current_usage, run_folder
+from bigtree.storage.mapping import Mapping
 
 Size = TypeVar("Size", int, np.ndarray)
 
@@ -111,18 +112,21 @@ class InFile(NamedTuple):
 
         Mapped pages count as resident until the array is dropped, so arrays are kept to a block's size.
         """
-        self.file.usage.add(read=self.size * self.dtype.itemsize)
-        return self._mapped(mmap.MADV_SEQUENTIAL)
+        return self._read_all(self._mapped()) if self.size else np.empty(0, self.dtype)
 
     def take(self, indices: np.ndarray) -> np.ndarray:
         """Return the items at some indices. If they lie on few pages, only those are read."""
-        per_page = max(1, mmap.PAGESIZE // self.dtype.itemsize)
-        if len(indices) * _SPARSE < self.size:
-            pages = 1 + int(np.count_nonzero(np.diff(indices // per_page)))
-            if pages * per_page * _SPARSE < self.size:
-                self.file.usage.add(read=pages * mmap.PAGESIZE)
-                return self._mapped(mmap.MADV_RANDOM).take(indices)
-        return self.load().take(indices)
+        if not len(indices):
+            return np.empty(0, self.dtype)
+        if len(indices) * _SPARSE > self.size:
+            return self.load().take(indices)
+        mapping = self._mapped()
+        pages = mapping.pages_of(indices * self.dtype.itemsize)
+        if len(pages) * mmap.PAGESIZE * _SPARSE > len(mapping.data):
+            return self._read_all(mapping).take(indices)
+        self.file.usage.add(read=len(pages) * mmap.PAGESIZE)
+        mapping.read_pages(pages)
+        return mapping.data.view(self.dtype).take(indices)
 
     def read_into(self, out: np.ndarray) -> None:
         """Read the items into an array of the same size and type."""
@@ -140,18 +144,16 @@ class InFile(NamedTuple):
     def __reduce__(self) -> tuple:
         return OnWorker, (export(self), self.dtype, 0, self.size)
 
-    def _mapped(self, advice: int) -> np.ndarray:
-        """Map the array into memory. `advice` tells the kernel whether to read ahead."""
-        if not self.size:
-            return np.empty(0, self.dtype)
+    def _mapped(self) -> Mapping:
+        size = self.size * self.dtype.itemsize
         with self._open() as file:
-            skip = self.offset % mmap.ALLOCATIONGRANULARITY
-            length = skip + self.size * self.dtype.itemsize
-            self._check_complete(os.fstat(file.fileno()).st_size >= self.offset - skip + length)
-            # A private mapping is writable, which spares numba a second, read-only version of each kernel.
-            pages = mmap.mmap(file.fileno(), length, access=mmap.ACCESS_COPY, offset=self.offset - skip)
-        pages.madvise(advice)
-        return np.frombuffer(pages, self.dtype, self.size, skip)
+            self._check_complete(os.fstat(file.fileno()).st_size >= self.offset + size)
+            return Mapping(file.fileno(), self.offset, size)
+
+    def _read_all(self, mapping: Mapping) -> np.ndarray:
+        self.file.usage.add(read=len(mapping.data))
+        mapping.read_all(is_whole_file=len(mapping.data) == self.file.size)
+        return mapping.data.view(self.dtype)
 
     def _open(self) -> FileIO:
         raise_if_stopped()

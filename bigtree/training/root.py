@@ -46,7 +46,8 @@ def _root_block(
     if not layout.row_stats:
         classes = block.targets[0].load()
         words |= classes if len(labels[0]) == layout.width else labels[0].astype(np.uint16).take(classes)
-    root = Block(ClassList.of(words, 1, layout.label_bits, store), [block.keys[column] for column in columns])
+    keys = [block.keys[column] for column in columns]
+    root = Block(ClassList.of(words, 1, layout.label_bits, store), keys, outcomes=None, rounded={})
     if not layout.row_stats:
         return root
     if layout.regression and layout.targets == 1 and not layout.weighted:  # The stored target is the whole outcome.

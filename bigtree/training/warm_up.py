@@ -30,7 +30,7 @@ _CRITERIA = {"counted": "gini", "summed": "squared_error", "absolute": "absolute
 _STREAMED = {"bundle_rows": 0, "memory_rows": 0}
 # Nothing is left to chance: without bounds every bin is a candidate, without sorted lists its rows are picked, and
 # with so few slots its bins are refined only on demand.
-_PICKED = _STREAMED | {"always_merge": True, "bounds": False, "walked_rows": 0, "max_slots": 5}
+_PICKED = _STREAMED | {"always_merge": True, "always_round": True, "bounds": False, "walked_rows": 0, "max_slots": 5}
 _PLANS: dict[str, list[dict]] = {
     "in-memory": [{}],
     "streamed": [

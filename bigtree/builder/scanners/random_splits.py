@@ -118,4 +118,4 @@ def _with_sides(drawn: np.ndarray, is_categorical: list[bool], store: Store, blo
         right = keys != row_draws if is_categorical[column] else keys > row_draws
         return (right + np.uint8(1)) * (keys != MISSING)
 
-    return block._replace(keys=store.put_all(map(sides, range(len(drawn)))))
+    return block._replace(keys=store.put_all(map(sides, range(len(drawn)))), rounded={})

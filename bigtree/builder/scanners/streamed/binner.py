@@ -4,6 +4,8 @@ from collections import Counter
 from collections.abc import Collection
 from functools import partial
 
+import numpy as np
+
 from bigtree.builder import costs
 from bigtree.builder.level import Level
 from bigtree.builder.problem import Problem
@@ -40,6 +42,10 @@ class Binner:
     def cells(self) -> int:
         """The bins of all columns together, which are the cells of one leaf's histograms."""
         return sum(len(binned.starts) for binned in self.columns)
+
+    def number_bytes(self, column: int) -> int:
+        """Return the size of one stored bin number of a numeric column."""
+        return np.min_scalar_type(len(self._stored[column].starts) - 1).itemsize
 
     def blocks(self, shard: Shard) -> Distributed[BinnedBlock]:
         """Return the blocks of a level's shard with their bin numbers."""

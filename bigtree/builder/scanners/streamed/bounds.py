@@ -96,7 +96,10 @@ def _mark_candidates(
     bits: np.ndarray,
     candidate_rows: np.ndarray,
 ) -> None:
-    """Set the bits of the candidate bins, and count their rows. Only a bin that is `varied` can hold a cut."""
+    """Set the bits of the candidate bins, and count their rows. Only a bin that is `varied` can hold a cut.
+
+    A bin with one row holds none either, but `RoundedKeys` needs that row's key if it is next to the best cut.
+    """
     spare, size = np.empty((2, params.layout.stats), np.int64), len(varied)
     for slot in range(len(totals)):
         cells, first, band_end = histogram[slot], 1, 1
@@ -104,11 +107,10 @@ def _mark_candidates(
             whole = first == band_end
             band_end = min(first + band_width(size), size) if whole else band_end
             stop = band_end if whole else first + 1
-            rows = rows_between(params.layout, cells, first, stop)
-            reaches = rows > 1 and may_reach(params, cells, first, stop, totals[slot], best_scores[slot], spare)
+            reaches = may_reach(params, cells, first, stop, totals[slot], best_scores[slot], spare)
             if reaches and stop == first + 1 and varied[first]:
                 bits[slot, first >> 3] |= 1 << (first & 7)
-                candidate_rows[first] += rows
+                candidate_rows[first] += rows_between(params.layout, cells, first, stop)
             first = first if reaches and stop > first + 1 else stop
 
 

@@ -17,6 +17,7 @@ from bigtree.builder.splits.sums import NO_ROW_STATS, row_stats_of_rows
 from bigtree.lists.attribute_list import BinMap, BinnedBlock, BinnedColumn, bin_of, numbers_of
 from bigtree.lists.class_list import ClassListPiece, range_of, row_at, warm_cache, word_at, word_type
 from bigtree.lists.external_sort import Batch, Run, Segment, distribute, sort_batch
+from bigtree.lists.rounded_keys import RoundedKeys
 from bigtree.lists.shard import as_matrix
 from bigtree.runtime.jit import kernel
 from bigtree.storage.store import Store, Stored, fetched
@@ -28,16 +29,21 @@ class Wanted(NamedTuple):
     Attributes:
         stored_bits: Those of its `CandidateBins`.
         bins: A bit for each bin, which says whether its candidate rows are picked in this pass.
+        stored_starts: Those of its histogram, if each block is to keep `RoundedKeys`.
     """
 
     map: BinMap
     stored_bits: Stored
     bins: np.ndarray
+    stored_starts: Stored | None
 
     @classmethod
-    def of(cls, candidates: CandidateBins, binned: BinnedColumn) -> "Wanted":
+    def of(cls, candidates: CandidateBins, binned: BinnedColumn, for_routing: bool) -> "Wanted":
         """Return what is to be picked for a column's candidate bins."""
-        return cls(binned.map, candidates.stored_bits, np.packbits(candidates.candidate_rows > 0, bitorder="little"))
+        bins = np.packbits(candidates.candidate_rows > 0, bitorder="little")
+        return cls(
+            binned.map, candidates.stored_bits, bins, candidates.histogram.stored_starts if for_routing else None
+        )
 
 
 def pick(
@@ -50,7 +56,7 @@ def pick(
     for block in blocks:
         piece = block[0].class_list.load()
         for picker in pickers:
-            held_rows += picker.pick(block, piece)
+            held_rows += picker.pick(block, piece, spill)
             while 2 * held_rows >= run_rows:
                 held_rows -= max(pickers, key=lambda picker: picker.held_rows).end_run(spill)
     for picker in pickers:
@@ -66,15 +72,21 @@ class _Picker:
         self._is_wanted = np.unpackbits(wanted.bins, count=wanted.map.bins, bitorder="little").view(bool)
         self._leaves, self._held = np.flatnonzero(self._bits.any(axis=1)), list[tuple[np.ndarray, ...]]()
         self.runs, self.held_rows = list[Run](), 0
+        self._starts = wanted.stored_starts and wanted.map.by_number(wanted.stored_starts.load())
 
-    def pick(self, binned_block: BinnedBlock, piece: ClassListPiece) -> int:
+    def pick(self, binned_block: BinnedBlock, piece: ClassListPiece, spill: Store) -> int:
         """Hold the candidate rows of one block, whose class list is `piece`, and return their number."""
-        block, numbers = binned_block[0], numbers_of(binned_block, self._map.column).load()
+        block, column = binned_block[0], self._map.column
+        stored_numbers = numbers_of(binned_block, column)
+        numbers = stored_numbers.load()
         rows, tags = _candidate_rows(piece, self._leaves, numbers, self._map.merged, self._bits)
+        keys = block.keys[column].take(rows)
+        if self._starts is not None:
+            kept = spill.put_all([rows.astype(np.uint32), keys])
+            block.rounded[column] = RoundedKeys(stored_numbers, self._starts, *kept)
         if len(rows):
             outcomes = [block.outcomes.take(rows)] if block.outcomes else []
-            keys, bins = block.keys[self._map.column].take(rows), self._map.bins_of(numbers.take(rows))
-            self._held.append((keys, tags, bins, *outcomes))
+            self._held.append((keys, tags, self._map.bins_of(numbers.take(rows)), *outcomes))
             self.held_rows += len(rows)
         return len(rows)
 

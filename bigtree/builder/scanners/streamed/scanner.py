@@ -70,7 +70,7 @@ class StreamedScanner:
 
         # Sweep the candidate bins.
         leaves = OpenLeaves(totals, self._best_scores(best), level.leaf_to_slot, level.leaves.scales)
-        return improved(best, self._sweeper.sweep(level, leaves, candidate_bins))
+        return improved(best, self._sweeper.sweep(level, leaves, candidate_bins, whole))
 
     def _prepare(self, shard: Shard) -> None:
         """Start anew on a shard's keys: at first, and after rows were copied or random sides drawn."""

@@ -32,8 +32,8 @@ class Sweeper:
         self.lists: dict[int, SortedList] = {}
         self.picked_rows = 0
 
-    def sweep(self, level: Level, leaves: OpenLeaves, columns: list[CandidateBins]) -> list[SlotSplits]:
-        """Return the cuts in the candidate bins that reach the best scores."""
+    def sweep(self, level: Level, leaves: OpenLeaves, columns: list[CandidateBins], whole: bool) -> list[SlotSplits]:
+        """Return the cuts in the candidate bins that reach the best scores, for the `whole` level or some leaves."""
         shard, levels_left = level.shard, self._problem.limits.depth - level.depth
         for bins in columns:
             pays = costs.sorting_pays(self._workspace.plan, shard.rows, bins.rows / shard.rows, levels_left)
@@ -48,9 +48,21 @@ class Sweeper:
         most = plan.segment_rows * min(16 * workers.threads, 128)
         chunks = [chunk for bins in columns if bins.column not in self.lists for chunk in bins.in_chunks(most)]
         room = plan.picked_rows if workers.share_memory and shard.rows <= plan.class_list_rows else most
+        rounded = self._worth_rounding(shard, [bins for bins in columns if whole and bins.rows < most])
         for some in packed(chunks, [bins.rows for bins in chunks], room):
-            offers += self._walk_picked(shard, leaves, some)
+            offers += self._walk_picked(shard, leaves, some, rounded)
         return offers
+
+    def _worth_rounding(self, shard: Shard, columns: list[CandidateBins]) -> set[int]:
+        """Return those of some columns, each picked in one pass, that routing should get as `RoundedKeys`."""
+        plan, attributes = self._workspace.plan, self._problem.attributes
+        return {
+            bins.column
+            for bins in columns
+            if costs.rounding_pays(
+                plan, shard.rows, bins.rows, attributes[bins.column].key_bytes, self._binner.number_bytes(bins.column)
+            )
+        }
 
     def _sort(self, shard: Shard, column: int) -> SortedList:
         """Return a column's sorted list, from the journal or by sorting it."""
@@ -80,11 +92,15 @@ class Sweeper:
         )
         return self._workspace.workers.map(partial(_walk_list, self._problem.split_params, leaves, lookup), tasks)
 
-    def _walk_picked(self, shard: Shard, leaves: OpenLeaves, columns: list[CandidateBins]) -> list[SlotSplits]:
+    def _walk_picked(
+        self, shard: Shard, leaves: OpenLeaves, columns: list[CandidateBins], rounded: set[int]
+    ) -> list[SlotSplits]:
         """Sweep columns that have none, by picking their candidate rows where the blocks are, and sorting those."""
         plan, workers, rows = self._workspace.plan, self._workspace.workers, sum(bins.rows for bins in columns)
-        spill = self._workspace.scratch(fits=rows <= plan.picked_rows)
-        wanted = [Wanted.of(bins, self._binner.columns[bins.column]) for bins in columns]
+        # Rounded keys outlast this pass, and are a second copy.
+        held_rows = self.picked_rows + 2 * rows if rounded else rows
+        spill = self._workspace.scratch(fits=held_rows <= plan.picked_rows)
+        wanted = [Wanted.of(bins, self._binner.columns[bins.column], bins.column in rounded) for bins in columns]
         picked = workers.scan(
             partial(pick, leaves.leaf_to_slot, plan.block_rows, spill, wanted), self._binner.blocks(shard)
         )

@@ -1,0 +1,46 @@
+"""Keys that are rebuilt from bin numbers, so that routing need not read a wide column from the disk again.
+
+The rows in candidate bins have been picked, so their keys are at hand. Any other row's key is rounded down to the start
+of its bin. That changes neither a row's side of the winning cut nor the two keys next to that cut, because the bins on
+both sides of it can reach its score: they are candidates, or they hold a single value.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from bigtree.lists.class_list import ClassListPiece, range_of, row_at, warm_cache
+from bigtree.runtime.jit import loop
+from bigtree.storage.store import Stored
+
+
+class RoundedKeys(NamedTuple):
+    """One column of one block, for routing one level.
+
+    Attributes:
+        numbers: [row] Its stored bin number.
+        starts: [stored number] The lowest key of its present bin.
+        rows, keys: The rows that were picked, and their keys.
+    """
+
+    numbers: Stored
+    starts: np.ndarray
+    rows: Stored
+    keys: Stored
+
+    def load(self, piece: ClassListPiece, leaves: np.ndarray) -> np.ndarray:
+        """Return an array with an item for each row, which holds the keys of these leaves' rows."""
+        keys = np.empty(self.numbers.size, np.uint64)
+        _write_starts(piece, leaves, self.numbers.load(), self.starts, keys)
+        keys[self.rows.load()] = self.keys.load()
+        return keys
+
+
+@loop
+def _write_starts(
+    piece: ClassListPiece, leaves: np.ndarray, numbers: np.ndarray, starts: np.ndarray, keys: np.ndarray
+) -> None:
+    warm_cache(piece, leaves, numbers)
+    for leaf in leaves:
+        for i in range_of(piece, leaf):
+            keys[row_at(piece, i)] = starts[numbers[row_at(piece, i)]]
