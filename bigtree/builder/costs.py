@@ -38,7 +38,7 @@ def finer_bins(plan: Plan, problem: Problem, level: Level, candidate_rows: int, 
     while size >= _FINE_BINS and 6 * len(level.open) > plan.slots(bins + size):
         size //= 2
     cost = rows * _REFINED_ENTRY * (1 + problem.layout.row_stats / 2) + 2 * levels * _histogram_cost(
-        problem, level, size
+        plan, problem, level, size
     )
     if size >= _FINE_BINS and candidate_rows * _picking_cost(problem) * levels > cost:
         return size
@@ -50,14 +50,14 @@ def halving_pays(plan: Plan, problem: Problem, level: Level, candidate_rows: int
 
     Wider bins leave more candidate rows, also where there were none, and the more so among many classes.
     """
-    saving = _histogram_cost(problem, level, bins) - _histogram_cost(problem, level, bins // 2)
+    saving = _histogram_cost(plan, problem, level, bins) - _histogram_cost(plan, problem, level, bins // 2)
     more_rows = 1.5 * candidate_rows + level.open_rows * max(problem.layout.width, 2) / (4 * bins)
     return bins > _FEWEST_BINS and (plan.always_merge or saving > more_rows * _picking_cost(problem))
 
 
 def restoring_pays(plan: Plan, problem: Problem, level: Level, candidate_rows: int, bins: int, stored: int) -> bool:
     """Return whether to go back from merged bins to the `stored` ones, which takes a count without subtraction."""
-    cost = _histogram_cost(problem, level, stored) + level.open_rows * _COUNTED
+    cost = _histogram_cost(plan, problem, level, stored) + level.open_rows * _COUNTED
     return (
         not plan.always_merge and bins < stored and candidate_rows * (1 - bins / stored) * _picking_cost(problem) > cost
     )
@@ -89,7 +89,7 @@ def keeps_streaming(plan: Plan, problem: Problem, level: Level, bins: int, picke
     spared_rows = sizes[sizes <= plan.cached_rows].sum() * min(levels, 2 * LEVELS_AHEAD)
     if rows > max(plan.class_list_rows, plan.cached_rows) and spared_rows > _PARTITION_LEVELS * rows:
         return False
-    cells = len(level.open) * problem.layout.stats * bins
+    cells = len(level.open) * problem.layout.stats * bins * plan.processes
     one_pass = columns * (rows * _COUNTED + _COLUMN_TASKS)
     if rows > plan.class_list_rows:  # Smaller shards have room for finer bins, and for sorted lists.
         now, partitioned = passes * one_pass + picked_rows * _SPILLED_ENTRY, level.open_rows * columns * _COUNTED
@@ -106,7 +106,11 @@ def _picking_cost(problem: Problem) -> float:
     return _PICKED_ENTRY * (1 + problem.layout.row_stats)
 
 
-def _histogram_cost(problem: Problem, level: Level, bins: int) -> float:
+def _histogram_cost(plan: Plan, problem: Problem, level: Level, bins: int) -> float:
     """Return the cost of one column's histograms in a level. Cells that hold rows cost most."""
     filled, layout = np.minimum(level.sizes[level.open], bins).sum(), problem.layout
-    return (len(level.open) * bins + 2 * filled) * layout.cell_type(level.shard.rows).itemsize * layout.stats
+    return (
+        (len(level.open) * bins * plan.processes + 2 * filled)
+        * layout.cell_type(level.shard.rows).itemsize
+        * layout.stats
+    )

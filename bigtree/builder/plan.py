@@ -63,6 +63,7 @@ class Plan:
         max_branches: The branches that the multiway splits of one level may have in all.
         categories: The categories of all columns together.
         median_tasks: How many tasks for absolute error fit at once, since each holds all rows.
+        processes: How many share the rows. Each counts histograms of its own.
         on_disk: Whether keys and lists are kept in files.
         bounds: Whether bounds may rule bins out. Without them, every row is swept as in plain SLIQ.
         always_refine: Give columns finer bins, whatever that costs.
@@ -86,6 +87,7 @@ class Plan:
     max_branches: int
     categories: int
     median_tasks: int
+    processes: int
     on_disk: bool
 
     bounds: bool = True
@@ -157,6 +159,7 @@ class Plan:
             max_branches=int(free * (1 - _HISTOGRAMS) / (1.7 * node_bytes)),
             categories=sum(categories),
             median_tasks=int(free // median_bytes),
+            processes=resources.processes,
             on_disk=rows * copies * (3 * key_bytes + list_bytes + 20) > free * _RESIDENT_LISTS,
         )
         if rows > plan.bundle_rows and params.code != ABSOLUTE:

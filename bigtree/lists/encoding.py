@@ -20,6 +20,7 @@ from bigtree.storage.store import Store, Stored
 GROUP_TYPE = np.uint16  # Groups are told apart by a hash. Those that share one stay together, which does no harm.
 _SPANS_PER_STEP = 64  # of the journal
 _TASKS_PER_THREAD = 8
+_SPANS_PER_THREAD = 16
 
 ColumnReader = Callable[[KeptRows], Iterator[np.ndarray]]
 
@@ -125,7 +126,9 @@ def encode_table(
         readers.append(partial(_read_encoded, group, _encode_groups))
 
     layout = _Layout(len(codecs), len(data.targets), has_weights)
-    spans = [data.only([span]) for span in data.source.spans(block_rows)]
+    # Threads can share out one span's columns. A cluster's workers need enough spans to get even shares.
+    even_rows = block_rows if workers.share_memory else data.source.rows // (_SPANS_PER_THREAD * workers.threads)
+    spans = [data.only([span]) for span in data.source.spans(min(block_rows, max(even_rows, block_rows // 4, 1)))]
     if not workers.share_memory:
         with workers.progress.phase("reading", data.source.rows):
             read_whole = partial(_read_blocks, layout, readers, block_rows, store)

@@ -22,7 +22,7 @@ from bigtree.runtime.lineage import Lease, leased_numbers
 from bigtree.runtime.resources import Resources
 from bigtree.runtime.usage import Usage
 from bigtree.runtime.worker_state import end_run
-from bigtree.runtime.worker_tasks import Reply, Round, map_items, run_task
+from bigtree.runtime.worker_tasks import Pickled, Reply, Round, map_items, run_task
 from bigtree.version import BUILD
 
 _SECONDS_WITHOUT_WORKERS = 300
@@ -165,14 +165,13 @@ class Dispatcher:
         lease: Lease,
     ) -> list[Future]:
         """Start the tasks of a round, with one message to the scheduler. Each task's worker has `kept` parts."""
-        # As bytes, what all tasks share is pickled once, and the scheduler need not look inside.
-        of_round = pickle.dumps(Round(self._run, lease, leased_numbers(), self.prelude, self.trim_above, shared))
-        pickles = [pickle.dumps((function, task.argument, parts)) for task, parts in zip(tasks, kept, strict=True)]
+        of_round = Pickled(Round(self._run, lease, leased_numbers(), self.prelude, self.trim_above, shared))
+        pickles = [Pickled((function, task.argument, parts)) for task, parts in zip(tasks, kept, strict=True)]
         places = {
             f"{name}-{self._run[-32:]}-{lease.number}-{number}": [task.address] if task.address else list(self.threads)
             for number, task in enumerate(tasks)
         }
-        self.usage[None].add(sent=len(of_round) * len(tasks) + sum(map(len, pickles)))
+        self.usage[None].add(sent=sum(len(of_round.data) + len(task.data) for task in pickles))
         # As a keyword of `map`, a large argument would become a task whose key is that keyword in every call.
         run = partial(run_task, of_round=of_round, build=BUILD)
         with calling_the_scheduler(), dask.annotate(workers=places.get, allow_other_workers=not pinned):

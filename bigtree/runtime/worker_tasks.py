@@ -38,6 +38,16 @@ class Round(NamedTuple):
     shared: Any
 
 
+class Pickled:
+    """A value as bytes, which neither the scheduler nor Dask's hash of a task need look into."""
+
+    def __init__(self, value: Any) -> None:
+        self.data = pickle.dumps(value)
+
+    def __dask_tokenize__(self) -> int:
+        return id(self)  # The task's key is unique anyway.
+
+
 class Reply(NamedTuple):
     """What a task returns.
 
@@ -56,15 +66,15 @@ class _PartsMissing(Exception):
     """A worker does not hold the parts that the driver takes it to, as when it has restarted at the same address."""
 
 
-def run_task(task: bytes, of_round: bytes, build: str) -> Reply | LostArray:
+def run_task(task: Pickled, of_round: Pickled, build: str) -> Reply | LostArray:
     """Run one task, which is a function, its argument, and the parts that its worker keeps, or None for all.
 
     A lost array is returned and not raised, since Dask would log it as a failure.
     """
     if build != BUILD:
         raise BigtreeError(f"A worker that joined has bigtree {BUILD}, not {build}; install the same one everywhere.")
-    worker, (function, argument, parts) = get_worker(), pickle.loads(task)
-    run, lease, leased, prelude, trim_above, shared = pickle.loads(of_round)
+    worker, (function, argument, parts) = get_worker(), pickle.loads(task.data)
+    run, lease, leased, prelude, trim_above, shared = pickle.loads(of_round.data)
     if "bigtree_read" not in worker.handlers:
         serve_exports(worker)
     try:

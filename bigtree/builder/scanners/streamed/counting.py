@@ -1,6 +1,6 @@
 """Divide the counting of a level among tasks, and keep its histograms for the next level's subtractions."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import NamedTuple
 
@@ -14,6 +14,8 @@ from bigtree.builder.workspace import Workspace
 from bigtree.runtime.packing import balanced
 
 Histograms = dict[int, Histogram]  # by column
+Scores = dict[int, np.ndarray]  # by column, and then by slot
+Judge = Callable[[Histogram], np.ndarray | None]  # gives scores, in the task that completes a histogram
 
 _CELL_COST = 4  # beside counting a row
 
@@ -43,8 +45,8 @@ class HistogramCounter:
         self._layout, self._binner, self._workspace = layout, binner, workspace
         self._kept = _Kept(None, {}, {})
 
-    def count(self, level: Level, whole: bool) -> Histograms:
-        """Return every column's histogram over the level's open leaves.
+    def count(self, level: Level, whole: bool, judge: Judge) -> tuple[Histograms, Scores]:
+        """Return every column's histogram over the level's open leaves, and the scores that `judge` gives it.
 
         The next call subtracts from them if they are of a `whole` level, and if this one succeeds.
         """
@@ -55,28 +57,30 @@ class HistogramCounter:
         if not histogram_plan or histogram_plan.slots > self._spare_slots(before):
             before = _Kept(None, {}, {})
         subtractable = [n for n, starts in before.starts.items() if _are_among(columns[n].starts, starts)]
-        histograms = self._count(level, histogram_plan or direct, subtractable, before)
+        histograms, scores = self._count(level, histogram_plan or direct, subtractable, before, judge)
         del before
         self._kept = _Kept(level if whole else None, histograms, {n: columns[n].starts for n in histograms})
-        self.recount(level, [n for n in range(len(columns)) if n not in histograms])
-        return dict(histograms)
+        scores |= self.recount(level, [n for n in range(len(columns)) if n not in histograms], judge)[1]
+        return dict(histograms), scores
 
-    def recount(self, level: Level, columns: list[int]) -> Histograms:
-        """Return new histograms for some columns, without subtraction."""
-        histograms = self._count(level, HistogramPlan.direct(level), columns, self._kept)
+    def recount(self, level: Level, columns: list[int], judge: Judge | None = None) -> tuple[Histograms, Scores]:
+        """Do as `count` does for some columns, without subtraction."""
+        histograms, scores = self._count(level, HistogramPlan.direct(level), columns, self._kept, judge)
         self._kept.histograms.update(histograms)
         self._kept.starts.update({column: self._binner.columns[column].starts for column in columns})
-        return histograms
+        return histograms, scores
 
     def _spare_slots(self, kept: _Kept) -> int:
         """Return how many slots' histograms fit beside those that are kept, of which each process has its share."""
         held = kept.cells // self._workspace.workers.processes
         return (self._workspace.plan.histogram_cells - held) // self._binner.cells
 
-    def _count(self, level: Level, histogram_plan: HistogramPlan, columns: list[int], kept: _Kept) -> Histograms:
+    def _count(
+        self, level: Level, histogram_plan: HistogramPlan, columns: list[int], kept: _Kept, judge: Judge | None
+    ) -> tuple[Histograms, Scores]:
         """Count some columns where the blocks are, and then add each column's cells up in a task of its own."""
         if not columns:
-            return {}
+            return {}, {}
         workers, binned, layout = self._workspace.workers, self._binner.columns, self._layout
         sets = self._spare_slots(kept) // histogram_plan.slots  # of histograms that fit
         column_chunks, ways = self._grid(level, histogram_plan, columns, sets)
@@ -92,8 +96,9 @@ class HistogramCounter:
             )
             for column, *drafts in zip(chunk, *results, strict=True)
         ]
-        histograms = workers.map(partial(complete, histogram_plan, layout.stats), tasks)
-        return {histogram.column: histogram for histogram in histograms}
+        results = workers.map(partial(_complete_and_judge, histogram_plan, layout.stats, judge), tasks)
+        histograms = {histogram.column: histogram for histogram, _ in results}
+        return histograms, {histogram.column: scores for histogram, scores in results if scores is not None}
 
     def _grid(
         self, level: Level, plan: HistogramPlan, columns: list[int], sets: int
@@ -110,6 +115,13 @@ class HistogramCounter:
         counted_rows = level.sizes[plan.leaf_to_slot >= 0].sum() // workers.processes
         costs = [counted_rows + _CELL_COST * size for size in cells]
         return balanced(columns, costs, threads), max(1, min(-(-threads // len(columns)), sets))
+
+
+def _complete_and_judge(
+    histogram_plan: HistogramPlan, stats: int, judge: Judge | None, task: Counted
+) -> tuple[Histogram, np.ndarray | None]:
+    histogram = complete(histogram_plan, stats, task)
+    return histogram, judge(histogram) if judge else None
 
 
 def _are_among(starts: np.ndarray, others: np.ndarray) -> bool:

@@ -13,9 +13,11 @@ from bigtree.lists.keys import BEYOND
 from bigtree.runtime.jit import kernel
 
 
-def rough_best_scores(params: SplitParams, totals: np.ndarray, histogram: Histogram) -> np.ndarray:
-    """Return [slot] a score that a numeric column reaches: the best of the cuts between its bands."""
-    return _between_bands(params, histogram.cells(), totals)
+def rough_best_scores(
+    params: SplitParams, totals: np.ndarray, columns: set[int], histogram: Histogram
+) -> np.ndarray | None:
+    """Return [slot] a score that one of these numeric columns reaches: the best of the cuts between its bands."""
+    return _between_bands(params, histogram.cells(), totals) if histogram.column in columns else None
 
 
 def best_edges(params: SplitParams, totals: np.ndarray, best_scores: np.ndarray, task: tuple[int, Histogram]) -> Splits:

@@ -55,14 +55,14 @@ class StreamedScanner:
             return best_of([SlotSplits(np.arange(slots).repeat(groups), best), *offers], slots, groups)
 
         # Count, and take the best of the splits that histograms settle.
-        histograms = self._counter.count(level, whole)
-        best = best_of(self._edges(totals, self._rough_best_scores(totals, histograms), histograms), slots, groups)
+        histograms, rough_scores = self._count(level, whole, totals)
+        best = best_of(self._edges(totals, rough_scores, histograms), slots, groups)
 
         # Bound. A column in which that rules out too little gets finer bins, and is counted and bounded again.
         candidate_bins = self._bound(totals, best, histograms)
         may_refine = whole and self._problem.has_bounds
         if may_refine and (refined := self._binner.refine(level, candidate_bins, self._sweeper.lists)):
-            finer = self._counter.recount(level, refined)
+            finer, _ = self._counter.recount(level, refined)
             best = improved(best, self._edges(totals, self._best_scores(best), finer))
             candidate_bins = [bins for bins in candidate_bins if bins.column not in finer]
             candidate_bins += self._bound(totals, best, finer)
@@ -81,15 +81,16 @@ class StreamedScanner:
         self._counter = HistogramCounter(self._problem.layout, self._binner, workspace)
         self._sweeper, self._origin = Sweeper(self._problem, self._binner, workspace), shard.origin
 
-    def _rough_best_scores(self, totals: np.ndarray, histograms: Histograms) -> np.ndarray:
-        """Return scores [slot, candidate group] that are surely reached, from a few cuts."""
-        groups = self._problem.candidate_groups
+    def _count(self, level: Level, whole: bool, totals: np.ndarray) -> tuple[Histograms, np.ndarray]:
+        """Return the histograms, and scores [slot, candidate group] that a few of their cuts reach."""
+        problem, groups = self._problem, self._problem.candidate_groups
+        numeric = {n for n, attribute in enumerate(problem.attributes) if attribute.needs_sort and self._bounds}
+        judge = partial(rough_best_scores, problem.split_params, totals, numeric)
+        histograms, by_column = self._counter.count(level, whole, judge)
         best_scores = np.full((len(totals), groups), -np.inf)
-        numeric = self._sorted_columns(histograms) if self._bounds else []
-        results = self._workspace.workers.map(partial(rough_best_scores, self._problem.split_params, totals), numeric)
-        for histogram, scores in zip(numeric, results, strict=True):
-            best_scores[:, histogram.column % groups] = np.maximum(best_scores[:, histogram.column % groups], scores)
-        return best_scores
+        for column, scores in by_column.items():
+            best_scores[:, column % groups] = np.maximum(best_scores[:, column % groups], scores)
+        return histograms, best_scores
 
     def _best_scores(self, best: Splits) -> np.ndarray:
         """Return the scores [slot, candidate group] that a bound must reach."""

@@ -101,9 +101,9 @@ class Sweeper:
         held_rows = self.picked_rows + 2 * rows if rounded else rows
         spill = self._workspace.scratch(fits=held_rows <= plan.picked_rows)
         wanted = [Wanted.of(bins, self._binner.columns[bins.column], bins.column in rounded) for bins in columns]
-        picked = workers.scan(
-            partial(pick, leaves.leaf_to_slot, plan.block_rows, spill, wanted), self._binner.blocks(shard)
-        )
+        # Every batch refers to every run, so runs are as long as the unused room for picked rows allows.
+        run_rows = max(plan.block_rows, spill.on_disk * plan.picked_rows * workers.processes // (2 * workers.threads))
+        picked = workers.scan(partial(pick, leaves.leaf_to_slot, run_rows, spill, wanted), self._binner.blocks(shard))
         size, sorts = min(plan.segment_rows, max(plan.segment_rows >> 4, rows // (4 * workers.threads))), []
         for bins, *runs_by_chunk in zip(columns, *picked, strict=True):
             sorts += [
