@@ -101,13 +101,17 @@ class Source(CommonSchema):
         return replace(self, files=files, row_groups=groups)
 
     def spans(self, rows: int) -> list[Span]:
-        """Return all row groups in order, in spans that end as soon as they hold so many rows, or too many files."""
+        """Return all row groups in order, in spans that end as soon as they hold so many rows, or too many files.
+
+        A span has one file system, so that a file on a worker's disk can be read there.
+        """
         spans: list[list[RowGroup]] = []
         held, files = rows, set[File]()
         for group in self.row_groups:
             footer_bytes = sum(file.footer_bytes for file in files)
             crowded = len(files) >= _FILES_PER_SPAN or footer_bytes > _FOOTER_BYTES_PER_SPAN
-            if held >= rows or self.sampled or (crowded and group.file not in files):
+            is_elsewhere = bool(spans) and group.file.location.fs != spans[-1][-1].file.location.fs
+            if held >= rows or self.sampled or is_elsewhere or (crowded and group.file not in files):
                 spans.append([])
                 held, files = 0, set()
             spans[-1].append(group)

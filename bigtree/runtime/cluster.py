@@ -3,7 +3,7 @@
 import pickle
 import time
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from functools import partial
 from itertools import chain
 from typing import Any
@@ -81,18 +81,15 @@ class Cluster(Workers):
         self, function: Callable[[Other], list[Item]], sources: Sequence[Other], sizes: Sequence[int]
     ) -> Distributed[Item]:
         """Return a list on the workers. Dask moves waiting tasks to idle workers, so a slow one gets fewer parts."""
-        parts, lease = Parts(sources, sizes, max(_PARTS, _PARTS_PER_THREAD * self.threads)), Lease()
+        self.dispatcher.look_at_workers()
+        speeds = self._speeds()
+        # Sources that lie on a worker are read there.
+        holders = [_holder(pickled_with_preferences(source)[1], speeds) for source in sources]
+        parts, lease = Parts(sources, sizes, holders, max(_PARTS, _PARTS_PER_THREAD * self.threads)), Lease()
         self._tables.add(parts)
         step = Step(lease.number, pickle.dumps(partial(_load, function)), (), one_to_one=False, consumes=False)
         items: RemoteList[Item] = RemoteList(parts, [Lineage(step, [])], [lease])
-        self.dispatcher.look_at_workers()
-        speeds, holders = self._speeds(), {}
-        for part, of_part in parts.sources.items():  # Sources that lie on a worker are read there.
-            if held := [
-                address for address, _ in pickled_with_preferences(of_part)[1].most_common() if address in speeds
-            ]:
-                holders[part] = held[0]
-        owners = with_owners(holders, parts.shares, speeds)
+        owners = with_owners(parts.holders, parts.shares, speeds)
         items.lineages[0].seconds = self._make_parts(parts, owners, function, pinned=False)
         return items
 
@@ -290,6 +287,11 @@ class Cluster(Workers):
 def _remote(items: Distributed[Item]) -> RemoteList[Item]:
     assert isinstance(items, RemoteList)
     return items
+
+
+def _holder(held: Counter[str], addresses: Container[str]) -> str | None:
+    """Return the one of some workers that holds the most bytes, if any holds some."""
+    return next((address for address, _ in held.most_common() if address in addresses), None)
 
 
 def _itself(item: Item) -> Item:

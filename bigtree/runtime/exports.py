@@ -1,8 +1,9 @@
 """Arrays that stay on the worker whose task returned them, and that other workers fetch from it directly."""
 
 import asyncio
+import pickle
 import secrets
-from collections.abc import Sequence
+from collections.abc import Generator, Iterable, Sequence
 from concurrent.futures import CancelledError, wait
 from contextvars import ContextVar
 from typing import Any, NamedTuple, Protocol
@@ -10,11 +11,15 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from bigtree.runtime.lineage import Lease
+from bigtree.runtime.packing import packed
 from bigtree.runtime.worker_state import current_state, state_of
 
 _SECONDS_BEFORE_ASKING = 0.5
+_BYTES_AHEAD = 16 << 20
 
 current_lease: ContextVar[Lease] = ContextVar("lease")  # under which the calling task's arrays are kept
+_expected: ContextVar["set[Stretch] | None"] = ContextVar("expected", default=None)
+_fetched_ahead: ContextVar["dict[Stretch, np.ndarray] | None"] = ContextVar("fetched ahead", default=None)
 
 
 class LostArray(Exception):
@@ -57,12 +62,45 @@ def exported_here(place: Export) -> Any:
     return current_state().exports.get(place.lease.number, {}).get(place.name)
 
 
+def expect(stretch: Stretch) -> None:
+    """Note, while `unpickled_ahead` unpickles an item, that the item refers to a stretch."""
+    if (expected := _expected.get()) is not None and not exported_here(stretch.export):
+        expected.add(stretch)
+
+
+def unpickled_ahead(pickles: Sequence[bytes]) -> Generator[Any, None, None]:
+    """Yield some pickled items. The small arrays of several are fetched together, since a request is costly."""
+    items = list[tuple[Any, set[Stretch]]]()
+    for data in pickles:
+        _expected.set(stretches := set[Stretch]())
+        items.append((pickle.loads(data), stretches))
+    _expected.set(None)
+    try:
+        for some in packed(items, [_size(stretches) for _, stretches in items], _BYTES_AHEAD):
+            _fetched_ahead.set(None)
+            if _size(wanted := list(set[Stretch]().union(*(stretches for _, stretches in some)))) <= _BYTES_AHEAD:
+                _fetched_ahead.set(dict(zip(wanted, _fetch_now(wanted), strict=True)))
+            yield from (item for item, _ in some)
+    finally:
+        _fetched_ahead.set(None)
+
+
 def fetch(stretches: Sequence[Stretch]) -> list[np.ndarray]:
-    """Return the bytes of some stretches, with one request to each worker that holds any.
+    """Return the bytes of some stretches, with at most one request to each worker that holds any.
 
     Raises:
         LostArray: One of those workers has gone.
     """
+    ahead = _fetched_ahead.get() or {}
+    others = iter(_fetch_now([stretch for stretch in stretches if stretch not in ahead]))
+    return [ahead[stretch] if stretch in ahead else next(others) for stretch in stretches]
+
+
+def _size(stretches: Iterable[Stretch]) -> int:
+    return sum(stop - start for _, start, stop in stretches)
+
+
+def _fetch_now(stretches: Sequence[Stretch]) -> list[np.ndarray]:
     state, requests = current_state(), dict[str, list]()
     for place, start, stop in stretches:
         requests.setdefault(place.address, []).append((place.lease.number, place.name, int(start), int(stop)))
@@ -78,9 +116,9 @@ def fetch(stretches: Sequence[Stretch]) -> list[np.ndarray]:
 
 def serve_exports(worker: Any) -> None:
     """Have a worker answer the requests of `fetch`."""
-    from distributed.protocol import to_serialize
+    from distributed.protocol.serialize import ToPickle
 
-    def read(run: str, wanted: Sequence[Sequence[int]]) -> list | None:
+    def read(run: str, wanted: Sequence[Sequence[int]]) -> ToPickle | None:
         if not (state := state_of(run, worker)):
             return None
         try:
@@ -88,9 +126,9 @@ def serve_exports(worker: Any) -> None:
         except (KeyError, FileNotFoundError):
             return None
         state.usage.add(sent=sum(map(len, arrays)))
-        return list(map(to_serialize, arrays))
+        return ToPickle(arrays)
 
-    async def handler(run: str, wanted: Sequence[Sequence[int]]) -> list | None:
+    async def handler(run: str, wanted: Sequence[Sequence[int]]) -> ToPickle | None:
         return await asyncio.to_thread(read, run, wanted)
 
     worker.handlers["bigtree_read"] = handler

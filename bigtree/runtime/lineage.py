@@ -82,14 +82,18 @@ class Parts:
     Attributes:
         sources: Those of each part, by its number. No other table has the same numbers.
         shares: Each part's fraction of the table's work.
+        holders: The address of the worker that had a part's sources at the start, if any did.
         owners: The address of the worker that holds each part. A part that must be restored has none.
         lists: The lists that exist, and so are restored with a part.
         seconds: How long the table's tasks have taken in all, apart from loading and restoring.
     """
 
-    def __init__(self, sources: Sequence[Any], sizes: Sequence[int], most: int) -> None:
-        edges = sorted({len(sources) * part // most for part in range(most + 1)})
-        slices, total = {next(_numbers): slice(*ends) for ends in pairwise(edges)}, sum(sizes)
+    def __init__(self, sources: Sequence[Any], sizes: Sequence[int], holders: list[str | None], count: int) -> None:
+        """Divide sources into about `count` parts, and also wherever their holder changes."""
+        edges = {len(sources) * part // count for part in range(count + 1)}
+        edges |= {place for place in range(1, len(sources)) if holders[place] != holders[place - 1]}
+        slices, total = {next(_numbers): slice(*ends) for ends in pairwise(sorted(edges))}, sum(sizes)
+        self.holders = {part: holder for part, which in slices.items() if (holder := holders[which.start])}
         self.sources = {part: sources[which] for part, which in slices.items()}
         self.shares = {part: sum(sizes[which]) / total for part, which in slices.items()}
         self.owners: dict[int, str] = {}

@@ -3,6 +3,7 @@
 import pickle
 import time
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import closing
 from dataclasses import replace
 from itertools import chain, islice
 from typing import Any, NamedTuple
@@ -10,7 +11,7 @@ from typing import Any, NamedTuple
 from distributed import get_worker
 
 from bigtree.errors import BigtreeError, TransientError, cause
-from bigtree.runtime.exports import LostArray, current_lease, serve_exports
+from bigtree.runtime.exports import LostArray, current_lease, serve_exports, unpickled_ahead
 from bigtree.runtime.lineage import Lease, Step
 from bigtree.runtime.packing import drained
 from bigtree.runtime.resources import release_memory, resident_memory
@@ -105,7 +106,8 @@ def run_task(task: Pickled, of_round: Pickled, build: str) -> Reply | LostArray:
 
 def map_items(function: Callable[[Any], Any], items: Sequence[bytes]) -> list:
     """Return the function's result for each of some pickled items."""
-    return [function(pickle.loads(item)) for item in items]
+    with closing(unpickled_ahead(items)) as unpickled:
+        return list(map(function, unpickled))
 
 
 def scan_parts(shared: tuple[Sequence[Callable], tuple[int, ...]], task: tuple[int, list[int]]) -> list:

@@ -12,11 +12,11 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from io import FileIO
 from pathlib import Path
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from bigtree.runtime.exports import Export, Stretch, export, exported_here, fetch
+from bigtree.runtime.exports import Export, Stretch, expect, export, exported_here, fetch
 from bigtree.runtime.placement import prefer
 from bigtree.runtime.stopping import raise_if_stopped
 from bigtree.runtime.worker_state import current_usage, run_folder
@@ -204,7 +204,12 @@ class OnWorker(NamedTuple):
 
     def __reduce__(self) -> tuple:
         prefer(self.export.address, self.size * self.dtype.itemsize)
-        return OnWorker, tuple(self)
+        return _unpickled, tuple(self)
+
+
+def _unpickled(*fields: Any) -> OnWorker:
+    expect((array := OnWorker(*fields)).stretch)
+    return array
 
 
 Stored = InMemory | InFile | OnWorker

@@ -13,6 +13,7 @@ from fsspec.spec import AbstractBufferedFile, AbstractFileSystem
 from bigtree.data.parquet.file import File
 from bigtree.data.source import Source
 from bigtree.runtime.in_order import in_order
+from bigtree.runtime.placement import prefer
 from bigtree.runtime.worker_files import Handle, WorkerFile, handles_of, write_bytes
 from bigtree.runtime.workers import Workers
 from bigtree.storage.location import Location
@@ -35,6 +36,7 @@ class WorkerFileSystem(AbstractFileSystem):
         return hash(self.handle.key)
 
     def __reduce__(self) -> tuple[Any, ...]:
+        prefer(self.handle.address, self.handle.size)
         return WorkerFileSystem, (self.handle,)
 
     def info(self, path: str, **_: Any) -> dict[str, Any]:
