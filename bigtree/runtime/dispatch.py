@@ -22,7 +22,7 @@ from bigtree.runtime.lineage import Lease, leased_numbers
 from bigtree.runtime.resources import Resources
 from bigtree.runtime.usage import Usage
 from bigtree.runtime.worker_state import end_run
-from bigtree.runtime.worker_tasks import Pickled, Reply, Round, map_items, run_task
+from bigtree.runtime.worker_tasks import Pickled, Reply, Round, map_items, run_task, stay
 from bigtree.version import BUILD
 
 _SECONDS_WITHOUT_WORKERS = 300
@@ -66,6 +66,7 @@ class Dispatcher:
         self.trim_above = float("inf")
         self.usage: dict[str | None, Usage] = {None: Usage()}
         self._joining: dict[str, Future | None] = {}  # None for a worker with too little memory
+        self._stays: dict[str, Future] = {}
         with calling_the_scheduler():
             # Workers keep the run's files while this task exists. It also makes an adaptive cluster start a worker.
             self._presence = client.submit(int, key=self._run)
@@ -83,7 +84,8 @@ class Dispatcher:
     def close(self) -> None:
         """Have the workers remove all that they hold for the run."""
         with suppress(Exception):  # The cluster may be what failed.
-            self._presence.release()
+            for future in (self._presence, *self._stays.values()):
+                future.release()
             if self.client.status == "running":
                 self.client.run(end_run, self._run, on_error="ignore")
 
@@ -134,8 +136,8 @@ class Dispatcher:
         kept = [owned[task.address or ""] if pinned else set(parts) for task in tasks]
         futures = self._submit(name, function, shared, tasks, kept, pinned, lease)
         try:
-            pins = {future: task.address if pinned else None for future, task in zip(futures, tasks, strict=True)}
-            replies = self._gather(pins, report)
+            places = {future: set(self._places(task)) for future, task in zip(futures, tasks, strict=True)}
+            replies = self._gather(places, report)
         except BaseException as error:
             if isinstance(error, Exception) and self.client.status != "running":
                 raise connection_lost() from error
@@ -168,8 +170,7 @@ class Dispatcher:
         of_round = Pickled(Round(self._run, lease, leased_numbers(), self.prelude, self.trim_above, shared))
         pickles = [Pickled((function, task.argument, parts)) for task, parts in zip(tasks, kept, strict=True)]
         places = {
-            f"{name}-{self._run[-32:]}-{lease.number}-{number}": [task.address] if task.address else list(self.threads)
-            for number, task in enumerate(tasks)
+            f"{name}-{self._run[-32:]}-{lease.number}-{number}": self._places(task) for number, task in enumerate(tasks)
         }
         self.usage[None].add(sent=sum(len(of_round.data) + len(task.data) for task in pickles))
         # As a keyword of `map`, a large argument would become a task whose key is that keyword in every call.
@@ -177,19 +178,24 @@ class Dispatcher:
         with calling_the_scheduler(), dask.annotate(workers=places.get, allow_other_workers=not pinned):
             return self.client.map(run, pickles, key=list(places))
 
-    def _gather(self, pins: dict[Future, str | None], report: Callable[[int, int], None]) -> dict[Future, Any]:
+    def _places(self, task: Task) -> list[str]:
+        return [task.address] if task.address else list(self.threads)
+
+    def _gather(self, places: dict[Future, set[str]], report: Callable[[int, int], None]) -> dict[Future, Any]:
         """Return the tasks' replies, without those of tasks that their worker's death has ended.
 
-        `pins` has the only worker that each may run on, if any. Dask would wait for ever for one that has died.
+        `places` has the workers that each was meant for. If they have all died, Dask may wait for them for ever, even
+        for a task that is allowed to run elsewhere.
         """
-        waiting, loop = list(pins), self.client.loop.asyncio_loop  # type: ignore[union-attr]
+        waiting, loop = list(places), self.client.loop.asyncio_loop  # type: ignore[union-attr]
         while waiting:
             replies = asyncio.run_coroutine_threadsafe(self.client.gather(waiting, asynchronous=True), loop)
             stranded: list[Future] = []
             while not stranded and not wait([replies], _SECONDS_BETWEEN_LOOKS).done:
-                report(sum(future.done() for future in pins), len(pins))
+                report(sum(future.done() for future in places), len(places))
                 self.look_at_workers()
-                stranded = [future for future in waiting if pins[future] and pins[future] not in self.threads]
+                unfinished = (future for future in waiting if not future.done())
+                stranded = [future for future in unfinished if places[future].isdisjoint(self.threads)]
             if not stranded:
                 with suppress(KilledWorker):
                     return dict(zip(waiting, replies.result(), strict=True))
@@ -218,7 +224,14 @@ class Dispatcher:
             address: min(present[address], self.resources.threads)
             for address in sorted(present.keys() & {*self.threads, *ready})
         }
+        self._keep_workers()
         return bool(self.threads)
+
+    def _keep_workers(self) -> None:
+        """Stop an adaptive cluster from closing workers that look idle to it, but hold blocks."""
+        with calling_the_scheduler():
+            submit = partial(self.client.submit, stay, self._run, pure=False, priority=1)
+            self._stays = {address: self._stays.get(address) or submit(workers=[address]) for address in self.threads}
 
     def _welcome(self, addresses: set[str], resources: Resources) -> None:
         """Have new workers run the prelude, which may compile for a minute, while the others go on."""

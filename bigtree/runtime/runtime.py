@@ -75,6 +75,7 @@ class Runtime:
         with self._cluster() as cluster:
             resources = Resources.of_workers(self.memory, [*cluster.dispatcher.sizes().values()], remote_files)
             outer_progress, cluster.progress, cluster.dispatcher.resources = cluster.progress, progress, resources
+            cluster.dispatcher.look_at_workers()
             yield cluster, resources
             cluster.progress = outer_progress
 

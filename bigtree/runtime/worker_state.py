@@ -33,7 +33,7 @@ class RunState:
         self.folder.mkdir(0o700, exist_ok=True)
         self.items: dict[tuple[int, int], list] = {}
         self.exports: dict[int, dict[int, Any]] = {}
-        self._latest = -1
+        self.ended, self._latest = threading.Event(), -1
         self._watch = asyncio.run_coroutine_threadsafe(self._end_with_the_driver(), worker.loop.asyncio_loop)
 
     def free_all_but(self, leased: set[int], parts: set[int], number: int) -> None:
@@ -74,6 +74,7 @@ def state_of(run: str, worker: Any) -> RunState | None:
 def end_run(run: str, dask_worker: Any) -> None:
     """Remove all that a worker holds for a run."""
     if state := _STATES.pop((dask_worker.address, run), None):
+        state.ended.set()
         state.items.clear()
         state.exports.clear()
         shutil.rmtree(state.folder, ignore_errors=True)

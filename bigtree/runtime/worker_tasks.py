@@ -8,7 +8,7 @@ from dataclasses import replace
 from itertools import chain, islice
 from typing import Any, NamedTuple
 
-from distributed import get_worker
+from distributed import Status, get_worker, secede
 
 from bigtree.errors import BigtreeError, TransientError, cause
 from bigtree.runtime.exports import LostArray, current_lease, serve_exports, unpickled_ahead
@@ -102,6 +102,15 @@ def run_task(task: Pickled, of_round: Pickled, build: str) -> Reply | LostArray:
             f"The worker {worker.name} cannot keep working files in {worker.local_directory} ({cause(error)}); "
             "run again once that is mended."
         ) from error
+
+
+def stay(run: str) -> None:
+    """Wait for the end of a run without taking a thread. Dask does not retire a worker that has such a task."""
+    worker = get_worker()
+    secede()
+    with working_for(run, worker) as state:
+        while not state.ended.wait(1) and worker.status not in (Status.closing, Status.closed):
+            pass
 
 
 def map_items(function: Callable[[Any], Any], items: Sequence[bytes]) -> list:

@@ -1,0 +1,190 @@
+"""Blocks on the own disks of real Dask workers, which come, go and share no folder."""
+
+import shutil
+import subprocess
+import sys
+import threading
+import time
+from contextlib import contextmanager
+
+import dask.dataframe as dd
+import pytest
+from distributed import Client, LocalCluster
+from servers import LOOPBACK, DaskCluster, wait_for
+from tables import random_table
+
+from bigtree import TransientError
+from bigtree.runtime.progress import SILENT, Progress
+from bigtree.runtime.runtime import Runtime
+
+FILES = 12
+TABLE = random_table(0, rows=250 * FILES, classes=3)
+PLAN = {"on_disk": True, "block_rows": 250, "bundle_rows": 300, "memory_rows": 300, "always_round": True}
+OPTIONS = {"max_depth": 8, "prune": "mdl"}
+
+
+@pytest.fixture(scope="module")
+def cluster(tmp_path_factory):
+    with DaskCluster(tmp_path_factory.mktemp("cluster")) as cluster:
+        yield cluster
+
+
+@pytest.fixture
+def data(bench):
+    for number in range(FILES):
+        bench.write(TABLE[250 * number :][:250], f"data/{number:02}.parquet")
+    return bench.folder / "data"
+
+
+@pytest.fixture
+def same_tree(bench, data):
+    """A function that asserts that a client's cluster grows the local tree, and returns the run's summary."""
+
+    def same_tree(client, source=data, **options):
+        tree = bench.train(source, PLAN, client=client, **OPTIONS, **options)
+        assert bench.saved(tree).read_bytes() == bench.saved(bench.train(TABLE, **OPTIONS)).read_bytes()
+        return tree.summary
+
+    return same_tree
+
+
+class Before(Progress):
+    """A progress display that calls `action` before the first phase whose name has this text."""
+
+    def __init__(self, text, action):
+        self.text, self.action, self.result, self.is_done = text, action, None, False
+
+    @contextmanager
+    def phase(self, name, rows):
+        if self.text in name and not self.is_done:
+            self.is_done, self.result = True, self.action()
+        yield
+
+
+@contextmanager
+def reads_noted(client):
+    """Yield a function that returns, by worker, the file of each span that it has encoded since."""
+
+    def install():
+        from bigtree.lists import encoding
+
+        def noting(block_rows, store, task):
+            noting.files.append(task[0].source.files[0].location)
+            return noting.original(block_rows, store, task)
+
+        noting.files, noting.original, encoding._read_span = [], encoding._read_span, noting
+
+    def noted(remove=False):
+        from bigtree.lists import encoding
+
+        spy = encoding._read_span
+        if remove:
+            encoding._read_span = spy.original
+        return spy.files
+
+    client.run(install)
+    yield lambda: client.run(noted)
+    client.run(noted, remove=True)
+
+
+def working_files(cluster):
+    """Return the working files on the disks of the living workers."""
+    folders = cluster.client.run(lambda dask_worker: dask_worker.local_directory).values()
+    return [path for folder in folders for path in (cluster.folder / folder).glob("bigtree-*/*")]
+
+
+def test_a_lost_worker_costs_only_its_own_blocks(cluster, same_tree, monkeypatch):
+    monkeypatch.setattr("bigtree.runtime.cluster.rebalanced", lambda owners, *_: owners)
+
+    def kill():
+        before, address = reads(), cluster.joined()[cluster.workers[-1]]
+        cluster.kill_worker()
+        return before, address
+
+    with reads_noted(cluster.scale(3).client) as reads:
+        same_tree(cluster.client, progress=(progress := Before("level 3", kill)))
+        (before, lost), after = progress.result, reads()
+    again = [file.path for address, files in after.items() for file in files[len(before[address]) :]]
+    assert sum(map(len, before.values())) == FILES
+    assert sorted(again) == sorted(file.path for file in before[lost]) != []
+
+
+@pytest.mark.parametrize("phase", ["partitioning", "in memory"])
+def test_a_worker_may_die_during_the_hand_over_of_subtrees(cluster, same_tree, phase):
+    same_tree(cluster.scale(2).client, progress=(progress := Before(phase, cluster.kill_worker)))
+    assert progress.is_done
+
+
+def test_tasks_go_on_after_all_workers_have_died(cluster):
+    with Runtime(client=cluster.scale(1).client).start(SILENT, remote_files=False) as (workers, _):
+        (replace_all := threading.Timer(0.2, lambda: cluster.scale(0).add_worker())).start()
+        assert workers.map(time.sleep, [1]) == [None]
+        replace_all.join()
+
+
+def test_files_lie_on_the_workers_until_the_run_ends_and_the_report_counts_them(cluster, same_tree):
+    progress = Before("level 2", lambda: sum(path.stat().st_size for path in working_files(cluster)))
+    summary = same_tree(cluster.scale(2).client, progress=progress)
+    assert 20 * len(TABLE) < progress.result <= summary.peak_disk < summary.bytes_written < summary.bytes_read
+    assert summary.bytes_sent > 0
+    assert working_files(cluster) == []
+
+
+def test_a_dask_partition_is_encoded_by_the_worker_that_holds_it(cluster, bench):
+    frame, client = dd.from_pandas(TABLE.select(["real", "y"]).to_pandas(), npartitions=4), cluster.scale(2).client
+    with client.as_current(), reads_noted(client) as reads:
+        bench.train(frame, client=client, max_depth=1)
+        places = [file.fs.handle.address == address for address, files in reads().items() for file in files]
+    assert places == [True] * 4
+
+
+def test_too_little_disk_on_a_worker_is_reported_with_its_name(cluster, same_tree):
+    def fill(is_full):
+        shutil.real_disk_usage = vars(shutil).get("real_disk_usage", shutil.disk_usage)
+        full = lambda path: shutil.real_disk_usage(path)._replace(free=1000)  # noqa: E731
+        shutil.disk_usage = full if is_full else shutil.real_disk_usage
+
+    address = cluster.scale(2).joined()[cluster.workers[0]]
+    cluster.client.run(fill, True, workers=[address])
+    with pytest.raises(TransientError, match=rf"The worker worker-\d+ \({address}\) needs at least .* make room"):
+        same_tree(cluster.client, progress=Before("reading", pytest.fail))
+    cluster.client.run(fill, False)
+
+
+def test_workers_remove_the_files_of_a_driver_that_was_killed(cluster, bench, data):
+    script = f"""
+import time, bigtree
+from bigtree.training import pipeline
+bigtree.builder.plan._RESIDENT_LISTS = 0
+pipeline.grow_tree = lambda *_, **__: time.sleep(60)
+bigtree.train({str(data)!r}, "y", scheduler={cluster.scale(2).address!r})
+"""
+    with subprocess.Popen([sys.executable, "-c", script]) as driver:
+        try:
+            wait_for(lambda: working_files(cluster))
+        finally:
+            driver.kill()
+    wait_for(lambda: not working_files(cluster))
+
+
+def test_a_worker_of_several_threads(cluster, same_tree):
+    cluster.scale(1).add_worker(threads=3)
+    same_tree(cluster.client)
+    cluster.kill_worker()
+
+
+def test_an_adaptive_cluster_starts_from_no_workers_and_keeps_those_with_blocks(bench, same_tree):
+    def stay_idle():
+        before = client.nthreads()
+        time.sleep(1)
+        return before.keys() <= client.nthreads().keys()
+
+    options = {"n_workers": 0, "threads_per_worker": 1, "memory_limit": "1500MiB", "local_directory": bench.folder}
+    with (
+        LocalCluster(host=LOOPBACK, dashboard_address=f"{LOOPBACK}:0", **options) as adaptive,
+        Client(adaptive, set_as_default=False) as client,
+    ):
+        adaptive.adapt(minimum=0, maximum=2, interval="100ms", wait_count=2)
+        same_tree(client, progress=(progress := Before("level 2", stay_idle)))
+        assert progress.result
+        wait_for(lambda: not client.nthreads())
