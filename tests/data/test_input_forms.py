@@ -44,6 +44,22 @@ def test_every_source_gives_the_same_tree_and_predictions_in_order(bench, kind):
     assert np.array_equal(tree.apply(SOURCES[kind](bench.folder)), tree.apply(TABLE))
 
 
+NUMBERS = pd.DataFrame({"x": np.arange(200), "y": np.arange(200) > 120})
+FRAMES = {
+    "numbers as names": NUMBERS.rename(columns={"x": 0}),
+    "intervals": NUMBERS.assign(x=pd.cut(NUMBERS["x"], [-1, 50, 120, 200])),
+    "an index that is a range in places": NUMBERS.drop(index=150).set_index("x"),
+}
+
+
+@pytest.mark.parametrize("kind", FRAMES)
+def test_a_dask_frame_has_the_columns_of_its_pandas_frame(bench, kind):
+    frame = dd.from_pandas(rows := FRAMES[kind], npartitions=3)
+    tree = bigtree.train(frame, "y")
+    assert bench.document(tree) == bench.document(bigtree.train(rows, "y"))
+    assert tree.predict(frame).tolist() == tree.predict(frame, lazy=True).compute().tolist() == rows["y"].tolist()
+
+
 def test_a_truncated_arrow_file_is_named(bench):
     (path := ipc_stream(bench.folder)).write_bytes(path.read_bytes()[:-500])
     with pytest.raises(BigtreeError, match=r"table\.arrows is truncated"):

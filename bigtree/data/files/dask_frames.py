@@ -11,6 +11,7 @@ import pyarrow as pa
 
 from bigtree.data.files.writing import write_copy
 from bigtree.data.lazy_workers import LazyWorkers
+from bigtree.data.tables import as_table
 from bigtree.errors import BigtreeError, cause
 from bigtree.storage.location import Location
 
@@ -40,15 +41,13 @@ def write_partitions(frame: Any, workers: LazyWorkers) -> list[Location]:
 
 
 def _write(with_index: bool, partition: Any, target: Location | Path) -> None:
-    """Write a pandas frame as Parquet, converting a few rows at a time."""
+    """Write a pandas frame as Parquet, with the columns that it would have as a table in memory."""
     target = target if isinstance(target, Location) else Location.of(target)
     target.parent.make_folder()
-    rows = max(1, _SLICE_BYTES * len(partition) // max(1, int(partition.memory_usage(deep=True).sum())))
+    # The index is named, since it is otherwise left out of those partitions in which it happens to be a range.
+    names = [*partition.columns, partition.index.name] if with_index else partition.columns
+    table = as_table(partition, list(map(str, names)), with_index)
     try:
-        schema = pa.Schema.from_pandas(partition, preserve_index=with_index)
-        slices = (partition.iloc[start : start + rows] for start in range(0, len(partition), rows))
-        tables = (pa.Table.from_pandas(some, schema, preserve_index=with_index, nthreads=1) for some in slices)
-        batches = (batch for table in tables for batch in table.to_batches())
-        write_copy(pa.RecordBatchReader.from_batches(schema, batches), target)
-    except (pa.ArrowException, TypeError, ValueError, OverflowError) as error:
+        write_copy(table.to_reader(max(1, _SLICE_BYTES * len(table) // max(1, table.nbytes))), target)
+    except pa.ArrowException as error:
         raise BigtreeError(f"Cannot read the Dask frame ({cause(error)}); give each column one plain type.") from error
