@@ -13,6 +13,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
+from fnmatch import fnmatchcase
 from pathlib import Path, PurePosixPath
 from typing import IO
 
@@ -23,6 +24,7 @@ from bigtree.storage.output import replacing
 
 _SUCCESS = "_SUCCESS"
 _PART = re.compile(r"part-\d+-bigtree-[0-9a-f]{12}\.parquet")
+_SOME_PART = "part-00000-bigtree-000000000000.parquet"
 _DRAFT = re.compile(r"\.bigtree-[0-9a-f]{12}\.tmp")
 _REQUESTS_AT_ONCE = 16
 _ADVICE = "choose another path"
@@ -44,13 +46,13 @@ def check_folder(output: Location, inputs: Iterable[Location]) -> None:
 
 
 def refuse_overlap(output: Location, inputs: Iterable[Location]) -> None:
-    """Refuse a folder that holds one of these paths or globs, or lies in one."""
+    """Refuse a folder that holds one of these paths or globs, or would be read as a part of one."""
     path = PurePosixPath(output.identity)
     for data in inputs:
         pattern = PurePosixPath(data.identity)
         if pattern.is_relative_to(path):
             raise BigtreeError(f"The output {output} holds the input {data}; {_ADVICE}.")
-        if path.is_relative_to(pattern) or any(_matches(folder, pattern) for folder in (path, *path.parents)):
+        if path.is_relative_to(pattern) or _reaches(pattern.parts, path.parts):
             raise BigtreeError(f"The output {output} would become part of the input {data}; {_ADVICE}.")
 
 
@@ -187,9 +189,17 @@ def drafting(output: Location) -> Iterator[Draft]:
         draft.remove()
 
 
-def _matches(folder: PurePosixPath, pattern: PurePosixPath) -> bool:
-    """Return whether a glob matches the whole path of a folder."""
-    return len(folder.parts) == len(pattern.parts) and folder.match(str(pattern))
+def _reaches(pattern: Sequence[str], folder: Sequence[str]) -> bool:
+    """Return whether a glob may match a folder, one above it, or what a run writes in it. Both are split into names."""
+    if not pattern:
+        return True
+    name, rest = pattern[0], pattern[1:]
+    if name == "**":
+        return any(_reaches(rest, folder[skipped:]) for skipped in range(len(folder) + 1))
+    if folder:
+        return fnmatchcase(folder[0], name) and _reaches(rest, folder[1:])
+    may_be_partition = "=" in name or fnmatchcase("key=value", name)
+    return (may_be_partition and _reaches(rest, ())) or (not rest and fnmatchcase(_SOME_PART, name))
 
 
 def _check_renaming(output: Location) -> None:

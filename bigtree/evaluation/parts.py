@@ -73,6 +73,11 @@ class Layout(NamedTuple):
             texts = {_text(part.folders[key]) for part in parts}
             if key in given and texts <= {_text(given[key])}:
                 keys.append(key)
+            elif key in given:  # A path would have the key twice, and readers differ in which value they take.
+                raise BigtreeError(
+                    f"The output {output} is in {given[key]}, but some rows have another {key!r}; "
+                    "choose another path, or --filter the rows."
+                )
             elif texts <= {_NULL}:
                 stored_keys += [key] * (key in source.types)
             else:

@@ -212,9 +212,14 @@ def test_a_folder_with_any_other_file_is_left_alone(name):
     ("arguments", "words"),
     [
         ("out -o out/", "holds the input out"),
-        ("o*/*/*/*.parquet -o out/", "holds the input"),
+        ("o*/*/*/*.parquet -o out/", "would become part of the input"),
+        ("links -o out/", "holds the input links/link"),
         ("lake -o lake/scores/", "would become part of the input lake"),
         ("lake/* -o lake/scores/", "would become part of the input lake/*"),
+        ("lake/*/*/*.parquet -o lake/scores/", "would become part of the input"),
+        ("lake/**/*.parquet -o lake/scores/", "would become part of the input"),
+        ("**/city=*/*.parquet -o scores/", "would become part of the input"),
+        ("lake -o day=2026-01-01/", "is in day=2026-01-01, but some rows have another 'day'"),
         ("lake -o ./", "holds the input tree.json"),
         ("out -o lake/", "not part of an earlier output"),
         ("lake -o file/", "a file has that name"),
@@ -224,10 +229,21 @@ def test_a_folder_with_any_other_file_is_left_alone(name):
 def test_an_output_that_overlaps_the_input_or_cannot_be_made_is_refused(arguments, words):
     predict("lake -o out/ --keep x")
     Path("file").touch()
+    Path("links").mkdir()
+    Path("links/link").symlink_to("../out")
     before = contents()
     with pytest.raises(BigtreeError, match=re.escape(words)):
         predict(arguments)
     assert contents() == before
+
+
+@pytest.mark.parametrize("pattern", ["data/**/*.csv", "data/*/rows.*", "data/day=*/*"])
+def test_an_output_that_the_inputs_glob_cannot_match_may_lie_beside_the_input(pattern):
+    Path("data/day=1").mkdir(parents=True)
+    Path("data/day=1/rows.csv").write_text("x\n0\n9\n")
+    for _ in range(2):
+        predict(f"{pattern} -o data/scores/")
+    assert pq.read_table("data/scores").to_pydict() == {"prediction": [False, True], "day": [1, 1]}
 
 
 def failing_at(number, error, function):
