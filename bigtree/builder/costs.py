@@ -87,11 +87,11 @@ def keeps_streaming(plan: Plan, problem: Problem, level: Level, bins: int, picke
     levels = min(problem.limits.depth - level.depth, _LEVELS_TO_COME)
     # Each level reads a large shard from the disk again, and a small one from the page cache.
     spared_rows = sizes[sizes <= plan.cached_rows].sum() * min(levels, 2 * LEVELS_AHEAD)
-    if rows > max(plan.class_list_rows, plan.cached_rows) and spared_rows > _PARTITION_LEVELS * rows:
+    if rows > max(plan.shard_rows, plan.cached_rows) and spared_rows > _PARTITION_LEVELS * rows:
         return False
     cells = len(level.open) * problem.layout.stats * bins * plan.processes
     one_pass = columns * (rows * _COUNTED + _COLUMN_TASKS)
-    if rows > plan.class_list_rows:  # Smaller shards have room for finer bins, and for sorted lists.
+    if rows > plan.shard_rows:  # Smaller shards have room for finer bins, and for sorted lists.
         now, partitioned = passes * one_pass + picked_rows * _SPILLED_ENTRY, level.open_rows * columns * _COUNTED
     elif 2 * sizes[sizes <= plan.memory_rows].sum() > level.open_rows or 3 * level.open_rows < rows:
         now = passes * one_pass + cells * _HISTOGRAM_CELL + picked_rows * _PICKED_ENTRY

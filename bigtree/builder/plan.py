@@ -51,7 +51,7 @@ class Plan:
         block_rows: The rows of a block.
         segment_rows: The rows that are sorted in memory at once.
         picked_rows: The candidate rows that can wait in memory to be sorted.
-        class_list_rows: A larger shard keeps its class list on disk.
+        class_list_rows: A larger shard keeps its class list on disk, as any one process may come to hold it all.
         cached_rows: The files of a shard up to this size fit in a page cache that is as large as the free memory.
         walked_rows: A larger shard has no room for its words and row statistics, and so no use for sorted lists.
         max_slots: The open leaves whose histograms fit.
@@ -116,9 +116,8 @@ class Plan:
 
         loaded_bytes = _bytes_per_row_in_memory(problem, key_bytes, node_bytes)
         memory_rows = min(int(free * _IN_MEMORY / threads / loaded_bytes), MAX_ITEMS)
-        own_rows = -(-rows // resources.processes)
-        class_list_bytes = min(2 * _CLASS_LIST_BYTES * own_rows, int(free * _CLASS_LISTS))  # with its words
-        lent_bytes = min(max(_CLASS_LIST_BYTES * own_rows - class_list_bytes, 0), int(free * _LENT))
+        class_list_bytes = min(2 * _CLASS_LIST_BYTES * rows, int(free * _CLASS_LISTS))  # with its words
+        lent_bytes = min(max(_CLASS_LIST_BYTES * rows - class_list_bytes, 0), int(free * _LENT))
         picked_bytes, task_bytes = free * (_PICKED + _CLASS_LISTS) - class_list_bytes, free * _TASKS / threads
         # Searching a column's categories takes a copy of one leaf's sums, which may overfill the tasks' share.
         categories = sorted(min(attribute.bins, rows) for attribute in attributes if attribute.kind != NUMERIC)
@@ -140,7 +139,7 @@ class Plan:
                 min(task_bytes / (32 + 2 * layout.outcome_bytes + 2 * row_stat_bytes), _SEGMENT_ROWS)
             ),
             picked_rows=int(picked_bytes / (12 + layout.outcome_bytes)),
-            class_list_rows=resources.processes * ((class_list_bytes + lent_bytes) // _CLASS_LIST_BYTES),
+            class_list_rows=(class_list_bytes + lent_bytes) // _CLASS_LIST_BYTES,
             cached_rows=resources.processes * free // (key_bytes + len(attributes) + _CLASS_LIST_BYTES),
             walked_rows=int(
                 min(
@@ -167,6 +166,11 @@ class Plan:
             least = max(slot_bytes / _HISTOGRAMS, (slot_bytes + tally_bytes) / (_HISTOGRAMS + _TASKS))
             resources.require(least, f"counting {what}")
         return plan
+
+    @property
+    def shard_rows(self) -> int:
+        """The rows up to which a shard counts as small: those of a class list in memory, for each process."""
+        return self.class_list_rows * self.processes
 
     def leaving_room(self, reading_bytes: int, resources: Resources, problem: Problem) -> "Plan":
         """Return the plan for a tree that must leave room to read the rows that it is applied to."""
@@ -222,7 +226,7 @@ class Plan:
         least_rows = level.open_rows // _MAX_SHARDS
         small = sizes <= (self.memory_rows if least_rows <= self.memory_rows else 0)
         slots_ahead = np.minimum(sizes / (self.memory_rows or 1), 2**LEVELS_AHEAD)[~small] / self.max_slots
-        rows = sizes[~small] / max(min(self.class_list_rows, self.cached_rows), least_rows, 1)
+        rows = sizes[~small] / max(min(self.shard_rows, self.cached_rows), least_rows, 1)
         return (
             _grouped(leaves[small], sizes[small] / max(self.bundle_rows, least_rows, 1)),
             _grouped(leaves[~small], np.maximum(slots_ahead, rows)),

@@ -60,6 +60,8 @@ class Cluster(Workers):
         for address, result in results.items():
             is_failure = isinstance(result, Exception) and not isinstance(result, OSError)  # Those have left.
             if is_failure and address in self.dispatcher.threads:
+                if isinstance(result, BigtreeError):
+                    raise result
                 raise BigtreeError(f"The worker {address} failed ({cause(result)}); give it the driver's packages.")
         return {address: result for address, result in results.items() if not isinstance(result, Exception)}
 

@@ -26,6 +26,7 @@ from bigtree.runtime.worker_tasks import Pickled, Reply, Round, map_items, run_t
 from bigtree.version import BUILD
 
 _SECONDS_WITHOUT_WORKERS = 300
+_SECONDS_PAUSED = 30  # after which a worker counts as lost
 _SECONDS_BETWEEN_LOOKS = 0.5
 
 
@@ -53,6 +54,7 @@ class Dispatcher:
 
     Attributes:
         threads: The threads to use of each worker, by address. One that joins is added once it has run the prelude.
+        sizes: Each worker's memory limit, or 0 if it has none, and all its threads.
         resources: What the run takes of each worker, once that is decided.
         prelude, trim_above: As in `Round`.
         usage: That of each worker, and of the driver under None.
@@ -61,12 +63,14 @@ class Dispatcher:
     def __init__(self, client: Client) -> None:
         self.client, self._run = client, f"bigtree-{uuid.uuid4().hex}"
         self.threads: dict[str, int] = {}
+        self.sizes: dict[str, tuple[int, int]] = {}
         self.resources: Resources | None = None
         self.prelude: Callable[[], None] | None = None
         self.trim_above = float("inf")
         self.usage: dict[str | None, Usage] = {None: Usage()}
         self._joining: dict[str, Future | None] = {}  # None for a worker with too little memory
         self._stays: dict[str, Future] = {}
+        self._paused: dict[str, float] = {}  # since when
         with calling_the_scheduler():
             # Workers keep the run's files while this task exists. It also makes an adaptive cluster start a worker.
             self._presence = client.submit(int, key=self._run)
@@ -89,18 +93,14 @@ class Dispatcher:
             if self.client.status == "running":
                 self.client.run(end_run, self._run, on_error="ignore")
 
-    def sizes(self) -> dict[str, tuple[int, int]]:
-        """Return each worker's memory limit, or 0 if it has none, and its threads."""
-        with calling_the_scheduler():
-            workers = self.client.scheduler_info(n_workers=-1)["workers"]
-        return {address: (worker["memory_limit"] or 0, worker["nthreads"]) for address, worker in workers.items()}
-
     def look_at_workers(self) -> None:
         """Take note of workers that have come or gone, and wait if there are none."""
         deadline = time.monotonic() + _SECONDS_WITHOUT_WORKERS
         while not self._note_workers():
             if time.monotonic() > deadline:
-                raise TransientError(f"The cluster has had no worker for {_SECONDS_WITHOUT_WORKERS} s; start some.")
+                raise TransientError(
+                    f"The cluster has had no worker that can work for {_SECONDS_WITHOUT_WORKERS} s; start some."
+                )
             time.sleep(0.1)
         self._looked_at = time.monotonic()
 
@@ -167,7 +167,8 @@ class Dispatcher:
         lease: Lease,
     ) -> list[Future]:
         """Start the tasks of a round, with one message to the scheduler. Each task's worker has `kept` parts."""
-        of_round = Pickled(Round(self._run, lease, leased_numbers(), self.prelude, self.trim_above, shared))
+        threads = self.resources.threads if self.resources else max(self.threads.values())
+        of_round = Pickled(Round(self._run, lease, leased_numbers(), threads, self.prelude, self.trim_above, shared))
         pickles = [Pickled((function, task.argument, parts)) for task, parts in zip(tasks, kept, strict=True)]
         places = {
             f"{name}-{self._run[-32:]}-{lease.number}-{number}": self._places(task) for number, task in enumerate(tasks)
@@ -207,8 +208,8 @@ class Dispatcher:
 
     def _note_workers(self) -> bool:
         """Update `threads`, and return whether any worker is ready."""
-        with calling_the_scheduler():
-            present = self.client.nthreads()
+        self.sizes = self._working()
+        present = {address: threads for address, (_, threads) in self.sizes.items()}
         if self.resources is None:
             self.threads = dict(sorted(present.items()))
             return bool(present)
@@ -227,6 +228,24 @@ class Dispatcher:
         self._keep_workers()
         return bool(self.threads)
 
+    def _working(self) -> dict[str, tuple[int, int]]:
+        """Return the sizes of the workers, without those that are retiring or that have long been paused.
+
+        Dask pauses a worker that is short of memory, and cannot spill the run's. So such a worker is told to free that.
+        """
+        with calling_the_scheduler():
+            workers, now = self.client.scheduler_info(n_workers=-1)["workers"], time.monotonic()
+        self._paused = {a: self._paused.get(a, now) for a, worker in workers.items() if worker["status"] == "paused"}
+        stuck = {address for address, since in self._paused.items() if now > since + _SECONDS_PAUSED}
+        if holding := stuck & self.threads.keys():
+            with suppress(Exception):  # It may have left.
+                self.client.run(end_run, self._run, workers=list(holding), on_error="ignore")
+        return {
+            address: (worker["memory_limit"] or 0, worker["nthreads"])
+            for address, worker in workers.items()
+            if worker["status"] in ("init", "running", "paused") and address not in stuck
+        }
+
     def _keep_workers(self) -> None:
         """Stop an adaptive cluster from closing workers that look idle to it, but hold blocks."""
         with calling_the_scheduler():
@@ -235,7 +254,7 @@ class Dispatcher:
 
     def _welcome(self, addresses: set[str], resources: Resources) -> None:
         """Have new workers run the prelude, which may compile for a minute, while the others go on."""
-        for address, (limit, _) in self.sizes().items():
+        for address, (limit, _) in self.sizes.items():
             if address in addresses:
                 self._joining[address] = None
                 if resources.fits(limit):

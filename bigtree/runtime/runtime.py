@@ -73,7 +73,8 @@ class Runtime:
                 yield workers, resources
             return
         with self._cluster() as cluster:
-            resources = Resources.of_workers(self.memory, [*cluster.dispatcher.sizes().values()], remote_files)
+            cluster.dispatcher.look_now_and_then()
+            resources = Resources.of_workers(self.memory, [*cluster.dispatcher.sizes.values()], remote_files)
             outer_progress, cluster.progress, cluster.dispatcher.resources = cluster.progress, progress, resources
             cluster.dispatcher.look_at_workers()
             yield cluster, resources

@@ -22,6 +22,7 @@ from distributed import Client, Future, Worker, get_worker, rejoin, secede
 from distributed.utils import sync
 
 from bigtree.errors import TransientError
+from bigtree.runtime.disks import worker_folder_on_disk
 from bigtree.runtime.progress import Progress
 
 _SECONDS_BETWEEN_LOOKS = 0.1
@@ -142,11 +143,13 @@ def _read_here(key: Any, start: int, stop: int, dask_worker: Worker) -> tuple[st
         return file.checksum, stream.read(stop - start)
 
 
-def _local_directory() -> str | None:
+def _local_directory() -> Path | None:
     """Return the folder of this process's worker. Dask unpickles results outside tasks, where `get_worker` fails."""
-    with suppress(ValueError):
-        return get_worker().local_directory
-    return next((worker.local_directory for worker in Worker._instances), None)
+    try:
+        worker: Worker | None = get_worker()
+    except ValueError:
+        worker = next(iter(Worker._instances), None)
+    return worker_folder_on_disk(str(worker.name), worker.local_directory) if worker else None
 
 
 class _Peers:

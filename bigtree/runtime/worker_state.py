@@ -2,6 +2,7 @@
 
 import asyncio
 import shutil
+import tempfile
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -9,6 +10,7 @@ from contextvars import ContextVar
 from pathlib import Path
 from typing import Any
 
+from bigtree.runtime.disks import worker_folder_on_disk
 from bigtree.runtime.usage import PROCESS_USAGE, Usage
 
 _SECONDS_BETWEEN_CHECKS = 3
@@ -29,12 +31,35 @@ class RunState:
 
     def __init__(self, worker: Any, run: str) -> None:
         self.worker, self.run, self.usage = worker, run, Usage()
-        self.folder = Path(worker.local_directory, run)
-        self.folder.mkdir(0o700, exist_ok=True)
+        self._folder: Path | None = None
+        self._threads: dict[int, threading.Semaphore] = {}
         self.items: dict[tuple[int, int], list] = {}
         self.exports: dict[int, dict[int, Any]] = {}
         self.ended, self._latest = threading.Event(), -1
         self._watch = asyncio.run_coroutine_threadsafe(self._end_with_the_driver(), worker.loop.asyncio_loop)
+
+    def folder(self) -> Path:
+        """Return the folder for the run's files, which is made on first use."""
+        with _LOCK:
+            if self.ended.is_set():
+                raise FileNotFoundError("The run has ended.")
+            if not self._folder:
+                parent = worker_folder_on_disk(self.worker.name, self.worker.local_directory)
+                self._folder = Path(tempfile.mkdtemp(prefix=f"{self.run}-", dir=parent))
+            return self._folder
+
+    def one_of(self, threads: int) -> threading.Semaphore:
+        """Return a context that only so many tasks are in at once. A worker that joins may have more threads."""
+        return self._threads.setdefault(threads, threading.Semaphore(threads))
+
+    def end(self) -> None:
+        """Free all that the worker holds for the run."""
+        with _LOCK:
+            self.ended.set()
+        self.items.clear()
+        self.exports.clear()
+        if self._folder:
+            shutil.rmtree(self._folder, ignore_errors=True)
 
     def free_all_but(self, leased: set[int], parts: set[int], number: int) -> None:
         """Keep only what has a lease and is of these parts. A message with an older `number` than before is ignored."""
@@ -74,10 +99,7 @@ def state_of(run: str, worker: Any) -> RunState | None:
 def end_run(run: str, dask_worker: Any) -> None:
     """Remove all that a worker holds for a run."""
     if state := _STATES.pop((dask_worker.address, run), None):
-        state.ended.set()
-        state.items.clear()
-        state.exports.clear()
-        shutil.rmtree(state.folder, ignore_errors=True)
+        state.end()
 
 
 def current_state() -> RunState:
@@ -94,9 +116,4 @@ def current_usage() -> Usage:
 
 def run_folder() -> Path:
     """Return the calling task's folder on its worker's own disk, which is removed with the run."""
-    return current_state().folder
-
-
-def worker_address() -> str:
-    """Return the address of the calling task's worker."""
-    return current_state().worker.address
+    return current_state().folder()

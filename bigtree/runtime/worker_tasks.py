@@ -26,6 +26,7 @@ class Round(NamedTuple):
     Attributes:
         lease: Under which the arrays in their results are kept. Its number rises from round to round.
         leased: The numbers of all lists and results that are still in use.
+        threads: How many of the run's tasks the budget lets a worker run at once.
         prelude: A function to call first.
         trim_above: With more resident memory than this, freed memory is given back first.
         shared: An argument that all the tasks get.
@@ -34,6 +35,7 @@ class Round(NamedTuple):
     run: str
     lease: Lease
     leased: set[int]
+    threads: int
     prelude: Callable[[], None] | None
     trim_above: float
     shared: Any
@@ -75,11 +77,11 @@ def run_task(task: Pickled, of_round: Pickled, build: str) -> Reply | LostArray:
     if build != BUILD:
         raise BigtreeError(f"A worker that joined has bigtree {BUILD}, not {build}; install the same one everywhere.")
     worker, (function, argument, parts) = get_worker(), pickle.loads(task.data)
-    run, lease, leased, prelude, trim_above, shared = pickle.loads(of_round.data)
+    run, lease, leased, threads, prelude, trim_above, shared = pickle.loads(of_round.data)
     if "bigtree_read" not in worker.handlers:
         serve_exports(worker)
     try:
-        with working_for(run, worker) as state:
+        with working_for(run, worker) as state, state.one_of(threads):
             if parts is not None:
                 state.free_all_but(leased, parts, lease.number)
             if prelude:
@@ -98,6 +100,8 @@ def run_task(task: Pickled, of_round: Pickled, build: str) -> Reply | LostArray:
     except LostArray:
         return LostArray()
     except OSError as error:
+        if state.ended.is_set():  # The driver has given up on this worker.
+            return LostArray()
         raise TransientError(
             f"The worker {worker.name} cannot keep working files in {worker.local_directory} ({cause(error)}); "
             "run again once that is mended."

@@ -3,7 +3,6 @@
 import errno
 import os
 import shutil
-import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
@@ -11,7 +10,6 @@ from pathlib import Path
 from typing import IO, Any
 
 import fsspec
-import psutil
 from fsspec.implementations.local import LocalFileSystem
 
 from bigtree.errors import BigtreeError, TransientError, cause, without_secrets
@@ -159,18 +157,3 @@ def as_os_errors() -> Iterator[None]:
         raise
     except Exception as error:
         raise OSError(cause(error)) from error
-
-
-def is_in_memory(folder: Path) -> bool:
-    """Return whether a folder is on tmpfs, whose files would take memory outside the budget."""
-    kinds = {Path(mount.mountpoint): mount.fstype for mount in psutil.disk_partitions(all=True)}
-    folder = folder.resolve()
-    return next((kinds[path] for path in (folder, *folder.parents) if path in kinds), None) in ("tmpfs", "ramfs")
-
-
-def temporary_folder_on_disk() -> Path:
-    """Return a temporary folder that is not in memory."""
-    for folder in (Path(tempfile.gettempdir()).resolve(), Path("/var/tmp")):
-        if not is_in_memory(folder):
-            return folder
-    raise BigtreeError("The temporary folder is in memory (tmpfs); set TMPDIR, or --work-dir, to a folder on a disk.")

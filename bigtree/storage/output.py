@@ -9,7 +9,8 @@ from pathlib import Path
 from typing import IO
 
 from bigtree.errors import BigtreeError
-from bigtree.storage.location import Location, PathOrUrl, StorageOptions, temporary_folder_on_disk
+from bigtree.runtime.disks import temporary_folder_on_disk
+from bigtree.storage.location import Location, PathOrUrl, StorageOptions
 
 _ADVICE = "choose another path"
 

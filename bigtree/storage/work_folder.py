@@ -31,7 +31,8 @@ import numpy as np
 import psutil
 
 from bigtree.errors import BigtreeError, TransientError, cause
-from bigtree.storage.location import Location, temporary_folder_on_disk
+from bigtree.runtime.disks import temporary_folder_on_disk
+from bigtree.storage.location import Location
 from bigtree.storage.output import replacing
 
 _ADVICE = "choose another --work-dir"

@@ -6,11 +6,9 @@ from collections import Counter
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from bigtree.errors import BigtreeError, TransientError
+from bigtree.errors import TransientError
+from bigtree.runtime.disks import worker_folder_on_disk
 from bigtree.runtime.workers import Workers
-from bigtree.storage.location import is_in_memory
-
-_ADVICE = "start it with another --local-directory"
 
 
 class _Disk(NamedTuple):
@@ -26,7 +24,6 @@ class _Disk(NamedTuple):
     folder: Path
     device: tuple[str, int]
     free: int
-    is_in_memory: bool
 
 
 def require_room_on_workers(needed: int, workers: Workers) -> None:
@@ -35,22 +32,20 @@ def require_room_on_workers(needed: int, workers: Workers) -> None:
     for disk in disks:
         threads[disk.device] += disk.threads
     for disk in disks:
-        if disk.is_in_memory:
-            raise BigtreeError(f"The worker {disk.worker} keeps its files in memory, in {disk.folder}; {_ADVICE}.")
         if (share := needed * threads[disk.device] // threads.total()) > disk.free:
             raise TransientError(
                 f"The worker {disk.worker} needs at least {share >> 20:,} MiB in {disk.folder}, which has "
-                f"{disk.free >> 20:,} MiB; make room, add workers, or {_ADVICE}."
+                f"{disk.free >> 20:,} MiB; make room, add workers, or start it with another --local-directory."
             )
 
 
 def _own_disk(dask_worker: Any) -> _Disk:
-    folder, name, address = Path(dask_worker.local_directory), dask_worker.name, dask_worker.address
+    name, address = dask_worker.name, dask_worker.address
+    folder = worker_folder_on_disk(name, dask_worker.local_directory)
     return _Disk(
         worker=address if name == address else f"{name} ({address})",
         threads=dask_worker.state.nthreads,
         folder=folder,
         device=(socket.gethostname(), folder.stat().st_dev),
         free=shutil.disk_usage(folder).free,
-        is_in_memory=is_in_memory(folder),
     )

@@ -56,8 +56,11 @@ class Context:
 
     def disk_store(self, least_bytes: int) -> Store:
         """Return the store for working files, whose disks must have so much room in all."""
-        _require_room(least_bytes, self.folder, self.workers)
-        return Store(on_disk=True, folder=self.folder.local_scratch.path if self.workers.share_memory else None)
+        if not self.workers.share_memory:
+            require_room_on_workers(least_bytes, self.workers)
+            return Store(on_disk=True)
+        self.folder.require_room(least_bytes)
+        return Store(on_disk=True, folder=self.folder.local_scratch.path)
 
 
 @contextmanager
@@ -82,14 +85,6 @@ def sample_of(inputs: Inputs, params: Params) -> Sample | None:
     return Sample(in_rows(size, rows), rows, params["random_state"]) if size and in_rows(size, rows) < rows else None
 
 
-def _require_room(needed: int, folder: WorkFolder, workers: Workers) -> None:
-    """Refuse to go on unless the disks that take the working files have so many bytes in all."""
-    if workers.share_memory:
-        folder.require_room(needed)
-    else:
-        require_room_on_workers(needed, workers)
-
-
 def _journal(inputs: Inputs, params: Params, workers: Workers) -> Journal:
     """Return the journal for this input, keyed by its files and column roles."""
     roles, source, folder = inputs.roles, inputs.source, inputs.folder
@@ -104,5 +99,6 @@ def _journal(inputs: Inputs, params: Params, workers: Workers) -> Journal:
         state = uuid.uuid4().hex
     journal, sample = FolderJournal(folder.table(table, state), folder, workers), sample_of(inputs, params)
     widths = [column.dtype.byte_width if pa.types.is_floating(column.dtype) else 1 for column in roles.features]
-    _require_room((sample or source).rows * sum(widths), folder, workers)  # before the survey tells the true widths
+    if workers.share_memory:
+        folder.require_room((sample or source).rows * sum(widths))  # before the survey tells the true widths
     return journal.within(inputs.task, sample)

@@ -6,10 +6,11 @@ import sys
 import threading
 import time
 from contextlib import contextmanager
+from itertools import pairwise
 
 import dask.dataframe as dd
 import pytest
-from distributed import Client, LocalCluster
+from distributed import Client, LocalCluster, Status
 from servers import LOOPBACK, DaskCluster, wait_for
 from tables import random_table
 
@@ -170,6 +171,31 @@ bigtree.train({str(data)!r}, "y", scheduler={cluster.scale(2).address!r})
 def test_a_worker_of_several_threads(cluster, same_tree):
     cluster.scale(1).add_worker(threads=3)
     same_tree(cluster.client)
+    cluster.kill_worker()
+
+
+def test_a_worker_that_joins_runs_no_more_tasks_at_once_than_the_budget_allows(cluster):
+    with Runtime(client=cluster.scale(1).client).start(SILENT, remote_files=False) as (workers, _):
+        cluster.add_worker(threads=4)
+        cluster.kill_worker(cluster.workers[0])
+        workers.dispatcher.look_at_workers()
+        command = "date +%s.%N; sleep 0.1; date +%s.%N"
+        times = sorted(list(map(float, text.split())) for text in workers.map(subprocess.getoutput, [command] * 4))
+    assert all(end <= next_start for (_, end), (next_start, _) in pairwise(times))
+    cluster.kill_worker()
+
+
+@pytest.mark.parametrize("status", ["paused", "closing_gracefully"])
+def test_a_worker_that_takes_no_more_tasks_counts_as_lost(cluster, same_tree, monkeypatch, status):
+    def stop_taking_tasks(dask_worker):
+        dask_worker.memory_manager.memory_pause_fraction = False  # or it would go on by itself
+        dask_worker.status = Status[status]
+
+    monkeypatch.setattr("bigtree.runtime.dispatch._SECONDS_PAUSED", 0.2)
+    address = cluster.scale(2).joined()[cluster.workers[-1]]
+    same_tree(
+        cluster.client, progress=Before("level 3", lambda: cluster.client.run(stop_taking_tasks, workers=[address]))
+    )
     cluster.kill_worker()
 
 

@@ -14,10 +14,10 @@ from bigtree.data.csv.layout import CsvFile
 from bigtree.data.csv.readers import ClusterReaders, LocalReaders, Readers
 from bigtree.data.lazy_workers import LazyWorkers
 from bigtree.data.parquet.file import File
+from bigtree.runtime.disks import temporary_folder_on_disk
 from bigtree.runtime.in_order import in_order
 from bigtree.runtime.resources import Resources, release_memory
 from bigtree.runtime.workers import INLINE, Item, Result
-from bigtree.storage.location import temporary_folder_on_disk
 
 _DATABASE_BYTES, _COLUMN_BYTES = 32 << 20, 160 << 10
 _UNTOUCHED_BYTES = 48 << 10  # for each column, that DuckDB counts and never writes to

@@ -15,7 +15,8 @@ from bigtree.data.formats.deletion_vectors import deleted_rows
 from bigtree.data.parquet.file import File
 from bigtree.data.parquet.table_schema import TableSchema, mapped_field, mapped_type
 from bigtree.errors import BigtreeError, without_secrets
-from bigtree.storage.location import Location, temporary_folder_on_disk
+from bigtree.runtime.disks import temporary_folder_on_disk
+from bigtree.storage.location import Location
 
 _SUPPORTED = {
     "columnMapping",

@@ -17,9 +17,9 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from bigtree.data.columns import FieldPath, StoredColumn, column_at
+from bigtree.runtime.disks import temporary_folder_on_disk
 from bigtree.runtime.packing import packed
 from bigtree.runtime.stopping import raise_if_stopped
-from bigtree.storage.location import temporary_folder_on_disk
 
 BATCH_ROWS = 1 << 16
 _BATCH_BYTES = 4 << 20
