@@ -105,19 +105,18 @@ def network(bench, options):
 
 
 def scaling(bench, options):
-    seconds = {workers: [] for workers in (1, 2) if workers in options.workers}
-    for workers in [*seconds] * options.rounds:
-        seconds[workers].append(bench.run(workers, "depth-12")[0])
-    if len(seconds) == 2:
-        speedup = median(one / two for one, two in zip(seconds[1], seconds[2], strict=True))
+    runs = {workers: [] for workers in sorted({1, *options.workers})}
+    for workers in [*runs] * options.rounds:
+        runs[workers].append(bench.run(workers, "depth-12"))
+    alone = [seconds for seconds, *_ in runs.pop(1)]
+    if 2 in runs:
+        speedup = median(one / two[0] for one, two in zip(alone, runs[2], strict=True))
         print("two workers:", at_least(speedup, 1.7, "times as fast as one"), flush=True)
-    alone = median(seconds[1]) if 1 in seconds else options.one_worker
-    for workers in sorted(set(options.workers) - {1, 2}):
-        _, _, driver, scheduler, *busy = bench.run(workers, "depth-12")
-        if alone:
-            share, unit = (max(busy) + driver + scheduler) / alone, "of one worker's time"
-            verdict = at_most(share, 0.25, unit) if workers == 8 else f"{figure(share)} {unit}"
-            print(f"{workers} workers, the busiest with the driver and the scheduler: {verdict}", flush=True)
+    for workers, figures in runs.items():
+        serial = [max(busy) + driver + scheduler for _, _, driver, scheduler, *busy in figures]
+        share, unit = median(np.divide(serial, alone)), "of one worker's time"
+        verdict = at_most(share, 0.25, unit) if workers == 8 else f"{figure(share)} {unit}"
+        print(f"{workers} workers, the busiest with the driver and the scheduler: {verdict}", flush=True)
 
 
 def main():
@@ -125,9 +124,8 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("checks", nargs="+", choices=checks)
     parser.add_argument("--trees", nargs="+", choices=TREES, default=[*TREES], help="for network")
-    parser.add_argument("--workers", nargs="+", type=int, default=[1, 2, 4, 8, 16], help="for scaling")
-    parser.add_argument("--rounds", type=int, default=1, help="of one worker and two")
-    parser.add_argument("--one-worker", type=float, metavar="SECONDS", help="its time, if --workers leaves it out")
+    parser.add_argument("--workers", nargs="+", type=int, default=[2, 4, 8, 16], help="for scaling, beside one")
+    parser.add_argument("--rounds", type=int, default=1, help="for scaling; ratios are medians over them")
     parser.add_argument("--phases", action="store_true", help="print the figures of each phase too")
     parser.add_argument("--rows", type=int, default=40_000_000)
     parser.add_argument("--data", type=Path, help="keep the generated table here, for the next run")

@@ -27,7 +27,7 @@ from bigtree.version import BUILD
 
 _SECONDS_WITHOUT_WORKERS = 300
 _SECONDS_PAUSED = 30  # after which a worker counts as lost
-_SECONDS_BETWEEN_LOOKS = 0.5
+_SECONDS_BETWEEN_LOOKS, _SECONDS_BETWEEN_REPORTS = 2, 0.5
 
 
 class Task(NamedTuple):
@@ -192,9 +192,9 @@ class Dispatcher:
         while waiting:
             replies = asyncio.run_coroutine_threadsafe(self.client.gather(waiting, asynchronous=True), loop)
             stranded: list[Future] = []
-            while not stranded and not wait([replies], _SECONDS_BETWEEN_LOOKS).done:
+            while not stranded and not wait([replies], _SECONDS_BETWEEN_REPORTS).done:
                 report(sum(future.done() for future in places), len(places))
-                self.look_at_workers()
+                self.look_now_and_then()
                 unfinished = (future for future in waiting if not future.done())
                 stranded = [future for future in unfinished if places[future].isdisjoint(self.threads)]
             if not stranded:

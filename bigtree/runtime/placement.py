@@ -7,6 +7,7 @@ from contextvars import ContextVar
 from typing import Any
 
 _REMOTE_COST = 3  # of fetching a byte from another worker, beside working on it
+_TASK_COST = 4 << 20  # of giving one more worker anything to do, in bytes that could be worked on instead
 
 _preferred: ContextVar[Counter[str] | None] = ContextVar("preferred", default=None)
 
@@ -35,7 +36,7 @@ def near_their_bytes(preferences: Sequence[Counter[str]], threads: Mapping[str, 
             address: load + (size + _REMOTE_COST * (size - held[address])) / threads[address]
             for address, load in loads.items()
         }
-        address = min(after, key=after.__getitem__)
+        address = min(after, key=lambda address: after[address] + _TASK_COST * (not tasks[address]))
         loads[address] = after[address]
         tasks[address].append(number)
     return tasks

@@ -35,8 +35,9 @@ def test_parts_move_to_a_new_worker_or_from_a_slow_one_if_that_pays(speeds, rest
 
 def test_tasks_go_to_their_bytes_until_that_worker_is_too_busy():
     threads = {"a": 1, "b": 1}
-    assert near_their_bytes([Counter(b=90, a=10), Counter(a=100)], threads) == {"a": [1], "b": [0]}
-    assert len(near_their_bytes([Counter(a=100)] * 10, threads)["b"]) == 2
+    assert near_their_bytes([Counter(b=9 * 10**8, a=10**8), Counter(a=10**9)], threads) == {"a": [1], "b": [0]}
+    assert len(near_their_bytes([Counter(a=10**9)] * 10, threads)["b"]) == 2
+    assert near_their_bytes([Counter(a=100)] * 10, threads)["b"] == []
 
 
 def test_a_part_has_sources_of_one_holder_in_order():
