@@ -106,12 +106,19 @@ def network(bench, options):
 
 def scaling(bench, options):
     runs = {workers: [] for workers in sorted({1, *options.workers})}
-    for workers in [*runs] * options.rounds:
-        runs[workers].append(bench.run(workers, "depth-12"))
+    thread_speedups = []
+    for _ in range(options.rounds):
+        for workers, figures in runs.items():
+            figures.append(bench.run(workers, "depth-12"))
+        if 2 in runs:  # what this machine's second core is worth, without a cluster
+            bench.cluster.scale(0)
+            one, two = (train(bench.data, "depth-12", threads=threads).summary.seconds for threads in (1, 2))
+            thread_speedups.append(one / two)
     alone = [seconds for seconds, *_ in runs.pop(1)]
     if 2 in runs:
         speedup = median(one / two[0] for one, two in zip(alone, runs[2], strict=True))
         print("two workers:", at_least(speedup, 1.7, "times as fast as one"), flush=True)
+        print(f"two threads of one process: {figure(median(thread_speedups))} times as fast as one", flush=True)
     for workers, figures in runs.items():
         serial = [max(busy) + driver + scheduler for _, _, driver, scheduler, *busy in figures]
         share, unit = median(np.divide(serial, alone)), "of one worker's time"
