@@ -25,19 +25,34 @@ def files(data):
     return sorted(data.glob("*.parquet")) or [data]
 
 
-def numbers(column):
-    """Text becomes arbitrary codes, which holds only within one file."""
-    return (pc.index_in(column, column.unique()) if column.type == pa.string() else column).to_numpy()
+class Codes:
+    """Turns the text of any number of files into numbers, which LightGBM is told are categories."""
+
+    def __init__(self):
+        self.known = {}
+
+    def of(self, name, column):
+        if not pa.types.is_dictionary(column.type):
+            return column.to_numpy()
+        array = column.unify_dictionaries().combine_chunks()
+        values = pa.concat_arrays([self.known.get(name, array.dictionary[:0]), array.dictionary]).unique()
+        self.known[name] = values
+        return pc.index_in(array.dictionary, values).take(array.indices).to_numpy(zero_copy_only=False)
+
+
+CODES = Codes()
 
 
 def matrix(data):
-    readers, labels, done = list(map(pq.ParquetFile, files(data))), [], 0
-    names = [name for name in readers[0].schema_arrow.names if name != "target"]
+    schema, labels, done = pq.read_schema(files(data)[0]), [], 0
+    texts = [field.name for field in schema if field.type == pa.string()]
+    readers = [pq.ParquetFile(file, read_dictionary=texts) for file in files(data)]
+    names = [name for name in schema.names if name != "target"]
     x = np.empty((sum(each.metadata.num_rows for each in readers), len(names)), np.float32, order="F")
     for table in (each.read() for each in readers):
         for destination, name in zip(x.T, names, strict=True):
-            destination[done : done + len(table)] = numbers(table[name])
-        labels.append(numbers(table["target"]))
+            destination[done : done + len(table)] = CODES.of(name, table[name])
+        labels.append(CODES.of("target", table["target"]))
         done += len(table)
     return x, np.concatenate(labels)
 
@@ -73,7 +88,14 @@ def lightgbm(depth, *_):
 
     shape = {"max_depth": depth or 0, "num_leaves": 2 ** min(depth or 17, 17), "min_data_in_leaf": 1}
     options = {"objective": "l2", "learning_rate": 1, "force_col_wise": True, "verbose": -1, **shape}
-    return lambda data: on_matrix(train(options, Dataset(*matrix(data)), num_boost_round=1).predict)
+
+    def fit(data):
+        x, y = matrix(data)
+        names = [name for name in pq.read_schema(files(data)[0]).names if name != "target"]
+        categories = [number for number, name in enumerate(names) if name in CODES.known]
+        return on_matrix(train(options, Dataset(x, y, categorical_feature=categories), num_boost_round=1).predict)
+
+    return fit
 
 
 def xgboost(way, depth, scratch, _):

@@ -12,6 +12,7 @@ import pyarrow.parquet as pq
 from bigtree.loans import applicants
 
 CODE_SIZES = [4, 10, 25, 100, 300, 600, 1500, 3000, 6000, 15_000, 90_000, 150_000]
+SELLERS, BRANDS, CLASSES = 20_000, 2000, 300
 
 
 def scored(random, rows):
@@ -56,7 +57,7 @@ def clicks(random, rows):
         counts[f"count{number}"] = pa.array(values, mask=~present)
         log_odds += sign * 0.15 * present * (np.log1p(values) - level)
     for number, size in enumerate(2 * CODE_SIZES):
-        ranks = np.power(size, random.random(rows)).astype(np.int64)  # Zipf's law
+        ranks = zipf(random, size, rows)
         hashes = np.arange(size + 1) * 2654435761 % 2**32
         codes[f"code{number}"] = pa.array(np.char.mod("%08x", hashes)).take(ranks)
         effects = np.random.default_rng(number).uniform(-1, 1, size + 1)  # the same in every file
@@ -65,7 +66,34 @@ def clicks(random, rows):
     return counts | codes | {"target": clicked.astype(np.int8)}
 
 
+def catalog(random, rows):
+    """Products of 300 classes. Half have their seller's usual class, a quarter their brand's, and the rest any."""
+    names = pa.array(np.char.mod("n%d", np.arange(SELLERS + 1)))
+    sellers, brands = zipf(random, SELLERS, rows), zipf(random, BRANDS, rows)
+    by_seller, by_brand = np.random.default_rng(0).integers(0, CLASSES, (2, len(names)))  # the same in every file
+    draws = random.random(rows)
+    usual = [by_seller[sellers], by_brand[brands]]
+    classes = np.select([draws < 0.5, draws < 0.75], usual, default=random.integers(0, CLASSES, rows))
+    prices = random.lognormal(3, 1, rows)
+    return {"seller": names.take(sellers), "brand": names.take(brands), "price": prices, "target": names.take(classes)}
+
+
+def sparse(random, rows):
+    """500 flags, of which the first is set in a fifth of the rows and the last in 0.4%."""
+    flags, log_odds = {}, np.full(rows, -1, np.float32)
+    for number in range(500):
+        flags[f"flag{number}"] = is_set = (random.random(rows, np.float32) < 2 / (10 + number)).astype(np.int8)
+        log_odds += np.float32(1.5 * np.sin(number)) * is_set
+    return flags | {"target": (random.random(rows) * (1 + np.exp(-log_odds)) < 1).astype(np.int8)}
+
+
+def zipf(random, values, rows):
+    """Whole numbers from 1 to `values`, whose shares follow Zipf's law."""
+    return np.power(values, random.random(rows)).astype(np.int64)
+
+
 GENERATORS = {
+    "catalog": catalog,
     "clicks": clicks,
     "dense": dense,
     "dense-multiclass": partial(dense, edges=np.linspace(-3.2, 4.8, 9)),
@@ -73,6 +101,7 @@ GENERATORS = {
     "loans": applicants,
     "loans-narrow": loans_narrow,
     "needle": needle,
+    "sparse": sparse,
 }
 TEST_ROWS = 200_000
 FILE_ROWS = 1_000_000
