@@ -61,6 +61,9 @@ class Stream(Protocol):
     def batches(self, names: list[str], at_most: int) -> Iterator[pa.RecordBatch]:
         """Yield those of the named columns that the stream has, in batches of at most so many rows."""
 
+    def column(self, name: str, at_most: int) -> Iterator[pa.RecordBatch]:
+        """Do as `batches` does for one column, whose batches may be longer, and whose text may be in a dictionary."""
+
 
 @dataclass
 class OpenFile:
@@ -93,16 +96,21 @@ class SpanReader:
     cleaners: Cleaners
     sampled: bool
 
-    def batches(self, names: list[str]) -> Iterator[pa.RecordBatch]:
-        """Yield the named columns in the source's types. One that a file lacks has its partition value, or null."""
+    def batches(self, names: list[str], indexed: bool = False) -> Iterator[pa.RecordBatch]:
+        """Yield the named columns in the source's types. One that a file lacks has its partition value, or null.
+
+        A single column that is `indexed` is read more quickly, and its text may come as dictionary arrays.
+        """
+        indexed = indexed and names[0] not in self.cleaners
         for opened in self.files:
             unread = sum(group.rows for group in opened.groups)
             if opened.kept is None:
                 opened.kept = self._kept_mask(opened)
             if opened.kept is None:
-                batches = self._stored_batches(opened, names, unread)
+                batches = self._stored_batches(opened, names, unread, indexed)
             else:
-                batches = filtered(self._stored_batches(opened, names, BATCH_ROWS), opened.kept)
+                at_most = BATCH_ROWS if self.sampled else len(opened.kept)
+                batches = filtered(self._stored_batches(opened, names, at_most, indexed), opened.kept)
             for batch in batches:
                 yield self._cleaned(batch[:unread])
                 unread -= batch.num_rows
@@ -126,24 +134,27 @@ class SpanReader:
             masks.append(pa.concat_arrays([pa.array(self.condition.holds(batch)) for batch in batches]))
         return reduce(pc.and_, masks) if masks else None
 
-    def _stored_batches(self, opened: OpenFile, names: list[str], at_most: int) -> Iterator[pa.RecordBatch]:
+    def _stored_batches(
+        self, opened: OpenFile, names: list[str], at_most: int, indexed: bool = False
+    ) -> Iterator[pa.RecordBatch]:
         """Yield the named columns of all stored rows, in the source's types."""
         unread = sum(group.stored for group in opened.groups)
         with parquet_errors(opened.file.location):
-            for batch in opened.stream.batches(names, at_most):
+            for batch in opened.stream.column(names[0], at_most) if indexed else opened.stream.batches(names, at_most):
                 raise_if_stopped()
                 unread -= batch.num_rows
-                columns = [self._column(batch, name, opened) for name in names]
+                columns = [self._column(batch, name, opened, indexed) for name in names]
                 yield pa.record_batch(columns, names=names) if names else batch
             if unread:
                 raise pa.ArrowInvalid("its pages do not hold the rows that its footer promises")
 
-    def _column(self, batch: pa.RecordBatch, name: str, opened: OpenFile) -> pa.Array:
+    def _column(self, batch: pa.RecordBatch, name: str, opened: OpenFile, indexed: bool) -> pa.Array:
         """Return one column of a batch in the source's type, or what stands in for it if the file lacks it."""
         dtype = self.types[name]
         try:
             if name in opened.stream.names:
-                return cast(batch[name], dtype)
+                stays_encoded = indexed and dtype == pa.string() and pa.types.is_dictionary(batch[name].type)
+                return _text_dictionary(batch[name]) if stays_encoded else cast(batch[name], dtype)
             value = dict(opened.file.partition_values).get(name)
             return pa.nulls(batch.num_rows, dtype) if value is None else cast(pa.repeat(value, batch.num_rows), dtype)
         except (pa.ArrowInvalid, pa.ArrowNotImplementedError, pa.ArrowTypeError) as error:
@@ -161,3 +172,12 @@ def filtered(batches: Iterable[pa.RecordBatch], kept: pa.Array) -> Iterator[pa.R
         mask = kept.slice(start, batch.num_rows)
         yield batch.filter(mask) if batch.num_columns else batch[: mask.true_count]
         start += batch.num_rows
+
+
+def _text_dictionary(array: pa.DictionaryArray) -> pa.DictionaryArray:
+    """Return the array with plain text in its dictionary, which is no longer than the array itself."""
+    indices, dictionary = array.indices, cast(array.dictionary, pa.string())
+    if len(dictionary) > len(indices):
+        used = indices.dictionary_encode()
+        indices, dictionary = used.indices, dictionary.take(used.dictionary)
+    return pa.DictionaryArray.from_arrays(indices, dictionary, safe=False)

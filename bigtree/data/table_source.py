@@ -51,6 +51,9 @@ class _TableStream:
     def __init__(self, table: pa.Table, columns: dict[str, StoredColumn]) -> None:
         self._table, self._columns, self.names = table, columns, set(columns)
 
+    def column(self, name: str, at_most: int) -> Iterator[pa.RecordBatch]:
+        return self.batches([name], at_most)
+
     def batches(self, names: list[str], at_most: int) -> Iterator[pa.RecordBatch]:
         names = [name for name in names if name in self.names]
         columns = [self._columns[name] for name in names]

@@ -51,6 +51,8 @@ def canonical(dtype: pa.DataType) -> pa.DataType:
 
 def cast(array: pa.Array, dtype: pa.DataType) -> pa.Array:
     """Return the array in another type, also where Arrow has no such cast."""
+    if array.type == dtype:
+        return array
     if dtype == pa.string() and array.type in (pa.uuid(), pa.binary(16)):
         return _uuid_texts(array.cast(pa.binary(16)))
     # Arrow cannot unpack the dictionaries of string views that Polars has.

@@ -6,6 +6,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+_INDICES_AT_ONCE = 1 << 15
+
 
 def normalized(array: pa.Array) -> pa.Array:
     """Return the array with null for NaN and 0.0 for -0.0, so that equal values have equal bits."""
@@ -22,6 +24,22 @@ def is_present(array: pa.Array) -> np.ndarray:
 def is_true(answers: pa.Array) -> np.ndarray:
     """Return Arrow's booleans as numpy's, with false for null."""
     return answers.fill_null(False).to_numpy(zero_copy_only=False)
+
+
+def _distinct(array: pa.Array) -> tuple[pa.Array, int]:
+    """Return the different values that are not missing, and how many rows have one."""
+    if not pa.types.is_dictionary(array.type):
+        present = normalized(array).drop_null()
+        return present.unique(), len(present)
+    indices = array.indices.drop_null().to_numpy()
+    is_used = np.zeros(len(array.dictionary), bool)
+    for start in range(0, len(indices), _INDICES_AT_ONCE):
+        is_used[indices[start : start + _INDICES_AT_ONCE].astype(np.intp)] = True
+        if is_used.all():
+            break
+    values = array.dictionary
+    unknown = int(values.is_null().to_numpy(zero_copy_only=False)[indices].sum()) if values.null_count else 0
+    return values.filter(is_used).drop_null().unique(), len(indices) - unknown
 
 
 class DistinctValues:
@@ -43,9 +61,9 @@ class DistinctValues:
     def add(self, arrays: Iterable[pa.Array]) -> None:
         """Collect the values of some arrays. No more of them are read once the limit is passed."""
         for array in arrays:
-            present = normalized(array).drop_null()
-            self.present += len(present)
-            self._collect(present.unique())
+            distinct, present = _distinct(array)
+            self.present += present
+            self._collect(distinct)
             if self.overflowed:
                 return
 

@@ -116,7 +116,9 @@ def encode_table(
     Raises:
         BeyondExtent: A codec has no key for some value.
     """
-    readers: list[ColumnReader] = [partial(_read_encoded, name, codec.encode) for name, codec in codecs.items()]
+    readers: list[ColumnReader] = [
+        partial(_read_encoded, name, codec.encode, indexed=True) for name, codec in codecs.items()
+    ]
     for name, target_classes in zip(data.targets, classes or [None] * len(data.targets), strict=True):
         readers.append(partial(_read_encoded, name, partial(_encode_target, target_classes)))
     has_weights = data.weight is not None or data.node_weights is not None
@@ -142,9 +144,11 @@ def encode_table(
     return blocks
 
 
-def _read_encoded(name: str, encode: Callable[[pa.Array], np.ndarray], reader: KeptRows) -> Iterator[np.ndarray]:
+def _read_encoded(
+    name: str, encode: Callable[[pa.Array], np.ndarray], reader: KeptRows, indexed: bool = False
+) -> Iterator[np.ndarray]:
     """Return one column of a span, encoded batch by batch."""
-    return map(encode, reader.column(name))
+    return map(encode, reader.column(name, indexed))
 
 
 def _encode_target(classes: pa.Array | None, array: pa.Array) -> np.ndarray:

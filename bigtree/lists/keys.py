@@ -126,13 +126,16 @@ class TickCodec(_WholeNumberCodec):
         """
         values, dtype = ticks(array), key_type(self.largest)
         if self.step == 1 and array.null_count < len(array) and not pa.types.is_decimal(array.type):
-            present = ticks(array.drop_null()) if array.null_count else values
+            # Nulls have the ticks 0, and dropping them takes long.
+            is_zero_inside = 0 <= -self.lowest < self.largest
+            present = ticks(array.drop_null()) if array.null_count and not is_zero_inside else values
             if not 0 <= int(present.min()) - self.lowest <= int(present.max()) - self.lowest < self.largest:
                 raise BeyondExtent
         if values.dtype == object or self.step > 1:
             keys = ((values.astype(object) - self.lowest) // self.step + 1).clip(0, self.largest).astype(dtype)
         else:  # The arithmetic wraps around, and still ends on the key, because the key fits.
-            keys = values.astype(dtype) - dtype.type((self.lowest - 1) % 2 ** (8 * dtype.itemsize))
+            keys = values.astype(dtype)
+            keys -= dtype.type((self.lowest - 1) % 2 ** (8 * dtype.itemsize))
         return _mark_missing(keys, array)
 
     def decode(self, keys: np.ndarray) -> np.ndarray:
@@ -206,6 +209,8 @@ class CategoryCodec:
 
     def encode(self, array: pa.Array) -> np.ndarray:
         """Return the key of each value. A value that is not among the categories counts as missing."""
+        if pa.types.is_dictionary(array.type):
+            return pa.array(self.encode(array.dictionary)).take(array.indices).fill_null(MISSING).to_numpy()
         positions = pc.index_in(normalized(array), self.values).fill_null(-1).to_numpy()
         return (positions + 1).astype(key_type(self.largest))
 

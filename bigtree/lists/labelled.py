@@ -87,14 +87,14 @@ class KeptRows:
         for batch, kept in self._batches_with_masks():
             yield (batch.filter(kept) if kept.false_count else batch).select(self._data.targets)
 
-    def batches(self, names: list[str]) -> Iterator[pa.RecordBatch]:
-        """Return batches of these columns of the kept rows."""
-        batches = self._reader.batches(list(dict.fromkeys(names)))
+    def batches(self, names: list[str], indexed: bool = False) -> Iterator[pa.RecordBatch]:
+        """Return batches of these columns of the kept rows. `indexed` is as in `SpanReader.batches`."""
+        batches = self._reader.batches(list(dict.fromkeys(names)), indexed)
         return batches if self._kept is None else filtered(batches, self._kept)
 
-    def column(self, name: str) -> Iterator[pa.Array]:
-        """Return one column of the kept rows, batch by batch."""
-        return (batch[name] for batch in self.batches([name]))
+    def column(self, name: str, indexed: bool = False) -> Iterator[pa.Array]:
+        """Return one column of the kept rows, batch by batch. Text that is `indexed` may be dictionary-encoded."""
+        return (batch[name] for batch in self.batches([name], indexed))
 
     def weights(self) -> Iterator[np.ndarray]:
         """Return the weights of the kept rows, batch by batch."""

@@ -159,7 +159,7 @@ def _tally_what_fits(
             for column, tally in list(tallies.items()):
                 held -= tally.nbytes
                 try:
-                    tally.add(reader.column(column.name))
+                    tally.add(reader.column(column.name, indexed=True))
                 except NotText:
                     del tallies[column]
                     yield column, None

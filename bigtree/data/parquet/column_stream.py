@@ -22,11 +22,14 @@ from bigtree.runtime.packing import packed
 from bigtree.runtime.stopping import raise_if_stopped
 
 BATCH_ROWS = 1 << 16
+_COLUMN_ROWS, _INDEXED_ROWS = 1 << 18, 1 << 20  # in a batch of a single column, and of indices
 _BATCH_BYTES = 4 << 20
 _COLUMN_BYTES = 2 << 20  # that a reader holds for a long column: a page, and the dictionary
 _READER_BYTES = 64 << 20
 _UNEVEN_BYTES = 16 << 20  # of plain text that may be decoded at once, if all of it lies in a few rows
 _FEW_ROWS = 256
+# A column chunk is read as indices only up to this size, since its reader keeps a hash table of all different values.
+_INDEXED_BYTES, _INDEXED_VALUES = 12 << 20, 1 << 18
 _TEXT = (pa.string(), pa.large_string(), pa.binary(), pa.large_binary())
 
 
@@ -82,6 +85,45 @@ class ColumnStream:
         readers = (self._read(subset, rows, _BATCH_BYTES * len(subset) / (len(present) or 1)) for subset in sets)
         return small_batches(next(readers) if len(sets) == 1 else _side_by_side(readers))
 
+    def column(self, name: str, at_most: int) -> Iterator[pa.RecordBatch]:
+        """Yield one column in longer batches than `batches` does. Text may stay dictionary-encoded."""
+        column = self._columns.get(name)
+        if column and pa.types.is_primitive(column.dtype):
+            yield from self._decoded([name], self._row_groups, min(_COLUMN_ROWS, at_most))
+        elif column and len(column.path) == 1 and _is_text(column.dtype):
+            for group in self._row_groups:
+                yield from self._text(column, group, at_most)
+        else:
+            yield from self.batches([name], at_most)
+
+    def _text(self, column: StoredColumn, group: int, at_most: int) -> Iterator[pa.RecordBatch]:
+        """Yield a chunk of text as indices for as long as its dictionary is small, and the rest of it expanded."""
+        done = 0
+        for array in _with_shared_dictionaries(self._indexed(group, self._leaves[column.name][0], at_most), at_most):
+            yield pa.record_batch([array], [column.name])
+            done += len(array)
+        if done < self._parquet.metadata.row_group(group).num_rows:
+            for batch in ColumnStream(self._parquet, [group], self._file, [column]).batches([column.name], at_most):
+                if done < batch.num_rows:
+                    yield batch[done:]
+                done = max(done - batch.num_rows, 0)
+
+    def _indexed(self, group: int, leaf: int, at_most: int) -> Iterator[pa.DictionaryArray]:
+        """Yield a chunk's rows, or none, or the first ones if its dictionary grows too large.
+
+        A writer gives up on a dictionary at about 1 MB. The reader then adds the values of plain pages to it.
+        """
+        chunk = self._parquet.metadata.row_group(group).column(leaf)
+        is_small = chunk.total_uncompressed_size <= _INDEXED_BYTES
+        if not (is_small and _has_dictionary(chunk)) or "DELTA" in str(chunk.encodings):
+            return
+        for batch in self._encoded.reader.iter_batches(min(_COLUMN_ROWS, at_most), [group], [leaf], use_threads=False):
+            if not pa.types.is_dictionary((array := batch.column(0)).type):
+                return
+            yield array
+            if len(array.dictionary) > _INDEXED_VALUES:
+                return
+
     def _read(self, names: list[str], rows: int, limit: float) -> Iterator[pa.RecordBatch]:
         """Yield batches of at most `rows` rows. Text does not make them much larger than `limit` bytes."""
         size = _total(map(self._size, names))
@@ -128,10 +170,9 @@ class ColumnStream:
             return even._replace(uneven=float("inf"))
         if chunk.physical_type != "BYTE_ARRAY" or name in self._stays_encoded:
             return even
-        has_dictionary = any("DICTIONARY" in encoding for encoding in chunk.encodings)
         if "DELTA_BYTE_ARRAY" in chunk.encodings:
             return even._replace(uneven=float("inf"))  # A few bytes can stand for a long value.
-        longest = max(mean, self._longest_value(group, leaf)) if has_dictionary else mean
+        longest = max(mean, self._longest_value(group, leaf)) if _has_dictionary(chunk) else mean
         return even._replace(longest=longest, uneven=encoded)
 
     def _longest_value(self, group: int, leaf: int) -> int:
@@ -151,6 +192,28 @@ class ColumnStream:
         return pq.ParquetFile(
             self._file, metadata=footer, read_dictionary=leaves, pre_buffer=False, buffer_size=1 << 16
         )
+
+
+def _has_dictionary(chunk: pq.ColumnChunkMetaData) -> bool:
+    return any("DICTIONARY" in encoding for encoding in chunk.encodings)
+
+
+def _with_shared_dictionaries(arrays: Iterable[pa.DictionaryArray], at_most: int) -> Iterator[pa.DictionaryArray]:
+    """Join arrays whose dictionaries each begin with the one before, since every dictionary has to be looked up."""
+    indices, dictionary = list[pa.Array](), pa.array([])
+    for array in arrays:
+        is_full = sum(map(len, indices)) + len(array) > min(_INDEXED_ROWS, at_most)
+        if indices and (is_full or not array.dictionary[: len(dictionary)].equals(dictionary)):
+            yield pa.DictionaryArray.from_arrays(pa.concat_arrays(indices), dictionary, safe=False)
+            indices = []
+        indices.append(array.indices)
+        dictionary = array.dictionary
+    if indices:
+        yield pa.DictionaryArray.from_arrays(pa.concat_arrays(indices), dictionary, safe=False)
+
+
+def _is_text(dtype: pa.DataType) -> bool:
+    return (dtype.value_type if pa.types.is_dictionary(dtype) else dtype) in (pa.string(), pa.large_string())
 
 
 def _leaves_of(columns: Collection[StoredColumn], parquet: pq.ParquetFile) -> dict[str, list[int]]:
