@@ -10,13 +10,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from bigtree.pruning.pruner import Pruner, worthwhile_splits
-from bigtree.tree.criteria import Criterion
+from bigtree.tree.criteria import FEW_CLASSES, Criterion
 from bigtree.tree.model import Model
 from bigtree.tree.nodes import Categories, Nodes
 from bigtree.tree.stats import Stats
 from bigtree.tree.topology import Topology
 
 _ROUNDING = 1e-6  # bits
+_SCATTERED_CLASSES = 4
 _SMALL_SIDE_BITS = 50  # for a side of one row, since the best of all cuts tends to split off a few outliers
 
 
@@ -63,11 +64,12 @@ class _ClassPruner(Pruner):
     def worthwhile(self, shape: Topology, listed: np.ndarray) -> np.ndarray:
         """Return which nodes keep their splits in the shortest subtree of either code."""
         stats, kept = shape.stats, np.zeros(len(shape), bool)
+        forbidden = np.where(self._are_scattered(stats), np.inf, 0)
         for data_cost, split_cost in (
             (stats.errors / self.row_weight, self._split_in_errors(listed)),
             (self._data_in_bits(stats), self._split_in_bits(stats, listed)),
         ):
-            pays = worthwhile_splits(shape, (stats.rows > 0) + data_cost, split_cost, _ROUNDING)
+            pays = worthwhile_splits(shape, (stats.rows > 0) + data_cost, split_cost + forbidden, _ROUNDING)
             kept |= pays & shape.reachable(pays)
         return kept
 
@@ -79,7 +81,19 @@ class _ClassPruner(Pruner):
         if self.plain:  # That subtree has two pure leaves, and since their cost is concave, one has a single row.
             cheapest += math.log2(self.classes[0]) + _label_bits((few.rows[:, None] - 1).clip(min=0), self.classes[0])
         hopeless[hopeless] = 1 + self._data_in_bits(few) < cheapest
-        return hopeless
+        return hopeless | self._are_scattered(leaves)
+
+    def _are_scattered(self, stats: Stats) -> np.ndarray:
+        """Return which nodes have their errors scattered over many classes, and so are leaves.
+
+        No split of one pays under the code of errors. That of probabilities would pay for any, since its prior expects
+        a leaf to have few classes.
+        """
+        if min(self.classes) <= FEW_CLASSES:
+            return np.zeros(len(stats), bool)
+        classes, single = np.count_nonzero(stats.value, axis=2), np.count_nonzero(stats.class_rows == 1, axis=2)
+        worth_a_leaf = np.count_nonzero(stats.value / self.row_weight > self._split_in_errors(0) + 1, axis=2)
+        return ((single >= _SCATTERED_CLASSES) & (2 * single >= classes) & (worth_a_leaf <= 1)).all(axis=1)
 
     def _split_in_errors(self, listed: np.ndarray | int) -> np.ndarray:
         """Return the cost of splits that list this many categories, under the code of errors."""
@@ -142,7 +156,7 @@ def _label_bits(counts: np.ndarray, classes: int) -> np.ndarray:
 
     The code is the Dirichlet-multinomial one, with a prior of one row in all.
     """
-    prior, (nodes, labels) = 1 / classes, np.nonzero(counts)
+    prior, (nodes, labels) = 1 / classes, np.divmod(np.flatnonzero(counts != 0), counts.shape[1])
     by_class = _log_gamma(counts[nodes, labels], prior) - math.lgamma(prior)
     return (_log_gamma(counts.sum(axis=1), 1) - np.bincount(nodes, by_class, len(counts))) / math.log(2)
 

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 GINI, ENTROPY, ERROR, SQUARED, ABSOLUTE = range(5)  # Kernels of `bigtree.runtime.jit` have these compiled in.
+FEW_CLASSES = 16  # Among more, subsets are searched and noise is pruned in other ways.
 TINY = float(np.finfo(np.float64).tiny)  # the smallest normal double, to keep logarithms and quotients finite
 
 
@@ -14,7 +15,7 @@ def _gini(shares: np.ndarray) -> np.ndarray:
 
 
 def _entropy(shares: np.ndarray) -> np.ndarray:
-    return -(shares * np.log2(np.maximum(shares, TINY))).sum(axis=-1)
+    return -(shares * np.log2(shares, where=shares > 0, out=np.zeros(shares.shape))).sum(axis=-1)
 
 
 def _error(shares: np.ndarray) -> np.ndarray:

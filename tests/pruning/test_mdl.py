@@ -36,10 +36,20 @@ def mdl(nodes, columns):
         return 1 + sum(math.log2((row + 1) / chance) for row, chance in enumerate(odds))
 
     base = max(2, math.log2(nodes[0]["rows"]) / 2 - 4)
-    by_errors = cheapest_subtree(nodes, lambda node: 1 + errors(node), lambda node: base + max(listed(node) - 1, 0) / 2)
+
+    def forbidden(node):
+        counts = sorted(filter(None, node["value"]))
+        is_scattered = counts.count(1) >= max(4, len(counts) / 2) and counts[-2] <= base + 1
+        return math.inf if len(node["value"]) > 16 and is_scattered else 0
+
+    def split_errors(node):
+        return base + max(listed(node) - 1, 0) / 2 + forbidden(node)
+
+    by_errors = cheapest_subtree(nodes, lambda node: 1 + errors(node), split_errors)
 
     def split_bits(node):
-        return 1 + math.log2(columns) + max(math.log2(min(node["rows"], 2 * errors(node))) / 2, listed(node))
+        cuts = min(node["rows"], 2 * errors(node))
+        return 1 + math.log2(columns) + max(math.log2(cuts) / 2, listed(node)) + forbidden(node)
 
     by_bits = cheapest_subtree(nodes, label_bits, split_bits)
     return by_errors[1] | by_bits[1]
@@ -64,6 +74,16 @@ def test_pruning_while_growing_equals_pruning_afterwards(bench, seed, plan):
     full, pruned = bench.train(path), bench.train(path, PLANS[plan], prune="mdl")
     assert values_by_path(bench.document(pruned)["nodes"]) == mdl(bench.document(full)["nodes"], columns=6)
     assert pruned.summary.grown_nodes < full.node_count
+
+
+def test_errors_that_are_scattered_over_many_classes_are_not_split(bench):
+    random = np.random.default_rng(0)
+    x = random.random(2000)
+    table = {"x": x, "y": np.where(random.random(2000) < 0.5, (10 * x).astype(int), random.integers(0, 200, 2000))}
+    full, pruned = bench.train(table), bench.train(table, prune="mdl")
+    assert values_by_path(bench.document(pruned)["nodes"]) == mdl(bench.document(full)["nodes"], columns=1)
+    assert 10 <= pruned.leaf_count < 30
+    assert pruned.summary.grown_nodes < full.node_count / 4
 
 
 def test_a_dropped_child_predicts_as_its_parent(bench):
