@@ -6,7 +6,7 @@ import pytest
 
 from bigtree.builder import build, costs, grow
 from bigtree.builder.plan import Plan
-from bigtree.builder.scanners.streamed import binner, sweeper
+from bigtree.builder.scanners.streamed import binner, joint, sweeper, tallies
 from bigtree.builder.scanners.streamed.binner import Binner
 from bigtree.builder.scanners.streamed.scanner import StreamedScanner
 from bigtree.lists.attribute_list import BinnedColumn
@@ -29,6 +29,8 @@ SPIES = {
     "count in groups": (StreamedScanner, "_scan", lambda *_, whole: not whole),
     "scan without bounds": (StreamedScanner, "_scan", lambda _, scanner, level, whole: not scanner._bounds),
     "refine": (Binner, "refine", lambda columns, *_: columns),
+    "tally": (tallies, "complete", None),
+    "count jointly": (joint, "add_marginals", None),
     "merge": (BinnedColumn, "halved", None),
     "walk sorted lists": (sweeper, "_walk_list", None),
     "route by rounded keys": (RoundedKeys, "load", None),

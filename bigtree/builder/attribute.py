@@ -27,6 +27,11 @@ class Attribute(NamedTuple):
         return self.kind == NUMERIC and self.largest_key >= BINS
 
     @property
+    def may_be_tallied(self) -> bool:
+        """Whether it has so many categories that sparse tallies may take the place of its histograms."""
+        return self.kind != NUMERIC and self.largest_key >= BINS
+
+    @property
     def bins(self) -> int:
         """The number of bins that it starts with."""
         return BINS if self.needs_sort else self.largest_key + 1

@@ -22,6 +22,7 @@ _SORTED_ENTRY = 40
 _PARTITIONED_ENTRY = 25
 _COLUMN_TASKS = 500_000  # nanoseconds to schedule one column's tasks, in every level
 _LEVELS_TO_COME = 16  # at most, in a tree without a limit
+_LEAF_GROWTH = 1.8  # from level to level
 _PASSES = 4  # over one level, a group of leaves each, before a partition is cheaper
 _PARTITION_LEVELS = 2  # A partition moves as many bytes as so many levels do.
 _FINE_BINS, _FINEST_BINS, _ROWS_PER_FINE_BIN = 1 << 11, 1 << 15, 2000
@@ -75,8 +76,11 @@ def rounding_pays(plan: Plan, rows: int, candidate_rows: int, key_bytes: int, nu
     return plan.always_round or (rows > 2 * plan.cached_rows and moved < 0.75 * rows * key_bytes)
 
 
-def keeps_streaming(plan: Plan, problem: Problem, level: Level, bins: int, picked_rows: int) -> bool:
-    """Return whether streaming the shard on is cheaper than partitioning it now."""
+def keeps_streaming(plan: Plan, problem: Problem, level: Level, bins: int, tallied: int, picked_rows: int) -> bool:
+    """Return whether streaming the shard on is cheaper than partitioning it now.
+
+    A leaf takes the room of so many `bins`, of which those that are `tallied` cost little, and do not multiply.
+    """
     passes = -(-len(level.open) // plan.slots(bins))
     if passes > _PASSES:
         return False
@@ -89,13 +93,15 @@ def keeps_streaming(plan: Plan, problem: Problem, level: Level, bins: int, picke
     spared_rows = sizes[sizes <= plan.cached_rows].sum() * min(levels, 2 * LEVELS_AHEAD)
     if rows > max(plan.shard_rows, plan.cached_rows) and spared_rows > _PARTITION_LEVELS * rows:
         return False
-    cells = len(level.open) * problem.layout.stats * bins * plan.processes
+    cells = len(level.open) * problem.layout.stats * (bins - tallied) * plan.processes
     one_pass = columns * (rows * _COUNTED + _COLUMN_TASKS)
     if rows > plan.shard_rows:  # Smaller shards have room for finer bins, and for sorted lists.
         now, partitioned = passes * one_pass + picked_rows * _SPILLED_ENTRY, level.open_rows * columns * _COUNTED
     elif 2 * sizes[sizes <= plan.memory_rows].sum() > level.open_rows or 3 * level.open_rows < rows:
         now = passes * one_pass + cells * _HISTOGRAM_CELL + picked_rows * _PICKED_ENTRY
         partitioned = level.open_rows * columns * _IN_MEMORY_ENTRY
+        if now > partitioned:  # Later levels have more leaves, and so cost still more.
+            now += cells * _HISTOGRAM_CELL * (np.mean(_LEAF_GROWTH ** np.arange(levels)) - 1)
     else:
         return True
     return (now - partitioned) * levels < level.open_rows * columns * _PARTITIONED_ENTRY

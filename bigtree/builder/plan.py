@@ -54,7 +54,8 @@ class Plan:
         class_list_rows: A larger shard keeps its class list on disk, as any one process may come to hold it all.
         cached_rows: The files of a shard up to this size fit in a page cache that is as large as the free memory.
         walked_rows: A larger shard has no room for its words and row statistics, and so no use for sorted lists.
-        max_slots: The open leaves whose histograms fit.
+        max_slots: The open leaves whose histograms fit, once bins are merged and categories tallied.
+        dense_slots: The same while every category has a bin, as in a shard's first levels.
         histogram_cells: The (leaf, bin) pairs that fit.
         bundle_rows: Small leaves are bundled into shards of about this size.
         memory_rows: A leaf up to this size is finished in memory.
@@ -79,6 +80,7 @@ class Plan:
     cached_rows: int
     walked_rows: int
     max_slots: int
+    dense_slots: int
     histogram_cells: int
     bundle_rows: int
     memory_rows: int
@@ -113,6 +115,7 @@ class Plan:
         # Histograms, and the best split of each column.
         slot_bytes = sum(attribute.bins * cell_bytes + 150 + 300 * params.by_column for attribute in attributes)
         mergeable = sum(attribute.bins - _MERGED_BINS for attribute in attributes if attribute.needs_sort)
+        tallied = sum(attribute.bins for attribute in attributes if attribute.may_be_tallied and not params.multiway)
 
         loaded_bytes = _bytes_per_row_in_memory(problem, key_bytes, node_bytes)
         memory_rows = min(int(free * _IN_MEMORY / threads / loaded_bytes), MAX_ITEMS)
@@ -148,7 +151,8 @@ class Plan:
                     MAX_TAGS,
                 )
             ),
-            max_slots=min(int(histogram_bytes / (slot_bytes - mergeable * cell_bytes)), _SLOTS),
+            max_slots=min(int(histogram_bytes / (slot_bytes - (mergeable + tallied) * cell_bytes)), _SLOTS),
+            dense_slots=int(histogram_bytes / (slot_bytes - mergeable * cell_bytes)),
             histogram_cells=int(histogram_bytes / cell_bytes),
             bundle_rows=min(_BUNDLE_BYTES // loaded_bytes, memory_rows),
             memory_rows=memory_rows,
@@ -225,7 +229,8 @@ class Plan:
         leaves, sizes = level.open, level.sizes[level.open]
         least_rows = level.open_rows // _MAX_SHARDS
         small = sizes <= (self.memory_rows if least_rows <= self.memory_rows else 0)
-        slots_ahead = np.minimum(sizes / (self.memory_rows or 1), 2**LEVELS_AHEAD)[~small] / self.max_slots
+        slots = min(self.max_slots, self.dense_slots)
+        slots_ahead = np.minimum(sizes / (self.memory_rows or 1), 2**LEVELS_AHEAD)[~small] / slots
         rows = sizes[~small] / max(min(self.shard_rows, self.cached_rows), least_rows, 1)
         return (
             _grouped(leaves[small], sizes[small] / max(self.bundle_rows, least_rows, 1)),
@@ -236,9 +241,9 @@ class Plan:
 def _bytes_per_row_in_memory(problem: Problem, key_bytes: int, node_bytes: int) -> int:
     """Return what a row takes while its shard is grown in memory."""
     layout, params = problem.layout, problem.split_params
-    # Keys, and for each column an item and perhaps a candidate; then the sort, the class lists and a tally.
-    size = key_bytes + (32 if params.by_column else 8) * len(problem.attributes)
-    size += 60 + layout.stats + 16 * layout.row_stats
+    # Keys, and for each column an item or a wide key, and perhaps a candidate; then the sort, class lists and a tally.
+    size = key_bytes + sum((8 if each.kind == NUMERIC else 4) + 24 * params.by_column for each in problem.attributes)
+    size += 76 + layout.stats + 16 * layout.row_stats
     if params.multiway:
         size += node_bytes
     if params.c45:  # for the row's copy

@@ -65,11 +65,13 @@ class _Output(NamedTuple):
         piece: The block's new class list.
         branches: [entry] Room for the branch of each entry of the old one.
         gaps: [split] Of the type `_GAPS`.
+        sides: [key] Room for its side of one subset. It is all 1, and its last item stands for higher keys too.
     """
 
     piece: ClassListPiece
     branches: np.ndarray
     gaps: np.ndarray
+    sides: np.ndarray
 
 
 def route(
@@ -104,10 +106,12 @@ def _route_blocks(
     columns, starts = np.unique(routes.records["column"][order], return_index=True)
     counts, gaps, routed = np.zeros((leaves, labels), np.int64), np.zeros(len(order), _GAPS), []
     gaps["below"] = gaps["above"] = BEYOND
+    sides = np.ones(routes.listed.max(initial=0) + 2, np.uint8)
     for block in blocks:
         piece = block.class_list.load()
         array = np.empty(2 * leaves + int(np.diff(piece.ranges[routes.parents]).sum()), np.uint32)
-        output = _Output(piece_in(array, leaves, piece.label_bits), np.empty(len(piece.entries), np.uint32), gaps)
+        branches = np.empty(len(piece.entries), np.uint32)
+        output = _Output(piece_in(array, leaves, piece.label_bits), branches, gaps, sides)
         done = 0
         for column, start, stop in zip(columns.tolist(), starts.tolist(), [*starts[1:], None], strict=True):
             some, rounded = order[start:stop], block.rounded.get(column)
@@ -124,12 +128,18 @@ def _send(
     routes: _Routes, numbers: np.ndarray, piece: ClassListPiece, keys: np.ndarray, output: _Output, done: int
 ) -> int:
     """Write the entries of the children of some splits on one column, from `done` on, and return where they end."""
-    new, branches, gaps = output
+    new, branches, gaps, sides = output
     for number in numbers:
         split, missing, parent = routes.records[number], routes.missing_branch[number], routes.parents[number]
         end = done + np.int64(piece.ranges[parent, 1]) - piece.ranges[parent, 0]
-        if not split["listed"] and missing < 2:
-            middle = _split_in_two(routes, number, piece, keys, new.entries[done:end], gaps[number])
+        if missing < 2 and not (split["listed"] and routes.multiway):
+            children, listed = new.entries[done:end], routes.listed[split["first_listed"] :][: split["listed"]]
+            if len(listed):
+                sides[MISSING] = missing
+                middle, any_missing = _split_by_subset(listed, sides, parent, piece, keys, children)
+                gaps[number]["any_missing"] |= any_missing
+            else:
+                middle = _split_by_cut(routes, number, piece, keys, children, gaps[number])
             ranges = new.ranges[routes.first_child[number] :]
             ranges[0, 0], ranges[0, 1], ranges[1, 0], ranges[1, 1] = done, done + middle, done + middle, end
         else:
@@ -141,7 +151,7 @@ def _send(
 
 
 @step
-def _split_in_two(
+def _split_by_cut(
     routes: _Routes, number: int, piece: ClassListPiece, keys: np.ndarray, children: np.ndarray, gaps: np.void
 ) -> np.int64:
     """Write the entries of a cut's two sides to `children`, and return where the right side starts.
@@ -165,6 +175,26 @@ def _split_in_two(
 
 
 @step
+def _split_by_subset(
+    listed: np.ndarray, sides: np.ndarray, leaf: int, piece: ClassListPiece, keys: np.ndarray, children: np.ndarray
+) -> tuple[np.int64, bool]:
+    """Do as `_split_by_cut` does for a subset that lists these keys, and also return whether any key is missing."""
+    left, right, last = np.uint64(0), np.uint64(len(children)), np.uint64(len(piece.entries) - 1)
+    any_missing, one = False, np.uint64(1)
+    for place in range(len(listed)):
+        sides[listed[place]] = 0
+    for i in range_of(piece, leaf):
+        prefetch(keys, row_at(piece, min(i + _LOOK_AHEAD, last)))
+        key = np.uint64(keys[row_at(piece, i)])
+        goes_right, any_missing = np.uint64(sides[min(key, np.uint64(len(sides) - 1))]), any_missing | (key == MISSING)
+        children[left] = children[right - one] = piece.entries[i]
+        left, right = left + (goes_right ^ one), right - goes_right
+    for place in range(len(listed)):
+        sides[listed[place]] = 1
+    return np.int64(left), any_missing
+
+
+@step
 def _nearest(cut: np.uint64, key: np.uint64, below: np.uint64, above: np.uint64) -> tuple[np.uint64, np.uint64]:
     """Return the gaps on both sides of a cut, narrowed by one more key.
 
@@ -175,14 +205,13 @@ def _nearest(cut: np.uint64, key: np.uint64, below: np.uint64, above: np.uint64)
 
 @step
 def _branch(routes: _Routes, number: int, key: np.uint64, gaps: np.void) -> int:
-    """Return the branch that a key takes at a split, and note the key in the split's gaps."""
+    """Return the branch that a key takes at a cut or a multiway split, and note the key in the split's gaps."""
     split = routes.records[number]
     if key == MISSING:
         gaps["any_missing"] = True
         return routes.missing_branch[number]
     if split["listed"]:
-        place = _find(routes.listed, split["first_listed"], split["listed"], key)
-        return place - split["first_listed"] if routes.multiway else int(routes.listed[place] != key)
+        return _find(routes.listed, split["first_listed"], split["listed"], key) - split["first_listed"]
     gaps["below"], gaps["above"] = _nearest(split["cut"], key, gaps["below"], gaps["above"])
     return int(key >= split["cut"])
 

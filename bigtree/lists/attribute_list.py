@@ -16,8 +16,9 @@ from bigtree.storage.store import InMemory, Store, Stored, fetched
 _SAMPLED_BINS = 1 << 15  # of all columns whose samples are held at once
 
 
-# A block, and by column the bin number that was stored for each of its rows.
-BinnedBlock = tuple[Block, dict[int, Stored]]
+# The bin number that was stored for each row of a block, by column or by a group of columns that share one.
+Numbers = dict[int | tuple[int, ...], Stored]
+BinnedBlock = tuple[Block, Numbers]
 
 
 def numbers_of(binned_block: BinnedBlock, column: int) -> Stored:

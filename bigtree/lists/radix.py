@@ -3,6 +3,9 @@
 Each pass is a counting sort into about as many buckets as there are keys, between the lowest and the highest key.
 The keys of one bin are close to evenly spread, so one pass leaves them nearly in order whatever their width, and an
 insertion sort does the rest.
+
+The keys of a whole column are far from evenly spread, and those of floats least of all. They first get a few passes
+over their leading digits, from the lowest of those to the highest, which cost the same for any keys.
 """
 
 import numpy as np
@@ -11,6 +14,8 @@ from bigtree.runtime.jit import kernel, loop, step
 
 _INSERTION_SORT_KEYS = 24  # A bucket with no more keys than this is left to the insertion sort.
 _MAX_BITS = 16  # that one pass sorts by
+_DIGITS, _DIGIT_BITS, _LONG_DIGIT_BITS, _LONG_SLICE = 3, 8, 10, 4096
+_ROW_BITS = np.uint64(32)
 
 
 @kernel
@@ -28,6 +33,79 @@ def sort_slices(keys: np.ndarray, rows: np.ndarray, offsets: np.ndarray) -> None
         start, stop = offsets[part], offsets[part + 1]
         _radix_passes(keys[start:stop], rows[start:stop], key_buffer, row_buffer, ends, stack)
         _insertion_sort(keys[start:stop], rows[start:stop])
+
+
+@kernel
+def sorted_by_key(column: np.ndarray, rows: np.ndarray, offsets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the uint64 keys that some rows have in a column, and those rows, with each slice stably sorted by key."""
+    keys, rows, size = np.empty(len(rows), np.uint64), rows.copy(), len(rows)
+    buffers, row_buffer = np.empty((2, size), np.uint64), np.empty(size, np.uint32)
+    ends, stack = np.empty(1 << _MAX_BITS, np.uint32), np.empty((size // _INSERTION_SORT_KEYS + 1, 2), np.int64)
+    for i in range(size):
+        keys[i] = column[rows[i]]
+    for part in range(len(offsets) - 1):
+        some_keys, some_rows = keys[offsets[part] : offsets[part + 1]], rows[offsets[part] : offsets[part + 1]]
+        if len(some_keys) > _INSERTION_SORT_KEYS:
+            if not _sort_by_digits(column, some_keys, some_rows, buffers, ends):
+                continue
+            digits, start = buffers[0], 0
+            while start + _INSERTION_SORT_KEYS < len(some_keys):  # Keys with the same digits may still be many.
+                stop, leading = start + 1, digits[start] >> _ROW_BITS
+                if digits[start + _INSERTION_SORT_KEYS] >> _ROW_BITS == leading:
+                    while stop < len(some_keys) and digits[stop] >> _ROW_BITS == leading:
+                        stop += 1
+                    _radix_passes(some_keys[start:stop], some_rows[start:stop], buffers[1], row_buffer, ends, stack)
+                start = stop
+        _insertion_sort(some_keys, some_rows)
+    return keys, rows
+
+
+@loop
+def _sort_by_digits(
+    column: np.ndarray, keys: np.ndarray, rows: np.ndarray, buffers: np.ndarray, counts: np.ndarray
+) -> bool:
+    """Sort rows and their keys by the leading digits of those, and return whether the keys have more bits.
+
+    Afterwards `buffers[0]` has `digits << _ROW_BITS | row` for each.
+    """
+    lowest = highest = keys[0]
+    for i in range(len(keys)):
+        lowest, highest = min(lowest, keys[i]), max(highest, keys[i])
+    all_bits, most_bits = _bit_length(highest - lowest), _LONG_DIGIT_BITS if len(keys) > _LONG_SLICE else _DIGIT_BITS
+    passes = min(max(-(-all_bits // most_bits), 1), _DIGITS)
+    bits = min(-(-all_bits // passes), most_bits)
+    shift, mask = np.uint64(max(all_bits - passes * bits, 0)), np.uint64((1 << bits) - 1)
+    source, target = buffers[passes & 1], buffers[~passes & 1]
+    for i in range(len(keys)):
+        source[i] = (keys[i] - lowest) >> shift << _ROW_BITS | np.uint64(rows[i])
+    for digit in range(passes):
+        place, before = _ROW_BITS + np.uint64(digit * bits), 0
+        for value in range(1 << bits):
+            counts[value] = 0
+        for i in range(len(keys)):
+            counts[source[i] >> place & mask] += 1
+        for value in range(1 << bits):
+            counts[value], before = before, before + counts[value]
+        for i in range(len(keys)):
+            item = source[i]
+            position = counts[item >> place & mask]
+            target[position], counts[item >> place & mask] = item, position + 1
+        source, target = target, source
+    for i in range(len(keys)):
+        rows[i] = source[i]
+        keys[i] = column[rows[i]]
+    return shift > 0
+
+
+@kernel
+def stable_argsort(numbers: np.ndarray) -> np.ndarray:
+    """Return the stable order of some numbers. None may be negative, so that their bits sort as they do."""
+    order, offsets = np.empty(len(numbers), np.uint32), np.zeros(2, np.int64)
+    for place in range(len(numbers)):
+        order[place] = place
+    offsets[1] = len(numbers)
+    sort_slices(numbers.view(np.uint64), order, offsets)
+    return order
 
 
 @loop

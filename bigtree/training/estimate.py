@@ -16,7 +16,7 @@ from bigtree.runtime.resources import Resources
 from bigtree.runtime.workers import INLINE
 from bigtree.training.context import sample_of
 from bigtree.training.inputs import Inputs, open_inputs
-from bigtree.training.presets import for_task, make_params
+from bigtree.training.presets import make_params
 from bigtree.training.survey import Survey, look_at_columns
 from bigtree.tree.literals import to_texts
 
@@ -92,7 +92,7 @@ def _estimate(inputs: Inputs, params: Params, resources: Resources) -> Estimate:
     labels, choices = look_at_columns(replace(inputs, source=sample), params | {"sample": None}, resources, INLINE)
     labelled = (sample_of(inputs, params) or source).rows * labels.rows // sample.rows or 1
     survey, shares = Survey(inputs, labels._replace(rows=labelled), choices), {}
-    params = for_task(params, survey.is_regression, len(survey.targets))
+    params = survey.completed(params)
     if classes := survey.targets[0].classes:
         keys = (CategoryCodec(classes).encode(batch[first]) for batch in sample.batches([first]))
         names = to_texts(classes)

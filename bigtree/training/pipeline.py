@@ -16,7 +16,7 @@ from bigtree.training.held_out import drawn, hold_out_test, hold_out_validation
 from bigtree.training.inputs import open_inputs
 from bigtree.training.instruments import Stopwatch
 from bigtree.training.precompile import precompile
-from bigtree.training.presets import chooses_alpha, for_task, make_params
+from bigtree.training.presets import chooses_alpha, make_params
 from bigtree.training.prune_tree import choose_strength, prune_tree
 from bigtree.training.report import Summary, summarize_run
 from bigtree.training.survey import survey_columns
@@ -32,7 +32,7 @@ def train_model(data: Any, target: Names, given: Mapping[str, Any], progress: Pr
         start_context(inputs, params, stopwatch, many_trees) as context,
     ):
         survey = survey_columns(inputs, params, context)
-        params = for_task(params, survey.is_regression, len(survey.targets))
+        params = survey.completed(params)
         precompile(survey, params, context)
         dataset = encode(survey, params, context)
 
@@ -55,7 +55,7 @@ def cross_validate(data: Any, target: Names, given: Mapping[str, Any], folds: in
         start_context(inputs, params, progress, many_trees=True) as context,
     ):
         survey = survey_columns(inputs, params, context)
-        params = for_task(params, survey.is_regression, len(survey.targets))
+        params = survey.completed(params)
         precompile(survey, params, context)
         dataset = encode(survey, params, context)
 

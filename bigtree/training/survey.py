@@ -10,7 +10,7 @@ from bigtree.errors import BigtreeError
 from bigtree.lists.keys import CategoryCodec, Codec, FloatCodec, RankCodec, TickCodec
 from bigtree.lists.labelled import LabelledRows
 from bigtree.lists.subset import reading_bytes, text_columns
-from bigtree.lists.survey import Choice, choose_codecs
+from bigtree.lists.survey import FEW_CATEGORIES, Choice, choose_codecs
 from bigtree.lists.target_survey import Labels, read_labels
 from bigtree.params import Params
 from bigtree.pruning.raising import require_room
@@ -19,8 +19,9 @@ from bigtree.runtime.workers import Workers
 from bigtree.storage.store import Store
 from bigtree.training.context import Context, sample_of
 from bigtree.training.inputs import Inputs
-from bigtree.training.presets import for_task, needs_held_out_rows
+from bigtree.training.presets import for_task, needs_held_out_rows, preset_of
 from bigtree.training.problems import all_keys, make_problem
+from bigtree.tree.criteria import FEW_CLASSES
 from bigtree.tree.target import Target
 
 _RECORDED = [Labels, CategoryCodec, FloatCodec, RankCodec, TickCodec]  # all that a journal needs to rebuild a survey
@@ -71,6 +72,18 @@ class Survey:
         """The other columns, each with the reason."""
         pairs = zip(self.inputs.roles.features, self.choices, strict=True)
         return self.inputs.roles.left_out | {column.name: why for column, why in pairs if isinstance(why, str)}
+
+    def completed(self, params: Params) -> Params:
+        """Return the params with the defaults that depend on the table.
+
+        Gini's best subset among many classes splits off a single class, so that the tree needs a level for each, and
+        other columns scatter the rows meanwhile. Entropy's halves the classes.
+        """
+        has_many_classes = any(target.width > FEW_CLASSES for target in self.targets)
+        has_many_values = any(len(all_keys(codec)) > FEW_CATEGORIES for codec in self.codecs.values())
+        if not params["criterion"] and preset_of(params).pools and has_many_classes and has_many_values:
+            params = params | {"criterion": "entropy"}
+        return for_task(params, self.is_regression, len(self.targets))
 
     def problem(self, params: Params) -> Problem:
         """Return the problem of all the rows, which is at least as large as that of any subset."""

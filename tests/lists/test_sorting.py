@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from bigtree.lists.bins import bin_numbers, choose_bins
 from bigtree.lists.external_sort import batches, distribute, sort_batch
-from bigtree.lists.radix import sort_slices
+from bigtree.lists.radix import sort_slices, sorted_by_key
 from bigtree.storage.store import Store
 
 few_examples = settings(derandomize=True, database=None, deadline=None, max_examples=30)
@@ -79,3 +79,16 @@ def test_the_external_sort_sorts_the_wanted_bins(with_payloads, keys, bins, unwa
 
     assert sorted_rows == [row for row in keys.argsort(kind="stable") if wanted[numbers[row]]]
     assert new_flags == [key != before for before, key in pairwise([None, *keys[sorted_rows].tolist()])]
+
+
+@pytest.mark.parametrize("bits", [1, 8, 9, 17, 25, 32, 52, 64])
+@pytest.mark.parametrize("outlier", [False, True])
+def test_rows_are_sorted_stably_by_their_keys_in_a_column(bits, outlier):
+    random = np.random.default_rng(bits)
+    column = random.integers(0, 2**bits - 1, 9000, np.uint64, endpoint=True) >> random.integers(0, 9, 9000, np.uint64)
+    column[::100] |= np.uint64(outlier << 63)  # The other keys then have equal leading digits.
+    rows, offsets = random.permutation(9000)[:8000].astype(np.uint32), np.array([0, 0, 1, 20, 50, 1000, 8000])
+    keys, sorted_rows = sorted_by_key(column, rows, offsets)
+    expected = [row for start, stop in pairwise(offsets) for row in sorted(rows[start:stop], key=column.__getitem__)]
+    assert sorted_rows.tolist() == expected
+    assert keys.tolist() == column[expected].tolist()

@@ -20,10 +20,10 @@ from bigtree.builder.medians import SortedOutcomes
 from bigtree.builder.problem import Problem
 from bigtree.builder.splits.criteria import split_info
 from bigtree.builder.splits.records import SlotSplits, Splits, best_of
-from bigtree.builder.splits.subsets import EXHAUSTIVE_UP_TO, is_unpooled, list_subset, stable_argsort
+from bigtree.builder.splits.subsets import EXHAUSTIVE_UP_TO, fewest_unpooled_rows, list_subset
 from bigtree.builder.workspace import Workspace
 from bigtree.lists.keys import BEYOND, MISSING
-from bigtree.lists.radix import sort_slices
+from bigtree.lists.radix import sort_slices, stable_argsort
 from bigtree.lists.shard import Shard
 from bigtree.runtime.jit import kernel, loop, step
 from bigtree.runtime.stopping import raise_if_stopped
@@ -196,7 +196,7 @@ def _offer_subset(rows: _Rows, leaf: _Leaf, column: _SortedColumn, split: np.voi
     unpooled, start = 0, 0
     for stop in range(1, len(keys) + 1):
         if stop == len(keys) or keys[stop] != keys[start]:
-            if is_unpooled(kind, stop - start):
+            if stop - start >= fewest_unpooled_rows(kind):
                 for place in places[start:stop]:
                     groups[place - leaf.start] = unpooled
                 group_keys[unpooled], unpooled = keys[start], unpooled + 1

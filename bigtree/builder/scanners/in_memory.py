@@ -1,14 +1,12 @@
 """The scanner for a shard that fits in memory.
 
-Each column is one list of the sweep's items, in which a leaf's rows are a stretch in order of their keys. When a leaf
-is split, its stretch is divided between its children, so a level costs only as much as its open rows. After splits
-that are not all binary, the lists are sorted anew.
+Each numeric column is one list of the sweep's items, in which a leaf's rows are a stretch in order of their keys. When
+a leaf is split, its stretch is divided between its children, so a level costs only as much as its open rows. After
+splits that are not all binary, the lists are sorted anew. The categorical columns share one more list, in row order.
 
     list      a1 b1 a2 b2 a3 | c1 c2       a and b are children of the first leaf
     becomes   a1 a2 a3 | b1 b2 | c1 c2
 """
-
-from typing import NamedTuple
 
 import numpy as np
 
@@ -16,36 +14,27 @@ from bigtree.builder.attribute import NUMERIC
 from bigtree.builder.level import Level
 from bigtree.builder.plan import Plan
 from bigtree.builder.problem import Problem
+from bigtree.builder.scanners.categories import CategoryColumns, OpenLeaves, scan_categories
 from bigtree.builder.splits.criteria import SplitParams, split_score
 from bigtree.builder.splits.records import RIGHT, Splits, record_cut
-from bigtree.builder.splits.subsets import LeafCategories, Tally, is_unpooled, offer_categories
 from bigtree.builder.splits.sums import NO_ROW_STATS, row_stats_of_shard, rows_in, weight_in
-from bigtree.builder.splits.sweep import LOOK_AHEAD, LeafSums, SortedRows, add_row, best_cut, pack, place_of, value_of
+from bigtree.builder.splits.sweep import (
+    LOOK_AHEAD,
+    LeafSums,
+    SortedRows,
+    add_row,
+    best_cut,
+    pack,
+    place_of,
+    value_of,
+)
 from bigtree.lists.class_list import group_rows
 from bigtree.lists.keys import BEYOND, MISSING
-from bigtree.lists.radix import sort_slices
+from bigtree.lists.radix import sorted_by_key
 from bigtree.runtime.intrinsics import prefetch
-from bigtree.runtime.jit import kernel, loop, step
+from bigtree.runtime.jit import loop, step
 from bigtree.runtime.packing import starts_of
 from bigtree.runtime.stopping import raise_if_stopped
-
-
-class _OpenLeaves(NamedTuple):
-    """The open leaves, as the scanning kernels read them.
-
-    Attributes:
-        lists: [column, item]
-        row_stats: [row, row statistic]
-        starts: [slot] Where the leaf's stretch begins in every list.
-        totals: [slot] The leaf's total.
-        records: [slot, candidate group] The best splits so far.
-    """
-
-    lists: np.ndarray
-    row_stats: np.ndarray
-    starts: np.ndarray
-    totals: np.ndarray
-    records: np.ndarray
 
 
 class MemoryScanner:
@@ -53,7 +42,9 @@ class MemoryScanner:
 
     def __init__(self, problem: Problem, plan: Plan) -> None:
         self._problem, self.suits = problem, plan.keeps_in_memory
-        self._kinds = np.array([attribute.kind for attribute in problem.attributes], np.int64)
+        self._is_numeric = np.array([attribute.kind == NUMERIC for attribute in problem.attributes])
+        self._numeric, self._categorical = np.flatnonzero(self._is_numeric), np.flatnonzero(~self._is_numeric)
+        self._categories: CategoryColumns | None = None
         self._lists = np.empty((0, 0), np.int64)
         self._starts = np.empty(0, np.int64)  # [leaf] where its stretch begins
 
@@ -65,26 +56,22 @@ class MemoryScanner:
         else:
             self._sort(level)
         problem, shard, starts = self._problem, level.shard, self._starts[level.open]
-        params = problem.split_params
-        numeric, categorical = np.flatnonzero(self._kinds == NUMERIC), np.flatnonzero(self._kinds != NUMERIC)
+        params, numeric = problem.split_params, self._numeric
         # A leaf cannot list more keys than it has rows, so each candidate group with categories gets room for all rows.
-        places = np.searchsorted(categorical, np.arange(problem.candidate_groups)) * shard.rows
+        places = np.searchsorted(self._categorical, np.arange(problem.candidate_groups)) * shard.rows
         splits = Splits(Splits.none(len(starts) * len(places)).records, np.empty(places[-1] + shard.rows, np.uint32))
         records, totals, row_stats = splits.records, problem.totals(level.leaves, level.open), NO_ROW_STATS
         records["first_listed"] = (starts[:, None] + places).ravel()
         if problem.layout.row_stats:
             row_stats = row_stats_of_shard(problem.layout, level.leaves.scales, shard)
-        leaves = _OpenLeaves(self._lists, row_stats, starts, totals, records.reshape(len(starts), -1))
+        leaves = OpenLeaves(self._lists, row_stats, starts, totals, records.reshape(len(starts), -1))
         if len(numeric):
             _scan_numbers(params, numeric, leaves, np.empty((4, totals.shape[1]), np.int64))
-        if len(categorical):
-            room = min(max(problem.attributes[column].bins for column in categorical), shard.rows)
-            _scan_categories(
-                params, categorical, self._kinds, leaves, Tally.with_room(room, params.layout.stats), splits.listed
-            )
+        if self._categories:
+            scan_categories(params, self._categories, leaves, splits.listed)
 
         # The sweep gave each cut as the row after it, which now turns into that row's key.
-        by_row = np.flatnonzero(splits.found & (self._kinds[records["column"]] == NUMERIC) & (records["cut"] != BEYOND))
+        by_row = np.flatnonzero(splits.found & self._is_numeric[records["column"]] & (records["cut"] != BEYOND))
         columns, cuts = records["column"][by_row], records["cut"]
         for column in np.unique(columns):
             of_column = by_row[columns == column]
@@ -96,12 +83,14 @@ class MemoryScanner:
         shard, words, bits = level.shard, level.shard.words(), level.shard.label_bits
         grouped, offsets = group_rows(words, bits, np.arange(shard.leaves + 1, dtype=np.uint32), shard.leaves)
         labels, self._starts = (words & ((1 << bits) - 1)).astype(np.uint16), offsets[:-1]
-        del self._lists  # before the new ones take their room
-        self._lists = np.empty((len(self._kinds), len(grouped)), np.int64)
-        for column, items in enumerate(self._lists):
-            keys, rows = shard.column(column).take(grouped).astype(np.uint64), grouped.copy()
-            sort_slices(keys, rows, offsets)
-            _fill_items(keys, rows, labels, self._kinds[column] == NUMERIC, items)
+        self._lists, self._categories = np.empty((0, 0), np.int64), None  # before the new ones take their room
+        self._lists = np.empty((len(self._numeric) + bool(len(self._categorical)), len(grouped)), np.int64)
+        for column, items in zip(self._numeric, self._lists, strict=False):
+            keys = shard.column(column).astype(np.uint64, copy=False)
+            _fill_items(*sorted_by_key(keys, grouped, offsets), labels, items)
+        if len(self._categorical):
+            _fill_items(grouped.astype(np.uint64), grouped, labels, self._lists[-1])
+            self._categories = CategoryColumns.of(self._problem.attributes, self._categorical, shard)
 
     def _split_lists(self, level: Level) -> None:
         """Divide the stretch of each parent that has an open child between its two children."""
@@ -115,13 +104,12 @@ class MemoryScanner:
 
 
 @loop
-def _fill_items(keys: np.ndarray, rows: np.ndarray, labels: np.ndarray, ranked: bool, items: np.ndarray) -> None:
-    """Write the items of sorted keys. A category's value is its key, a number's is its rank, and missing is 0."""
+def _fill_items(keys: np.ndarray, rows: np.ndarray, labels: np.ndarray, items: np.ndarray) -> None:
+    """Write the items of sorted keys. A value is the key's rank, or 0 if it is missing."""
     rank, previous = 0, np.uint64(MISSING)
     for i in range(len(keys)):
         rank, previous = rank + (keys[i] != previous), keys[i]
-        value = rank if ranked and keys[i] != MISSING else np.int64(keys[i])
-        items[i] = pack(value, labels[rows[i]], rows[i])
+        items[i] = pack(rank * (keys[i] != MISSING), labels[rows[i]], rows[i])
 
 
 @loop
@@ -146,32 +134,16 @@ def _split_lists(
 
 
 @loop
-def _scan_numbers(params: SplitParams, columns: np.ndarray, leaves: _OpenLeaves, spare: np.ndarray) -> None:
+def _scan_numbers(params: SplitParams, columns: np.ndarray, leaves: OpenLeaves, spare: np.ndarray) -> None:
     """Find each leaf's best cut in the numeric columns. A cut is given as the row after it."""
     lists, row_stats, starts, totals, records = leaves
-    for column in columns:
+    for place, column in enumerate(columns):
         for slot in range(len(starts)):
-            items = lists[column, starts[slot] : starts[slot] + rows_in(params.layout, totals[slot])]
+            items = lists[place, starts[slot] : starts[slot] + rows_in(params.layout, totals[slot])]
             split = records[slot, column if params.by_column else 0]
             is_varied = value_of(items[0]) != value_of(items[-1])
             if is_varied and _offer_cut(params, items, row_stats, totals[slot], spare, split):
                 split["column"] = column
-
-
-@kernel
-def _scan_categories(
-    params: SplitParams, columns: np.ndarray, kinds: np.ndarray, leaves: _OpenLeaves, tally: Tally, listed: np.ndarray
-) -> None:
-    """Find each leaf's best split in the categorical columns."""
-    lists, row_stats, starts, totals, records = leaves
-    for column in columns:
-        for slot in range(len(starts)):
-            items = lists[column, starts[slot] : starts[slot] + rows_in(params.layout, totals[slot])]
-            if value_of(items[0]) != value_of(items[-1]):
-                unpooled = _count_categories(params, kinds[column], items, row_stats, tally)
-                split = records[slot, column if params.by_column else 0]
-                categories = LeafCategories(column, kinds[column], tally, unpooled)
-                offer_categories(params, categories, totals[slot], split, listed)
 
 
 @step
@@ -199,17 +171,3 @@ def _offer_cut(
             split["cut"] = BEYOND
             return True
     return after >= 0
-
-
-@loop
-def _count_categories(params: SplitParams, kind: int, items: np.ndarray, row_stats: np.ndarray, tally: Tally) -> int:
-    """Tally the unpooled categories among one leaf's items, and return their number."""
-    unpooled, start = 0, 0
-    while start < len(items):
-        key, sums, stop = value_of(items[start]), tally.sums[unpooled], start
-        tally.keys[unpooled], sums[:] = key, 0
-        while stop < len(items) and value_of(items[stop]) == key:
-            add_row(params.layout, sums, items[stop], row_stats)
-            stop += 1
-        unpooled, start = unpooled + is_unpooled(kind, stop - start), stop
-    return unpooled

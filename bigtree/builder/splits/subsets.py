@@ -10,12 +10,14 @@ import numpy as np
 
 from bigtree.builder import c45
 from bigtree.builder.attribute import MANY_VALUED
+from bigtree.builder.splits.clustering import cluster
 from bigtree.builder.splits.criteria import (
     SplitParams,
     category_penalty,
     largest_stat,
     min_side_weight,
     rounded,
+    rounding_margin,
     split_info,
     split_score,
     unsplit_score,
@@ -23,8 +25,9 @@ from bigtree.builder.splits.criteria import (
 from bigtree.builder.splits.records import LEFT, RIGHT, SHARED, beats
 from bigtree.builder.splits.sums import Layout, add_sums, rows_in, weight_in
 from bigtree.lists.keys import MISSING
-from bigtree.lists.radix import sort_slices
+from bigtree.lists.radix import stable_argsort
 from bigtree.runtime.jit import kernel, loop, step
+from bigtree.tree.criteria import ENTROPY, FEW_CLASSES
 
 EXHAUSTIVE_UP_TO = 10  # categories
 
@@ -56,18 +59,20 @@ class LeafCategories(NamedTuple):
     Attributes:
         kind: The column's kind, as in `Attribute`.
         unpooled: How many categories the tally holds. The leaf's other rows are the pool.
+        to_beat: A subset that scores less than this need not be found.
     """
 
     column: np.int64
     kind: int
     tally: Tally
     unpooled: int
+    to_beat: float
 
 
 @step
-def is_unpooled(kind: int, rows: int) -> bool:
-    """Return whether a category with so many rows in a leaf is placed on its own."""
-    return rows >= (_POOLED_BELOW if kind == MANY_VALUED else 1)
+def fewest_unpooled_rows(kind: int) -> int:
+    """Return how many rows a category needs in a leaf to be placed on its own."""
+    return _POOLED_BELOW if kind == MANY_VALUED else 1
 
 
 @kernel
@@ -75,19 +80,22 @@ def offer_categories(
     params: SplitParams, categories: LeafCategories, total: np.ndarray, split: np.void, listed: np.ndarray
 ) -> None:
     """Replace `split` if the best split of these categories beats it. Its keys are written to `listed`."""
-    column, kind, tally, unpooled = categories
+    column, kind, tally, unpooled, to_beat = categories
     if params.multiway:
         _offer_branches(params, categories, total, split, listed)
         return
     sums = tally.sums[: unpooled + (_fill_rest(params.layout, tally.sums, unpooled, unpooled, total) > 0)]
     if len(sums) < 2:
         return
-    best, chosen = _search(params, sums, total)
+    penalty, least = 0.0, -np.inf
     if kind == MANY_VALUED:
-        best -= (len(sums) - 1) * category_penalty(params, total)
-        if best < unsplit_score(params, total):
-            return
-    if beats(best, column, split):
+        penalty, least = (len(sums) - 1) * category_penalty(params, total), unsplit_score(params, total)
+    needed = max(to_beat, least) + penalty
+    if params.has_bounds and _upper_bound(params, sums, total) < needed - rounding_margin(params, total, needed):
+        return
+    best, chosen = _search(params, sums, total)
+    best -= penalty
+    if best >= least and beats(best, column, split):
         weights = np.empty(len(sums))
         for category in range(len(sums)):
             weights[category] = weight_in(params.layout, sums[category])
@@ -135,7 +143,7 @@ def _offer_branches(
     params: SplitParams, categories: LeafCategories, total: np.ndarray, split: np.void, listed: np.ndarray
 ) -> None:
     """Offer a split with a branch for each category. All must be large enough, except in C4.5."""
-    column, _, tally, size = categories
+    column, _, tally, size, _ = categories
     layout, any_missing = params.layout, tally.keys[0] == MISSING
     first, score, information, large_enough = int(any_missing and params.c45), 0.0, 0.0, 0
     for category in range(size):
@@ -168,6 +176,21 @@ def _fill_rest(layout: Layout, sums: np.ndarray, taken: int, place: int, total: 
     return rows_in(layout, sums[place])
 
 
+@loop
+def _upper_bound(params: SplitParams, sums: np.ndarray, total: np.ndarray) -> float:
+    """Return the score of giving each category a branch, which no subset exceeds."""
+    layout, bound, weight = params.layout, 0.0, weight_in(params.layout, total)
+    for category in range(len(sums)):
+        if not layout.regression:
+            bound += unsplit_score(params, sums[category])
+            continue
+        own_weight = weight_in(layout, sums[category])
+        for stat in range(layout.first, layout.stats - 1):
+            deviation = abs(sums[category, stat] - total[stat] / weight * own_weight) + 2.0**-47 * total[stat]
+            bound += deviation * deviation / own_weight
+    return bound
+
+
 @kernel
 def _search(params: SplitParams, sums: np.ndarray, total: np.ndarray) -> tuple[float, np.ndarray]:
     """Return the best score that is found, and [category] whether it is on one side."""
@@ -176,6 +199,8 @@ def _search(params: SplitParams, sums: np.ndarray, total: np.ndarray) -> tuple[f
     for stat in range(layout.first, stop):
         unused[stat] = 1 if layout.regression else total[stat]
         classes += unused[stat] > 0
+    if params.code == ENTROPY and len(sums) > EXHAUSTIVE_UP_TO and classes > FEW_CLASSES * layout.targets:
+        return cluster(params, sums, total, chosen), chosen
     order = _order_by_share(layout, sums, _take_largest(unused))
     # With two classes or one regression target, and no limits, the best subset is a prefix of this order (Breiman).
     if layout.targets == 1 and classes <= 2 and params.min_rows == 1 and min_side_weight(total) == 0:
@@ -205,17 +230,6 @@ def _order_by_share(layout: Layout, sums: np.ndarray, stat: int) -> np.ndarray:
     for category in range(len(sums)):
         shares[category] = sums[category, stat] / weight_in(layout, sums[category])
     return stable_argsort(shares)
-
-
-@kernel
-def stable_argsort(numbers: np.ndarray) -> np.ndarray:
-    """Return the stable order of some numbers. None may be negative, so that their bits sort as they do."""
-    order, offsets = np.empty(len(numbers), np.uint32), np.zeros(2, np.int64)
-    for place in range(len(numbers)):
-        order[place] = place
-    offsets[1] = len(numbers)
-    sort_slices(numbers.view(np.uint64), order, offsets)
-    return order
 
 
 @loop

@@ -13,6 +13,7 @@ import numpy as np
 
 from bigtree.builder.splits.criteria import (
     SplitParams,
+    min_side_weight,
     missing_side_count,
     rounding_margin,
     score,
@@ -26,10 +27,11 @@ from bigtree.builder.splits.records import record_cut
 from bigtree.builder.splits.sums import STAT_BITS, STAT_MASK, Layout, rows_in, weight_in
 from bigtree.runtime.intrinsics import prefetch
 from bigtree.runtime.jit import loop, step
-from bigtree.tree.criteria import GINI, SQUARED
+from bigtree.tree.criteria import FEW_CLASSES, GINI, SQUARED
 
 MAX_ITEMS = 2**24 - 1
 _STRIDE, LOOK_AHEAD = 8, 256  # items
+_ITEMS_PER_CLASS = 4
 
 
 class SortedRows(NamedTuple):
@@ -146,21 +148,29 @@ def _try_by_estimate(
     params: SplitParams, rows: SortedRows, left: np.ndarray, total: np.ndarray, to_beat: float
 ) -> tuple[float, int, int]:
     """Estimate each cut's score in constant time from running sums, and score exactly those that may win."""
-    items, _, previous = rows
-    left_terms, right_terms = terms_of(params, left, total, 0)
+    items = rows.items
+    first_left_terms, first_right_terms = terms_of(params, left, total, 0)
     before, size = rows_in(params.layout, left), rows_in(params.layout, total)
-    margin, after = rounding_margin(params, total, to_beat), -1
-    for i in range(len(items)):
-        value, label = value_of(items[i]), label_of(items[i])
-        estimate = score(params, before + i, left_terms, size - before - i, right_terms)
-        if estimate >= to_beat - margin and value != previous:
-            exact = split_score(params, left, total)
-            if exact > to_beat:
-                to_beat, after = exact, i
-        on_left, on_right = left[label], total[label] - left[label]
-        left_terms += term_rise(params, on_left)
-        right_terms -= term_rise(params, on_right - 1)
-        left[label], previous = on_left + 1, value
+    margin, after, highest = rounding_margin(params, total, to_beat), -1, to_beat
+    least_rows = max(params.min_rows, min_side_weight(total))
+    # Among many classes an exact score costs so much that a first pass only finds the highest estimate.
+    first_is_exact = params.layout.stats <= FEW_CLASSES or len(items) > _ITEMS_PER_CLASS * params.layout.stats
+    for is_exact in range(1 if first_is_exact else 0, 2):
+        left_terms, right_terms, previous = first_left_terms, first_right_terms, rows.previous
+        for i in range(len(items)):
+            value, label = value_of(items[i]), label_of(items[i])
+            estimate = score(params, before + i, left_terms, size - before - i, right_terms)
+            if estimate >= highest - margin and value != previous and min(before + i, size - before - i) >= least_rows:
+                highest = max(highest, estimate)
+                exact = split_score(params, left, total) if is_exact else -np.inf
+                if exact > to_beat:
+                    to_beat, after = exact, i
+            on_left, on_right = left[label], total[label] - left[label]
+            left_terms += term_rise(params, on_left)
+            right_terms -= term_rise(params, on_right - 1)
+            left[label], previous = on_left + 1, value
+        for i in range(0 if is_exact else len(items)):
+            left[label_of(items[i])] -= 1
     return to_beat, after, before + after
 
 

@@ -10,10 +10,11 @@ from bigtree.builder import costs
 from bigtree.builder.level import Level
 from bigtree.builder.problem import Problem
 from bigtree.builder.scanners.streamed.bounds import CandidateBins
+from bigtree.builder.scanners.streamed.joint import Group, joint_groups, joint_numbers
 from bigtree.builder.workspace import Workspace
-from bigtree.lists.attribute_list import BinnedBlock, BinnedColumn, binned_by_key, binned_by_sample
+from bigtree.lists.attribute_list import BinnedBlock, BinnedColumn, Numbers, binned_by_key, binned_by_sample
 from bigtree.lists.bins import BINS
-from bigtree.lists.shard import Block, Shard
+from bigtree.lists.shard import Shard
 from bigtree.runtime.workers import Distributed
 from bigtree.storage.store import Stored
 
@@ -25,14 +26,18 @@ class Binner:
 
     Attributes:
         columns: [column] The bins that are now in use.
+        tallied: The columns that have no histogram in this level, each with the bins whose room its tallies take.
     """
 
     def __init__(self, problem: Problem, shard: Shard, workspace: Workspace) -> None:
         self._problem, self._workspace = problem, workspace
         numeric = [column for column, attribute in enumerate(problem.attributes) if attribute.needs_sort]
-        self._numbers: Distributed[dict[int, Stored]] = workspace.workers.derive(_no_numbers, shard.blocks)
+        self._groups = joint_groups(problem.attributes, problem.layout.stats)
+        bins = {group: problem.attributes[group[0]].bins for group in self._groups}
+        self._numbers = workspace.workers.derive(partial(joint_numbers, bins, workspace.store), shard.blocks)
         self._stored = self._sampled(shard, numeric, BINS)  # the bins before any merging
         self._refined, self._candidate_rows = set[int](), Counter[int]()
+        self.tallied: dict[int, int] = {}
         self.columns = [
             self._stored.get(column) or binned_by_key(column, attribute.largest_key)
             for column, attribute in enumerate(problem.attributes)
@@ -41,7 +46,7 @@ class Binner:
     @property
     def cells(self) -> int:
         """The bins of all columns together, which are the cells of one leaf's histograms."""
-        return sum(len(binned.starts) for binned in self.columns)
+        return sum(self.tallied.get(binned.column, len(binned.starts)) for binned in self.columns)
 
     def number_bytes(self, column: int) -> int:
         """Return the size of one stored bin number of a numeric column."""
@@ -50,6 +55,12 @@ class Binner:
     def blocks(self, shard: Shard) -> Distributed[BinnedBlock]:
         """Return the blocks of a level's shard with their bin numbers."""
         return self._workspace.workers.zip(shard.blocks, self._numbers)
+
+    def grouped(self, columns: list[int]) -> list[Group]:
+        """Return some columns in the groups that are counted jointly, and the others each in a group of its own."""
+        wanted = set(columns)
+        groups = [group for group in self._groups if wanted.issuperset(group)]
+        return [(column,) for column in sorted(wanted.difference(*groups))] + groups
 
     def note(self, candidates: list[CandidateBins]) -> None:
         """Remember how many candidate rows each column had, for `adapt`."""
@@ -92,11 +103,7 @@ class Binner:
         return dict(zip(columns, binned, strict=True))
 
 
-def _no_numbers(block: Block) -> dict[int, Stored]:
-    return {}
-
-
-def _with_numbers(columns: list[int], block: tuple[dict[int, Stored], list[Stored]]) -> dict[int, Stored]:
+def _with_numbers(columns: list[int], block: tuple[Numbers, list[Stored]]) -> Numbers:
     """Return a block's bin numbers with new ones for some columns."""
     old, new = block
     return old | dict(zip(columns, new, strict=True))

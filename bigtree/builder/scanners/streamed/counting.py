@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -9,6 +10,7 @@ import numpy as np
 from bigtree.builder.level import Level
 from bigtree.builder.scanners.streamed.binner import Binner
 from bigtree.builder.scanners.streamed.histograms import Counted, Histogram, HistogramPlan, complete, count
+from bigtree.builder.scanners.streamed.joint import Group
 from bigtree.builder.splits.sums import Layout
 from bigtree.builder.workspace import Workspace
 from bigtree.runtime.packing import balanced
@@ -46,7 +48,7 @@ class HistogramCounter:
         self._kept = _Kept(None, {}, {})
 
     def count(self, level: Level, whole: bool, judge: Judge) -> tuple[Histograms, Scores]:
-        """Return every column's histogram over the level's open leaves, and the scores that `judge` gives it.
+        """Return each untallied column's histogram over the level's open leaves, and the scores that `judge` gives it.
 
         The next call subtracts from them if they are of a `whole` level, and if this one succeeds.
         """
@@ -57,10 +59,12 @@ class HistogramCounter:
         if not histogram_plan or histogram_plan.slots > self._spare_slots(before):
             before = _Kept(None, {}, {})
         subtractable = [n for n, starts in before.starts.items() if _are_among(columns[n].starts, starts)]
+        subtractable = [n for n in subtractable if n not in self._binner.tallied]
         histograms, scores = self._count(level, histogram_plan or direct, subtractable, before, judge)
         del before
         self._kept = _Kept(level if whole else None, histograms, {n: columns[n].starts for n in histograms})
-        scores |= self.recount(level, [n for n in range(len(columns)) if n not in histograms], judge)[1]
+        others = [n for n in range(len(columns)) if n not in histograms and n not in self._binner.tallied]
+        scores |= self.recount(level, others, judge)[1]
         return dict(histograms), scores
 
     def recount(self, level: Level, columns: list[int], judge: Judge | None = None) -> tuple[Histograms, Scores]:
@@ -83,18 +87,18 @@ class HistogramCounter:
             return {}, {}
         workers, binned, layout = self._workspace.workers, self._binner.columns, self._layout
         sets = self._spare_slots(kept) // histogram_plan.slots  # of histograms that fit
-        column_chunks, ways = self._grid(level, histogram_plan, columns, sets)
+        chunks, ways = self._grid(level, histogram_plan, columns, sets)
         # A cluster's worker keeps what it has counted until all columns are added up.
         store = self._workspace.scratch(fits=workers.share_memory or sets > ways)
         task = partial(count, layout, histogram_plan, layout.cell_type(level.shard.rows), store)
-        counts = [partial(task, [binned[column].map for column in chunk]) for chunk in column_chunks]
+        counts = [partial(task, [[binned[column].map for column in group] for group in chunk]) for chunk in chunks]
         parents = kept.histograms if len(histogram_plan.subtractions) else {}
         tasks = [
             Counted(column, binned[column].starts, drafts, parents.get(column))
             for chunk, results in zip(
-                column_chunks, workers.scan_each(counts, self._binner.blocks(level.shard), ways), strict=True
+                chunks, workers.scan_each(counts, self._binner.blocks(level.shard), ways), strict=True
             )
-            for column, *drafts in zip(chunk, *results, strict=True)
+            for column, *drafts in zip(chain(*chunk), *results, strict=True)
         ]
         results = workers.map(partial(_complete_and_judge, histogram_plan, layout.stats, judge), tasks)
         histograms = {histogram.column: histogram for histogram, _ in results}
@@ -102,19 +106,20 @@ class HistogramCounter:
 
     def _grid(
         self, level: Level, plan: HistogramPlan, columns: list[int], sets: int
-    ) -> tuple[Sequence[Sequence[int]], int]:
-        """Return the chunks of columns, and among how many tasks a process divides its blocks for each.
+    ) -> tuple[Sequence[Sequence[Group]], int]:
+        """Return the chunks of groups of columns, and among how many tasks a process divides its blocks for each.
 
         Each of those tasks needs a set of histograms of its own.
         """
         workers, rows = self._workspace.workers, level.shard.rows // self._workspace.workers.processes
         threads, blocks = -(-workers.threads // workers.processes), rows // self._workspace.plan.block_rows
-        cells = [plan.slots * self._layout.stats * len(self._binner.columns[column].starts) for column in columns]
+        groups, binned = self._binner.grouped(columns), self._binner.columns
+        cells = [plan.slots * self._layout.stats * len(group) * len(binned[group[0]].starts) for group in groups]
         if threads <= min(sets, blocks // 2) and threads * sum(cells) < rows:
-            return [columns], threads  # This reads the class list only once.
+            return [groups], threads  # This reads the class list only once.
         counted_rows = level.sizes[plan.leaf_to_slot >= 0].sum() // workers.processes
         costs = [counted_rows + _CELL_COST * size for size in cells]
-        return balanced(columns, costs, threads), max(1, min(-(-threads // len(columns)), sets))
+        return balanced(groups, costs, threads), max(1, min(-(-threads // len(groups)), sets))
 
 
 def _complete_and_judge(

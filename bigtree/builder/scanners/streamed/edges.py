@@ -4,11 +4,11 @@ import numpy as np
 
 from bigtree.builder.attribute import NUMERIC
 from bigtree.builder.scanners.streamed.bounds import band_width, may_reach
-from bigtree.builder.scanners.streamed.histograms import Histogram, rows_between
+from bigtree.builder.scanners.streamed.histograms import Histogram, rows_between, rows_in_bin
 from bigtree.builder.splits.criteria import SplitParams, missing_side_count, split_score, total_of_known
 from bigtree.builder.splits.records import Splits, record_cut
-from bigtree.builder.splits.subsets import LeafCategories, Tally, is_unpooled, offer_categories
-from bigtree.builder.splits.sums import rows_in, weight_in
+from bigtree.builder.splits.subsets import LeafCategories, Tally, fewest_unpooled_rows, offer_categories
+from bigtree.builder.splits.sums import weight_in
 from bigtree.lists.keys import BEYOND
 from bigtree.runtime.jit import kernel
 
@@ -27,20 +27,15 @@ def best_edges(params: SplitParams, totals: np.ndarray, best_scores: np.ndarray,
     """
     kind, histogram = task
     records, cells = Splits.none(len(totals), histogram.column).records, histogram.cells()
+    to_beat = best_scores[:, histogram.column % best_scores.shape[1]].copy()
     if kind == NUMERIC:
-        _best_cuts(
-            params,
-            cells,
-            histogram.starts(),
-            totals,
-            best_scores[:, histogram.column % best_scores.shape[1]].copy(),
-            records,
-        )
+        _best_cuts(params, cells, histogram.starts(), totals, to_beat, records)
         return Splits(records)
     categories, stats = cells.shape[1:]
     rows = cells[: len(totals), -1, : 1 if params.layout.row_stats else stats].sum(axis=1)
     listed, tally = np.empty(rows.clip(max=categories).sum(), np.uint32), Tally.with_room(categories, stats)
-    return Splits(records, listed[: _best_subsets(params, kind, cells, totals, tally, records, listed)].copy())
+    used = _best_subsets(params, kind, cells, totals, to_beat, tally, records, listed)
+    return Splits(records, listed[:used].copy())
 
 
 @kernel
@@ -103,6 +98,7 @@ def _best_subsets(
     kind: int,
     histogram: np.ndarray,
     totals: np.ndarray,
+    best_scores: np.ndarray,
     tally: Tally,
     records: np.ndarray,
     listed: np.ndarray,
@@ -112,12 +108,13 @@ def _best_subsets(
     for slot in range(len(totals)):
         cells, split, unpooled = histogram[slot], records[slot], 0
         for key in range(len(cells)):
-            tally.keys[unpooled] = key
-            for stat in range(cells.shape[1]):
-                tally.sums[unpooled, stat] = cells[key, stat] - (cells[key - 1, stat] if key else 0)
-            unpooled += is_unpooled(kind, rows_in(params.layout, tally.sums[unpooled]))
+            if rows_in_bin(params.layout, cells, key) >= fewest_unpooled_rows(kind):
+                tally.keys[unpooled] = key
+                for stat in range(cells.shape[1]):
+                    tally.sums[unpooled, stat] = cells[key, stat] - (cells[key - 1, stat] if key else 0)
+                unpooled += 1
         split["first_listed"] = used
-        categories = LeafCategories(np.int64(split["column"]), kind, tally, unpooled)
+        categories = LeafCategories(np.int64(split["column"]), kind, tally, unpooled, best_scores[slot])
         offer_categories(params, categories, totals[slot], split, listed)
         used += split["listed"]
     return used

@@ -10,7 +10,8 @@ from typing import NamedTuple
 import numpy as np
 
 from bigtree.builder.level import Level
-from bigtree.builder.splits.sums import STAT_BITS, STAT_MASK, FixedPointScales, Layout, RowStatsBuffer
+from bigtree.builder.scanners.streamed import joint
+from bigtree.builder.splits.sums import STAT_BITS, STAT_MASK, FixedPointScales, Layout, RowStatsBuffer, rows_in
 from bigtree.lists.attribute_list import BinMap, BinnedBlock, bin_of, numbers_of
 from bigtree.lists.class_list import ClassListPiece, label_at, range_of, row_at, warm_cache
 from bigtree.runtime.intrinsics import CACHE_LINE, prefetch
@@ -56,6 +57,12 @@ def rows_between(layout: Layout, cells: np.ndarray, first: int, stop: int) -> in
     for stat in range(1 if layout.row_stats else layout.stats):
         rows += cells[np.uint64(stop - 1), stat] - cells[np.uint64(first - 1), stat]
     return rows
+
+
+@step
+def rows_in_bin(layout: Layout, cells: np.ndarray, number: int) -> int:
+    """Return the rows that one slot's cells have in any one bin."""
+    return rows_between(layout, cells, number, number + 1) if number else rows_in(layout, cells[0])
 
 
 class HistogramPlan(NamedTuple):
@@ -122,23 +129,34 @@ def count(
     histogram_plan: HistogramPlan,
     dtype: np.dtype,
     store: Store,
-    columns: Sequence[BinMap],
+    groups: Sequence[Sequence[BinMap]],
     blocks: Sequence[BinnedBlock],
 ) -> list[Stored]:
-    """Return each column's cells [counted leaf, bin, statistic] for some blocks. They are not cumulative yet."""
+    """Return each column's cells [counted leaf, bin, statistic] for some blocks. They are not cumulative yet.
+
+    The columns of one group have joint numbers.
+    """
     leaves = np.flatnonzero(histogram_plan.leaf_to_slot >= 0)
-    histograms = [np.zeros((len(leaves), column.bins * layout.stats), dtype) for column in columns]
+    by_group = [np.zeros((len(group), len(leaves), group[0].bins * layout.stats), dtype) for group in groups]
     counted = _CountedLeaves(leaves, np.uint64(layout.stats))
     buffer = RowStatsBuffer(layout, max(block.rows for block, _ in blocks))
-    add = partial(_add_row_stats, buffer.row_stats) if layout.row_stats else _add_labels
+    add = partial(_count_row_stats, buffer.row_stats) if layout.row_stats else _count_labels
     for binned_block in blocks:
-        block = binned_block[0]
+        block, numbers = binned_block
         piece = block.class_list.load()
+        rows = int(np.diff(piece.ranges[leaves]).sum())
         if block.outcomes:
             buffer.load(histogram_plan.scales, piece, leaves, block.load_outcomes())
-        for (column, _, merged), histogram in zip(columns, histograms, strict=True):
-            add(piece, counted, numbers_of(binned_block, column).load(), merged, histogram)
-    return store.put_all(map(np.ravel, histograms))
+        for group, histograms in zip(groups, by_group, strict=True):
+            joint_cells = group[0].bins ** len(group) * layout.stats
+            if len(group) > 1 and joint.pays(len(leaves) * joint_cells, rows, block.rows):
+                together = np.zeros((len(leaves), joint_cells), dtype)
+                add(piece, counted, numbers[tuple(each.column for each in group)].load(), None, together)
+                joint.add_marginals(together, layout.stats, histograms)
+                continue
+            for (column, _, merged), histogram in zip(group, histograms, strict=True):
+                add(piece, counted, numbers_of(binned_block, column).load(), merged, histogram)
+    return store.put_all(histogram.ravel() for histograms in by_group for histogram in histograms)
 
 
 def complete(histogram_plan: HistogramPlan, stats: int, task: Counted) -> Histogram:
@@ -175,7 +193,7 @@ def _fetch_next(piece: ClassListPiece, counted: _CountedLeaves, number: int, his
 
 
 @loop
-def _add_labels(
+def _count_labels(
     piece: ClassListPiece,
     counted: _CountedLeaves,
     numbers: np.ndarray,
@@ -186,15 +204,11 @@ def _add_labels(
     warm_cache(piece, counted.leaves, numbers)
     for number in range(len(counted.leaves)):
         _fetch_next(piece, counted, number, histogram)
-        cells, leaf = histogram[number], counted.leaves[number]
-        if counted.stats == 2:  # The same with constants, which is quicker.
-            _add_leaf(ClassListPiece(piece.ranges, piece.entries, 1), leaf, numbers, merged, np.uint64(2), cells)
-        else:
-            _add_leaf(piece, leaf, numbers, merged, counted.stats, cells)
+        add_labels(piece, counted.leaves[number], numbers, merged, counted.stats, histogram[number])
 
 
 @step
-def _add_leaf(
+def add_labels(
     piece: ClassListPiece,
     leaf: int,
     numbers: np.ndarray,
@@ -203,12 +217,17 @@ def _add_leaf(
     cells: np.ndarray,
 ) -> None:
     """Add one leaf's rows to its cells by their labels."""
-    for i in range_of(piece, leaf):
-        cells[bin_of(numbers, merged, row_at(piece, i)) * stats + label_at(piece, i)] += 1
+    if stats == 2:  # The same with constants, which is quicker.
+        same = ClassListPiece(piece.ranges, piece.entries, 1)
+        for i in range_of(same, leaf):
+            cells[bin_of(numbers, merged, row_at(same, i)) * np.uint64(2) + label_at(same, i)] += 1
+    else:
+        for i in range_of(piece, leaf):
+            cells[bin_of(numbers, merged, row_at(piece, i)) * stats + label_at(piece, i)] += 1
 
 
 @loop
-def _add_row_stats(
+def _count_row_stats(
     row_stats: np.ndarray,
     piece: ClassListPiece,
     counted: _CountedLeaves,
@@ -218,19 +237,39 @@ def _add_row_stats(
 ) -> None:
     """Add a block's rows to a histogram [counted leaf, bin × statistic] by their row statistics."""
     warm_cache(piece, counted.leaves, numbers)
-    firsts, seconds = row_stats[0], row_stats[1]
     for number in range(len(counted.leaves)):
         _fetch_next(piece, counted, number, histogram)
-        cells, leaf_range = histogram[number], range_of(piece, counted.leaves[number])
+        add_row_stats(row_stats, piece, counted.leaves[number], numbers, merged, counted.stats, histogram[number])
+
+
+@step
+def add_row_stats(
+    row_stats: np.ndarray,
+    piece: ClassListPiece,
+    leaf: int,
+    numbers: np.ndarray,
+    merged: np.ndarray | None,
+    stats: np.uint64,
+    cells: np.ndarray,
+) -> None:
+    """Add one leaf's rows to its cells by their row statistics."""
+    firsts, seconds, leaf_range = row_stats[0], row_stats[1], range_of(piece, leaf)
+    if stats == 3:  # The same with constants, for one regression target.
         for i in leaf_range:
-            cell, first, second = bin_of(numbers, merged, piece.entries[i]) * counted.stats, firsts[i], seconds[i]
+            cell, first, second = bin_of(numbers, merged, piece.entries[i]) * np.uint64(3), firsts[i], seconds[i]
             cells[cell] += 1
-            cells[cell + np.uint64(first & STAT_MASK)] += first >> STAT_BITS
-            cells[cell + np.uint64(second & STAT_MASK)] += second >> STAT_BITS
-        for row_stat in range(2, len(row_stats)):  # Mostly there are no more, and two at a time is quicker.
-            for i in leaf_range:
-                cell = bin_of(numbers, merged, piece.entries[i]) * counted.stats
-                cells[cell + np.uint64(row_stats[row_stat, i] & STAT_MASK)] += row_stats[row_stat, i] >> STAT_BITS
+            cells[cell + np.uint64(1)] += first >> STAT_BITS
+            cells[cell + np.uint64(2)] += second >> STAT_BITS
+        return
+    for i in leaf_range:
+        cell, first, second = bin_of(numbers, merged, piece.entries[i]) * stats, firsts[i], seconds[i]
+        cells[cell] += 1
+        cells[cell + np.uint64(first & STAT_MASK)] += first >> STAT_BITS
+        cells[cell + np.uint64(second & STAT_MASK)] += second >> STAT_BITS
+    for row_stat in range(2, len(row_stats)):  # Mostly there are no more, and two at a time is quicker.
+        for i in leaf_range:
+            cell = bin_of(numbers, merged, piece.entries[i]) * stats
+            cells[cell + np.uint64(row_stats[row_stat, i] & STAT_MASK)] += row_stats[row_stat, i] >> STAT_BITS
 
 
 @loop

@@ -14,6 +14,7 @@ from bigtree.builder.scanners.streamed.counting import HistogramCounter, Histogr
 from bigtree.builder.scanners.streamed.edges import best_edges, rough_best_scores
 from bigtree.builder.scanners.streamed.histograms import Histogram
 from bigtree.builder.scanners.streamed.sweeper import Sweeper
+from bigtree.builder.scanners.streamed.tallying import TallyCounter
 from bigtree.builder.scanners.streamed.walk import OpenLeaves
 from bigtree.builder.splits.records import SlotSplits, Splits, best_of
 from bigtree.builder.workspace import Workspace
@@ -32,19 +33,38 @@ class StreamedScanner:
 
     def suits(self, level: Level) -> bool:
         """Return whether streaming on is cheaper than partitioning the shard."""
+        self._plan_tallies(level)
+        bins, tallied = self._binner.cells, sum(self._binner.tallied.values())
         return costs.keeps_streaming(
-            self._workspace.plan, self._problem, level, self._binner.cells, self._sweeper.picked_rows
+            self._workspace.plan, self._problem, level, bins, tallied, self._sweeper.picked_rows
         )
 
     def candidates(self, level: Level) -> Splits:
-        """Return the best splits of the open leaves, taking as many at once as have room."""
+        """Return the best splits of the open leaves."""
         retrying = self._workspace.workers.retrying
         if level.shard.origin is not self._origin:
             retrying(partial(self._prepare, level.shard))
+        self._plan_tallies(level)
         self._binner.adapt(level, self._sweeper.lists)
+        return retrying(partial(self._scan_in_groups, level))
+
+    def _scan_in_groups(self, level: Level) -> Splits:
+        """Return the best splits, taking as many leaves at once as have room. That may change if tallies are lost."""
+        self._plan_tallies(level)
         room, self._sweeper.picked_rows = self._workspace.plan.slots(self._binner.cells), 0
+        if len(level.open) <= room:
+            return self._scan(level, whole=True)
         groups = [replace(level, open=level.open[first : first + room]) for first in range(0, len(level.open), room)]
-        return Splits.joined([retrying(partial(self._scan, group, whole=len(groups) == 1)) for group in groups])
+        retrying = self._workspace.workers.retrying
+        return Splits.joined([retrying(partial(self._scan, group, whole=False)) for group in groups])
+
+    def _plan_tallies(self, level: Level) -> None:
+        """Tell the binner which columns are tallied in a level. None is, unless the whole level then has room."""
+        slots = len(level.open)
+        self._binner.tallied = {column: cells // slots + 1 for column, cells in self._tallies.cells_for(level).items()}
+        if slots > self._workspace.plan.slots(self._binner.cells):
+            self._binner.tallied = {}
+            self._tallies.clear()
 
     def _scan(self, level: Level, whole: bool) -> Splits:
         """Return the best splits of the `whole` level, or of as many of its leaves as have room for histograms."""
@@ -57,6 +77,10 @@ class StreamedScanner:
         # Count, and take the best of the splits that histograms settle.
         histograms, rough_scores = self._count(level, whole, totals)
         best = best_of(self._edges(totals, rough_scores, histograms), slots, groups)
+        if tallied := self._tallies.best_splits(level, totals, self._best_scores(best)):
+            best = improved(best, [SlotSplits(np.arange(slots), splits) for splits in tallied])
+        if whole:
+            self._tallies.take_over(level, histograms)
 
         # Bound. A column in which that rules out too little gets finer bins, and is counted and bounded again.
         candidate_bins = self._bound(totals, best, histograms)
@@ -79,6 +103,7 @@ class StreamedScanner:
         )
         self._binner = Binner(self._problem, shard, workspace)
         self._counter = HistogramCounter(self._problem.layout, self._binner, workspace)
+        self._tallies = TallyCounter(self._problem, workspace)
         self._sweeper, self._origin = Sweeper(self._problem, self._binner, workspace), shard.origin
 
     def _count(self, level: Level, whole: bool, totals: np.ndarray) -> tuple[Histograms, np.ndarray]:

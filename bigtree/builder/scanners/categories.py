@@ -1,0 +1,168 @@
+"""The best splits of the categorical columns of a shard in memory. As in SLIQ, such columns are never sorted."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from bigtree.builder.attribute import Attribute
+from bigtree.builder.splits.criteria import SplitParams
+from bigtree.builder.splits.subsets import LeafCategories, Tally, fewest_unpooled_rows, offer_categories
+from bigtree.builder.splits.sums import Layout, rows_in
+from bigtree.builder.splits.sweep import add_row, label_of, place_of
+from bigtree.lists.radix import sort_slices
+from bigtree.lists.shard import Shard
+from bigtree.runtime.jit import kernel, loop
+
+_LABEL_UNIT = 1 << 24  # One integer holds a category's rows and, in this unit, the sum of their labels.
+
+
+class CategoryColumns(NamedTuple):
+    """Some categorical columns of a shard.
+
+    Attributes:
+        numbers, kinds, bins: [column] Its number among all columns, and its fields of `Attribute`.
+        keys: [column, row]
+    """
+
+    numbers: np.ndarray
+    kinds: np.ndarray
+    bins: np.ndarray
+    keys: np.ndarray
+
+    @classmethod
+    def of(cls, attributes: list[Attribute], numbers: np.ndarray, shard: Shard) -> "CategoryColumns":
+        """Return the columns that have these numbers."""
+        keys = np.empty((len(numbers), shard.rows), np.uint32)
+        for column, number in zip(keys, numbers, strict=True):
+            column[:] = shard.column(number)
+        kinds, bins = np.array([(attributes[number].kind, attributes[number].bins) for number in numbers]).T.copy()
+        return cls(numbers, kinds, bins, keys)
+
+
+class OpenLeaves(NamedTuple):
+    """The open leaves of a shard in memory, as the scanning kernels read them.
+
+    Attributes:
+        lists: [list, item]
+        row_stats: [row, row statistic]
+        starts: [slot] Where the leaf's stretch begins in every list.
+        totals: [slot] The leaf's total.
+        records: [slot, candidate group] The best splits so far.
+    """
+
+    lists: np.ndarray
+    row_stats: np.ndarray
+    starts: np.ndarray
+    totals: np.ndarray
+    records: np.ndarray
+
+
+def scan_categories(params: SplitParams, columns: CategoryColumns, leaves: OpenLeaves, listed: np.ndarray) -> None:
+    """Offer each leaf the best split of each column. The last list gives the leaves' rows."""
+    tally = Tally.with_room(min(columns.bins.max(), columns.keys.shape[1]), params.layout.stats)
+    _scan(params, columns, leaves, tally, np.zeros(columns.bins.max(), np.int64), listed)
+
+
+@kernel
+def _scan(
+    params: SplitParams,
+    columns: CategoryColumns,
+    leaves: OpenLeaves,
+    tally: Tally,
+    by_key: np.ndarray,
+    listed: np.ndarray,
+) -> None:
+    lists, row_stats, starts, totals, records = leaves
+    layout, item_keys = params.layout, np.empty(lists.shape[1], np.uint32)
+    for place in range(len(columns.numbers)):
+        column, kind, bins = columns.numbers[place], columns.kinds[place], columns.bins[place]
+        keys, least = columns.keys[place], fewest_unpooled_rows(kind)
+        for slot in range(len(starts)):
+            items = lists[-1, starts[slot] : starts[slot] + rows_in(layout, totals[slot])]
+            if len(items) < least:
+                continue
+            if bins * max(layout.stats, 2) <= 2 * len(items):
+                unpooled = _tally_all(layout, keys, bins, least, items, row_stats, tally)
+            elif layout.stats == 2 and not layout.row_stats:
+                unpooled = _count(keys, least, items, by_key, item_keys, tally)
+                for category in range(unpooled):
+                    ones, rows = divmod(by_key[tally.keys[category]], _LABEL_UNIT)
+                    tally.sums[category, 0], tally.sums[category, 1] = rows - ones, ones
+                _clear(by_key[:bins], item_keys[: len(items)])
+            else:
+                unpooled = _count(keys, least, items, by_key, item_keys, tally)
+                _clear(by_key[:bins], item_keys[: len(items)])
+                _tally_unpooled(layout, item_keys, unpooled, items, row_stats, by_key, tally)
+            split = records[slot, column if params.by_column else 0]
+            categories = LeafCategories(column, kind, tally, unpooled, split["score"])
+            offer_categories(params, categories, totals[slot], split, listed)
+
+
+@loop
+def _tally_all(
+    layout: Layout, keys: np.ndarray, bins: int, least: int, items: np.ndarray, row_stats: np.ndarray, tally: Tally
+) -> int:
+    """Tally one leaf's items by key, keep the categories that have the `least` rows, and return their number."""
+    sums, unpooled = tally.sums, 0
+    sums[:bins] = 0
+    for i in range(len(items)):
+        add_row(layout, sums[keys[place_of(items[i])]], items[i], row_stats)
+    for key in range(bins):
+        if rows_in(layout, sums[key]) >= least:
+            for stat in range(layout.stats):
+                sums[unpooled, stat] = sums[key, stat]
+            tally.keys[unpooled], unpooled = key, unpooled + 1
+    return unpooled
+
+
+@kernel
+def _count(
+    keys: np.ndarray, least: int, items: np.ndarray, by_key: np.ndarray, item_keys: np.ndarray, tally: Tally
+) -> int:
+    """Add each item's row and label to `by_key`, and write its key to `item_keys`.
+
+    The keys that have the `least` rows go to the tally, in order. Return their number.
+    """
+    found, unpooled = tally.keys, np.uint64(0)
+    for i in range(len(items)):
+        item_keys[i] = found[unpooled] = key = keys[place_of(items[i])]
+        by_key[key] = count = by_key[key] + 1 + np.int64(label_of(items[i])) * _LABEL_UNIT
+        unpooled += np.uint64(count & _LABEL_UNIT - 1 == least)
+    if unpooled > 1:
+        wide, offsets = np.empty(unpooled, np.uint64), np.zeros(2, np.int64)
+        for place in range(unpooled):
+            wide[place] = found[place]
+        offsets[1] = unpooled
+        sort_slices(wide, found[:unpooled], offsets)
+    return int(np.int64(unpooled))
+
+
+@loop
+def _clear(by_key: np.ndarray, item_keys: np.ndarray) -> None:
+    """Set `by_key` to 0 again, after these keys were counted."""
+    if len(by_key) < 2 * len(item_keys):
+        for key in range(len(by_key)):
+            by_key[key] = 0
+    else:
+        for i in range(len(item_keys)):
+            by_key[item_keys[i]] = 0
+
+
+@loop
+def _tally_unpooled(
+    layout: Layout,
+    item_keys: np.ndarray,
+    unpooled: int,
+    items: np.ndarray,
+    row_stats: np.ndarray,
+    by_key: np.ndarray,
+    tally: Tally,
+) -> None:
+    """Add the items to the sums of the tally's keys. The others go to its last sums, which mean nothing then."""
+    tally.sums[: unpooled + 1] = 0
+    for place in range(unpooled):
+        by_key[tally.keys[place]] = unpooled - place
+    for i in range(len(items) if unpooled else 0):
+        add_row(layout, tally.sums[np.uint64(unpooled - by_key[item_keys[i]])], items[i], row_stats)
+    for place in range(unpooled):
+        by_key[tally.keys[place]] = 0
