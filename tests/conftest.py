@@ -2,6 +2,7 @@
 
 import json
 import os
+import pickle
 import shutil
 from contextlib import contextmanager, nullcontext
 from dataclasses import replace
@@ -16,9 +17,56 @@ from tables import Forcing
 
 import bigtree
 from bigtree.builder.plan import Plan
+from bigtree.runtime import jit
+from bigtree.runtime.kernel_cache import KernelFolder
+from bigtree.runtime.resources import Resources
+from bigtree.runtime.targets import own_target
+from bigtree.training.precompile import Compilers, compile_stages
+from bigtree.training.stages import all_stages
 
 os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
 PUBLIC_DATA = Path(__file__).parents[2] / "shared" / "data"
+
+
+def pytest_addoption(parser):
+    parser.addoption("--check-kernels", action="store_true", help="Compile all kernels, and fail tests that need more.")
+
+
+def pytest_configure(config):
+    """Compile every kernel before the whole suite, as `bigtree compile` does, but into the cache."""
+    if hasattr(config, "workerinput"):  # pytest-xdist's controller has done it.
+        return
+    is_asked = config.option.check_kernels or config.args_source != config.ArgsSource.ARGS
+    config.option.check_kernels = is_asked and jit.USES_PRIVATE_API and own_target() not in jit.TARGETS
+    if config.option.check_kernels:
+        compile_all_kernels()
+        take_late_kernels()
+
+
+def compile_all_kernels():
+    """Compile every stage into the cache, and return their folder."""
+    folder = KernelFolder(jit.CACHE / jit.TARGETS[0].name)
+    compile_stages(all_stages(), jit.TARGETS[0], folder, Compilers.within(Resources.local(None, None)))
+    return folder
+
+
+def take_late_kernels():
+    """Remove and describe the kernels that any process has compiled for itself, and so for its own processor."""
+    folder, late = KernelFolder(jit.CACHE / own_target().name), []
+    for path in folder.path.glob("*.kernel"):
+        if content := folder.read(path.name):
+            function = pickle.loads(content)[1]
+            late.append(f"{function.modname}.{function.qualname}{function.argtypes}")
+        path.unlink(missing_ok=True)
+    return late
+
+
+@pytest.fixture(autouse=True)
+def no_late_kernels(request):
+    """Fail if the test, its commands or its cluster compile a kernel. Under xdist, it may be a test beside it."""
+    yield
+    if request.config.option.check_kernels and (late := take_late_kernels()):
+        pytest.fail("\n".join(["No stage of bigtree/training/warm_up.py reaches these kernels:", *late]), pytrace=False)
 
 
 class Bench:

@@ -16,6 +16,7 @@ from bigtree.errors import BigtreeError, TransientError, UnknownValuesWarning, c
 from bigtree.options import checked
 from bigtree.params import (
     METHOD,
+    BudgetOptions,
     EvaluateOptions,
     ExportOptions,
     PredictOptions,
@@ -272,6 +273,21 @@ def plot(
     tree = _load(model_file, options)
     _protect([output], options, model_file)
     tree.plot(kind, output, data or None, x=x, y=y, **options)
+
+
+@app.command("compile")
+@taking(BudgetOptions)
+def compile_kernels(quiet: Quiet = False, **options: Any) -> None:
+    """Compile every kernel, for a container image."""
+    from bigtree.cli.display import display, say
+    from bigtree.runtime.resources import Resources
+    from bigtree.training.precompile import install_kernels
+
+    given = checked(options, BudgetOptions)
+    with display(quiet) as progress:
+        folders = install_kernels(Resources.local(given.get("memory"), given.get("threads")), progress)
+    if not quiet:
+        say("\n".join(f"The kernels are in {folder.path}" for folder in folders))
 
 
 def _load(model_file: str, options: dict[str, Any]) -> "bigtree.Tree":

@@ -1,51 +1,96 @@
-"""All uses of numba's private API. Import this module only if `bigtree.runtime.jit.USES_PRIVATE_API` is true."""
+"""What a run uses of numba's private API. Import this module only if `bigtree.runtime.jit.USES_PRIVATE_API` is true."""
 
-import io
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
-from typing import IO, Any
+import hashlib
+import pickle
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext, suppress
+from typing import Any, ClassVar
 
 import numba
 from llvmlite import ir
-from numba.core.caching import FunctionCache, IndexDataCacheFile
+from numba.core import serialize
+from numba.core.caching import NullCache
+from numba.core.compiler import CompileResult
+from numba.core.registry import CPUDispatcher
 from numba.core.runtime import rtsys
+from numba.core.types.misc import unliteral
 from numba.extending import intrinsic
 
-from bigtree.runtime.kernel_cache import with_checksum
+from bigtree.runtime.kernel_cache import KernelFolder
 
 _INT32 = ir.IntType(32)
 
 
-class _CheckedFiles(IndexDataCacheFile):
-    """A function's index and data files, each of which ends in a checksum."""
+class Callee(CPUDispatcher):
+    """A function that only compiled code calls. It is cached as a part of each kernel that it is linked into."""
 
-    @contextmanager
-    def _open_for_write(self, path: str) -> Iterator[IO[bytes]]:
-        content = io.BytesIO()
-        yield content
-        with super()._open_for_write(path) as file:
-            file.write(with_checksum(content.getvalue()))
+    def __init__(self, function: Callable, options: dict[str, Any]) -> None:
+        super().__init__(function, {}, options | {"no_cpython_wrapper": True, "no_cfunc_wrapper": True})
+
+    def get_call_template(self, arguments: Any, keywords: dict[str, Any]) -> Any:
+        """Compile for the types of a call. numba would also compile once for each constant that is passed."""
+        plain_keywords = {name: unliteral(each) for name, each in keywords.items()}
+        return super().get_call_template(tuple(map(unliteral, arguments)), plain_keywords)
 
 
-class CheckedCache(FunctionCache):
-    """The disk cache of one compiled function, with a checksum in each file."""
+class Kernel(CPUDispatcher):
+    """A function that Python calls, with a file for each signature. Compiled code calls its twin, a `Callee`.
 
-    def __init__(self, function: Callable) -> None:
-        super().__init__(function)
-        self._cache_file = _CheckedFiles(
-            self.cache_path, self._impl.filename_base, self._impl.locator.get_source_stamp()
-        )
+    Attributes:
+        loads_from: The folders of kernels that were compiled ahead.
+        saves_to: The folder of those that this process has to compile itself.
+        guard: Given a file's name, a context in which to load or compile it.
+    """
 
-    def load_overload(self, signature: Any, context: Any) -> Any:
-        """Return the function's cached code for one signature, or None."""
-        # numba would first import all that compiling needs, which takes longer than growing a small tree.
-        rtsys.initialize(context)
-        return self._load_overload(signature, context)
+    loads_from: ClassVar[list[KernelFolder]] = []
+    saves_to: ClassVar[KernelFolder | None] = None
+    guard: ClassVar[Callable[[str], AbstractContextManager]] = nullcontext
 
-    def save_overload(self, signature: Any, compiled: Any) -> None:
-        """Write the function's code for one signature to the cache, if that is possible."""
-        with suppress(OSError):  # On a full disk the kernel still runs.
-            super().save_overload(signature, compiled)
+    def __init__(self, function: Callable, options: dict[str, Any]) -> None:
+        self._callee = Callee(function, options)
+        super().__init__(function, {}, options | {"no_cfunc_wrapper": True})
+        self._cache = _Files(self)
+
+    @property
+    def _numba_type_(self) -> Any:
+        return self._callee._numba_type_
+
+    def __reduce__(self) -> str:
+        return self.py_func.__qualname__  # By name, so that a cluster's worker uses its own.
+
+    def compile(self, signature: tuple) -> Any:
+        """Load or compile the code for some types of arguments."""
+        with Kernel.guard(self.file_name(signature)):
+            return super().compile(signature)
+
+    def file_name(self, signature: tuple) -> str:
+        """Return the name of the file for some types of arguments."""
+        digest = hashlib.sha256(" ".join(map(str, signature)).encode()).hexdigest()[:16]
+        return f"{self.py_func.__module__}.{self.py_func.__qualname__}-{digest}.kernel"
+
+
+class _Files(NullCache):
+    """The disk cache of one kernel."""
+
+    def __init__(self, kernel: Kernel) -> None:
+        self._name = kernel.file_name
+
+    def load_overload(self, signature: tuple, context: Any) -> Any:
+        """Return the kernel's code for one signature, or None."""
+        name = self._name(signature)
+        for folder in filter(None, [*Kernel.loads_from, Kernel.saves_to]):
+            if content := folder.read(name):
+                # numba would first import all that compiling needs, which takes longer than growing a small tree.
+                rtsys.initialize(context)
+                return CompileResult._rebuild(context, *pickle.loads(content))
+        return None
+
+    def save_overload(self, signature: tuple, compiled: Any) -> None:
+        """Write the kernel's code for one signature, unless it holds addresses of this process."""
+        if Kernel.saves_to and not compiled.library.has_dynamic_globals:
+            content = serialize.dumps(compiled._replace(type_annotation="")._reduce())
+            with suppress(OSError):  # On a full disk the kernel still runs.
+                Kernel.saves_to.write(self._name(signature), content)
 
 
 def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:

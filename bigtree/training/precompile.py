@@ -1,74 +1,139 @@
-"""Compile the kernels once, in processes of their own, because the compiler never gives its memory back."""
+"""Compile kernels ahead of their use, in processes of their own, because the compiler never gives its memory back."""
 
 import os
 import subprocess
 import sys
-from contextlib import suppress
+import tempfile
+from collections.abc import Sequence
+from contextlib import ExitStack, suppress
 from functools import cache, partial
+from typing import NamedTuple
 
-from bigtree.builder.attribute import NUMERIC
+from bigtree.errors import BigtreeError, cause
 from bigtree.params import Params
-from bigtree.runtime.jit import CACHE_FOLDER
-from bigtree.runtime.kernel_cache import stage_marker
-from bigtree.runtime.resources import Resources, limit_recycling, release_memory
+from bigtree.runtime.jit import CACHE, COMPILES, FOLDERS, TARGETS, USES_PRIVATE_API
+from bigtree.runtime.kernel_cache import KernelFolder, installed_root
+from bigtree.runtime.progress import Progress
+from bigtree.runtime.resources import MIB, Resources, limit_recycling, release_memory
+from bigtree.runtime.targets import Target
 from bigtree.training.context import Context
 from bigtree.training.presets import needs_held_out_rows
+from bigtree.training.stages import PREDICTING, RAISING, all_stages, growth_stages
 from bigtree.training.survey import Survey
-from bigtree.tree.criteria import ABSOLUTE
 
+_COMPILER_BYTES = 300 * MIB  # the least that each of several processes gets
+_UNUSED_OVERHEAD = 160 * MIB  # what a run has not yet loaded of its libraries, or shares with a compiler
+_MOST_COMPILERS = 8
 _PROGRAM = """
 import sys, bigtree.runtime.import_guard
 bigtree.runtime.import_guard.skip_unneeded()
 import bigtree.training.warm_up
-bigtree.training.warm_up.run_stage(sys.argv[1])
+bigtree.training.warm_up.main(*sys.argv[1:])
 """
 
 
-def precompile(survey: Survey, params: Params, context: Context) -> None:
-    """Compile the kernels that this run needs, unless the cache has them.
+class Compilers(NamedTuple):
+    """The processes that compile side by side.
 
-    Kernels are compiled in **stages**, which `warm_up.run_stage` describes.
+    Attributes:
+        ceiling: The resident memory beyond which one starts on no other kernel, and is replaced.
     """
-    problem, plan, workers = survey.problem(params), survey.plan(params, context.resources), context.workers
-    kind = "absolute" if problem.split_params.code == ABSOLUTE else "summed" if problem.layout.row_stats else "counted"
-    streams = survey.labels.rows > plan.bundle_rows and kind != "absolute"
-    ways = ["in-memory", "streamed"] if streams else ["in-memory"]
-    columns = "mixed" if any(attribute.kind != NUMERIC for attribute in problem.attributes) else "numeric"
-    holds_out = context.many_trees or params["test_fraction"] or needs_held_out_rows(params) or survey.inputs.validation
-    stages = tuple(f"{kind} {way} {columns}" for way in ways)
-    if holds_out:
-        stages += ("judging",)
+
+    processes: int
+    ceiling: int
+
+    @classmethod
+    def within(cls, resources: Resources) -> "Compilers":
+        """Return as many as a run has threads and memory for, while it holds no buffers."""
+        room = resources.free + _UNUSED_OVERHEAD
+        # With numba's own cache, two processes could give the same name to different files.
+        most = _MOST_COMPILERS if USES_PRIVATE_API else 1
+        processes = max(1, min(resources.threads, room // _COMPILER_BYTES, most))
+        return cls(processes, room // processes)
+
+
+def precompile(survey: Survey, params: Params, context: Context) -> None:
+    """Compile the kernels that this run may need, unless they are at hand."""
+    plan, workers = survey.plan(params, context.resources), context.workers
+    stages = tuple(growth_stages(survey.problem(params), streams=survey.labels.rows > plan.bundle_rows))
+    if context.many_trees or params["test_fraction"] or needs_held_out_rows(params) or survey.inputs.validation:
+        stages += (PREDICTING,)
     if params["confidence"]:
-        stages += ("raising",)
+        stages += (RAISING,)
     if not workers.share_memory:
         workers.prelude = partial(_prepare_worker, context.resources, stages)
-        stages = tuple(stage for stage in stages if stage == "raising")  # which the driver does
-    if CACHE_FOLDER and not all(stage_marker(CACHE_FOLDER, stage).exists() for stage in stages):
+        stages = tuple(stage for stage in stages if stage == RAISING)  # which the driver does
+    if _must_compile(stages):
         with workers.progress.phase("compiling, which only the first such run does", 0):
             workers.everywhere(release_memory)
-            compile_once(stages)
+            _fill_cache(stages, context.resources)
+
+
+def install_kernels(resources: Resources, progress: Progress) -> list[KernelFolder]:
+    """Compile every kernel for each baseline that the host runs, and return the folders that hold them."""
+    if not COMPILES:
+        raise BigtreeError("Nothing is compiled while NUMBA_DISABLE_JIT is set; unset it.")
+    if not (root := installed_root() if USES_PRIVATE_API else CACHE):
+        raise BigtreeError("No folder for the kernels can be written; set NUMBA_CACHE_DIR to one.")
+    folders = [KernelFolder(root / target.name) for target in TARGETS]
+    for target, folder in zip(TARGETS, folders, strict=True):
+        with progress.phase(f"compiling for {target.cpu}", 0):
+            try:
+                compile_stages(all_stages(), target, folder, Compilers.within(resources))
+            except OSError as error:
+                raise BigtreeError(f"Cannot write {root} ({cause(error)}); compile as the user who owns it.") from error
+    return folders
+
+
+def compile_stages(stages: Sequence[str], target: Target, folder: KernelFolder, compilers: Compilers) -> None:
+    """Compile the stages that a folder lacks.
+
+    Raises:
+        OSError: The folder cannot be written.
+        BigtreeError: A process failed.
+    """
+    environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
+    if USES_PRIVATE_API:
+        environment |= target.environment
+    command = [sys.executable, "-P", "-c", _PROGRAM, str(folder.path), str(compilers.ceiling), *stages]
+    with folder.lock("compiling"):
+        while not folder.has(*stages):
+            _run_side_by_side([command] * min(compilers.processes, len(stages)), environment)
+
+
+def _run_side_by_side(commands: list[list[str]], environment: dict[str, str]) -> None:
+    """Run some compilers to their end, or until this process is stopped."""
+    with tempfile.TemporaryFile("w+") as log, ExitStack() as stack:
+        running = []
+        for command in commands:
+            running.append(stack.enter_context(subprocess.Popen(command, env=environment, stdout=log, stderr=log)))
+            stack.callback(running[-1].kill)
+        if code := next(filter(None, (process.wait() for process in running)), 0):
+            log.seek(0)
+            reason = log.read().strip().rpartition("\n")[2] or f"exit code {code}"
+            raise BigtreeError(f"The kernels could not be compiled ({reason}).")
+
+
+def _must_compile(stages: tuple[str, ...]) -> bool:
+    """Return whether no folder has these stages, and the cache could take them."""
+    return bool(CACHE) and not any(folder.has(*stages) for folder in FOLDERS)
+
+
+def _fill_cache(stages: tuple[str, ...], resources: Resources) -> None:
+    """Compile some stages into the cache. If that fails, each kernel is compiled when it is first called."""
+    if CACHE:
+        with suppress(OSError, BigtreeError):
+            compile_stages(stages, TARGETS[0], KernelFolder(CACHE / TARGETS[0].name), Compilers.within(resources))
+
+
+@cache
+def _prepare_kernels(resources: Resources, stages: tuple[str, ...]) -> None:
+    """Compile what is missing. Only a worker's first task of a run looks."""
+    if _must_compile(stages):
+        _fill_cache(stages, resources)
 
 
 def _prepare_worker(resources: Resources, stages: tuple[str, ...]) -> None:
     """Make a cluster's worker ready for a task. One that joins during the run starts with this."""
     limit_recycling(resources)
-    compile_once(stages)
-
-
-@cache
-def compile_once(stages: tuple[str, ...]) -> None:
-    """Compile each stage in a process of its own. If that fails, each kernel is compiled when it is first called."""
-    import fcntl  # Windows lacks it, and must get as far as the error that says so.
-
-    if CACHE_FOLDER is None:
-        return
-    with suppress(OSError, subprocess.CalledProcessError):
-        CACHE_FOLDER.mkdir(parents=True, exist_ok=True)
-        with (CACHE_FOLDER / "lock").open("w") as lock:
-            fcntl.flock(lock, fcntl.LOCK_EX)
-            environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
-            for stage in stages:
-                if not stage_marker(CACHE_FOLDER, stage).exists():
-                    command = [sys.executable, "-P", "-c", _PROGRAM, stage]
-                    subprocess.run(command, env=environment, capture_output=True, check=True)
-                    stage_marker(CACHE_FOLDER, stage).touch()
+    _prepare_kernels(resources, stages)

@@ -1,6 +1,9 @@
 """Tiny jobs that call every kernel of a stage, in the process that `precompile` starts for it."""
 
+import gc
+from contextlib import suppress
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -12,6 +15,9 @@ from bigtree.data.table_source import TableSource
 from bigtree.evaluation.metrics import compute_metrics
 from bigtree.lists.class_list import ClassList
 from bigtree.pruning import pessimistic
+from bigtree.pruning.leaf_limit import best_subtree
+from bigtree.runtime.jit import USES_PRIVATE_API
+from bigtree.runtime.kernel_cache import KernelFolder
 from bigtree.runtime.progress import SILENT
 from bigtree.storage.store import Store
 from bigtree.training.context import start_context
@@ -19,62 +25,58 @@ from bigtree.training.dataset import encode
 from bigtree.training.grow_tree import grow_tree
 from bigtree.training.inputs import open_inputs
 from bigtree.training.presets import for_task, make_params
+from bigtree.training.stages import KINDS, PREDICTING, PRUNING, RAISING, WAYS
 from bigtree.training.survey import survey_columns
 from bigtree.tree.model import Model, Schema
 from bigtree.tree.nodes import ALL_BRANCHES, Nodes
+from bigtree.tree.predictor import Predictor
 from bigtree.tree.stats import Stats
 from bigtree.tree.target import Target
 
 _ROWS = 3000
-_CRITERIA = {"counted": "gini", "summed": "squared_error", "absolute": "absolute_error"}
-_STREAMED = {"bundle_rows": 0, "memory_rows": 0}
-# Nothing is left to chance: without bounds every bin is a candidate, without sorted lists its rows are picked, and
-# with so few slots its bins are refined only on demand.
-_PICKED = _STREAMED | {"always_merge": True, "always_round": True, "bounds": False, "walked_rows": 0, "max_slots": 5}
-_PLANS: dict[str, list[dict]] = {
-    "in-memory": [{}],
-    "streamed": [
-        _STREAMED,
-        _STREAMED | {"always_sort": True, "bounds": False},
-        _PICKED,
-        _PICKED | {"always_refine": True},
-    ],
-}
+_OBJECTS_PER_COLLECTION = 100_000  # At Python's 700, looking for garbage takes a tenth of the time.
+
+
+def main(path: str, ceiling: str, *stages: str) -> None:
+    """Compile into a folder each of the stages that it lacks, and that no other process has taken.
+
+    It ends early if its resident memory passes the `ceiling`, in bytes.
+    """
+    folder, called = KernelFolder(Path(path)), set[str]()
+    if USES_PRIVATE_API:
+        from bigtree.runtime.compiler import compile_into
+
+        called = compile_into(folder, int(ceiling))
+    gc.freeze()
+    gc.set_threshold(_OBJECTS_PER_COLLECTION)
+    for stage in stages:
+        with suppress(BlockingIOError), folder.lock(stage, wait=False):
+            if not folder.has(stage):
+                run_stage(stage)
+                folder.mark_done(stage, called)
 
 
 def run_stage(stage: str) -> None:
-    """Call the kernels of one stage, which compiles them.
-
-    The stage "judging" applies a tree to rows, and "raising" prunes one as C4.5 does. Any other grows trees, and has
-    three words, as in "counted streamed mixed":
-
-    - how rows are added up: "counted" by their labels, "summed" from row statistics, or "absolute" for absolute error;
-    - the way of working: "in-memory" or "streamed";
-    - the columns: "numeric", or "mixed" with categorical ones.
-    """
-    if " " in stage:
-        _grow_on_every_key_type(*stage.split())
-    else:
-        _apply(raising=stage == "raising")
-
-
-def _grow_on_every_key_type(kind: str, way: str, columns: str) -> None:
-    """Grow a tree on each kind of column alone, so that each is also split on."""
+    """Call the kernels of one stage, which compiles them."""
+    if stage in (PREDICTING, RAISING, PRUNING):
+        _apply(stage)
+        return
+    kind, column, way = stage.split()
     random = np.random.default_rng(0)
-    features = [random.integers(1, 254, _ROWS), random.random(_ROWS, np.float32), random.random(_ROWS)]
-    if columns == "mixed":
-        features += [random.integers(0, values, _ROWS).astype(str) for values in (3, 300)]
-    classes = random.integers(0, 2, _ROWS)
-    ClassList.of(np.zeros(1, np.uint32), 2, 0, Store())  # Otherwise only a partition calls it with these types.
-    if kind != "counted":  # Weighted classes share the kernels of regression, but for those that measure a leaf.
-        _grow({"x": classes, "y": 0 * classes}, {"class_weight": "balanced"}, [{}])
-    for feature in features:
-        table = {"x": feature, "y": classes if kind == "counted" else random.random(_ROWS)}
-        _grow(table, {"criterion": _CRITERIA[kind]}, _PLANS[way])
+    values = {
+        "uint64": random.random(_ROWS),
+        "uint32": random.random(_ROWS, np.float32),
+        "uint8": random.integers(1, 254, _ROWS),
+        "categories-uint8": random.integers(0, 3, _ROWS).astype(str),
+        "categories-uint32": random.integers(0, 300, _ROWS).astype(str),
+    }
+    targets = random.integers(0, 2, _ROWS) if KINDS[kind]["criterion"] == "gini" else random.random(_ROWS)
+    ClassList.of(np.zeros(1, np.uint32), 2, 0, Store())  # as C4.5 and a partition do, in any way of working
+    _grow({"x": values[column], "y": targets}, KINDS[kind], WAYS[way])
 
 
-def _grow(table: dict[str, Any], options: dict[str, Any], plans: list[dict]) -> None:
-    """Grow a shallow tree once under each of these changes to the memory plan."""
+def _grow(table: dict[str, Any], options: dict[str, Any], changes: dict) -> None:
+    """Grow a shallow tree, under some changes to the memory plan."""
     given = {"algorithm": "cart", "prune": "none", "max_depth": 3, "memory": "1GiB", "threads": 1, **options}
     params = make_params(given)
     with (
@@ -84,22 +86,25 @@ def _grow(table: dict[str, Any], options: dict[str, Any], plans: list[dict]) -> 
         survey = survey_columns(inputs, params, context)
         params = for_task(params, survey.is_regression, targets=1)
         dataset = encode(survey, params, context)
-        for changes in plans:
-            workspace = replace(dataset.workspace, plan=replace(dataset.workspace.plan, **changes))
-            grow_tree(replace(dataset, workspace=workspace), dataset.rows, params, context)
+        workspace = replace(dataset.workspace, plan=replace(dataset.workspace.plan, **changes))
+        grow_tree(replace(dataset, workspace=workspace), dataset.rows, params, context)
 
 
-def _apply(raising: bool) -> None:
+def _apply(stage: str) -> None:
     """Apply a stump to some rows, one of which goes down both branches."""
-    rows = Rows([TableSource.of(pa.table({"x": [0.0, 1.0, None], "y": [0, 1, 1]}))])
+    table = pa.table({"x": [0.0, 1.0, None], "y": [0, 1, 1]})
+    rows = Rows([TableSource.of(table)])
     stats = Stats.of_classes("gini", np.array([[[1, 2]], [[1, 0]], [[0, 2]]]))
     target = Target("y", pa.int64(), pa.array([0, 1]))
     tests, missing = np.array([0.5, None, None]), np.array([ALL_BRANCHES, 0, 0])
     nodes = Nodes(stats, np.array([2, 0, 0]), np.array([0, -1, -1]), tests, missing, np.zeros(3, bool))
     settings = {"criterion": "gini", "confidence": 0.25, "subtree_raising": True}
     model = Model(Schema([target], [TrainedColumn("x", pa.float64(), False)]), settings, [nodes])
-    if raising:
+    if stage == RAISING:
         pessimistic.prune(model, None)
         pessimistic.prune(model, rows)
+    elif stage == PRUNING:
+        best_subtree(nodes, leaves=1)
     else:
         compute_metrics(model, rows)
+        Predictor(model).shares_at(1, table.to_batches()[0])

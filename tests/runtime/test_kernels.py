@@ -6,10 +6,15 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numba
 import pytest
 from tables import SPILLED, random_table
 
-from bigtree.runtime import jit, kernel_cache
+from bigtree.runtime import jit
+from bigtree.runtime.kernel_cache import KernelFolder
+from bigtree.runtime.targets import own_target
+from bigtree.training.precompile import Compilers, compile_stages
+from bigtree.training.stages import PREDICTING
 
 UNKNOWN_NUMBA = "import numba; numba.__version__ = '0.99.0'\n"
 DAMAGE = {
@@ -39,17 +44,24 @@ def run_python(*arguments, cache=None):
 
 
 @pytest.mark.parametrize("damage", DAMAGE)
-def test_damage_is_told_from_a_whole_file(damage):
-    content = kernel_cache.with_checksum(bytes(range(256)) * 4)
-    assert kernel_cache.has_checksum(content)
-    assert not kernel_cache.has_checksum(DAMAGE[damage](content))
+def test_a_stage_with_a_damaged_kernel_counts_as_missing(tmp_path, damage):
+    folder, content = KernelFolder(tmp_path), bytes(range(256)) * 4
+    folder.write("a.kernel", content)
+    folder.mark_done("first", ["a.kernel"])
+    assert (folder.read("a.kernel"), folder.has("first"), folder.has("first", "second")) == (content, True, False)
+    (tmp_path / "a.kernel").write_bytes(DAMAGE[damage]((tmp_path / "a.kernel").read_bytes()))
+    assert (folder.read("a.kernel"), folder.has("first")) == (None, False)
 
 
-@pytest.mark.parametrize("prelude", ["", UNKNOWN_NUMBA], ids=["this numba", "unknown numba"])
-def test_a_damaged_kernel_is_compiled_and_cached_again(tmp_path, prelude):
+@pytest.mark.parametrize(
+    ("prelude", "damages"),
+    [("", [("kernel", "one bit")]), (UNKNOWN_NUMBA, [("nbi", "cut short"), ("nbi", "emptied"), ("nbc", "zeroed")])],
+    ids=["this numba", "unknown numba"],
+)
+def test_a_damaged_kernel_is_compiled_and_cached_again(tmp_path, prelude, damages):
     (script := tmp_path / "script.py").write_text(prelude + ONE_KERNEL)
     assert run_python(script, cache=tmp_path) == "42 compiled"
-    for suffix, damage in [("nbi", "cut short"), ("nbi", "emptied"), ("nbc", "zeroed" if prelude else "one bit")]:
+    for suffix, damage in damages:
         (path,) = tmp_path.rglob(f"*.{suffix}")
         path.write_bytes(DAMAGE[damage](path.read_bytes()))
         assert run_python(script, cache=tmp_path) == "42 compiled"
@@ -59,9 +71,9 @@ def test_a_damaged_kernel_is_compiled_and_cached_again(tmp_path, prelude):
 def test_training_mends_a_damaged_cache_in_a_process_of_its_own(bench):
     data = bench.write({"x": [number / 2 for number in range(100)], "y": [0] * 50 + [1] * 50})
     expected = bench.saved(bench.train(data, prune=None)).read_bytes()
-    folder = bench.folder / "bigtree" / jit.CACHE_FOLDER.name
-    shutil.copytree(jit.CACHE_FOLDER, folder, ignore=shutil.ignore_patterns("*.tmp.*"))
-    damaged = list(folder.glob("lists*/keys.*.nb[ic]"))
+    folder = bench.folder / "bigtree" / jit.CACHE.name / jit.TARGETS[0].name
+    shutil.copytree(jit.CACHE / folder.name, folder, ignore=shutil.ignore_patterns("*.tmp"))
+    damaged = list(folder.glob("bigtree.lists.keys.*.kernel"))
     assert damaged
     for path in damaged:
         path.write_bytes(DAMAGE["cut short"](path.read_bytes()))
@@ -74,34 +86,62 @@ print(len(compiled.buffer))
 """
     assert run_python("-c", program, bench.folder / "tree.json", cache=bench.folder) == "0"
     assert (bench.folder / "tree.json").read_bytes() == expected
-    assert list(folder.glob("lists*/keys.*.nbc"))
+    assert any(KernelFolder(folder).read(path.name) for path in damaged)
 
 
-@pytest.mark.parametrize("columns", ["numeric", "mixed"])
-@pytest.mark.parametrize(("kind", "task"), [("counted", "classification"), ("summed", "regression")])
-def test_the_warm_up_reaches_every_kernel_with_the_types_that_training_uses(bench, kind, task, columns):
-    table = random_table(0, rows=6000)
-    data = bench.write(table if columns == "mixed" else table.drop_columns(["word", "flag"]))
+@pytest.mark.parametrize(
+    ("columns", "options"),
+    [
+        (["real"], {}),
+        (["few", "tied", "word"], {"task": "regression"}),
+        (["wide", "flag"], {"class_weight": "balanced"}),
+        (["real", "word"], {"splitter": "random"}),
+        (["tied", "word"], {"algorithm": "c45", "prune": None}),
+    ],
+)
+def test_the_stages_that_a_run_asks_for_reach_every_kernel_that_it_calls(bench, columns, options):
+    data = bench.write(random_table(0, rows=6000).select([*columns, "y"]))
     program = f"""
-import gc, sys
+import contextlib, gc, sys
 sys.path.append({str(Path(__file__).parents[1])!r})
-from numba.core.dispatcher import Dispatcher
-from bigtree.training.warm_up import run_stage
+from bigtree.runtime.numba_private import Kernel
+from bigtree.training import precompile, warm_up
 from conftest import Bench
-from tables import OTHER_PLANS
+from tables import OTHER_PLANS, STREAMED
 
 def signatures():
-    kernels = [each for each in gc.get_objects() if issubclass(type(each), Dispatcher)]
+    kernels = [each for each in gc.get_objects() if type(each) is Kernel]
     return {{(kernel.__name__, types) for kernel in kernels for types in kernel.signatures}}
 
-run_stage("{kind} in-memory {columns}")
-run_stage("{kind} streamed {columns}")
-warmed = signatures()
+def note(stages, resources):
+    asked.extend(stages)
+    raise KeyboardInterrupt
+
+asked, precompile._must_compile, precompile._fill_cache = [], bool, note
+with contextlib.suppress(KeyboardInterrupt):
+    Bench(None).train({str(data)!r}, STREAMED, **{options})
+for stage in asked:
+    warm_up.run_stage(stage)
+warmed, precompile._must_compile = signatures(), lambda stages: False
 for plan in OTHER_PLANS:
-    Bench(None).train({str(data)!r}, dict(plan), task={task!r}, max_depth=4)
+    Bench(None).train({str(data)!r}, dict(plan), max_depth=4, **{options})
 print(bool(warmed), sorted(map(str, signatures() - warmed)))
 """
     assert run_python("-c", program) == "True []"
+
+
+def test_a_compiler_that_outgrows_its_memory_hands_over_to_a_new_one(tmp_path, monkeypatch):
+    started, start = [], subprocess.Popen
+    monkeypatch.setattr("subprocess.Popen", lambda *words, **more: started.append(words) or start(*words, **more))
+    compile_stages([PREDICTING], jit.TARGETS[0], folder := KernelFolder(tmp_path), Compilers(processes=1, ceiling=0))
+    assert folder.has(PREDICTING)
+    assert len(started) == len(list(tmp_path.glob("*.kernel"))) > 1
+
+
+def test_the_callers_own_numba_functions_are_still_compiled_for_its_processor(bench):
+    bench.train({"x": [1, 2], "y": [0, 1]})
+    (double := numba.njit(lambda x: 2 * x))(1)
+    assert double.targetctx.codegen().magic_tuple()[1] == own_target().cpu != jit.TARGETS[0].cpu
 
 
 def test_without_a_writable_folder_kernels_are_compiled_on_each_run(tmp_path):
@@ -118,7 +158,7 @@ sys.path.append({str(Path(__file__).parents[1])!r})
 import bigtree.training.precompile
 from conftest import Bench
 
-bigtree.training.precompile.compile_once = lambda stages: None  # Its processes would see the real version.
+bigtree.training.precompile._must_compile = lambda stages: False  # Its processes would see the real version.
 Bench(None).train({str(data)!r}, {SPILLED | {"bundle_rows": 200, "memory_rows": 200}}, max_depth=4).save(sys.argv[1])
 from bigtree.runtime.intrinsics import prefetch
 print("bigtree.runtime.numba_private" in sys.modules, bool(prefetch.signatures), sorted(prefetch.targetoptions))

@@ -1,0 +1,59 @@
+"""The **stages** in which kernels are compiled, so that a run waits only for those that it may need.
+
+A stage that grows trees has three words, as in "counted uint64 streamed": how rows are added up, the kind of column,
+and the way of working. `warm_up.py` has a tiny job for each stage.
+"""
+
+from itertools import product
+
+from bigtree.builder.attribute import NUMERIC, Attribute
+from bigtree.builder.problem import Problem
+from bigtree.tree.criteria import ABSOLUTE
+
+# Rows are counted by their labels, or summed from row statistics, for regression or for weighted classes.
+KINDS = {
+    "counted": {"criterion": "gini"},
+    "summed": {"criterion": "squared_error"},
+    "weighted": {"criterion": "gini", "class_weight": "balanced"},
+    "absolute": {"criterion": "absolute_error"},
+}
+
+# Changes to the memory plan. Nothing is left to chance: without bounds every bin is a candidate, without sorted lists
+# its rows are picked, and with so few slots its bins are refined only on demand.
+_STREAMED = {"bundle_rows": 0, "memory_rows": 0}
+_PICKED = _STREAMED | {"always_merge": True, "always_round": True, "bounds": False, "walked_rows": 0, "max_slots": 5}
+WAYS: dict[str, dict] = {
+    "in-memory": {},
+    "streamed": _STREAMED,
+    "refined": _PICKED | {"always_refine": True},
+    "sorted": _STREAMED | {"always_sort": True, "bounds": False},
+    "picked": _PICKED,
+    "partitioned": {"bundle_rows": 1500, "memory_rows": 1500, "max_slots": 2},
+}
+
+COLUMNS = ["uint64", "uint32", "uint8", "categories-uint8", "categories-uint32"]  # by the type of their keys
+PREDICTING, RAISING, PRUNING = "predicting", "raising", "pruning"
+
+
+def all_stages() -> list[str]:
+    """Return every stage."""
+    return [*map(" ".join, product(KINDS, COLUMNS, WAYS)), PREDICTING, RAISING, PRUNING]
+
+
+def growth_stages(problem: Problem, streams: bool) -> list[str]:
+    """Return the stages for growing trees on a problem's columns, in memory or else in any way."""
+    kind, columns = _kind_of(problem), set(map(_column_of, problem.attributes))
+    if problem.random_codecs:  # The sides of its splits are scanned as a column of bytes.
+        columns.add("uint8")
+    ways = list(WAYS) if streams else ["in-memory"]
+    return [f"{kind} {column} {way}" for column in COLUMNS if column in columns for way in ways]
+
+
+def _kind_of(problem: Problem) -> str:
+    if problem.layout.regression:
+        return "absolute" if problem.split_params.code == ABSOLUTE else "summed"
+    return "weighted" if problem.layout.row_stats else "counted"
+
+
+def _column_of(attribute: Attribute) -> str:
+    return f"{'' if attribute.kind == NUMERIC else 'categories-'}uint{8 * attribute.key_bytes}"
