@@ -1,25 +1,32 @@
 """A leaner setup of numba's compiler, for a process that does nothing but compile kernels.
 
 numba optimizes every function and makes machine code of it, and does both again in each caller that it is linked into.
-Here only a kernel that Python calls gets either, once, together with all its callees.
+Here only a kernel that Python calls gets either, once, together with all its callees. Those are saved as
+LLVM's IR, for the processes that compile beside this one.
 
 This changes all of numba in its process, and uses its private API.
 """
 
+import itertools
+import secrets
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cache
 from typing import Any
 
 import llvmlite.binding as llvm
+from numba.core import ir
+from numba.core.bytecode import FunctionIdentity
 from numba.core.codegen import JITCodeLibrary, JITCPUCodegen
 from numba.core.registry import cpu_target
 
 from bigtree.runtime.kernel_cache import KernelFolder
-from bigtree.runtime.numba_private import Kernel
+from bigtree.runtime.numba_private import Callee, Kernel
 from bigtree.runtime.resources import resident_memory
 
 _FUNCTION, _WRAPPER = "_ZN", "_ZN7cpython"  # how numba's names for them start
+_CONTAINERS = list, tuple, dict
 
 # LLVM would make several more copies of each loop, most of which run over just a few statistics.
 _LLVM_OPTIONS = "-force-vector-interleave=1", "-enable-epilogue-vectorization=false", "-unroll-runtime=false"
@@ -69,6 +76,19 @@ class _Library(JITCodeLibrary):
             self._finalize_final_module()
         self._finalized = True
 
+    def serialize_using_object_code(self) -> tuple:
+        """Return what is saved of it, which is only IR for a callee."""
+        return super().serialize_using_object_code() if self._has_wrapper else self.serialize_using_bitcode()
+
+    @classmethod
+    def _unserialize(cls, codegen: Any, state: tuple) -> "_Library":
+        name, kind, code = state
+        if kind != "bitcode":
+            return super()._unserialize(codegen, state)
+        library = cls(codegen, name)
+        library._final_module, library._finalized = llvm.parse_bitcode(code), True
+        return library
+
 
 class _Codegen(JITCPUCodegen):
     """numba's code generator, with the libraries above."""
@@ -79,6 +99,31 @@ class _Codegen(JITCPUCodegen):
         """Give a function its Python objects, if it has machine code."""
         if self._engine.is_symbol_defined(name):
             super().set_env(name, environment)
+
+
+def _variables_in(_instruction: Any, value: Any) -> list[ir.Var]:
+    """Return the variables in a part of an instruction. numba's own takes a call for each part, of any type."""
+    found = []
+    for part in value.values() if isinstance(value, dict) else value:
+        if isinstance(part, ir.Var):
+            found.append(part)
+        elif isinstance(part, ir.Inst):
+            found += part.list_vars()
+        elif isinstance(part, _CONTAINERS):
+            found += _variables_in(None, part)
+    return found
+
+
+def _trim_numba() -> None:
+    """Spare numba and LLVM the work that makes no kernel better."""
+    for option in _LLVM_OPTIONS:
+        llvm.set_option("bigtree", option)
+    ir.Inst._rec_list_vars = _variables_in
+    context = cpu_target.target_context
+    context._internal_codegen = _Codegen("bigtree")
+    context.get_abi_sizeof = cache(context.get_abi_sizeof)  # Each call parses a module.
+    # numba tells like-named functions apart by a counter, and here those of several processes are linked together.
+    FunctionIdentity._unique_ids = itertools.count(secrets.randbits(60))
 
 
 def compile_into(folder: KernelFolder, ceiling: float) -> set[str]:
@@ -100,8 +145,7 @@ def compile_into(folder: KernelFolder, ceiling: float) -> set[str]:
             if not folder.read(name):  # A run would go on without the file, but here it is the whole point.
                 raise OSError(f"{name} could not be saved in {folder.path}")
 
-    for option in _LLVM_OPTIONS:
-        llvm.set_option("bigtree", option)
-    cpu_target.target_context._internal_codegen = _Codegen("bigtree")
+    _trim_numba()
     Kernel.loads_from, Kernel.saves_to, Kernel.guard = [], folder, alone
+    Callee.saves_to, Callee.guard = folder, folder.lock
     return called

@@ -3,6 +3,7 @@
 Each has a folder for each target, with these files:
 
     <module>.<function>-<hash of its signature>.kernel    machine code, and a checksum
+    <module>.<function>-<hash of its signature>.callee    LLVM's IR, which only compiling needs, and a checksum
     <stage>.done                                          the names of the kernels of a stage, and a checksum
 
 No name depends on a path or a date, so a folder can be moved.
@@ -80,6 +81,12 @@ class KernelFolder:
                 return False
             kernels.update(names.decode().split())
         return all(map(self.read, kernels))
+
+    def remove_leftovers(self) -> None:
+        """Remove the files that only compiling needs, once every stage is done."""
+        for path in self.path.iterdir():
+            if path.suffix not in (".kernel", ".done"):
+                path.unlink(missing_ok=True)
 
 
 def installed_root() -> Path:

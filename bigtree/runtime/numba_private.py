@@ -21,23 +21,11 @@ from bigtree.runtime.kernel_cache import KernelFolder
 _INT32 = ir.IntType(32)
 
 
-class Callee(CPUDispatcher):
-    """A function that only compiled code calls. It is cached as a part of each kernel that it is linked into."""
-
-    def __init__(self, function: Callable, options: dict[str, Any]) -> None:
-        super().__init__(function, {}, options | {"no_cpython_wrapper": True, "no_cfunc_wrapper": True})
-
-    def get_call_template(self, arguments: Any, keywords: dict[str, Any]) -> Any:
-        """Compile for the types of a call. numba would also compile once for each constant that is passed."""
-        plain_keywords = {name: unliteral(each) for name, each in keywords.items()}
-        return super().get_call_template(tuple(map(unliteral, arguments)), plain_keywords)
-
-
-class Kernel(CPUDispatcher):
-    """A function that Python calls, with a file for each signature. Compiled code calls its twin, a `Callee`.
+class _Function(CPUDispatcher):
+    """A compiled function, with a file for each signature.
 
     Attributes:
-        loads_from: The folders of kernels that were compiled ahead.
+        loads_from: The folders of files that were compiled ahead.
         saves_to: The folder of those that this process has to compile itself.
         guard: Given a file's name, a context in which to load or compile it.
     """
@@ -47,9 +35,40 @@ class Kernel(CPUDispatcher):
     guard: ClassVar[Callable[[str], AbstractContextManager]] = nullcontext
 
     def __init__(self, function: Callable, options: dict[str, Any]) -> None:
-        self._callee = Callee(function, options)
         super().__init__(function, {}, options | {"no_cfunc_wrapper": True})
         self._cache = _Files(self)
+
+    def compile(self, signature: tuple) -> Any:
+        """Load or compile the code for some types of arguments."""
+        if known := self.overloads.get(signature):
+            return known.entry_point
+        with type(self).guard(self.file_name(signature)):
+            return super().compile(signature)
+
+    def file_name(self, signature: tuple) -> str:
+        """Return the name of the file for some types of arguments."""
+        digest = hashlib.sha256(" ".join(map(str, signature)).encode()).hexdigest()[:16]
+        return f"{self.py_func.__module__}.{self.py_func.__qualname__}-{digest}.{type(self).__name__.lower()}"
+
+
+class Callee(_Function):
+    """A function that only compiled code calls, and that is linked into each of its callers."""
+
+    def __init__(self, function: Callable, options: dict[str, Any]) -> None:
+        super().__init__(function, options | {"no_cpython_wrapper": True})
+
+    def get_call_template(self, arguments: Any, keywords: dict[str, Any]) -> Any:
+        """Compile for the types of a call. numba would also compile once for each constant that is passed."""
+        plain_keywords = {name: unliteral(each) for name, each in keywords.items()}
+        return super().get_call_template(tuple(map(unliteral, arguments)), plain_keywords)
+
+
+class Kernel(_Function):
+    """A function that Python calls. Compiled code calls its twin, a `Callee`."""
+
+    def __init__(self, function: Callable, options: dict[str, Any]) -> None:
+        self._callee = Callee(function, options)
+        super().__init__(function, options)
 
     @property
     def _numba_type_(self) -> Any:
@@ -58,27 +77,17 @@ class Kernel(CPUDispatcher):
     def __reduce__(self) -> str:
         return self.py_func.__qualname__  # By name, so that a cluster's worker uses its own.
 
-    def compile(self, signature: tuple) -> Any:
-        """Load or compile the code for some types of arguments."""
-        with Kernel.guard(self.file_name(signature)):
-            return super().compile(signature)
-
-    def file_name(self, signature: tuple) -> str:
-        """Return the name of the file for some types of arguments."""
-        digest = hashlib.sha256(" ".join(map(str, signature)).encode()).hexdigest()[:16]
-        return f"{self.py_func.__module__}.{self.py_func.__qualname__}-{digest}.kernel"
-
 
 class _Files(NullCache):
-    """The disk cache of one kernel."""
+    """The disk cache of one function."""
 
-    def __init__(self, kernel: Kernel) -> None:
-        self._name = kernel.file_name
+    def __init__(self, function: _Function) -> None:
+        self._function = function
 
     def load_overload(self, signature: tuple, context: Any) -> Any:
-        """Return the kernel's code for one signature, or None."""
-        name = self._name(signature)
-        for folder in filter(None, [*Kernel.loads_from, Kernel.saves_to]):
+        """Return the function's code for one signature, or None."""
+        name = self._function.file_name(signature)
+        for folder in filter(None, [*self._function.loads_from, self._function.saves_to]):
             if content := folder.read(name):
                 # numba would first import all that compiling needs, which takes longer than growing a small tree.
                 rtsys.initialize(context)
@@ -86,11 +95,11 @@ class _Files(NullCache):
         return None
 
     def save_overload(self, signature: tuple, compiled: Any) -> None:
-        """Write the kernel's code for one signature, unless it holds addresses of this process."""
-        if Kernel.saves_to and not compiled.library.has_dynamic_globals:
+        """Write the function's code for one signature, unless it holds addresses of this process."""
+        if (folder := self._function.saves_to) and not compiled.library.has_dynamic_globals:
             content = serialize.dumps(compiled._replace(type_annotation="")._reduce())
             with suppress(OSError):  # On a full disk the kernel still runs.
-                Kernel.saves_to.write(self._name(signature), content)
+                folder.write(self._function.file_name(signature), content)
 
 
 def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:

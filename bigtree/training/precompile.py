@@ -25,10 +25,11 @@ _COMPILER_BYTES = 300 * MIB  # the least that each of several processes gets
 _UNUSED_OVERHEAD = 160 * MIB  # what a run has not yet loaded of its libraries, or shares with a compiler
 _MOST_COMPILERS = 8
 _PROGRAM = """
-import sys, bigtree.runtime.import_guard
+import os, sys, bigtree.runtime.import_guard
 bigtree.runtime.import_guard.skip_unneeded()
 import bigtree.training.warm_up
 bigtree.training.warm_up.main(*sys.argv[1:])
+os._exit(0)  # Taking the compiler apart would take half a second.
 """
 
 
@@ -80,6 +81,7 @@ def install_kernels(resources: Resources, progress: Progress) -> list[KernelFold
         with progress.phase(f"compiling for {target.cpu}", 0):
             try:
                 compile_stages(all_stages(), target, folder, Compilers.within(resources))
+                folder.remove_leftovers()
             except OSError as error:
                 raise BigtreeError(f"Cannot write {root} ({cause(error)}); compile as the user who owns it.") from error
     return folders

@@ -4,7 +4,7 @@ A stage that grows trees has three words, as in "counted uint64 streamed": how r
 and the way of working. `warm_up.py` has a tiny job for each stage.
 """
 
-from itertools import product
+from itertools import chain, product
 
 from bigtree.builder.attribute import NUMERIC, Attribute
 from bigtree.builder.problem import Problem
@@ -46,7 +46,9 @@ def growth_stages(problem: Problem, streams: bool) -> list[str]:
     if problem.random_codecs:  # The sides of its splits are scanned as a column of bytes.
         columns.add("uint8")
     ways = list(WAYS) if streams else ["in-memory"]
-    return [f"{kind} {column} {way}" for column in COLUMNS if column in columns for way in ways]
+    # The first two ways share few kernels, so two processes can start on them. The others mostly repeat the second.
+    rounds = [product([each for each in COLUMNS if each in columns], some) for some in (ways[:2], ways[2:])]
+    return [f"{kind} {column} {way}" for column, way in chain(*rounds)]
 
 
 def _kind_of(problem: Problem) -> str:
