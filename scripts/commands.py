@@ -1,6 +1,7 @@
 """Time whole commands, from the start of the process to its end, and check their targets.
 
 python scripts/commands.py startup   --help, show, and training on iris, also with no compiled kernels
+python scripts/commands.py cold      loans at 10 million rows with no compiled kernels, beside the same with them
 python scripts/commands.py reuse     a second tree from kept lists, beside the first
 python scripts/commands.py rows      loans at 100 million rows, beside 10 million
 python scripts/commands.py predict   predict, beside reading the rows and calling scikit-learn's on an equal tree
@@ -25,6 +26,7 @@ from sklearn.tree import DecisionTreeClassifier
 from workloads import prepare
 
 import bigtree
+from bigtree.runtime.kernel_cache import installed_root
 
 ROUNDS = 3
 DEPTH_12 = ["--target", "target", "--max-depth", 12, "--prune", "none", "--memory", "1GiB", "--quiet"]
@@ -66,6 +68,15 @@ def startup(_, out):
         report(f"{arguments[0]}, seconds", median(seconds(*arguments, **cache) for _ in range(7)), most)
 
 
+def cold(data, out):
+    train = "train", prepare("loans", 10_000_000, data)[0], *DEPTH_12, "-o", out / "t.json"
+
+    def first():
+        return seconds(*train, NUMBA_CACHE_DIR=tempfile.mkdtemp(dir=out))
+
+    paired("loans, warm and cold", lambda: seconds(*train), first, 3.5)
+
+
 def reuse(data, out):
     train = "train", prepare("dense", 10_000_000, data)[0], *DEPTH_12, "--work-dir", out / "work", "-o", out / "t.json"
 
@@ -100,11 +111,13 @@ def predict(data, out):
 
 
 def main():
-    checks = {check.__name__: check for check in (startup, reuse, rows, predict)}
+    checks = {check.__name__: check for check in (startup, cold, reuse, rows, predict)}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("checks", nargs="+", choices=checks)
     parser.add_argument("--data", type=Path, help="keep the generated tables here, for the next run")
     options = parser.parse_args()
+    if installed_root().exists() and {"startup", "cold"} & set(options.checks):
+        parser.error(f"no run is cold while {installed_root()} exists; remove it")
     for check in options.checks:
         with tempfile.TemporaryDirectory(prefix="bigtree-commands-") as temporary:
             checks[check](options.data.resolve() if options.data else Path(temporary), Path(temporary))
