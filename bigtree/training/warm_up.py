@@ -63,21 +63,24 @@ def run_stage(stage: str) -> None:
         return
     kind, column, way = stage.split()
     random = np.random.default_rng(0)
+    codes, flags = (2000 ** random.random(_ROWS)).astype(int), random.integers(0, 2, (3, _ROWS))
+    # Flags are counted jointly, and codes with a long tail in tallies.
     values = {
-        "uint64": random.random(_ROWS),
-        "uint32": random.random(_ROWS, np.float32),
-        "uint8": random.integers(1, 254, _ROWS),
-        "categories-uint8": random.integers(0, 3, _ROWS).astype(str),
-        "categories-uint32": random.integers(0, 300, _ROWS).astype(str),
+        "uint64": [random.random(_ROWS)],
+        "uint32": [random.random(_ROWS, np.float32)],
+        "uint8": [random.integers(1, 254, _ROWS), *flags],
+        "categories-uint8": list(flags.astype(str)),
+        "categories-uint32": [codes.astype(str)],
     }
-    targets = random.integers(0, 2, _ROWS) if KINDS[kind]["criterion"] == "gini" else random.random(_ROWS)
+    signal = (codes % 2 + 2 * random.random(_ROWS)) / 3
+    targets = signal.round().astype(int) if KINDS[kind]["criterion"] == "gini" else signal
     ClassList.of(np.zeros(1, np.uint32), 2, 0, Store())  # as C4.5 and a partition do, in any way of working
-    _grow({"x": values[column], "y": targets}, KINDS[kind], WAYS[way])
+    _grow({f"x{n}": each for n, each in enumerate(values[column])} | {"y": targets}, KINDS[kind], WAYS[way])
 
 
 def _grow(table: dict[str, Any], options: dict[str, Any], changes: dict) -> None:
     """Grow a shallow tree, under some changes to the memory plan."""
-    given = {"algorithm": "cart", "prune": "none", "max_depth": 3, "memory": "1GiB", "threads": 1, **options}
+    given = {"prune": "none", "max_depth": 3, "memory": "1GiB", "threads": 1, **options}
     params = make_params(given)
     with (
         open_inputs(table, "y", given, params, SILENT) as inputs,
