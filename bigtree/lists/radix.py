@@ -94,7 +94,7 @@ def _sort_by_digits(
     for i in range(len(keys)):
         rows[i] = source[i]
         keys[i] = column[rows[i]]
-    return shift > 0
+    return all_bits > passes * bits
 
 
 @kernel

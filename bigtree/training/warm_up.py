@@ -65,7 +65,7 @@ def run_stage(stage: str) -> None:
     random = np.random.default_rng(0)
     codes, flags = (2000 ** random.random(_ROWS)).astype(int), random.integers(0, 2, (3, _ROWS))
     # Flags are counted jointly, and codes with a long tail in tallies.
-    values = {
+    values: dict[str, list[np.ndarray]] = {
         "uint64": [random.random(_ROWS)],
         "uint32": [random.random(_ROWS, np.float32)],
         "uint8": [random.integers(1, 254, _ROWS), *flags],

@@ -77,7 +77,7 @@ def products(seed, rows, classes=40):
     seller, brand = (np.array([[400], [60]]) ** random.random((2, rows))).astype(int)
     draws = random.random(rows)
     y = np.select([draws < 0.5, draws < 0.75], [usual[0, seller], usual[1, brand]], random.integers(0, classes, rows))
-    return pa.table({"seller": seller.astype(str), "brand": brand.astype(str), "y": y}), usual[0, seller]
+    return pa.table({"seller": seller.astype(str), "brand": brand.astype(str), "y": y.astype(str)}), usual[0, seller]
 
 
 def test_many_classes_are_halved_and_nearly_all_sellers_are_learned(bench):
@@ -86,7 +86,7 @@ def test_many_classes_are_halved_and_nearly_all_sellers_are_learned(bench):
     document, labels = bench.document(tree), new["y"].to_numpy()
     assert document["settings"]["criterion"] == "entropy"
     assert min(document["nodes"][child]["rows"] for child in (1, 2)) > 0.25 * len(table)
-    assert np.mean(tree.predict(new) == labels) > np.mean(usual == labels) - 0.015
+    assert np.mean(tree.predict(new) == labels) > np.mean(usual.astype(str) == labels) - 0.015
     assert bench.document(bench.train(table, PICKED, prune="mdl")) == document
 
 

@@ -104,9 +104,9 @@ def test_each_task_reads_a_share_of_the_rows_and_gives_an_identifier_up(choose, 
         def map(self, function, items):
             return super().map(lambda item: (spans_by_task.append(0), function(item))[1], items)
 
-    def counted(reader, name):
+    def counted(reader, name, indexed):
         spans_by_task[-1] += 1
-        return column(reader, name)
+        return column(reader, name, indexed)
 
     monkeypatch.setattr(KeptRows, "column", counted)
     choose({"word": words(np.arange(ROWS) % 9)}, Counting(3))

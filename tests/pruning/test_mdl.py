@@ -80,7 +80,7 @@ def test_errors_that_are_scattered_over_many_classes_are_not_split(bench):
     random = np.random.default_rng(0)
     x = random.random(2000)
     table = {"x": x, "y": np.where(random.random(2000) < 0.5, (10 * x).astype(int), random.integers(0, 200, 2000))}
-    full, pruned = bench.train(table), bench.train(table, prune="mdl")
+    full, pruned = (bench.train(table, task="classification", prune=method) for method in ("none", "mdl"))
     assert values_by_path(bench.document(pruned)["nodes"]) == mdl(bench.document(full)["nodes"], columns=1)
     assert 10 <= pruned.leaf_count < 30
     assert pruned.summary.grown_nodes < full.node_count / 4

@@ -85,7 +85,7 @@ class MemoryScanner:
         labels, self._starts = (words & ((1 << bits) - 1)).astype(np.uint16), offsets[:-1]
         self._lists, self._categories = np.empty((0, 0), np.int64), None  # before the new ones take their room
         self._lists = np.empty((len(self._numeric) + bool(len(self._categorical)), len(grouped)), np.int64)
-        for column, items in zip(self._numeric, self._lists, strict=False):
+        for column, items in zip(self._numeric.tolist(), self._lists, strict=False):
             keys = shard.column(column).astype(np.uint64, copy=False)
             _fill_items(*sorted_by_key(keys, grouped, offsets), labels, items)
         if len(self._categorical):
