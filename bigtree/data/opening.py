@@ -54,6 +54,7 @@ def open_data(data: Any, reading: Reading, folder: WorkFolder, workers: LazyWork
     """
     workers = workers or LazyWorkers({"memory": reading.memory}, folder)
     condition = parse_filter(reading.filter, "--filter")
+    reading = reading.using(condition.names if condition else ())
     if (locations := as_locations(data, reading.storage_options)) is not None:
         source = _open_files(_list_files(locations, reading), reading, condition, workers)
     elif kind := format_of(data):

@@ -60,7 +60,8 @@ class Reading:
         memory: The memory budget, which limits the conversion of CSV.
         outputs: The paths that the run will write, which must not be among the files.
         named: The columns that must be there.
-        only_named: Whether no other column is used.
+        optional: Columns that are used if they are there.
+        only_named: Whether no other column is used, but those that are `expected`.
         ignored: Columns that may stay text, although they mostly hold something else.
         spelled: Like `ignored`, and these also stay text if a number would lose their spelling, as 1.10 does.
         categorical: Those of the `spelled` columns whose fractions, such as 1.1, are codes.
@@ -78,6 +79,7 @@ class Reading:
     outputs: tuple[PathOrUrl, ...] = ()
 
     named: tuple[str, ...] = ()
+    optional: tuple[str, ...] = ()
     only_named: bool = False
     ignored: tuple[str, ...] = ()
     spelled: tuple[str, ...] = ()
@@ -105,6 +107,16 @@ class Reading:
             outputs=outputs,
             **needs,
         )
+
+    def uses(self, name: str) -> bool:
+        """Return whether the values of a column may be needed."""
+        if any(name in names for names in (self.named, self.optional, self.spelled, self.expected)):
+            return True
+        return not self.only_named and name not in self.ignored
+
+    def using(self, names: Iterable[str]) -> "Reading":
+        """Return this reading, with these columns used too if they are there."""
+        return replace(self, optional=(*self.optional, *(name for name in names if not self.uses(name))))
 
     def expecting(self, columns: Iterable[TrainedColumn]) -> "Reading":
         """Return this reading, with these columns read as they were in training."""

@@ -8,6 +8,7 @@ from bigtree.data.lazy_workers import LazyWorkers
 from bigtree.data.opening import folder_for, open_data, parse_filter
 from bigtree.data.reading import Reading
 from bigtree.data.source import Source
+from bigtree.options import names_in
 from bigtree.storage.work_folder import WorkFolder
 from bigtree.tree.model import Model
 
@@ -36,6 +37,7 @@ def open_for_model(
         given,
         csv=model.schema.csv,
         named=(*named, *kept),
+        optional=tuple(names_in(model.settings.get("weight"))),
         only_named=True,
         ignored=tuple(name for name in kept if name not in named),
         spelled=passed_on,

@@ -84,7 +84,7 @@ def open_inputs(
         ignored=tuple(ignore),
         spelled=(*categorical, *group, *(targets if task == "classification" else ())),
         categorical=tuple(categorical),
-    )
+    ).using(held_out.names if held_out else ())
 
     with folder_for(given) as folder:
         workers = LazyWorkers(given, folder, progress)
@@ -122,6 +122,6 @@ def _open_validation(
     read: Callable[[Reading], Source], given: Mapping[str, Any], roles: Roles, columns: list[TrainedColumn]
 ) -> Source:
     reading = Reading.of(given, csv=roles.csv, named=tuple(column.name for column in roles.targets), only_named=True)
-    if not (source := read(reading.expecting(columns))).rows:
+    if not (source := read(reading.expecting(columns).using(names_in(roles.weight)))).rows:
         raise BigtreeError(f"The --validation data has no rows{' that --filter keeps' * bool(reading.filter)}.")
     return source

@@ -1,4 +1,4 @@
-"""What the cells of each CSV column hold, counted by DuckDB in one pass.
+"""What the cells of each CSV column hold, counted by DuckDB. It looks at the entries of dictionaries, not at rows.
 
 Each cell is of one **kind**:
 
@@ -17,17 +17,18 @@ After the kind of a date, `+` says that it has a time of day, and `++` that it h
 that may mean missing is `=` and the cell, such as `=NA`.
 """
 
-import math
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import chain, islice
 from typing import NamedTuple
 
 import duckdb
+import numpy as np
 import pyarrow as pa
 
+from bigtree.data.csv.dictionaries import CELL, QUOTED, Batch, as_entries, encoded_batches
 from bigtree.data.csv.layout import ColumnId, CsvFile
 from bigtree.data.csv.sql import explained, listed, literal, trimmed
 from bigtree.data.csv.tasks import CsvTasks
@@ -41,8 +42,8 @@ NUMBERS = {"whole", "respelled whole", "long", "code", *FRACTIONS}
 _MISSING_SIGNS = ("", "?", "-", ".")
 _CLOCKS = ["", " %H:%M", " %H:%M:%S", " %H:%M:%S.%f", " %I:%M %p", " %I:%M:%S %p"]
 _NAMED_MONTHS = ["%d %b %y", "%d %b %Y", "%d %B %Y", "%b %d %Y", "%B %d %Y"]
-_COLUMNS_AT_ONCE, _MOST_PASSES = 256, 8  # DuckDB holds several copies of 2,048 rows of the columns that it counts.
 _HASH_BITS = 4096  # enough to tell a few different values from many
+_ENTRIES = pa.schema({"place": pa.int64(), "entry": pa.string(), "cells": pa.int64(), "row": pa.int64()})
 
 
 class Cell(NamedTuple):
@@ -66,7 +67,6 @@ class Cells:
         unquoted: The words for missing that occur without quotes.
         quotes_text: Whether the writer quotes all text, as R does.
         padded: Whether any cell has spaces or tabs around it.
-        longest: The bytes of the longest cell.
     """
 
     counts: Counter[str] = field(default_factory=Counter)
@@ -77,7 +77,6 @@ class Cells:
     unquoted: set[str] = field(default_factory=set)
     quotes_text: bool = False
     padded: bool = False
-    longest: int = 0
 
     @property
     def kinds(self) -> set[str]:
@@ -105,17 +104,18 @@ class _CellGroup(NamedTuple):
     kind: str
     quoted: bool
     padded: bool
-    longest: int
     cells: int
     first_row: int
     first_text: str
     hashes: int  # a bit set
 
 
-def count_cells(csv_files: list[list[CsvFile]], reading: Reading, tasks: CsvTasks) -> dict[ColumnId, Cells]:
-    """Return a summary of the cells of each column. `csv_files` has the pieces of each file."""
-    columns = {name: Cells() for pieces in csv_files for name in pieces[0].names}
-    counted = tasks.map(partial(_cell_groups, reading), list(chain.from_iterable(csv_files)))
+def count_cells(
+    csv_files: list[list[CsvFile]], places_of: Callable[[CsvFile], list[int]], reading: Reading, tasks: CsvTasks
+) -> dict[ColumnId, Cells]:
+    """Return a summary of the cells of the columns at some places. `csv_files` has the pieces of each file."""
+    columns = {pieces[0].names[place]: Cells() for pieces in csv_files for place in places_of(pieces[0])}
+    counted = tasks.map(partial(_cell_groups, places_of, reading), list(chain.from_iterable(csv_files)))
     in_doubt = []
     for number, pieces in enumerate(csv_files):
         csv_file = pieces[0]
@@ -125,10 +125,10 @@ def count_cells(csv_files: list[list[CsvFile]], reading: Reading, tasks: CsvTask
             cells.files.setdefault(kind, set()).add(number)
             cells.hashes[kind] = cells.hashes.get(kind, 0) | group.hashes
             cells.first.setdefault(kind, Cell(group.first_row, group.first_text, csv_file.origin))
-            cells.padded, cells.longest = cells.padded or group.padded, max(cells.longest, group.longest)
+            cells.padded |= group.padded
             if kind.startswith("="):
                 (cells.quoted if group.quoted else cells.unquoted).add(group.first_text)
-        in_doubt.append(_first_texts(csv_file, [columns[name] for name in csv_file.names]))
+        in_doubt.append(_first_texts(csv_file, [columns[name] for name in csv_file.names if name in columns]))
     for pieces, firsts in zip(csv_files, in_doubt, strict=True):
         _note_quoted_text(pieces, firsts, tasks)
     return columns
@@ -153,39 +153,46 @@ def _quoted_among(texts: list[str], _: duckdb.DuckDBPyConnection, csv_file: CsvF
     return csv_file.quoted_among(texts)
 
 
-def _cell_groups(reading: Reading, database: duckdb.DuckDBPyConnection, csv_file: CsvFile) -> list[_CellGroup]:
-    """Return the groups of cells in all of a piece's columns, counting some hundreds of columns at a time."""
-    words = [*MISSING_WORDS, *(reading.csv.null or ())]
-    if any("" in spelling.words for spelling in reading.spellings.values()):
-        words.append("")
-    quoted = csv_file.quoted_among(word for word in words if '"' not in word and csv_file.delimiter not in word)
-    places = range(len(csv_file.titles))
-    step = max(_COLUMNS_AT_ONCE, math.ceil(len(places) / _MOST_PASSES))
-    groups = []
-    for first in places[::step]:
-        with explained(csv_file.origin):
-            query = _counting_query(csv_file, places[first : first + step], quoted, reading)
-            found = database.execute(query).fetchall()
-        groups += [_CellGroup._make([*fields, int(hashes, 2)]) for *fields, hashes in found]
-    return groups
+def _cell_groups(
+    places_of: Callable[[CsvFile], list[int]], reading: Reading, database: duckdb.DuckDBPyConnection, csv_file: CsvFile
+) -> list[_CellGroup]:
+    """Return the groups of cells in some of a piece's columns."""
+    places = places_of(csv_file)
+    batches = encoded_batches(database, csv_file, places, reading)
+    entries = pa.RecordBatchReader.from_batches(_ENTRIES, _counted_entries(batches))
+    with explained(csv_file.origin), as_entries(database, entries):
+        found = database.execute(_counting_query(csv_file, places, reading)).fetchall()
+    return [_CellGroup._make([*fields, int(hashes, 2)]) for *fields, hashes in found]
 
 
-def _counting_query(csv_file: CsvFile, places: range, quoted: list[str], reading: Reading) -> str:
-    """Return the query that counts some columns' cells, through one expression. `quoted` words occur in quotes."""
-    again = f"unnest([{', '.join(f'u{place}' for place in places)}])" if quoted else "NULL"
+def _counted_entries(batches: Iterable[Batch]) -> Iterator[pa.RecordBatch]:
+    """Yield the entries of each column, each with its number of cells and the row of the first."""
+    for rows, columns in batches:
+        for place, column in columns.items():
+            indices, entries = column.indices.to_numpy(), column.dictionary
+            if len(entries) == len(rows):
+                cells, firsts = np.ones_like(rows), rows
+            else:  # The highest index so far rises where an entry first occurs.
+                highest = np.maximum.accumulate(indices)
+                cells, firsts = (
+                    np.bincount(indices),
+                    rows[highest.searchsorted(np.arange(len(entries), dtype=np.uint16))],
+                )
+            yield pa.record_batch([np.full_like(cells, place), entries, cells, firsts], schema=_ENTRIES)
+
+
+def _counting_query(csv_file: CsvFile, places: list[int], reading: Reading) -> str:
+    """Return the query that counts the cells of `entries`, through one expression for all columns."""
     as_written = [place for place in places if csv_file.names[place][0] in reading.spelled]
     flags = [place for place in places if reading.expected.get(csv_file.names[place][0]) == pa.bool_()]
     spaced = [place for place in places if reading.spellings.get(csv_file.names[place][0], Spelling()).spaces == KEPT]
     return f"""
-        SELECT place, {_kind_sql(reading.csv, csv_file.delimiter, as_written, flags)} AS kind,
-            again IS NOT NULL AND cell IN ({listed(quoted or [""])}) AS quoted,
-            bool_or(x <> coalesce(cell, '')), max(strlen(x)), count(*), min(row) AS first, arg_min(x, row),
+        SELECT place, {_kind_sql(reading.csv, csv_file.delimiter, as_written, flags)} AS kind, quoted,
+            bool_or(x <> coalesce(cell, '')), sum(cells), min(row) AS first, arg_min(x, row),
             bitstring_agg((hash(x) & {_HASH_BITS - 1})::INTEGER, 0, {_HASH_BITS - 1})
         FROM (
-            SELECT *, coalesce(CASE WHEN {_place_in_sql(spaced)} THEN cell ELSE {trimmed("cell")} END, '') AS x FROM (
-                SELECT row, unnest({list(places)}) AS place, {again} AS again,
-                    unnest([{", ".join(f"c{place}" for place in places)}]) AS cell
-                {csv_file.rows(quoted)}))
+            SELECT *, coalesce(CASE WHEN {_place_in_sql(spaced)} THEN cell ELSE {trimmed("cell")} END, '') AS x
+            FROM (SELECT *, {CELL} AS cell, {QUOTED} AS quoted FROM entries))
         GROUP BY place, kind, quoted ORDER BY first"""
 
 
@@ -205,11 +212,12 @@ def _kind_sql(csv: CsvFormat, delimiter: str, as_written: list[int], flags: list
     given, named, day, month = (date_sql("x", kind, csv) for kind in ("given", "named", "day first", "month first"))
     # Between semicolons, or where training named a decimal mark, 1.500 is often 1500.
     may_be_thousands = bool(delimiter == ";" or csv.separator) and not csv.decimal
-    tabs = delimiter == "\t"  # Many writers of tabs give quotes no meaning.
+    words = [*MISSING_WORDS, *_MISSING_SIGNS, *(csv.null or ())]
+    longest = max(len(word.encode()) for word in words)  # Cheap tests, such as of the length, spare dearer ones.
     return rf"""CASE
-        WHEN x IN ({listed([*MISSING_WORDS, *_MISSING_SIGNS, *(csv.null or ())])}) THEN '=' || x
+        WHEN strlen(x) <= {longest} AND list_contains([{listed(words)}], x) THEN '=' || x
         WHEN {bool(csv.date_format)} AND {given} IS NOT NULL THEN 'given' || {clock}
-        WHEN regexp_full_match(x, '0|-?[1-9]\d{{0,17}}') THEN 'whole'
+        WHEN NOT contains(x, '.') AND regexp_full_match(x, '0|-?[1-9]\d{{0,17}}') THEN 'whole'
         WHEN try_cast({number} AS DOUBLE) IS NOT NULL AND NOT contains(x, '_') THEN CASE
             WHEN {may_be_thousands} AND regexp_full_match(x, '[-+]?[1-9]\d?\d?\.\d{{3}}') THEN 'dotted'
             WHEN contains({number}, '.') OR NOT regexp_full_match({number}, '[-+]?\d{{1,38}}') THEN CASE
@@ -219,8 +227,6 @@ def _kind_sql(csv: CsvFormat, delimiter: str, as_written: list[int], flags: list
             WHEN regexp_matches(x, '^(0\d|\+\d{{7}})') THEN 'code'
             WHEN try_cast({number} AS BIGINT) IS NULL THEN 'long' ELSE 'respelled whole' END
         WHEN {_place_in_sql(flags)} AND x IN ('t', 'f') THEN 'boolean'
-        WHEN {tabs} AND contains(x, chr(10)) AND contains(x, chr(9))
-            THEN error(format('a quote in row {{:,}} runs on over other rows', row))
         WHEN NOT regexp_matches(x, '(?i)^(true|false|[^\pL]*\d[^\pL]*|.*\d.*[-/.:, ].*|.*[-, ].*\d.*)$') THEN 'text'
         WHEN lower(x) IN ('true', 'false') THEN 'boolean'
         WHEN regexp_matches(x, '^\d{{4}}[-/]') AND try_cast(x AS TIMESTAMPTZ) IS NOT NULL THEN

@@ -1,9 +1,11 @@
 """CSV files as typed streams. One pass finds what each column holds, in all files, and another converts it."""
 
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import replace
 from functools import cache, partial
+from itertools import accumulate, pairwise
 from typing import NamedTuple
 
 import duckdb
@@ -11,10 +13,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from bigtree.data.csv.cells import Cells, count_cells, number_sql
+from bigtree.data.csv.dictionaries import CELL, QUOTED, Batch, as_entries, encoded_batches
 from bigtree.data.csv.division import open_in_pieces
 from bigtree.data.csv.findings import Findings
 from bigtree.data.csv.layout import ColumnId, CsvFile
-from bigtree.data.csv.missing import MissingWords, missing_in_text, words_in_use
+from bigtree.data.csv.missing import MissingWords, is_in_doubt, missing_in_text, words_in_use
 from bigtree.data.csv.readers import Readers
 from bigtree.data.csv.sql import explained, listed, literal, trimmed
 from bigtree.data.csv.tasks import CsvTasks
@@ -28,8 +31,6 @@ from bigtree.data.types import Plain, from_plain, is_ordered, to_plain
 from bigtree.data.values import normalized
 from bigtree.errors import BigtreeError
 
-_BATCH_BYTES, _FEWEST_ROWS = 4 << 20, 64
-
 OpenStream = Callable[[], AbstractContextManager[pa.RecordBatchReader]]
 
 
@@ -40,30 +41,23 @@ class _Column(NamedTuple):
         conversion: The cast of its cells, or None for text.
         missing: The cells that become null.
         trims: Whether spaces around cells are dropped.
-        longest: The bytes of its longest cell.
     """
 
     conversion: Conversion | None
     missing: MissingWords
     trims: bool
-    longest: int
 
-    def sql(self, place: int, csv: CsvFormat) -> str:
-        """Return SQL for the value of the cell at this place of a row."""
-        cell = trimmed(f"c{place}") if self.trims else f"c{place}"
+    def sql(self, csv: CsvFormat) -> str:
+        """Return SQL for the value of a `cell`, which may be `quoted`."""
+        cell = trimmed("cell") if self.trims else "cell"
         if self.conversion:
             return self.conversion.sql(cell, self.missing.unquoted, csv)
         tests = []
         if self.missing.quoted:
             tests.append(f"{cell} IN ({listed(sorted(self.missing.quoted))})")
-        if words := self.told_by_quotes:
-            tests.append(f"{cell} IN ({listed(sorted(words))}) AND (u{place} IS NULL OR {cell} <> c{place})")
+        if told_by_quotes := self.missing.unquoted - self.missing.quoted:
+            tests.append(f"{cell} IN ({listed(sorted(told_by_quotes))}) AND NOT quoted")
         return f"CASE WHEN {' OR '.join(tests)} THEN NULL ELSE {cell} END" if tests else cell
-
-    @property
-    def told_by_quotes(self) -> set[str]:
-        """The words that are missing outside quotes, and text inside."""
-        return self.missing.unquoted - self.missing.quoted
 
 
 @contextmanager
@@ -72,20 +66,24 @@ def convert(
 ) -> Iterator[tuple[Run, list[list[OpenStream]]]]:
     """Yield what runs tasks and, for each piece of each file, a stream that such a task can open.
 
-    The schema of each stream holds the `Findings`.
+    The schema of each stream holds the `Findings`. A column that the reading does not use is text, and all null.
     """
     with CsvTasks(files, reading.memory, workers, on_cluster) as tasks:
-        csv_files = open_in_pieces([file.location for file in files], reading, tasks)
+        with workers.progress.phase("reading CSV", 0):
+            csv_files = open_in_pieces([file.location for file in files], reading, tasks)
         heads = [pieces[0] for pieces in csv_files]
         _check_headers(heads, reading)
         if reading.csv.separator and any(head.delimiter != reading.csv.separator for head in heads):
             reading = replace(reading, csv=replace(reading.csv, decimal=None))  # Another program wrote these.
-        tasks.limit_memory(max(heads, key=lambda head: len(head.titles)))
-        columns = _columns(count_cells(csv_files, reading, tasks), reading)
+        with workers.progress.phase("finding the columns' types", 0):
+            counted = count_cells(csv_files, partial(CsvFile.places_used, reading=reading), reading, tasks)
+            columns = _columns(counted, partial(_count_unused, csv_files, reading, tasks), reading)
         with tasks.local.database() as database:
             findings = Findings(len(heads[0].titles), heads[0].delimiter, _spellings(database, columns, reading.csv))
-        stream = partial(_open_stream, tasks.readers, columns, findings, reading.csv)
-        yield tasks.run, [[partial(stream, piece) for piece in pieces] for pieces in csv_files]
+        stream = partial(_open_stream, tasks.readers, columns, findings, reading)
+        rows = max((cells.counts.total() for cells in counted.values()), default=0)
+        with workers.progress.phase("copying to Parquet", rows):
+            yield tasks.run, [[partial(stream, piece) for piece in pieces] for pieces in csv_files]
 
 
 def _check_headers(csv_files: list[CsvFile], reading: Reading) -> None:
@@ -114,17 +112,33 @@ def _looks_like_data(row: tuple[str, ...], header: tuple[str, ...]) -> bool:
     return one_by_chance or not all(cell[:1].isalpha() or cell.startswith("_") for cell in new)
 
 
-def _columns(counted: dict[ColumnId, Cells], reading: Reading) -> dict[ColumnId, _Column]:
-    """Return how each column is read. One that has neither a title nor a value is left out."""
+def _count_unused(csv_files: list[list[CsvFile]], reading: Reading, tasks: CsvTasks) -> dict[ColumnId, Cells]:
+    """Return a summary of the cells of each column that the reading does not use."""
+    places_of = partial(_places_unused, reading)
+    return count_cells(csv_files, places_of, reading, tasks) if any(places_of(head) for head, *_ in csv_files) else {}
+
+
+def _places_unused(reading: Reading, csv_file: CsvFile) -> list[int]:
+    return sorted({*range(len(csv_file.names))} - {*csv_file.places_used(reading)})
+
+
+def _columns(
+    counted: dict[ColumnId, Cells], count_unused: Callable[[], dict[ColumnId, Cells]], reading: Reading
+) -> dict[ColumnId, _Column]:
+    """Return how each counted column is read. One that has neither a title nor a value is left out."""
     conversions = {name: conversion_for(name[0], cells, reading) for name, cells in counted.items()}
-    in_use, columns = words_in_use(cells for name, cells in counted.items() if conversions[name]), {}
+    typed = [cells for name, cells in counted.items() if conversions[name]]
+    in_use, columns = words_in_use(typed), {}
+    if any(is_in_doubt(name[0], cells, in_use, reading) for name, cells in counted.items() if not conversions[name]):
+        typed += [cells for name, cells in count_unused().items() if conversion_for(name[0], cells, reading)]
+        in_use = words_in_use(typed)
     for name, cells in counted.items():
         if conversion := conversions[name]:
-            columns[name] = _Column(conversion, MissingWords(cells.words, cells.words), cells.padded, cells.longest)
+            columns[name] = _Column(conversion, MissingWords(cells.words, cells.words), cells.padded)
         elif name[0] or cells.kinds or cells.words - {""}:
             missing = missing_in_text(name[0], cells, in_use, reading)
             keeps_spaces = reading.spellings.get(name[0], Spelling()).spaces == KEPT
-            columns[name] = _Column(None, missing, cells.padded and not keeps_spaces, cells.longest)
+            columns[name] = _Column(None, missing, cells.padded and not keeps_spaces)
     return columns
 
 
@@ -133,7 +147,7 @@ def _spellings(
 ) -> dict[str, Spelling]:
     """Return the spelling of each column that has an unusual one, for the model to remember."""
     spellings, values_of_null = {}, cache(partial(_values_of_null, database, csv))
-    for (name, _), (conversion, missing, trims, _) in columns.items():
+    for (name, _), (conversion, missing, trims) in columns.items():
         if conversion is None:
             spellings[name] = Spelling(
                 TRIMMED if trims else None, tuple(sorted({*missing.unquoted, *(csv.null or ())}))
@@ -157,12 +171,10 @@ def _values_of_null(database: duckdb.DuckDBPyConnection, csv: CsvFormat, convers
 
 @contextmanager
 def _open_stream(
-    readers: Readers, columns: dict[ColumnId, _Column], findings: Findings, csv: CsvFormat, csv_file: CsvFile
+    readers: Readers, columns: dict[ColumnId, _Column], findings: Findings, reading: Reading, csv_file: CsvFile
 ) -> Iterator[pa.RecordBatchReader]:
     with readers.open(csv_file.piece) as (database, copy):
-        with explained(csv_file.origin):
-            stream = _stream(database, replace(csv_file, copy=copy), columns, findings, csv)
-        yield stream
+        yield _stream(database, replace(csv_file, copy=copy), columns, findings, reading)
 
 
 def _stream(
@@ -170,26 +182,43 @@ def _stream(
     csv_file: CsvFile,
     columns: dict[ColumnId, _Column],
     findings: Findings,
-    csv: CsvFormat,
+    reading: Reading,
 ) -> pa.RecordBatchReader:
     """Return a piece's rows as a stream of typed batches."""
-    used = {place: name for place, name in enumerate(csv_file.names) if name in columns}
-    values = ", ".join(f"{columns[name].sql(place, csv)} AS v{place}" for place, name in used.items())
-    rows = csv_file.rows({word for name in used.values() for word in columns[name].told_by_quotes})
-    row_bytes = sum(8 + columns[name].longest for name in used.values())
-    batches = database.sql(f"SELECT {values} {rows}").to_arrow_reader(max(_BATCH_BYTES // row_bytes, _FEWEST_ROWS))
-    names = [title or f"column {place + 1}" for place, (title, _) in used.items()]
-    schema = pa.schema(zip(names, batches.schema.types, strict=True), findings.metadata)
+    names, places_by_sql = {}, defaultdict[str, list[int]](list)
+    for place, name in enumerate(csv_file.names):
+        if name in columns:
+            places_by_sql[columns[name].sql(reading.csv)].append(place)
+        if name in columns or name[0]:
+            names[place] = name[0] or f"column {place + 1}"
 
-    def finished(name: str, array: pa.Array) -> pa.Array:
-        """Return the array with nulls for the values of --null, since -999.0 is missing wherever -999 is."""
-        if not is_ordered(array.type) or not (missing := findings.spellings.get(name, Spelling()).missing):
-            return array
-        return pc.if_else(pc.is_in(normalized(array), from_plain(list(missing), array.type)), None, array)
+    def converted(batch: Batch) -> pa.RecordBatch:
+        arrays = dict.fromkeys(names, pa.nulls(len(batch.rows), pa.string()))
+        for sql, places in places_by_sql.items():
+            with explained(csv_file.origin):
+                values = _values(database, sql, [batch.columns[place].dictionary for place in places])
+            for place, of_entries in zip(places, values, strict=True):
+                missing = findings.spellings.get(names[place], Spelling()).missing
+                arrays[place] = _without(missing, of_entries).take(batch.columns[place].indices)
+        return pa.record_batch(list(arrays.values()), list(names.values()), metadata=findings.metadata)
 
-    def converted() -> Iterator[pa.RecordBatch]:
-        with explained(csv_file.origin):
-            for batch in batches:
-                yield pa.record_batch(list(map(finished, names, batch.columns)), schema=schema)
+    places = csv_file.places_used(reading)
+    schema = converted(Batch.empty(places)).schema
+    return pa.RecordBatchReader.from_batches(
+        schema, map(converted, encoded_batches(database, csv_file, places, reading))
+    )
 
-    return pa.RecordBatchReader.from_batches(schema, converted())
+
+def _values(database: duckdb.DuckDBPyConnection, sql: str, dictionaries: list[pa.Array]) -> Iterator[pa.Array]:
+    """Return the values of the entries of each of some dictionaries, by one query for all."""
+    with as_entries(database, pa.table({"entry": pa.chunked_array(dictionaries)}).to_reader()):
+        query = f"SELECT {sql} FROM (SELECT {CELL} AS cell, {QUOTED} AS quoted FROM entries)"
+        values = database.sql(query).to_arrow_table()[0].combine_chunks()
+    return (values[start:stop] for start, stop in pairwise(accumulate(map(len, dictionaries), initial=0)))
+
+
+def _without(missing: tuple[Plain, ...], values: pa.Array) -> pa.Array:
+    """Return values with nulls for those of --null, since -999.0 is missing wherever -999 is."""
+    if not missing or not is_ordered(values.type):
+        return values
+    return pc.if_else(pc.is_in(normalized(values), from_plain(list(missing), values.type)), None, values)

@@ -13,6 +13,7 @@ from itertools import accumulate, islice
 from typing import NamedTuple
 
 from bigtree.data.csv import pieces
+from bigtree.data.csv.dictionaries import encode
 from bigtree.data.csv.layout import CsvFile
 from bigtree.data.csv.pieces import Piece, guess_cut, offsets_for_cuts
 from bigtree.data.csv.tasks import CsvTasks, Readers
@@ -41,6 +42,7 @@ def open_in_pieces(origins: Sequence[Location], reading: Reading, tasks: CsvTask
     except BigtreeError:
         _divided(heads, reading, tasks)  # An error further down an earlier file comes first.
         raise
+    tasks.limit_memory(max((head.csv_file for head in heads), key=lambda csv_file: len(csv_file.titles)))
     return _divided(heads, reading, tasks)
 
 
@@ -66,7 +68,7 @@ def _open_whole(readers: Readers, reading: Reading, whole: Piece) -> CsvFile:
 def _divided(heads: list[_Head], reading: Reading, tasks: CsvTasks) -> list[list[CsvFile]]:
     """Return the pieces of each file, which is one piece if any of those that were guessed fails its check."""
     guessed = _guess_later_pieces(heads, reading, tasks)
-    counts = tasks.run(partial(_whole_rows, tasks.readers), [piece for later in guessed for piece in later])
+    counts = tasks.run(partial(_whole_rows, tasks.readers, reading), [piece for later in guessed for piece in later])
     csv_files, failed = [], {}
     for number, (head, later) in enumerate(zip(heads, guessed, strict=True)):
         rows = [count for count in islice(counts, len(later)) if count is not None]
@@ -96,8 +98,12 @@ def _guess_cut(delimiter: str | None, place: tuple[Location, int]) -> int | None
     return guess_cut(place[0], delimiter, place[1])
 
 
-def _whole_rows(readers: Readers, csv_file: CsvFile) -> int | None:
-    """Return how many rows a piece has, or None if it fails its check."""
+def _whole_rows(readers: Readers, reading: Reading, csv_file: CsvFile) -> int | None:
+    """Return how many rows a piece has, or None if it fails its check. Its cells are encoded, if they can be kept."""
     with suppress(BigtreeError), readers.open(csv_file.piece) as (database, copy):
-        return replace(csv_file, copy=copy).whole_rows(database)
+        csv_file = replace(csv_file, copy=copy)
+        if readers.keeps_files:
+            with suppress(BigtreeError):  # A ragged row is named later, once the rows before it have been counted.
+                return encode(database, csv_file, csv_file.places_used(reading), reading)
+        return csv_file.whole_rows(database)
     return None

@@ -3,7 +3,8 @@
 import csv
 import re
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import islice
@@ -12,7 +13,7 @@ from pathlib import Path
 import duckdb
 
 from bigtree.data.csv.pieces import Piece
-from bigtree.data.csv.sql import explained, listed, literal
+from bigtree.data.csv.sql import explained, listed, literal, trimmed
 from bigtree.data.reading import Reading
 from bigtree.data.schema import PADDING
 from bigtree.errors import BigtreeError
@@ -86,12 +87,18 @@ class CsvFile:
             seen[title] += 1
         return names
 
+    def places_used(self, reading: Reading) -> list[int]:
+        """Return the places of the columns that are needed. An untitled one may be, under a name that is made up."""
+        return [place for place, (title, _) in enumerate(self.names) if not title or reading.uses(title)]
+
     def quoted_among(self, words: Iterable[str]) -> list[str]:
         """Return those of these words that stand in quotes somewhere in the file."""
         return [text[1:-1] for text in self._occurring([f'"{word}"' for word in words])]
 
     def rows(self, unquoted: Iterable[str] = ()) -> str:
-        """Return a query for the rows of data, with their number as `row` and their cells as `c0`, `c1` and so on.
+        """Return a query for the rows of data, with their cells as `c0`, `c1` and so on.
+
+        `row` is their number in the piece. It is negative for the row that `with_last_row` adds.
 
         With `unquoted` words the cells come again, as `u0` and so on, and are null where they are such a word outside
         quotes. DuckDB has no other way to tell that a cell was quoted.
@@ -102,33 +109,44 @@ class CsvFile:
         joined = ["".join(row).translate(dict.fromkeys(PADDING.encode())) for row in skipped]
         last = max(place for place, title in enumerate(self.titles) if title)
         header = f"the header in row {self.header}" if self.header else "the first row"
+        ragged = f"does not have the {len(self.titles)} cells of {header}"
+        beyond = f"concat({', '.join(cells[len(self.titles) :])})"
+        line, row_in_file = f"concat({', '.join(cells)})", f"{self.rows_before} + number"
+        tabs = self.delimiter == "\t"  # Many writers of tabs give quotes no meaning.
+        runs_on = f"lambda cell: contains(cell, chr(10)) AND contains({trimmed('cell')}, chr(9))"
         return f"""
-            FROM (SELECT {self.rows_before} + row_number() OVER () AS row, * FROM {self._scan()} {again})
+            FROM (
+                SELECT *, CASE WHEN c0 = '{_LAST_ROW}' THEN -number ELSE number END AS row
+                FROM (SELECT row_number() OVER () AS number, * FROM {self._scan()} {again}))
             WHERE CASE
-                WHEN row <= {self.header} THEN false
-                WHEN trim(coalesce(c0, ''), '{PADDING}') IN ({listed(row[0] for row in skipped)})
-                    AND translate(concat({", ".join(cells)}), '{PADDING}', '') IN ({listed(joined)}) THEN false
-                WHEN c{last} IS NULL OR trim(concat({", ".join(cells[len(self.titles) :])}), '{PADDING}') <> ''
-                    THEN error(format('row {{:,}} does not have the {len(self.titles)} cells of {header}', row))
+                WHEN row < 0 THEN true
+                WHEN row <= {0 if self.piece.start else self.header} THEN false
+                WHEN coalesce({trimmed("c0")}, '') IN ({listed(row[0] for row in skipped)})
+                    AND translate({line}, '{PADDING}', '') IN ({listed(joined)}) THEN false
+                WHEN c{last} IS NULL OR {trimmed(beyond)} <> '' THEN error(format('row {{:,}} {ragged}', {row_in_file}))
+                WHEN {tabs} AND contains({line}, chr(10)) AND len(list_filter([{", ".join(cells)}], {runs_on})) > 0
+                    THEN error(format('a quote in row {{:,}} runs on over other rows', {row_in_file}))
                 ELSE true END"""
 
     def whole_rows(self, database: duckdb.DuckDBPyConnection) -> int | None:
-        """Return how many rows the piece has, or None if it ends inside quotes. It must begin where a row does.
+        """Return how many rows the piece has, or None if it ends inside quotes. It must begin where a row does."""
+        with self.with_last_row(), explained(self.origin):
+            rows, last = database.execute(f"SELECT count(*), last(c0) FROM {self._scan()}").fetchall()[0]
+        if self.piece.stop is None:
+            return rows
+        return rows - 1 if last == _LAST_ROW else None
 
-        A line is added for the count. Only if the piece ends outside quotes does that line become a row.
-        """
+    @contextmanager
+    def with_last_row(self) -> Iterator[None]:
+        """Add a line to a piece that ends at a cut. Only if the cut lies outside quotes does that line become a row."""
         with self.copy.open("ab") as file:
             size = file.tell()
             try:
                 file.write(f"{_LAST_ROW}\n".encode() if self.piece.stop else b"")
                 file.flush()
-                with explained(self.origin):
-                    rows, last = database.execute(f"SELECT count(*), last(c0) FROM {self._scan()}").fetchall()[0]
+                yield
             finally:
                 file.truncate(size)
-        if self.piece.stop is None:
-            return rows
-        return rows - 1 if last == _LAST_ROW else None
 
     def _occurring(self, texts: list[str]) -> list[str]:
         """Return those of these texts that the file holds."""

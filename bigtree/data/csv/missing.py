@@ -8,6 +8,8 @@ from bigtree.data.reading import Reading
 from bigtree.data.schema import MISSING_WORDS
 from bigtree.errors import BigtreeError
 
+_TELLING_WORDS = {*MISSING_WORDS} - {"None"}
+
 
 class MissingWords(NamedTuple):
     """The words that mean missing outside quotes, and those of them that do inside quotes too."""
@@ -21,11 +23,17 @@ def words_in_use(typed: Iterable[Cells]) -> MissingWords:
 
     Where a writer quotes those too, its quotes say nothing. Among text, None is always a category.
     """
-    columns, words = list(typed), {*MISSING_WORDS} - {"None"}
+    columns = list(typed)
     return MissingWords(
-        words & {word for cells in columns for word in cells.words},
-        words & {word for cells in columns for word in cells.quoted},
+        _TELLING_WORDS & {word for cells in columns for word in cells.words},
+        _TELLING_WORDS & {word for cells in columns for word in cells.quoted},
     )
+
+
+def is_in_doubt(name: str, cells: Cells, in_use: MissingWords, reading: Reading) -> bool:
+    """Return whether more words in use, from further columns, could change what is missing in a column of text."""
+    all_in_use = MissingWords(_TELLING_WORDS, _TELLING_WORDS)
+    return missing_in_text(name, cells, in_use, reading) != missing_in_text(name, cells, all_in_use, reading)
 
 
 def missing_in_text(name: str, cells: Cells, in_use: MissingWords, reading: Reading) -> MissingWords:

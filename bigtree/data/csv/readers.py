@@ -19,9 +19,15 @@ Opened = tuple[duckdb.DuckDBPyConnection, Path]
 
 
 class Readers(Protocol):
-    """A supplier of databases and copies. `memory_limit` is that of each database, in bytes, once it is known."""
+    """A supplier of databases and copies.
+
+    Attributes:
+        memory_limit: That of each database, in bytes, once it is known.
+        keeps_files: Whether what a task saves beside a copy is there for later tasks.
+    """
 
     memory_limit: int | None
+    keeps_files: bool
 
     def open(self, piece: Piece) -> AbstractContextManager[Opened]:
         """Return a context that gives a database and the piece's copy."""
@@ -29,6 +35,8 @@ class Readers(Protocol):
 
 class LocalReaders:
     """The `Readers` of this process's threads. Copies are kept in `folder`, and databases are used again."""
+
+    keeps_files = True
 
     def __init__(self, folder: Path) -> None:
         self.memory_limit: int | None = None
@@ -89,6 +97,7 @@ class ClusterReaders:
     """
 
     memory_limit: int | None = None
+    keeps_files = False
     at_once = 1
 
     @contextmanager

@@ -70,18 +70,18 @@ def _writers(
 ) -> Iterator[tuple[Run, list[list[_Writer]]]]:
     """Yield what runs tasks, and the writers of each file's pieces. DuckDB is imported only if there is CSV."""
     of_arrow: list[list[_Writer]] = [[partial(_copy_ipc, file)] for file in arrow_files]
-    with workers.progress.phase("copying to Parquet", 0):
-        if not csv_files:
+    if not csv_files:
+        with workers.progress.phase("copying to Parquet", 0):
             yield workers.cluster[0].map if on_cluster else map, of_arrow
-            return
-        from bigtree.data.csv.convert import convert
+        return
+    from bigtree.data.csv.convert import convert
 
-        with convert(csv_files, reading, workers, on_cluster) as (run, streams):
-            of_csv: list[list[_Writer]] = [
-                [partial(_copy_csv, file, stream) for stream in of_file]
-                for file, of_file in zip(csv_files, streams, strict=True)
-            ]
-            yield run, of_csv + of_arrow
+    with convert(csv_files, reading, workers, on_cluster) as (run, streams):
+        of_csv: list[list[_Writer]] = [
+            [partial(_copy_csv, file, stream) for stream in of_file]
+            for file, of_file in zip(csv_files, streams, strict=True)
+        ]
+        yield run, of_csv + of_arrow
 
 
 def _places(home: Location, number: int, pieces: int) -> list[Location]:
@@ -170,7 +170,10 @@ def _copy_csv(
     file: File, open_stream: Callable[[], AbstractContextManager[pa.RecordBatchReader]], target: Location
 ) -> None:
     with open_stream() as stream:
-        write_copy(stream, target, file)
+        # Dictionaries make the copy quicker to read, and bounds of text would take a fifth of the time to write it.
+        repeating = [field.name for field in stream.schema if not pa.types.is_floating(field.type)]
+        bounded = [field.name for field in stream.schema if field.type != pa.string()]
+        write_copy(stream, target, file, use_dictionary=repeating, write_statistics=bounded)
 
 
 def _copy_ipc(file: File, target: Location) -> None:

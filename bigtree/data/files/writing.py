@@ -1,6 +1,6 @@
 """Writing a stream of batches as Parquet, in row groups of a bounded size."""
 
-from typing import IO
+from typing import IO, Any
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -14,18 +14,18 @@ from bigtree.storage.output import replacing
 _ROW_GROUP_BYTES, _ROW_GROUP_BATCHES = 16 << 20, 1024
 
 
-def write_copy(stream: pa.RecordBatchReader, target: Location, origin: File | None = None) -> None:
+def write_copy(stream: pa.RecordBatchReader, target: Location, origin: File | None = None, **options: Any) -> None:
     """Write a stream as a Parquet file, which appears only if its `origin` has not changed meanwhile."""
     with replacing(target, durable=False) as file:
-        write_parquet(stream, file)
+        write_parquet(stream, file, **options)
         if origin:
             origin.check_unchanged()
 
 
-def write_parquet(stream: pa.RecordBatchReader, file: IO[bytes]) -> None:
-    """Write a stream to an open file."""
+def write_parquet(stream: pa.RecordBatchReader, file: IO[bytes], **options: Any) -> None:
+    """Write a stream to an open file. The `options` are those of `ParquetWriter`."""
     schema = writable(pa.Table.from_batches([], stream.schema)).schema
-    with pq.ParquetWriter(file, schema, use_dictionary=False, write_page_checksum=True) as writer:
+    with pq.ParquetWriter(file, schema, write_page_checksum=True, **{"use_dictionary": False} | options) as writer:
         held, size = list[pa.RecordBatch](), 0
         for batch in stream:
             raise_if_stopped()
