@@ -158,9 +158,8 @@ def _cell_groups(
 ) -> list[_CellGroup]:
     """Return the groups of cells in some of a piece's columns."""
     places = places_of(csv_file)
-    batches = encoded_batches(database, csv_file, places, reading)
-    entries = pa.RecordBatchReader.from_batches(_ENTRIES, _counted_entries(batches))
-    with explained(csv_file.origin), as_entries(database, entries):
+    entries = _counted_entries(encoded_batches(database, csv_file, places, reading))
+    with explained(csv_file.origin), as_entries(database, _ENTRIES, entries):
         found = database.execute(_counting_query(csv_file, places, reading)).fetchall()
     return [_CellGroup._make([*fields, int(hashes, 2)]) for *fields, hashes in found]
 

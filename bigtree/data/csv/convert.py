@@ -211,7 +211,8 @@ def _stream(
 
 def _values(database: duckdb.DuckDBPyConnection, sql: str, dictionaries: list[pa.Array]) -> Iterator[pa.Array]:
     """Return the values of the entries of each of some dictionaries, by one query for all."""
-    with as_entries(database, pa.table({"entry": pa.chunked_array(dictionaries)}).to_reader()):
+    entries = pa.table({"entry": pa.chunked_array(dictionaries)})
+    with as_entries(database, entries.schema, entries.to_batches()):
         query = f"SELECT {sql} FROM (SELECT {CELL} AS cell, {QUOTED} AS quoted FROM entries)"
         values = database.sql(query).to_arrow_table()[0].combine_chunks()
     return (values[start:stop] for start, stop in pairwise(accumulate(map(len, dictionaries), initial=0)))

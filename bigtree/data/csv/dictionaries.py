@@ -4,7 +4,7 @@ A batch has the numbers of its rows and, for each column, a dictionary and an in
 of a dictionary is a cell, with a mark before it if it is a word for missing that stood in quotes.
 """
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
@@ -22,7 +22,7 @@ from bigtree.storage.work_folder import digest
 
 _MARK = "chr(13)"  # No cell has it, since a copy has \n for every line end.
 _FETCHED_ROWS = 1024  # half of those that DuckDB holds at once, however long they are
-_BATCH_BYTES, _BATCH_ROWS = 16 << 20, 1 << 16
+_BATCH_BYTES, _BATCH_ROWS = 16 << 20, 1 << 16  # so that an index has 16 bits
 _SAMPLED_ROWS, _MOSTLY_DIFFERENT = 2048, 0.98
 _DICTIONARY = pa.dictionary(pa.uint16(), pa.string())
 
@@ -49,15 +49,18 @@ def encode(database: duckdb.DuckDBPyConnection, csv_file: CsvFile, places: list[
     The result is that of `CsvFile.whole_rows`, except that the last piece of a file is not counted.
     """
     schema = pa.schema([("row", pa.int64()), *((str(place), _DICTIONARY) for place in places)])
-    rows, path = None if csv_file.piece.stop else 0, _path(csv_file, places)
+    rows = None if csv_file.piece.stop else 0
+    path = _path(csv_file, places)
     draft = path.with_suffix(".partial")
     with csv_file.with_last_row(), pa.OSFile(str(draft), "w") as file, pa.ipc.new_stream(file, schema) as stream:
         for table in _gathered(_parsed(database, csv_file, places, reading)):
             if (last := table["row"][-1].as_py()) < 0:
                 rows, table = -last - 1, table[:-1]
             if table.num_rows:
-                numbers, *columns = table.columns
-                stream.write_batch(pa.record_batch([numbers.combine_chunks(), *map(_encoded, columns)], schema=schema))
+                stream.write(
+                    pa.record_batch([table["row"].combine_chunks(), *map(_encoded, table.columns[1:])], schema=schema)
+                )
+            del table  # before the next is gathered
     draft.rename(path)
     return rows
 
@@ -72,12 +75,24 @@ def encoded_batches(
 
 
 @contextmanager
-def as_entries(database: duckdb.DuckDBPyConnection, rows: pa.RecordBatchReader) -> Iterator[None]:
-    """Give queries a stream as the table `entries`, which they can read once."""
+def as_entries(
+    database: duckdb.DuckDBPyConnection, schema: pa.Schema, batches: Iterable[pa.RecordBatch]
+) -> Iterator[None]:
+    """Give a query some batches as the table `entries`, which it can read once."""
+    errors = []
+
+    def until_error() -> Iterator[pa.RecordBatch]:
+        try:
+            yield from batches
+        except BaseException as error:  # DuckDB would raise one of its own, even for Ctrl-C.
+            errors.append(error)
+
     # Given the reader itself, DuckDB would have Arrow's threads read ahead, beyond the budget.
-    database.register("entries", rows.__arrow_c_stream__())
+    database.register("entries", pa.RecordBatchReader.from_batches(schema, until_error()).__arrow_c_stream__())
     yield
     database.unregister("entries")
+    if errors:
+        raise errors[0]
 
 
 def _path(csv_file: CsvFile, places: list[int]) -> Path:
@@ -130,7 +145,7 @@ def _encoded(column: pa.ChunkedArray) -> pa.DictionaryArray:
     return cells.dictionary_encode(null_encoding="encode").cast(_DICTIONARY)
 
 
-def _saved(path: Path, places: Sequence[int], rows_before: int) -> Iterator[Batch]:
+def _saved(path: Path, places: list[int], rows_before: int) -> Iterator[Batch]:
     with pa.OSFile(str(path)) as file:
         for batch in pa.ipc.open_stream(file):
             raise_if_stopped()

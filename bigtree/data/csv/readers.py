@@ -11,6 +11,7 @@ from typing import Any, Protocol
 import duckdb
 
 from bigtree.data.csv.pieces import Piece
+from bigtree.runtime.resources import Resources, limit_recycling
 from bigtree.storage.work_folder import digest
 
 _SETTINGS: dict[str, Any] = {"threads": 1, "autoinstall_known_extensions": False}
@@ -100,11 +101,15 @@ class ClusterReaders:
     keeps_files = False
     at_once = 1
 
+    def __init__(self, resources: Resources) -> None:
+        self._resources = resources
+
     @contextmanager
     def open(self, piece: Piece) -> Iterator[Opened]:
         """Yield a new database and a new copy of the piece, on this worker's own disk."""
         from distributed import get_worker
 
+        limit_recycling(self._resources)
         with (
             _semaphore(self.at_once),
             tempfile.TemporaryDirectory(prefix="bigtree-", dir=get_worker().local_directory) as folder,

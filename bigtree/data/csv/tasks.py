@@ -16,13 +16,13 @@ from bigtree.data.lazy_workers import LazyWorkers
 from bigtree.data.parquet.file import File
 from bigtree.runtime.disks import temporary_folder_on_disk
 from bigtree.runtime.in_order import in_order
-from bigtree.runtime.resources import Resources, release_memory
+from bigtree.runtime.resources import Resources, limit_recycling, release_memory
 from bigtree.runtime.workers import INLINE, Item, Result
 
 _DATABASE_BYTES, _COLUMN_BYTES = 32 << 20, 160 << 10
 _UNTOUCHED_BYTES = 48 << 10  # for each column, that DuckDB counts and never writes to
 _SPARE_BYTES = 256 << 20  # for long rows, if the budget has room
-_WRITER_BYTES = 64 << 20  # for a row group, while it is gathered and written
+_WRITER_BYTES = 64 << 20  # for a batch or a row group, while it is gathered and written
 
 
 class CsvTasks(ExitStack):
@@ -41,8 +41,10 @@ class CsvTasks(ExitStack):
         scratch = workers.folder.scratch
         parent = scratch.path if scratch.is_local else temporary_folder_on_disk()
         self.local = LocalReaders(Path(self.enter_context(tempfile.TemporaryDirectory(prefix="bigtree-", dir=parent))))
-        self.readers: Readers = ClusterReaders() if on_cluster else self.local
+        self.readers: Readers = ClusterReaders(self._resources) if on_cluster else self.local
         self._columns = 0
+        if not on_cluster:
+            limit_recycling(self._resources)
         self.callback(release_memory)
         self.callback(self.local.close)
         self.enter_context(self._threads)
@@ -59,6 +61,7 @@ class CsvTasks(ExitStack):
         self._threads.close()
         self.local.close_idle()
         self.workers = self._threads.enter_context(self._lazy.threads(self._files, task_bytes))
+        limit_recycling(replace(self._resources, threads=self.workers.threads))
 
     def limit_memory(self, widest: CsvFile) -> None:
         """Limit DuckDB's memory, in which it would keep all that it has read. The workers do not change the limit."""

@@ -38,7 +38,7 @@ class Conversion(NamedTuple):
 
     def sql(self, cell: str, missing: set[str], csv: CsvFormat) -> str:
         """Return SQL for a cell's value, which is null for the `missing` words."""
-        if self.dtype in ("BIGINT", "DOUBLE") and missing <= _NO_NUMBERS:  # Columns with equal SQL share a query.
+        if self.dtype in ("BIGINT", "DOUBLE") and missing <= _NO_NUMBERS:  # Then such columns share one query.
             return f"try_cast({number_sql(cell, csv)} AS {self.dtype})"
         if self.ways == ("number",):
             value = f"cast({number_sql(cell, csv)} AS {self.dtype})"
