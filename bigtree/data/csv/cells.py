@@ -172,11 +172,8 @@ def _counted_entries(batches: Iterable[Batch]) -> Iterator[pa.RecordBatch]:
             if len(entries) == len(rows):
                 cells, firsts = np.ones_like(rows), rows
             else:  # The highest index so far rises where an entry first occurs.
-                highest = np.maximum.accumulate(indices)
-                cells, firsts = (
-                    np.bincount(indices),
-                    rows[highest.searchsorted(np.arange(len(entries), dtype=np.uint16))],
-                )
+                rises = np.maximum.accumulate(indices).searchsorted(np.arange(len(entries), dtype=indices.dtype))
+                cells, firsts = np.bincount(indices), rows[rises]
             yield pa.record_batch([np.full_like(cells, place), entries, cells, firsts], schema=_ENTRIES)
 
 

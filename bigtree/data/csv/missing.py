@@ -8,7 +8,7 @@ from bigtree.data.reading import Reading
 from bigtree.data.schema import MISSING_WORDS
 from bigtree.errors import BigtreeError
 
-_TELLING_WORDS = {*MISSING_WORDS} - {"None"}
+_TELLING_WORDS = {*MISSING_WORDS} - {"None"}  # Among numbers, these show how a file writes a missing value.
 
 
 class MissingWords(NamedTuple):
