@@ -11,6 +11,7 @@ from typing import Any, Protocol
 import duckdb
 
 from bigtree.data.csv.pieces import Piece
+from bigtree.runtime.resources import Resources, limit_recycling
 from bigtree.storage.work_folder import digest
 
 _SETTINGS: dict[str, Any] = {"threads": 1, "autoinstall_known_extensions": False}
@@ -19,9 +20,15 @@ Opened = tuple[duckdb.DuckDBPyConnection, Path]
 
 
 class Readers(Protocol):
-    """A supplier of databases and copies. `memory_limit` is that of each database, in bytes, once it is known."""
+    """A supplier of databases and copies.
+
+    Attributes:
+        memory_limit: That of each database, in bytes, once it is known.
+        keeps_files: Whether what a task saves beside a copy is there for later tasks.
+    """
 
     memory_limit: int | None
+    keeps_files: bool
 
     def open(self, piece: Piece) -> AbstractContextManager[Opened]:
         """Return a context that gives a database and the piece's copy."""
@@ -29,6 +36,8 @@ class Readers(Protocol):
 
 class LocalReaders:
     """The `Readers` of this process's threads. Copies are kept in `folder`, and databases are used again."""
+
+    keeps_files = True
 
     def __init__(self, folder: Path) -> None:
         self.memory_limit: int | None = None
@@ -89,13 +98,18 @@ class ClusterReaders:
     """
 
     memory_limit: int | None = None
+    keeps_files = False
     at_once = 1
+
+    def __init__(self, resources: Resources) -> None:
+        self._resources = resources
 
     @contextmanager
     def open(self, piece: Piece) -> Iterator[Opened]:
         """Yield a new database and a new copy of the piece, on this worker's own disk."""
         from distributed import get_worker
 
+        limit_recycling(self._resources)
         with (
             _semaphore(self.at_once),
             tempfile.TemporaryDirectory(prefix="bigtree-", dir=get_worker().local_directory) as folder,
