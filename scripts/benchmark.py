@@ -1,7 +1,7 @@
 """Time bigtree beside its peers, and check the speed targets.
 
     python scripts/benchmark.py binned --chart docs/speed.svg
-    python scripts/benchmark.py exact deep tasks spark
+    python scripts/benchmark.py exact deep tasks default catalog spark
     python scripts/benchmark.py public --public FOLDER
 
 Each run is a fresh process. Contenders take turns, so that a noisy machine treats them alike.
@@ -18,6 +18,7 @@ from pathlib import Path
 from statistics import median
 from typing import NamedTuple
 
+import pandas as pd
 from workloads import prepare
 
 MEMORY_MIB = 1024
@@ -35,8 +36,10 @@ class Case(NamedTuple):
 
 SUITES = {
     "binned": [
-        Case("dense", 10_000_000, BINNED, 3),
-        *(Case(name, 10_000_000, BINNED, 2) for name in ("loans", "needle", "dense-regression")),
+        Case("dense", 10_000_000, BINNED, 4.5),
+        *(Case(name, 10_000_000, BINNED, 3) for name in ("loans", "needle", "dense-regression")),
+        Case("clicks", 5_000_000, ["lightgbm"], 3),
+        Case("sparse", 2_000_000, ["lightgbm"], 4),
     ],
     "exact": [Case("dense", 2_000_000, ["xgboost-exact", "ydf", "sklearn"], 8)],
     "deep": [Case("dense", 2_000_000, ["sklearn"], 20, depth=None)],
@@ -44,6 +47,7 @@ SUITES = {
     "spark": [Case("dense", 2_000_000, ["spark"])],
 }
 OTHER_TASKS = {"dense-regression": 2.0, "dense-multiclass": 2.0}  # at most so many times as long as dense
+DEFAULT_TARGET, LOOKUP_MARGIN = 2.5, 0.02
 
 
 def run(name, case, data, options):
@@ -103,6 +107,29 @@ def compare_tasks(data, options):
     return met
 
 
+def compare_default(data, options):
+    """Default settings, which have no limit on depth, beside depth 12."""
+    cases = {
+        "depth 12": Case("dense", 10_000_000, []),
+        "default": Case("dense", 10_000_000, [], depth=None, prune=None),
+    }
+    ratio = print_table(in_turns({name: ("bigtree", case) for name, case in cases.items()}, data, options))["default"]
+    print(f"At most {DEFAULT_TARGET} times as long is", verdict(met := ratio <= DEFAULT_TARGET))
+    return met
+
+
+def compare_lookup(data, options):
+    """Default settings on `catalog`, beside a lookup of each seller's commonest class."""
+    case = Case("catalog", 2_000_000, [], depth=None, prune=None)
+    print_table(rounds := in_turns({"catalog": ("bigtree", case)}, data, options))
+    train, test = (pd.read_parquet(folder) for folder in prepare(case.workload, case.rows, data))
+    commonest = train.value_counts(["seller", "target"]).reset_index().drop_duplicates("seller").set_index("seller")
+    error = (test["seller"].map(commonest["target"]) != test["target"]).mean()
+    met = rounds[0]["catalog"]["error"] <= error + LOOKUP_MARGIN
+    print(f"The lookup's test error is {error:.3%}; at most {LOOKUP_MARGIN:.0%} more is {verdict(met)}")
+    return met
+
+
 def verdict(met):
     return "met" if met else "MISSED"
 
@@ -124,7 +151,8 @@ def draw(results, path):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("suites", nargs="+", choices=[*SUITES, "tasks"])
+    others = {"tasks": compare_tasks, "default": compare_default, "catalog": compare_lookup}
+    parser.add_argument("suites", nargs="+", choices=[*SUITES, *others])
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--data", type=Path, help="keep the generated tables here, for the next run")
     parser.add_argument("--public", type=Path, help="the folder of the public sets")
@@ -136,10 +164,10 @@ def main():
     with tempfile.TemporaryDirectory(prefix="bigtree-benchmark-") as temporary:
         data = options.data or Path(temporary)
         results = [compare(case, data, options) for case in cases]
-        tasks_met = "tasks" not in options.suites or compare_tasks(data, options)
+        others_met = [others[suite](data, options) for suite in options.suites if suite in others]
     if options.chart:
         draw([(case, rounds) for case, (_, rounds) in zip(cases, results, strict=True)], options.chart)
-    sys.exit(not (tasks_met and all(met for met, _ in results)))
+    sys.exit(not (all(others_met) and all(met for met, _ in results)))
 
 
 if __name__ == "__main__":

@@ -201,7 +201,9 @@ def measure(name, train, test, depth, options):
         from bigtree.runtime.resources import peak_memory
 
         details |= {"seconds": seconds, "peak_mib": peak_memory() >> 20}
-        return details | {"error": error_of(predict(Path(test)), matrix(Path(test))[1]) if predict and test else None}
+        if not (predict and test):
+            return details | {"error": None}
+        return details | {"error": error_of(predict(Path(test)), pq.read_table(test)["target"].to_numpy())}
 
 
 if __name__ == "__main__":

@@ -122,7 +122,7 @@ def billion(data, out, rows):
 def default(data, out):
     folder = elsewhere(prepare, "dense", 10_000_000, data)[0]
     limited = train("depth 12", folder, out, "--max-depth", 12)
-    print("time:", verdict(train("default settings", folder, out) / limited, 3, "times"))
+    print(f"{train('default settings', folder, out) / limited:.2f} times as long")
 
 
 def shapes(data, out):

@@ -50,14 +50,14 @@ def test_streaming_gives_the_tree_that_memory_does(bench, make, way, algorithm, 
     table = with_outcomes(make(classes, 12_000, classes), 1, criterion == "squared_error", targets, weights)
     options = {"criterion": criterion, "algorithm": algorithm, "max_depth": 7}
     expected = bench.document(bench.fit(table, **options))
-    for changes in ({"block_rows": 5000, "on_disk": True}, {"max_slots": 24}):
+    for changes in ({"block_rows": 5000, "on_disk": True}, {"max_slots": 40}):
         assert bench.document(bench.fit(table, Forcing(PICKED | changes, way), **options)) == expected
 
 
 @pytest.mark.parametrize("plan", [{}, Forcing(PICKED, "tally")])
 def test_each_subset_of_many_values_is_the_best_prefix_by_share(bench, plan):
     table = codes_table(0, 6000, 2).select(["long", "y"])
-    tree = bench.train(table, plan, algorithm="cart", max_depth=4)
+    tree = bench.train(table, plan, algorithm="cart", max_depth=6)
     nodes, codes, labels = bench.document(tree)["nodes"], np.array(table["long"]), np.array(table["y"])
     for node, rows in zip(nodes, rows_of_nodes(nodes, tree.apply(table)), strict=True):
         if "children" in node:
