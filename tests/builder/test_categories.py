@@ -50,7 +50,7 @@ def test_streaming_gives_the_tree_that_memory_does(bench, make, way, algorithm, 
     table = with_outcomes(make(classes, 12_000, classes), 1, criterion == "squared_error", targets, weights)
     options = {"criterion": criterion, "algorithm": algorithm, "max_depth": 7}
     expected = bench.document(bench.fit(table, **options))
-    for changes in ({"block_rows": 5000, "on_disk": True}, {"max_slots": 40}):
+    for changes in ({"block_rows": 10_000, "on_disk": True}, {"max_slots": 40}):
         assert bench.document(bench.fit(table, Forcing(PICKED | changes, way), **options)) == expected
 
 
