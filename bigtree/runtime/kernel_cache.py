@@ -11,7 +11,7 @@ No name depends on a path or a date, so a folder can be moved.
 
 import hashlib
 import os
-import pickle
+import pickletools
 import sys
 import uuid
 from collections.abc import Iterable, Iterator
@@ -131,7 +131,8 @@ def _is_pickles(content: bytes) -> bool:
     stream = BytesIO(content)
     try:
         while stream.tell() < len(content):
-            pickle.load(stream)
+            # Loading would import the modules of the kernels, which may be waiting for this check.
+            list(pickletools.genops(stream))
     except Exception:  # A damaged pickle can raise anything.
         return False
     return bool(content)

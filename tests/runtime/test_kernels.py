@@ -11,7 +11,7 @@ import pytest
 from tables import SPILLED, random_table
 
 from bigtree.runtime import jit
-from bigtree.runtime.kernel_cache import KernelFolder
+from bigtree.runtime.kernel_cache import KernelFolder, remove_damaged
 from bigtree.runtime.targets import own_target
 from bigtree.training.precompile import Compilers, compile_stages
 from bigtree.training.stages import PREDICTING
@@ -66,6 +66,13 @@ def test_a_damaged_kernel_is_compiled_and_cached_again(tmp_path, prelude, damage
         path.write_bytes(DAMAGE[damage](path.read_bytes()))
         assert run_python(script, cache=tmp_path) == "42 compiled"
     assert run_python(script, cache=tmp_path) == "42 loaded"
+
+
+def test_checking_numbas_own_cache_imports_nothing(tmp_path):
+    (path := tmp_path / "lists" / "kernel.nbi").parent.mkdir()
+    path.write_bytes(b"cnot_yet_imported\nLayout\n.")  # the pickle of a class
+    remove_damaged(tmp_path)
+    assert path.exists()
 
 
 def test_training_mends_a_damaged_cache_in_a_process_of_its_own(bench):
