@@ -22,7 +22,7 @@ from bigtree.training.stages import PREDICTING, RAISING, all_stages, growth_stag
 from bigtree.training.survey import Survey
 
 _COMPILER_BYTES = 300 * MIB  # the least that each of several processes gets
-_UNUSED_OVERHEAD = 160 * MIB  # what a run has not yet loaded of its libraries, or shares with a compiler
+_UNUSED_OVERHEAD = 120 * MIB  # what a run has not yet loaded of its libraries, or shares with a compiler
 _MOST_COMPILERS = 8
 _PROGRAM = """
 import os, sys, bigtree.runtime.import_guard
