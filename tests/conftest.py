@@ -58,7 +58,7 @@ def take_late_kernels():
             function = pickle.loads(content)[1]
             late.append(f"{function.modname}.{function.qualname}{function.argtypes}")
         path.unlink(missing_ok=True)
-    return late
+    return [kernel for kernel in late if kernel.startswith("bigtree.")]  # Tests have kernels of their own.
 
 
 @pytest.fixture(autouse=True)

@@ -33,11 +33,12 @@ WAYS: dict[str, dict] = {
 
 COLUMNS = ["uint64", "uint32", "uint8", "categories-uint8", "categories-uint32"]  # by the type of their keys
 PREDICTING, RAISING, PRUNING = "predicting", "raising", "pruning"
+MANY_ROWS = "many-rows"  # for counts that need 64 bits
 
 
 def all_stages() -> list[str]:
     """Return every stage."""
-    return [*map(" ".join, product(KINDS, COLUMNS, WAYS)), PREDICTING, RAISING, PRUNING]
+    return [*map(" ".join, product(KINDS, COLUMNS, WAYS)), PREDICTING, RAISING, PRUNING, MANY_ROWS]
 
 
 def growth_stages(problem: Problem, streams: bool) -> list[str]:

@@ -3,29 +3,34 @@
 import gc
 from contextlib import suppress
 from dataclasses import replace
+from itertools import product
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
+from bigtree.builder.scanners.streamed.histograms import Counted, HistogramPlan, complete, count
+from bigtree.builder.splits.sums import FixedPointScales, Layout
 from bigtree.data.rows import Rows
 from bigtree.data.schema import TrainedColumn
 from bigtree.data.table_source import TableSource
 from bigtree.evaluation.metrics import compute_metrics
+from bigtree.lists.attribute_list import BinMap
 from bigtree.lists.class_list import ClassList
+from bigtree.lists.shard import Block
 from bigtree.pruning import pessimistic
 from bigtree.pruning.leaf_limit import best_subtree
 from bigtree.runtime.jit import USES_PRIVATE_API
 from bigtree.runtime.kernel_cache import KernelFolder
 from bigtree.runtime.progress import SILENT
-from bigtree.storage.store import Store
+from bigtree.storage.store import InMemory, Store
 from bigtree.training.context import start_context
 from bigtree.training.dataset import encode
 from bigtree.training.grow_tree import grow_tree
 from bigtree.training.inputs import open_inputs
 from bigtree.training.presets import for_task, make_params
-from bigtree.training.stages import KINDS, PREDICTING, PRUNING, RAISING, WAYS
+from bigtree.training.stages import KINDS, MANY_ROWS, PREDICTING, PRUNING, RAISING, WAYS
 from bigtree.training.survey import survey_columns
 from bigtree.tree.model import Model, Schema
 from bigtree.tree.nodes import ALL_BRANCHES, Nodes
@@ -61,6 +66,9 @@ def run_stage(stage: str) -> None:
     if stage in (PREDICTING, RAISING, PRUNING):
         _apply(stage)
         return
+    if stage == MANY_ROWS:
+        _count_in_64_bits()
+        return
     kind, column, way = stage.split()
     random = np.random.default_rng(0)
     codes, flags = (2000 ** random.random(_ROWS)).astype(int), random.integers(0, 2, (3, _ROWS))
@@ -74,7 +82,7 @@ def run_stage(stage: str) -> None:
     }
     signal = (codes % 2 + 2 * random.random(_ROWS)) / 3
     targets = signal.round().astype(int) if KINDS[kind]["criterion"] == "gini" else signal
-    ClassList.of(np.zeros(1, np.uint32), 2, 0, Store())  # as C4.5 and a partition do, in any way of working
+    ClassList.of(np.zeros(1, np.uint32), 2**16, 0, Store()).words()  # as a level with very many leaves does
     _grow({f"x{n}": each for n, each in enumerate(values[column])} | {"y": targets}, KINDS[kind], WAYS[way])
 
 
@@ -91,6 +99,17 @@ def _grow(table: dict[str, Any], options: dict[str, Any], changes: dict) -> None
         dataset = encode(survey, params, context)
         workspace = replace(dataset.workspace, plan=replace(dataset.workspace.plan, **changes))
         grow_tree(replace(dataset, workspace=workspace), dataset.rows, params, context)
+
+
+def _count_in_64_bits() -> None:
+    """Count one row with every type of bin number, as a shard of 2^31 rows or more would."""
+    layout, zero = Layout.of([2], targets=1, weighted=False), np.zeros(1, np.int64)
+    plan = HistogramPlan(zero, 1, np.empty((0, 3), np.int64), FixedPointScales.ones(1))
+    class_list = ClassList.of(zero.astype(np.uint32), 1, layout.label_bits, Store())
+    for dtype, merged in product((np.uint8, np.uint16, np.uint32), (None, zero.astype(np.uint16))):
+        block = Block(class_list, [InMemory(zero.astype(dtype))], outcomes=None, rounded={})
+        drafts = count(layout, plan, np.dtype(np.int64), Store(), [[BinMap(0, 1, merged)]], [(block, {})])
+        complete(plan, layout.stats, Counted(0, zero.astype(np.uint64), drafts, None))
 
 
 def _apply(stage: str) -> None:
