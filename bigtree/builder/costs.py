@@ -100,7 +100,7 @@ def keeps_streaming(plan: Plan, problem: Problem, level: Level, bins: int, talli
     elif 2 * sizes[sizes <= plan.memory_rows].sum() > level.open_rows or 3 * level.open_rows < rows:
         now = passes * one_pass + cells * _HISTOGRAM_CELL + picked_rows * _PICKED_ENTRY
         partitioned = level.open_rows * columns * _IN_MEMORY_ENTRY
-        if now > partitioned:  # Later levels have more leaves, and so cost still more.
+        if now > partitioned and 4 * cells * _HISTOGRAM_CELL > one_pass:  # Later histograms will cost still more.
             now += cells * _HISTOGRAM_CELL * (np.mean(_LEAF_GROWTH ** np.arange(levels)) - 1)
     else:
         return True

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import pyarrow as pa
 
 from bigtree.data.csv.findings import Findings
+from bigtree.data.files.writing import DICTIONARIES
 from bigtree.data.parquet.file import footer_of
 from bigtree.data.reading import CsvFormat
 from bigtree.data.schema import Spelling, TrainedColumn
@@ -98,7 +99,9 @@ def assign_roles(
 def declared_categorical(source: Source) -> list[str]:
     """Return the columns that the data itself calls categorical: dictionaries, and pandas' category in its files."""
     names = [name for name, dtype in source.stored_types.items() if dtype and pa.types.is_dictionary(dtype)]
-    if source.files and (text := (footer_of(source.files[0]).metadata or {}).get(b"pandas")):
+    metadata = (footer_of(source.files[0]).metadata if source.files else None) or {}
+    names += json.loads(metadata.get(DICTIONARIES, "[]"))
+    if text := metadata.get(b"pandas"):
         columns = json.loads(text)["columns"]
         names += [column.get("name") for column in columns if column["pandas_type"] == "categorical"]
     ordered = {name for name, dtype in source.types.items() if is_ordered(dtype) and name not in source.conflicts}

@@ -46,6 +46,8 @@ class RowGroup(NamedTuple):
 
 
 Span = Sequence[RowGroup]
+_PLAIN_TEXT = (pa.string(), pa.large_string())
+
 Cleaners = Mapping[str, Callable[[pa.Array], pa.Array]]
 
 
@@ -153,8 +155,9 @@ class SpanReader:
         dtype = self.types[name]
         try:
             if name in opened.stream.names:
-                stays_encoded = indexed and dtype == pa.string() and pa.types.is_dictionary(batch[name].type)
-                return _text_dictionary(batch[name]) if stays_encoded else cast(batch[name], dtype)
+                array = batch[name]
+                stays_encoded = indexed and pa.types.is_dictionary(array.type) and array.type.value_type in _PLAIN_TEXT
+                return _text_dictionary(array) if stays_encoded and dtype == pa.string() else cast(array, dtype)
             value = dict(opened.file.partition_values).get(name)
             return pa.nulls(batch.num_rows, dtype) if value is None else cast(pa.repeat(value, batch.num_rows), dtype)
         except (pa.ArrowInvalid, pa.ArrowNotImplementedError, pa.ArrowTypeError) as error:

@@ -26,6 +26,15 @@ def is_true(answers: pa.Array) -> np.ndarray:
     return answers.fill_null(False).to_numpy(zero_copy_only=False)
 
 
+def is_valid(array: pa.Array) -> bool:
+    """Return whether an array's text is all UTF-8, which the Parquet reader does not check."""
+    try:
+        array.validate(full=pa.types.is_string(array.type))
+    except pa.ArrowInvalid:
+        return False
+    return True
+
+
 def _distinct(array: pa.Array) -> tuple[pa.Array, int]:
     """Return the different values that are not missing, and how many rows have one."""
     if not pa.types.is_dictionary(array.type):

@@ -99,7 +99,7 @@ def _sort_by_digits(
 
 @kernel
 def stable_argsort(numbers: np.ndarray) -> np.ndarray:
-    """Return the stable order of some numbers. None may be negative, so that their bits sort as they do."""
+    """Sort some numbers in place, and return their stable order. None may be negative, so that their bits sort too."""
     order, offsets = np.empty(len(numbers), np.uint32), np.zeros(2, np.int64)
     for place in range(len(numbers)):
         order[place] = place

@@ -15,7 +15,7 @@ from bigtree.data.selection import recorded_extents
 from bigtree.data.source import BATCH_ROWS
 from bigtree.data.spans import NotText
 from bigtree.data.types import Column, has_ticks, ticks
-from bigtree.data.values import DistinctValues
+from bigtree.data.values import DistinctValues, is_valid
 from bigtree.errors import BigtreeError
 from bigtree.lists.keys import BEYOND, CategoryCodec, Codec, FloatCodec, RankCodec, TickCodec
 from bigtree.lists.labelled import LabelledRows
@@ -28,6 +28,7 @@ MAX_CATEGORY_BYTES = 16 << 20
 
 _BYTES_PER_RANKED_VALUE = 160
 _MERGE_OVERHEAD = 6  # times the size of the values
+_BINARY = "binary, not text"
 _TOO_MANY = f"an identifier or free text: over {MAX_CATEGORIES:,} values or {MAX_CATEGORY_BYTES >> 20} MiB of them"
 
 Choice = Codec | str  # or, as text, the reason to leave the column out
@@ -183,7 +184,7 @@ def _why_binary(data: LabelledRows, column: Column) -> str:
             with data.reader(span) as reader:
                 values.add(reader.column(column.name))
     values.compact()
-    return _TOO_MANY if values.overflowed else "binary, not text"
+    return _TOO_MANY if values.overflowed else _BINARY
 
 
 def _no_categories(column: Column) -> DistinctValues:
@@ -195,6 +196,8 @@ def _category_codec(tally: DistinctValues) -> Choice:
     """Return the codec for a column with these distinct values, or the reason to leave it out."""
     if (values := tally.sorted()) is None:
         return _TOO_MANY
+    if not is_valid(values):
+        return _BINARY
     return why_left_out(len(values), tally.present) or CategoryCodec(values)
 
 

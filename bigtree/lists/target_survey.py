@@ -12,7 +12,7 @@ from bigtree.data.roles import infer_task
 from bigtree.data.rows import check_regression_target
 from bigtree.data.source import BATCH_ROWS
 from bigtree.data.types import Column
-from bigtree.data.values import DistinctValues
+from bigtree.data.values import DistinctValues, is_valid
 from bigtree.errors import BigtreeError
 from bigtree.lists.labelled import LabelledRows
 from bigtree.runtime.workers import Workers
@@ -84,6 +84,8 @@ def read_labels(data: LabelledRows, targets: Sequence[Column], task: str | None,
         if target_classes is None or len(target_classes) * len(targets) > MAX_CLASSES:
             most = MAX_CLASSES // len(targets)
             raise BigtreeError(f"The target {target.name!r} has over {most:,} classes; choose another --target.")
+        if not is_valid(target_classes):
+            raise BigtreeError(f"The target {target.name!r} has text that is not UTF-8; write it again as UTF-8.")
     return Labels(classes, rows, unlabelled, weightless)
 
 

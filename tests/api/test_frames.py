@@ -21,7 +21,8 @@ def saved(frame, bench):
 
 def test_a_category_of_integers_is_categorical(bench):
     frame = pd.DataFrame({"shop": pd.Categorical(np.arange(60) % 12), "y": np.arange(60) % 2})
-    for data in (frame, saved(frame, bench), dd.from_pandas(frame, 2)):
+    stream = pa.Table.from_pandas(frame).replace_schema_metadata().to_reader()
+    for data in (frame, saved(frame, bench), dd.from_pandas(frame, 2), stream):
         assert bench.train(data).leaf_count == 2
 
 

@@ -39,7 +39,7 @@ class CategoryColumns(NamedTuple):
         return cls(numbers, kinds, bins, keys)
 
 
-class OpenLeaves(NamedTuple):
+class LeafLists(NamedTuple):
     """The open leaves of a shard in memory, as the scanning kernels read them.
 
     Attributes:
@@ -57,7 +57,7 @@ class OpenLeaves(NamedTuple):
     records: np.ndarray
 
 
-def scan_categories(params: SplitParams, columns: CategoryColumns, leaves: OpenLeaves, listed: np.ndarray) -> None:
+def scan_categories(params: SplitParams, columns: CategoryColumns, leaves: LeafLists, listed: np.ndarray) -> None:
     """Offer each leaf the best split of each column. The last list gives the leaves' rows."""
     tally = Tally.with_room(min(columns.bins.max(), columns.keys.shape[1]), params.layout.stats)
     _scan(params, columns, leaves, tally, np.zeros(columns.bins.max(), np.int64), listed)
@@ -67,7 +67,7 @@ def scan_categories(params: SplitParams, columns: CategoryColumns, leaves: OpenL
 def _scan(
     params: SplitParams,
     columns: CategoryColumns,
-    leaves: OpenLeaves,
+    leaves: LeafLists,
     tally: Tally,
     by_key: np.ndarray,
     listed: np.ndarray,
@@ -81,15 +81,15 @@ def _scan(
             items = lists[-1, starts[slot] : starts[slot] + rows_in(layout, totals[slot])]
             if len(items) < least:
                 continue
-            if bins * max(layout.stats, 2) <= 2 * len(items):
+            if bins * max(layout.stats, 2) <= 2 * len(items):  # Sums for every key cost less than the rows.
                 unpooled = _tally_all(layout, keys, bins, least, items, row_stats, tally)
-            elif layout.stats == 2 and not layout.row_stats:
+            elif layout.stats == 2 and not layout.row_stats:  # Counting the keys also gives the sums.
                 unpooled = _count(keys, least, items, by_key, item_keys, tally)
                 for category in range(unpooled):
                     ones, rows = divmod(by_key[tally.keys[category]], _LABEL_UNIT)
                     tally.sums[category, 0], tally.sums[category, 1] = rows - ones, ones
                 _clear(by_key[:bins], item_keys[: len(items)])
-            else:
+            else:  # Only the keys with enough rows get sums, in a second pass.
                 unpooled = _count(keys, least, items, by_key, item_keys, tally)
                 _clear(by_key[:bins], item_keys[: len(items)])
                 _tally_unpooled(layout, item_keys, unpooled, items, row_stats, by_key, tally)

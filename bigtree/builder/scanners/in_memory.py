@@ -14,7 +14,7 @@ from bigtree.builder.attribute import NUMERIC
 from bigtree.builder.level import Level
 from bigtree.builder.plan import Plan
 from bigtree.builder.problem import Problem
-from bigtree.builder.scanners.categories import CategoryColumns, OpenLeaves, scan_categories
+from bigtree.builder.scanners.categories import CategoryColumns, LeafLists, scan_categories
 from bigtree.builder.splits.criteria import SplitParams, split_score
 from bigtree.builder.splits.records import RIGHT, Splits, record_cut
 from bigtree.builder.splits.sums import NO_ROW_STATS, row_stats_of_shard, rows_in, weight_in
@@ -64,7 +64,7 @@ class MemoryScanner:
         records["first_listed"] = (starts[:, None] + places).ravel()
         if problem.layout.row_stats:
             row_stats = row_stats_of_shard(problem.layout, level.leaves.scales, shard)
-        leaves = OpenLeaves(self._lists, row_stats, starts, totals, records.reshape(len(starts), -1))
+        leaves = LeafLists(self._lists, row_stats, starts, totals, records.reshape(len(starts), -1))
         if len(numeric):
             _scan_numbers(params, numeric, leaves, np.empty((4, totals.shape[1]), np.int64))
         if self._categories:
@@ -134,7 +134,7 @@ def _split_lists(
 
 
 @loop
-def _scan_numbers(params: SplitParams, columns: np.ndarray, leaves: OpenLeaves, spare: np.ndarray) -> None:
+def _scan_numbers(params: SplitParams, columns: np.ndarray, leaves: LeafLists, spare: np.ndarray) -> None:
     """Find each leaf's best cut in the numeric columns. A cut is given as the row after it."""
     lists, row_stats, starts, totals, records = leaves
     for place, column in enumerate(columns):

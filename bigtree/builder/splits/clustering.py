@@ -50,7 +50,7 @@ def cluster(params: SplitParams, sums: np.ndarray, total: np.ndarray, chosen: np
     for _ in range(_ROUNDS):
         _average_by_category(counts, by_class, by_category)
         order = stable_argsort(by_category)
-        purity, length = _purest_prefix(params, counts, total, order, left, by_class)
+        purity, length = _purest_prefix(params, counts, total, order, left, np.empty(layout.stats))
         if purity <= best:
             break
         best, left[:] = purity, 0

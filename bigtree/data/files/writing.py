@@ -1,5 +1,6 @@
 """Writing a stream of batches as Parquet, in row groups of a bounded size."""
 
+import json
 from typing import IO, Any
 
 import pyarrow as pa
@@ -12,12 +13,16 @@ from bigtree.storage.location import Location
 from bigtree.storage.output import replacing
 
 _ROW_GROUP_BYTES, _ROW_GROUP_BATCHES = 16 << 20, 1024
+DICTIONARIES = b"bigtree.dictionaries"  # in the footer of a copy: the columns that were dictionary-encoded
 
 
 def write_copy(stream: pa.RecordBatchReader, target: Location, origin: File | None = None, **options: Any) -> None:
     """Write a stream as a Parquet file, which appears only if its `origin` has not changed meanwhile."""
+    # Parquet does not keep a dictionary of numbers as such.
+    names = [field.name for field in stream.schema if pa.types.is_dictionary(field.type)]
+    schema = stream.schema.with_metadata((stream.schema.metadata or {}) | {DICTIONARIES: json.dumps(names)})
     with replacing(target, durable=False) as file:
-        write_parquet(stream, file, **options)
+        write_parquet(pa.RecordBatchReader.from_batches(schema, stream) if names else stream, file, **options)
         if origin:
             origin.check_unchanged()
 

@@ -29,7 +29,7 @@ _READER_BYTES = 64 << 20
 _UNEVEN_BYTES = 16 << 20  # of plain text that may be decoded at once, if all of it lies in a few rows
 _FEW_ROWS = 256
 # A column chunk is read as indices only up to this size, since its reader keeps a hash table of all different values.
-_INDEXED_BYTES, _INDEXED_VALUES = 12 << 20, 1 << 18
+_INDEXED_BYTES, _INDEXED_VALUES = 12 << 20, 1 << 17
 _TEXT = (pa.string(), pa.large_string(), pa.binary(), pa.large_binary())
 
 
@@ -117,11 +117,12 @@ class ColumnStream:
         is_small = chunk.total_uncompressed_size <= _INDEXED_BYTES
         if not (is_small and _has_dictionary(chunk)) or "DELTA" in str(chunk.encodings):
             return
-        for batch in self._encoded.reader.iter_batches(min(_COLUMN_ROWS, at_most), [group], [leaf], use_threads=False):
+        rows = min(_INDEXED_VALUES // 2, at_most)
+        for batch in self._encoded.reader.iter_batches(rows, [group], [leaf], use_threads=False):
             if not pa.types.is_dictionary((array := batch.column(0)).type):
                 return
             yield array
-            if len(array.dictionary) > _INDEXED_VALUES:
+            if len(array.dictionary) > _INDEXED_VALUES or array.dictionary.nbytes > _BATCH_BYTES:
                 return
 
     def _read(self, names: list[str], rows: int, limit: float) -> Iterator[pa.RecordBatch]:
@@ -190,7 +191,12 @@ class ColumnStream:
         footer = self._parquet.metadata
         leaves = range(footer.num_columns)
         return pq.ParquetFile(
-            self._file, metadata=footer, read_dictionary=leaves, pre_buffer=False, buffer_size=1 << 16
+            self._file,
+            metadata=footer,
+            read_dictionary=leaves,
+            pre_buffer=False,
+            buffer_size=1 << 18,
+            page_checksum_verification=True,
         )
 
 
@@ -199,17 +205,20 @@ def _has_dictionary(chunk: pq.ColumnChunkMetaData) -> bool:
 
 
 def _with_shared_dictionaries(arrays: Iterable[pa.DictionaryArray], at_most: int) -> Iterator[pa.DictionaryArray]:
-    """Join arrays whose dictionaries each begin with the one before, since every dictionary has to be looked up."""
+    """Join arrays whose dictionaries each begin with the one before, since every dictionary has to be looked up.
+
+    This also checks the indices, which the Parquet reader does not.
+    """
     indices, dictionary = list[pa.Array](), pa.array([])
     for array in arrays:
         is_full = sum(map(len, indices)) + len(array) > min(_INDEXED_ROWS, at_most)
         if indices and (is_full or not array.dictionary[: len(dictionary)].equals(dictionary)):
-            yield pa.DictionaryArray.from_arrays(pa.concat_arrays(indices), dictionary, safe=False)
+            yield pa.DictionaryArray.from_arrays(pa.concat_arrays(indices), dictionary)
             indices = []
         indices.append(array.indices)
         dictionary = array.dictionary
     if indices:
-        yield pa.DictionaryArray.from_arrays(pa.concat_arrays(indices), dictionary, safe=False)
+        yield pa.DictionaryArray.from_arrays(pa.concat_arrays(indices), dictionary)
 
 
 def _is_text(dtype: pa.DataType) -> bool:

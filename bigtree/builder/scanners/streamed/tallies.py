@@ -152,7 +152,7 @@ def best_subsets(params: SplitParams, totals: np.ndarray, to_beat: np.ndarray, t
 
 
 class _KeyLists(NamedTuple):
-    """What counting needs of the parents' tallies: their `starts` and `keys`, and the plan's `draft_starts`."""
+    """What counting one column needs: the plan, the `starts` and `keys` of the parents' tallies, and `draft_starts`."""
 
     plan: TallyPlan
     starts: np.ndarray

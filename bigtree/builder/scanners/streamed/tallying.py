@@ -20,7 +20,7 @@ _CELLS_PER_ENTRY = 10  # of a histogram, that take the room of the parent's entr
 
 
 class TallyCounter:
-    """Takes over each column with many categories from the histograms, once its tallies are the smaller."""
+    """Takes over each column with many categories from the histograms, once its leaves use few of their bins."""
 
     def __init__(self, problem: Problem, workspace: Workspace) -> None:
         self._problem, self._workspace = problem, workspace
@@ -67,9 +67,10 @@ class TallyCounter:
             if column in histograms and attribute.may_be_tallied
         ]
         if tasks and not problem.split_params.multiway:
-            task = partial(
-                tallies.from_histogram, problem.layout, len(level.open), self._workspace.plan.block_rows // 2
-            )
+            plan, held = self._workspace.plan, sum(each.stored.size // each.stats for each in histograms.values())
+            spare = plan.histogram_cells - held - _CELLS_PER_ENTRY // 2 * sum(each.entries for each in self._kept)
+            most = max(min(plan.block_rows // 2, spare // (_CELLS_PER_ENTRY // 2 * len(tasks))), 0)
+            task = partial(tallies.from_histogram, problem.layout, len(level.open), most)
             self._kept += filter(None, self._workspace.workers.map(task, tasks))
 
 
