@@ -10,6 +10,7 @@ import os
 import sys
 import tempfile
 import time
+import warnings
 from functools import partial
 from pathlib import Path
 
@@ -63,6 +64,8 @@ def on_matrix(predict):
 
 def bigtree(depth, scratch, details, **options):
     import bigtree.training.pipeline
+
+    warnings.simplefilter("ignore", bigtree.UnknownValuesWarning)
 
     def fit(data):
         tree = bigtree.train(data, "target", max_depth=depth, **options)

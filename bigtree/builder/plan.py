@@ -129,7 +129,8 @@ class Plan:
         lent_bytes = min(lent_bytes, max(int(histogram_bytes) - 2**LEVELS_AHEAD * slot_bytes, 0))
         histogram_bytes -= lent_bytes
         copies = c45.room_for_copies(attributes) if params.c45 else 1
-        block_rows = _BLOCK_ROWS * (1 + (rows >= 16 * _BLOCK_ROWS))  # Larger ones cost less, if there are enough.
+        # Larger blocks cost less, if there are enough of them, or enough columns, to share among the threads.
+        block_rows = _BLOCK_ROWS * (1 + (rows >= 16 * _BLOCK_ROWS or len(attributes) >= 64 * threads))
         plan = cls(
             block_rows=power_of_two(
                 min(
