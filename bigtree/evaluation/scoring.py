@@ -16,20 +16,20 @@ from bigtree.runtime.resources import Resources
 from bigtree.runtime.runtime import Runtime
 from bigtree.runtime.workers import Workers
 from bigtree.storage.location import Location
+from bigtree.tree.footprint import Footprint
 from bigtree.tree.json_file import load
 from bigtree.tree.model import Model
 from bigtree.tree.predictor import Prediction, Predictor
 
-_MEMORY_PER_FILE_BYTE = 9
 _BYTES_PER_THREAD = 100 << 20
 _SPAN_ROWS = 1 << 19
 _VALUES_AT_ONCE = 1 << 22
 
 
 def load_within(path: Location, runtime: Runtime) -> Model:
-    """Load a model, or refuse it if the memory budget cannot hold it while it is read."""
+    """Load a model, or refuse it if the memory budget cannot hold it while it is read and applied."""
     resources = Resources.local(runtime.memory, threads=1)
-    return load(path, lambda size: resources.require(_MEMORY_PER_FILE_BYTE * size, f"the model {path}"))
+    return load(path, Footprint(resources.free, partial(resources.require, purpose=f"the model {path}")))
 
 
 def evaluate_files(

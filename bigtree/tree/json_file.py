@@ -1,14 +1,19 @@
 """Saving and loading the model file: strict JSON with one node to a line, which `model.schema.json` describes.
 
-`json_columns.py` and `json_nodes.py` write and read its two main parts.
+`json_columns.py` writes and reads its columns, and `json_node_writer.py` and `json_node_reader.py` its nodes. Both
+directions stream, so the text is never all in memory.
 """
 
+import codecs
 import gzip
 import hashlib
+import io
 import json
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import nullcontext
+from functools import partial
+from itertools import chain
 from typing import IO, Any
 
 from bigtree.errors import BigtreeError, cause
@@ -17,6 +22,7 @@ from bigtree.storage.compression import zstd
 from bigtree.storage.location import Location
 from bigtree.storage.output import replacing
 from bigtree.tree.criteria import CRITERIA
+from bigtree.tree.footprint import Footprint
 from bigtree.tree.json_columns import (
     Json,
     csv_json,
@@ -28,62 +34,65 @@ from bigtree.tree.json_columns import (
     target_json,
     to_json,
 )
-from bigtree.tree.json_nodes import check_sums, node_texts, read_nodes, read_stats
+from bigtree.tree.json_node_reader import Batch, read_batch, read_tree
+from bigtree.tree.json_node_writer import node_lines
+from bigtree.tree.json_stream import JsonStream
 from bigtree.tree.model import Model, Schema
 
 VERSION = 2  # Format 1 is format 2 without the fields that it added.
 _GZIP, _ZSTD = b"\x1f\x8b", b"\x28\xb5\x2f\xfd"
-_BYTES_AT_ONCE = 4 << 20
-_NODES_AT_ONCE = 1024
+_BYTES_AT_ONCE = 1 << 18  # so that a block and its nodes stay in the processor's cache
 
 
 def save(model: Model, path: Location) -> None:
     """Write the model, compressed if the name ends in `.gz` or `.zst`."""
     with replacing(path) as file, _compressing(file, path.name.lower()) as stream:
-        stream.writelines(text.encode() for text in _text_pieces(model))
+        stream.writelines(_text_pieces(model))
 
 
 def dumps(model: Model) -> bytes:
     """Return the text that `save` writes, before any compression."""
-    return "".join(_text_pieces(model)).encode()
+    return b"".join(_text_pieces(model))
 
 
 def sha256(model: Model) -> str:
     """Return the hash of the text that `save` writes, before any compression."""
     digest = hashlib.sha256()
     for text in _text_pieces(model):
-        digest.update(text.encode())
+        digest.update(text)
     return digest.hexdigest()
 
 
-def load(path: Location, require_room: Callable[[int], None] = lambda size: None) -> Model:
-    """Read a model file. `require_room` is told the size of its text as that grows, and may raise."""
-    text = bytearray()
+def load(path: Location, footprint: Footprint | None = None, forests: bool = False) -> Model:
+    """Read a model file, unless it outgrows the room of `footprint`. Only with `forests` may it have `trees`."""
     with path.explained("read the model", "check the path"), path.fs.open(path.path) as file:
         if (magic := file.read(4)) == b"PAR1":
             raise BigtreeError(f"{path} is a Parquet file, not a model; name the model's JSON file first.")
-        require_room(path.fs.size(path.path) or 0)
         file.seek(0)
         opener: Any = gzip.open if magic.startswith(_GZIP) else zstd.open if magic == _ZSTD else nullcontext
         try:
-            with opener(file) as stream:
-                while block := stream.read(_BYTES_AT_ONCE):
-                    text += block
-                    require_room(len(text))
+            with opener(file) as text:
+                return _read(text, str(path), footprint or Footprint(), forests)
         except (EOFError, gzip.BadGzipFile, zlib.error, zstd.ZstdError) as error:
             raise _damaged(str(path), cause(error)) from error
-    return loads(text, str(path))
 
 
-def loads(text: bytes | bytearray, path: str) -> Model:
+def loads(text: bytes, path: str) -> Model:
     """Return the model in a file's text. `path` names the file in messages."""
+    return _read(io.BytesIO(text), path, Footprint(), forests=False)
+
+
+def _read(text: IO[bytes], path: str, footprint: Footprint, forests: bool) -> Model:
     try:
-        document = json.loads(text, parse_constant=lambda name: expect(False, f"{name} is not JSON"))
+        stream = JsonStream(_utf8_blocks(text), footprint.longest_text, footprint.require)
+        document = _read_object(stream, footprint)
+        stream.finish()
+        footprint.require()
         if not isinstance(document, dict) or document.get("format") != "bigtree":
             raise BigtreeError(f"{path} is not a bigtree model; name a file that 'bigtree train' wrote.")
         if document["version"] > VERSION:
             raise BigtreeError(f"{path} has model format {document['version']}, which is newer; upgrade bigtree.")
-        if "trees" in document or any("date_part" in feature for feature in document["features"]):
+        if ("trees" in document and not forests) or any("date_part" in feature for feature in document["features"]):
             raise BigtreeError(f"{path} has a forest or date parts, which this release cannot apply; upgrade bigtree.")
         return _read_model(document)
     except (ValueError, TypeError, LookupError, ArithmeticError, RecursionError) as error:
@@ -104,8 +113,22 @@ def _compressing(file: IO[bytes], name: str) -> Any:
     return nullcontext(file)
 
 
-def _text_pieces(model: Model) -> Iterator[str]:
-    """Yield the text of the file a piece at a time, so that it is never all in memory."""
+def _text_pieces(model: Model) -> Iterator[bytes]:
+    """Yield the text of the file a piece at a time."""
+    yield from map(str.encode, _header_pieces(model))
+    if len(model.trees) == 1:
+        yield b'"nodes": '
+        yield from node_lines(model, model.nodes)
+    else:
+        for number, nodes in enumerate(model.trees):
+            yield b'},\n{"nodes": ' if number else b'"trees": [\n{"nodes": '
+            yield from node_lines(model, nodes)
+        yield b"}\n]"
+    yield b"}\n"
+
+
+def _header_pieces(model: Model) -> Iterator[str]:
+    """Yield the text that comes before the nodes."""
     yield f'{{"format": "bigtree", "version": {VERSION}, "task": "{model.task}",\n'
     yield f'"targets": {to_json(list(map(target_json, model.targets)))},\n'
     yield '"features": ['
@@ -114,16 +137,62 @@ def _text_pieces(model: Model) -> Iterator[str]:
     yield "\n],\n"
     if csv := csv_json(model.schema.csv):
         yield f'"csv": {to_json(csv)},\n'
-    yield f'"settings": {to_json(dict(sorted(model.settings.items())))},\n"nodes": [\n'
-    for first in range(0, len(model.nodes), _NODES_AT_ONCE):
-        if first:
-            yield ",\n"
-        yield ",\n".join(node_texts(model, slice(first, first + _NODES_AT_ONCE)))
-    yield "\n]}\n"
+    yield f'"settings": {to_json(dict(sorted(model.settings.items())))},\n'
+
+
+def _utf8_blocks(text: IO[bytes]) -> Iterator[bytes]:
+    """Yield a text in blocks of UTF-8. An editor may have saved it with a byte order mark, or as UTF-16."""
+    start = text.read(4)
+    blocks = chain([start], iter(partial(text.read, _BYTES_AT_ONCE), b""))
+    return map(str.encode, codecs.iterdecode(blocks, json.detect_encoding(start)))
+
+
+def _read_object(stream: JsonStream, footprint: Footprint) -> Any:
+    """Return the next value, which should be the model or one of its trees. Its `nodes` come from `_read_nodes`."""
+    if not stream.enter(b"{"):
+        return _read_value(stream, footprint)
+    record: Json = {}
+    for key in stream.members():
+        if key == "nodes":
+            record[key] = _read_nodes(stream, footprint)
+        elif key == "trees" and stream.enter(b"["):
+            record[key] = [_read_object(stream, footprint) for _ in stream.items()]
+        else:
+            record[key] = _read_value(stream, footprint)
+    return record
+
+
+def _read_value(stream: JsonStream, footprint: Footprint) -> Any:
+    text = stream.piece()
+    footprint.add_text(len(text))
+    return stream.parse(text) if footprint.fits else None
+
+
+def _read_nodes(stream: JsonStream, footprint: Footprint) -> list[Batch] | ValueError:
+    """Return the batches of the next value, or what is wrong with them.
+
+    That is not yet damage, as the keys that follow may say that the file is of a newer format, or no model at all.
+    """
+    if not stream.enter(b"["):
+        _read_value(stream, footprint)
+        return ValueError("its nodes are not a list")
+    batches, first_error, count = [], None, 0
+    for text in stream.batches():
+        try:
+            batch = read_batch(text, count)
+        except ValueError as error:
+            stream.parse(text)  # Bad syntax is damage in any file.
+            first_error = first_error or error
+            continue
+        count += len(batch.nodes)
+        footprint.add_nodes(batch.nodes, batch.listed)
+        if footprint.fits:
+            batches.append(batch)
+    return first_error or batches
 
 
 def _read_model(document: Json) -> Model:
-    """Return the model of a parsed file. `loads` reports any error that this raises as damage."""
+    """Return the model of a parsed file. `_read` reports any error that this raises as damage."""
     task, settings = document["task"], dict(document["settings"])
     expect(document["version"] in (1, VERSION) and task in ("classification", "regression"), "its kind is unknown")
     expect(settings["criterion"] in CRITERIA, "its criterion is unknown")
@@ -131,8 +200,12 @@ def _read_model(document: Json) -> Model:
     targets = [read_target(record, task == "regression") for record in document["targets"]]
     features = [read_feature(record) for record in document["features"]]
     expect(len({feature.name for feature in features}) == len(features), "two features have one name")
-    nodes = read_nodes(document["nodes"], features, read_stats(document["nodes"], targets))
-    check_sums(nodes, task == "regression")
     smoothing = settings.get("smoothing", 0)
     expect(0 <= smoothing <= MOST_SMOOTHING and not (smoothing and task == "regression"), "its smoothing is impossible")
-    return Model(Schema(targets, features, read_csv(document.get("csv", {}))), settings, [nodes])
+    schema, trees = Schema(targets, features, read_csv(document.get("csv", {}))), []
+    for tree in document.get("trees", [document]):
+        if isinstance(tree["nodes"], ValueError):
+            raise tree["nodes"]
+        trees.append(read_tree(tree["nodes"], schema))
+    expect(trees, "it has no trees")
+    return Model(schema, settings, trees)

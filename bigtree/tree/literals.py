@@ -63,8 +63,13 @@ def to_literals(values: pa.Array) -> list[Plain]:
 
 def from_literals(literals: list, dtype: pa.DataType) -> pa.Array:
     """Return the array that `to_literals` wrote, or raise ValueError if it cannot have."""
-    all_text = dtype == pa.string() and set(map(type, literals)) <= {str}  # A column may list a million categories.
-    return from_plain(list(literals) if all_text else [from_literal(literal, dtype) for literal in literals], dtype)
+    return from_plain(plain_values(literals, dtype), dtype)
+
+
+def plain_values(literals: list, dtype: pa.DataType) -> list[Plain]:
+    """Return what `from_literal` does for each literal. There may be millions, which mostly stand for themselves."""
+    own = float if types.is_floating(dtype) else int if types.is_integer(dtype) else types.is_string(dtype) and str
+    return [literal if type(literal) is own else from_literal(literal, dtype) for literal in literals]
 
 
 def to_texts(values: pa.Array) -> list[str]:

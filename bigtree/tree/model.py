@@ -36,7 +36,7 @@ class Model:
     """A schema, the trees that were grown over it, and the settings that they were grown with.
 
     Attributes:
-        trees: The nodes of each tree. Today a model has exactly one.
+        trees: The nodes of each tree. Only the model file handles more than one.
         positive: The number of the class of interest. Like `threshold`, it is not in the model file.
         threshold: The probability from which that class is predicted.
     """

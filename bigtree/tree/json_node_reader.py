@@ -1,0 +1,229 @@
+"""Reading the `nodes` of the model file into arrays, and checking that they make a tree.
+
+A file may have its nodes before its columns, so they are read in two steps. `read_batch` needs only their text, and
+`read_tree` joins the batches and gives them their meaning. Both raise ValueError for damage. Prediction runs without
+bounds checks, so everything that it indexes by is checked here.
+"""
+
+import re
+import struct
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from itertools import starmap
+from typing import Annotated, Any, Literal
+
+import msgspec
+import numpy as np
+from msgspec import UNSET, UnsetType
+
+from bigtree.data.types import Column
+from bigtree.tree.json_columns import expect
+from bigtree.tree.literals import plain_values
+from bigtree.tree.model import Schema
+from bigtree.tree.nodes import ALL_BRANCHES, Categories, Nodes
+from bigtree.tree.stats import Stats
+
+_WEIGHT_TOLERANCE = 0.05  # Weights are summed in fixed point, which a few very heavy rows among billions make coarse.
+_WRONG_NUMBERS = "a node has a wrong list of numbers"
+
+_Index = Annotated[int, msgspec.Meta(ge=0, lt=2**31)]
+_Numbers = tuple[int | float | tuple[int | float, ...], ...]  # Python has small integers ready made.
+
+
+class _Split(msgspec.Struct, gc=False):
+    feature: _Index
+    missing: _Index | Literal["all"]
+    threshold: int | float | str | UnsetType | None = UNSET
+    categories: list[list[int | float | str | bool]] | None = None
+    otherwise: _Index | None = None
+
+
+class _Node(msgspec.Struct, gc=False):
+    rows: Annotated[int, msgspec.Meta(ge=0, le=2**63 - 1)]
+    weight: float
+    impurity: float
+    value: _Numbers
+    impurities: tuple[float, ...] = ()
+    counts: _Numbers = ()
+    inherits: bool = False
+    split: _Split | None = None
+    children: tuple[_Index, ...] = ()
+
+
+_decode = msgspec.json.Decoder(list[_Node]).decode
+
+
+@dataclass(frozen=True)
+class Batch:
+    """Some consecutive nodes, as the file has them.
+
+    Attributes:
+        nodes: Their arrays. The tests still hold literals, and in regression `value` is [node, 1, target].
+        children: The children of all of them, in order.
+        widths: The lengths of the lists in each one's `value`.
+        listed: How many categories they list.
+    """
+
+    nodes: Nodes
+    children: np.ndarray
+    widths: tuple[int, ...]
+    listed: int
+
+
+def read_batch(text: bytes, first: int) -> Batch:
+    """Return the nodes in a JSON array. `first` is the number of the first of them, for messages."""
+    try:
+        records = _decode(text)
+    except msgspec.DecodeError as error:
+        raise ValueError(re.sub(r"\$\[(\d+)]", lambda at: f"nodes[{first + int(at[1])}]", str(error))) from error
+    size = len(records)
+    branches = _array([len(record.children) for record in records], "i")
+    inner, splits = branches > 0, [record.split for record in records]
+    for node in np.flatnonzero(inner != _array(splits, "?"))[:1]:
+        raise ValueError(f"node {first + node} has wrong children")
+    present = list(filter(None, splits))
+    feature, missing, test = np.full(size, -1, np.int32), np.zeros(size, np.int32), np.empty(size, object)
+    feature[inner] = _array([split.feature for split in present], "i")
+    missing[inner] = _array([ALL_BRANCHES if split.missing == "all" else split.missing for split in present], "i")
+    tests = [split.threshold if split.categories is None else (split.categories, split.otherwise) for split in present]
+    test[inner] = np.fromiter(tests, object, len(tests))
+    stats, widths = _read_stats(records)
+    return Batch(
+        Nodes(stats, branches, feature, test, missing, _array([record.inherits for record in records], "?")),
+        _array([child for record in records if record.children for child in record.children], "i"),
+        widths,
+        sum(sum(map(len, split.categories)) for split in present if split.categories),
+    )
+
+
+def read_tree(batches: list[Batch], schema: Schema) -> Nodes:
+    """Return the tree that these batches make up. They are taken out of the list, to free their memory."""
+    expect(batches, "nodes are missing or left over")
+    targets, regression = schema.targets, schema.targets[0].classes is None
+    widths = (len(targets),) if regression else tuple(target.width for target in targets)
+    expect(all(batch.widths == widths for batch in batches), _WRONG_NUMBERS)
+    children = np.concatenate([batch.children for batch in batches])
+    nodes = _joined([batch.nodes for batch in batches])
+    batches.clear()
+    stats = nodes.stats
+    expect(stats.impurity.shape[1] == len(targets) and not (regression and stats.is_weighted), _WRONG_NUMBERS)
+    if regression:
+        counts = np.empty((len(nodes), len(targets), 0), np.int64)
+        stats = replace(stats, value=stats.value.astype(np.float64).reshape(-1, len(targets), 1), counts=counts)
+    if stats.weight.dtype == stats.rows.dtype and np.array_equal(stats.weight, stats.rows):
+        stats = replace(stats, weight=stats.rows)
+    _check_shape(nodes, children)
+    _read_tests(nodes, schema.features)
+    _check_sums(replace(nodes, stats=stats), regression)
+    return replace(nodes, stats=stats)  # without the arrays that the checks have cached
+
+
+def _joined(parts: list[Nodes]) -> Nodes:
+    shapes = {(part.stats.impurity.shape[1:], part.stats.counts.shape[1:]) for part in parts}
+    expect(len(shapes) == 1, _WRONG_NUMBERS)
+    arrays = zip(
+        *((part.branches, part.feature, part.test, part.missing, part.inherits) for part in parts), strict=True
+    )
+    return Nodes(Stats.joined([part.stats for part in parts]), *map(np.concatenate, arrays))
+
+
+def _read_stats(records: list[_Node]) -> tuple[Stats, tuple[int, ...]]:
+    """Return the statistics of some nodes, and the lengths of the lists in each one's `value`."""
+    rows = _array([record.rows for record in records], "q")
+    weight = _whole_as_int(_array([record.weight for record in records], "d"))
+    value, widths = _padded([record.value for record in records])
+    if records[0].impurities:
+        impurity = _table([record.impurities for record in records])
+    else:
+        impurity = _array([record.impurity for record in records], "d")[:, None]
+    if records[0].counts:
+        counts, count_widths = _padded([record.counts for record in records])
+        expect(count_widths == widths, _WRONG_NUMBERS)
+    else:
+        counts = np.empty((len(records), len(widths), 0), np.int64)
+    return Stats(rows, weight, impurity, value, counts), widths
+
+
+def _padded(lists: list[_Numbers]) -> tuple[np.ndarray, tuple[int, ...]]:
+    """Return each node's list of numbers, or its several lists, as [node, list, number], and their lengths."""
+    if len(lists[0]) < 2 or not isinstance(lists[0][0], tuple):
+        return _whole_as_int(_table(lists))[:, None], (len(lists[0]),)
+    expect(len(set(map(len, lists))) == 1, _WRONG_NUMBERS)
+    tables = list(map(_table, zip(*lists, strict=True)))
+    widths = tuple(table.shape[1] for table in tables)
+    padded = [np.pad(table, [(0, 0), (0, max(widths) - table.shape[1])]) for table in tables]
+    return _whole_as_int(np.stack(padded, axis=1)), widths
+
+
+def _table(lists: Sequence[Any]) -> np.ndarray:
+    """Return lists of numbers, which must all have one length, as the rows of an array of doubles."""
+    try:
+        packed = b"".join(starmap(struct.Struct(f"{len(lists[0])}d").pack, lists))
+    except (TypeError, struct.error) as error:
+        raise ValueError(_WRONG_NUMBERS) from error
+    return np.frombuffer(packed).reshape(len(lists), len(lists[0]))
+
+
+def _array(values: list, code: str) -> np.ndarray:
+    """Return values as an array of the type with this code. `struct` converts them twice as fast as NumPy does."""
+    return np.frombuffer(struct.Struct(f"{len(values)}{code}").pack(*values), code)
+
+
+def _whole_as_int(numbers: np.ndarray) -> np.ndarray:
+    """Return doubles as integers if all of them are counts."""
+    are_counts = (np.trunc(numbers) == numbers) & (numbers < 2**53) & ~np.signbit(numbers)
+    return numbers.astype(np.int64) if are_counts.all() else numbers
+
+
+def _check_shape(nodes: Nodes, children: np.ndarray) -> None:
+    """Check that the children, which the file lists, are those of one tree that is numbered breadth-first."""
+    expect(nodes.roots == 1, "nodes are missing or left over")
+    numbers, parents = np.arange(1, len(nodes)), nodes.parent[1:]
+    for node in parents[(children != numbers) | (parents >= numbers)][:1]:
+        raise ValueError(f"node {node} has wrong children")
+    for index in nodes.missing[(nodes.missing >= nodes.branches) & (nodes.branches > 0)][:1]:
+        raise ValueError(f"the index {index} points at nothing")
+
+
+def _read_tests(nodes: Nodes, features: Sequence[Column]) -> None:
+    """Turn the literals in the nodes' tests into values of their features."""
+    inner = np.flatnonzero(nodes.branches)
+    inner = inner[np.argsort(nodes.feature[inner])]
+    numbers, starts = np.unique(nodes.feature[inner], return_index=True)
+    for number, testing in zip(numbers.tolist(), np.split(inner, starts)[1:], strict=True):
+        expect(number < len(features), f"the index {number} points at nothing")
+        if (feature := features[number]).categorical:
+            for node in testing.tolist():
+                nodes.test[node] = _read_categories(nodes.test[node], feature, nodes.branches[node])
+        else:
+            expect((nodes.branches[testing] == 2).all(), "a threshold does not have two children")
+            testing = testing[np.not_equal(nodes.test[testing], np.array(None))]
+            literals = nodes.test[testing].tolist()
+            expect(not {UnsetType, tuple} & set(map(type, literals)), "'threshold' is missing")
+            nodes.test[testing] = np.fromiter(plain_values(literals, feature.dtype), object, len(literals))
+
+
+def _read_categories(test: Any, feature: Column, branches: int) -> Categories:
+    expect(isinstance(test, tuple), "'categories' is missing")
+    listed, otherwise = test
+    expect(len(listed) == branches, "a split's categories do not match its children")
+    expect(otherwise is not None, "'otherwise' is missing")
+    expect(otherwise < branches, f"the index {otherwise} points at nothing")
+    return Categories([plain_values(literals, feature.dtype) for literals in listed], otherwise)
+
+
+def _check_sums(nodes: Nodes, regression: bool) -> None:
+    """Check that the statistics are possible, and that those of each node's children add up to its own."""
+    stats, blends = nodes.stats, nodes.missing == ALL_BRANCHES
+    expect(not (regression and blends.any()), "a regression tree blends branches")
+    expect(all(np.isfinite(field).all() for field in vars(stats).values()), "a number is too large")
+    expect(stats.impurity.min() >= 0, "an impurity is negative")
+    expect(not nodes.decrease(stats.rows)[~blends].any(), "its rows do not add up")
+    add_up = (abs(nodes.decrease(stats.weight)) <= _WEIGHT_TOLERANCE * stats.weight).all() and stats.weight.min() >= 0
+    expect(
+        add_up and stats.weight[nodes.predicting_node].all() and stats.rows[nodes.predicting_node].all(),
+        "its weights do not add up",
+    )
+    if not regression:
+        whole = np.allclose(stats.value.sum(axis=2), stats.weight[:, None], rtol=1e-9, atol=0)
+        expect(whole and stats.value.min() >= 0, "its classes do not add up")

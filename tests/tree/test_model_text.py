@@ -1,0 +1,190 @@
+"""The text of the model file: its exact bytes, the other layouts that open, and the memory that it may take."""
+
+import json
+import math
+import re
+from dataclasses import replace
+from decimal import Decimal
+
+import numpy as np
+import pyarrow as pa
+import pytest
+from tables import random_table, with_outcomes
+
+from bigtree import BigtreeError
+from bigtree.data.schema import TrainedColumn
+from bigtree.evaluation.scoring import load_within
+from bigtree.runtime.runtime import Runtime
+from bigtree.storage.location import Location
+from bigtree.tree import footprint, json_file, json_node_writer
+from bigtree.tree.model import Model, Schema
+from bigtree.tree.nodes import Categories, Nodes
+from bigtree.tree.stats import Stats
+from bigtree.tree.target import Target
+
+KINDS = {  # name: (regression, targets, kind of weights, options)
+    "partly pruned": (False, 1, None, {"prune": "mdl-partial"}),
+    "weighted regression": (True, 2, "real", {}),
+    "weighted classes": (False, 2, "real", {"class_weight": "balanced"}),
+    "c45": (False, 1, None, {"algorithm": "c45"}),
+}
+LAYOUTS = {
+    "compact": lambda document: json.dumps(document, separators=(",", ":")).encode(),
+    "sorted and indented": lambda document: json.dumps(document, indent=2, sort_keys=True).encode(),
+    "nodes first": lambda document: json.dumps(dict(reversed(document.items()))).encode(),
+    "whole doubles as integers": lambda document: re.sub(r"\.0(?=[],}])", "", json.dumps(document)).encode(),
+    "an escaped key": lambda document: json.dumps(document).replace('"nodes"', r'"n\u006fdes"').encode(),
+    "notes": lambda document: json.dumps({"note": {"nodes": [1]}, **document}).encode(),
+    "byte order mark": lambda document: json.dumps(document, indent=1).replace("\n", "\r\n").encode("utf-8-sig"),
+    "UTF-16": lambda document: json.dumps(document, ensure_ascii=False).encode("utf-16"),
+}
+
+
+@pytest.fixture(autouse=True)
+def small_batches(monkeypatch):
+    monkeypatch.setattr(json_file, "_BYTES_AT_ONCE", 1000)
+    monkeypatch.setattr(json_node_writer, "_NODES_AT_ONCE", 50)
+
+
+@pytest.fixture
+def tree(bench):
+    return bench.train(random_table(0, rows=200))
+
+
+def model_with(tests, dtype, values=None):
+    """A regression tree that has these tests of one feature, and these values in its first nodes."""
+    splits, size = len(tests), 2 * len(tests) + 1
+    inner, rows, value = np.arange(size) < splits, np.ones(size, np.int64), np.zeros(size)
+    for node in reversed(range(splits)):
+        rows[node] = rows[2 * node + 1] + rows[2 * node + 2]
+    value[: len(values or ())] = values or ()
+    stats = Stats(rows, rows, abs(value)[:, None], value[:, None, None], np.empty((size, 1, 0), np.int64))
+    test = np.fromiter([*tests, *[None] * (splits + 1)], object)
+    nodes = Nodes(stats, 2 * inner, inner - 1, test, np.zeros(size, int), np.zeros(size, bool))
+    schema = Schema([Target("y", pa.float64())], [TrainedColumn("x", dtype, isinstance(tests[0], Categories))])
+    return Model(schema, {"criterion": "squared_error"}, [nodes])
+
+
+def checked_text(model):
+    """Return a model's text, once its nodes are known to be as Python's own encoder writes them."""
+    text = json_file.dumps(model)
+    lines = ",\n".join(json.dumps(node, ensure_ascii=False) for node in json.loads(text)["nodes"])
+    assert text.endswith(f'\n"nodes": [\n{lines}\n]}}\n'.encode())
+    return text
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_every_layout_opens_as_the_same_model(bench, kind):
+    regression, targets, weights, options = KINDS[kind]
+    text = checked_text(
+        bench.fit(with_outcomes(random_table(3, 150), 0, regression, targets, weights), **options).model
+    )
+    for name, layout in LAYOUTS.items():
+        again = json_file.dumps(json_file.loads(layout(json.loads(text)), name))
+        assert again.partition(b'"nodes"')[2] == text.partition(b'"nodes"')[2], name
+        assert json.loads(again) == json.loads(text), name
+
+
+def test_doubles_keep_their_spelling_and_their_last_bit():
+    random = np.random.default_rng(0)
+    powers = np.concatenate([10.0 ** np.arange(-9, 24), 2.0 ** np.arange(-20, 70)])
+    edges = [0.0, -0.0, 5e-324, 1.7976931348623157e308, *(2.0**50 + np.arange(8) / 4).tolist()]
+    drawn = random.choice([-1, 1], 2000) * 10 ** random.uniform(-8, 20, 2000)
+    doubles = edges + np.concatenate([powers, np.nextafter(powers, 0), drawn, drawn.astype(np.float32)]).tolist()
+    tests = [*doubles, math.inf, -math.inf, None]
+    nodes = json_file.loads(checked_text(model_with(tests, pa.float64(), doubles)), "doubles").nodes
+    assert list(map(repr, nodes.test[: len(tests)])) == list(map(repr, tests))
+    assert nodes.stats.value[: len(doubles)].tobytes() == np.array(doubles).tobytes()
+
+
+def test_a_negative_zero_among_whole_values_keeps_its_sign():
+    text = checked_text(model_with([1.0], pa.float64(), [-0.0, 2.0]))
+    assert json_file.dumps(json_file.loads(text, "zero")) == text
+
+
+@pytest.mark.parametrize(
+    ("dtype", "tests"),
+    [
+        (pa.decimal256(76, 3), [10**76 - 1, -(2**64) - 1, 5]),
+        (pa.uint64(), [2**64 - 1, 2**53, 2**53 - 1]),
+        (pa.timestamp("ns"), [2**63 - 1, 1]),
+        (pa.string(), [Categories([['}, {"rows": 1', "\\", "}, {", "rows"], ["\x00\x1f\x7f\b\n\u2028é😀/"]], 1)]),
+        (pa.float64(), [Categories([[1e-7, 1e22, math.inf], [0.5]], 0)]),
+        (pa.bool_(), [Categories([[True], [False]], 0)]),
+    ],
+    ids=lambda value: str(value) if isinstance(value, pa.DataType) else "",
+)
+def test_tests_come_back_exactly(dtype, tests):
+    nodes = json_file.loads(checked_text(model_with(tests, dtype)), "tests").nodes
+    assert repr(nodes.test[: len(tests)].tolist()) == repr(tests)
+
+
+def test_an_integer_beyond_64_bits_may_lack_its_quotes():
+    text = json_file.dumps(model_with([7], pa.int64())).replace(b'"threshold": 7', b'"threshold": %d' % (2**65 + 1))
+    assert json_file.loads(text, "wide").nodes.test[0] == 2**65 + 1
+
+
+def test_a_wide_decimal_still_tells_neighbours_apart(bench):
+    table = {"x": pa.array([Decimal(10**37), Decimal(10**37 + 1)], pa.decimal128(38, 0)), "y": [0, 1]}
+    assert bench.reloaded(bench.train(table)).predict(table).tolist() == [0, 1]
+
+
+@pytest.mark.parametrize("ending", ["json", "json.zst"])
+def test_several_trees_are_saved_as_trees(bench, tree, ending):
+    singles = [replace(tree.model, trees=[tree.model.cut_at(depth).nodes]) for depth in (None, 0, 2)]
+    forest, path = replace(tree.model, trees=[single.nodes for single in singles]), bench.folder / f"forest.{ending}"
+    document = json.loads(json_file.dumps(forest))
+    assert "nodes" not in document
+    assert document["trees"] == [{"nodes": json.loads(json_file.dumps(single))["nodes"]} for single in singles]
+    json_file.save(forest, Location.of(path))
+    assert json_file.dumps(json_file.load(Location.of(path), forests=True)) == json_file.dumps(forest)
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"rows": "many"}, r"damaged \(Expected `int`, got `str` - at `nodes\[40]\.rows`\)"),
+        ({"value": [1]}, "a node has a wrong list of numbers"),
+        ({"rows": 10**6}, "its rows do not add up"),
+        ({"split": None, "children": [41, 42]}, "node 40 has wrong children"),
+    ],
+)
+def test_damage_to_a_late_node_is_named(bench, tree, change, message):
+    document = bench.document(tree)
+    document["nodes"][40] |= change
+    with pytest.raises(BigtreeError, match=message):
+        json_file.loads(json.dumps(document).encode(), "edited")
+
+
+def test_bad_syntax_is_named_by_its_line(tree):
+    lines = json_file.dumps(tree.model).split(b"\n")
+    lines[59] = lines[59].replace(b'"rows":', b'"rows"')
+    with pytest.raises(BigtreeError, match=r"damaged \(Expecting ':' delimiter: line 60 column 9\)"):
+        json_file.loads(b"\n".join(lines), "edited")
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (b'{"nodes": [{"id": 1}], "links": []}', "is not a bigtree model"),
+        (b"[1, 2]", "is not a bigtree model"),
+        (b'{"format": "bigtree", "nodes": [[1, 2]], "version": 3}', "has model format 3, which is newer"),
+        (b'{"format": "bigtree", "nodes": [{"rows": NaN}]}', "NaN is not JSON"),
+        (b"", "is damaged"),
+    ],
+)
+def test_the_kind_of_file_is_judged_before_its_nodes(text, message):
+    with pytest.raises(BigtreeError, match=message):
+        json_file.loads(text, "other")
+
+
+@pytest.mark.parametrize("ending", ["json", "json.gz"])
+def test_a_model_that_is_too_large_names_the_least_budget_that_opens_it(bench, tree, monkeypatch, ending):
+    monkeypatch.setattr(footprint, "_PER_NODE", 10 << 20)
+    tree.save(path := bench.folder / f"tree.{ending}")
+    with pytest.raises(BigtreeError, match="too small for the model") as error:
+        load_within(Location.of(path), Runtime("384MiB"))
+    enough = int(re.search(r"--memory (\d+)MiB", str(error.value))[1])
+    assert len(load_within(Location.of(path), Runtime(f"{enough}MiB")).nodes) == tree.node_count
+    with pytest.raises(BigtreeError, match=f"--memory {enough}MiB"):
+        load_within(Location.of(path), Runtime(f"{enough - 1}MiB"))
