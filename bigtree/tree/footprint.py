@@ -7,9 +7,10 @@ from dataclasses import dataclass
 from bigtree.tree.nodes import Nodes
 
 _PER_TEXT_BYTE = 9  # of JSON that becomes Python objects
-_PER_NODE = 130
-_PER_NUMBER = 16  # of a node's statistics
-_PER_LISTED = 100  # category that a split lists
+# These cover the peak of `evaluate` on one tree, which takes more than loading or `predict` does.
+_PER_NODE = 240
+_PER_NUMBER = 40  # in a node's `value` and `counts`
+_PER_LISTED = 170  # category that a split lists, and list that it has
 
 
 @dataclass
@@ -40,7 +41,7 @@ class Footprint:
         self.size += _PER_TEXT_BYTE * length
 
     def add_nodes(self, nodes: Nodes, listed: int) -> None:
-        """Count some nodes, whose splits list so many categories."""
+        """Count some nodes, whose splits have so many categories and lists of them."""
         numbers = nodes.stats.value.size + nodes.stats.counts.size
         self.size += _PER_NODE * len(nodes) + _PER_NUMBER * numbers + _PER_LISTED * listed
 

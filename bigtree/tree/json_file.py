@@ -34,7 +34,7 @@ from bigtree.tree.json_columns import (
     target_json,
     to_json,
 )
-from bigtree.tree.json_node_reader import Batch, read_batch, read_tree
+from bigtree.tree.json_node_reader import RawNodes, join_batches, read_batch, read_tree
 from bigtree.tree.json_node_writer import node_lines
 from bigtree.tree.json_stream import JsonStream
 from bigtree.tree.model import Model, Schema
@@ -168,8 +168,8 @@ def _read_value(stream: JsonStream, footprint: Footprint) -> Any:
     return stream.parse(text) if footprint.fits else None
 
 
-def _read_nodes(stream: JsonStream, footprint: Footprint) -> list[Batch] | ValueError:
-    """Return the batches of the next value, or what is wrong with them.
+def _read_nodes(stream: JsonStream, footprint: Footprint) -> RawNodes | ValueError:
+    """Return the nodes that are the next value, or what is wrong with them.
 
     That is not yet damage, as the keys that follow may say that the file is of a newer format, or no model at all.
     """
@@ -188,7 +188,10 @@ def _read_nodes(stream: JsonStream, footprint: Footprint) -> list[Batch] | Value
         footprint.add_nodes(batch.nodes, batch.listed)
         if footprint.fits:
             batches.append(batch)
-    return first_error or batches
+    try:
+        return first_error or join_batches(batches)
+    except ValueError as error:
+        return error
 
 
 def _read_model(document: Json) -> Model:

@@ -1,7 +1,7 @@
 """Reading the `nodes` of the model file into arrays, and checking that they make a tree.
 
-A file may have its nodes before its columns, so they are read in two steps. `read_batch` needs only their text, and
-`read_tree` joins the batches and gives them their meaning. Both raise ValueError for damage. Prediction runs without
+A file may have its nodes before its columns, so they are read in two steps. `read_batch` and `join_batches` need only
+their text, and `read_tree` then gives them their meaning. All raise ValueError for damage. Prediction runs without
 bounds checks, so everything that it indexes by is checked here.
 """
 
@@ -9,7 +9,8 @@ import re
 import struct
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from itertools import starmap
+from itertools import chain, starmap
+from types import NoneType
 from typing import Annotated, Any, Literal
 
 import msgspec
@@ -18,7 +19,7 @@ from msgspec import UNSET, UnsetType
 
 from bigtree.data.types import Column
 from bigtree.tree.json_columns import expect
-from bigtree.tree.literals import plain_values
+from bigtree.tree.literals import from_literal, own_type, plain_values
 from bigtree.tree.model import Schema
 from bigtree.tree.nodes import ALL_BRANCHES, Categories, Nodes
 from bigtree.tree.stats import Stats
@@ -54,19 +55,28 @@ _decode = msgspec.json.Decoder(list[_Node]).decode
 
 
 @dataclass(frozen=True)
-class Batch:
-    """Some consecutive nodes, as the file has them.
+class RawNodes:
+    """Nodes as the file has them.
 
     Attributes:
         nodes: Their arrays. The tests still hold literals, and in regression `value` is [node, 1, target].
-        children: The children of all of them, in order.
         widths: The lengths of the lists in each one's `value`.
-        listed: How many categories they list.
     """
 
     nodes: Nodes
-    children: np.ndarray
     widths: tuple[int, ...]
+
+
+@dataclass(frozen=True)
+class Batch(RawNodes):
+    """Some consecutive nodes of a tree.
+
+    Attributes:
+        children: The children of all of them, in order.
+        listed: How many categories, and lists of them, their splits have.
+    """
+
+    children: np.ndarray
     listed: int
 
 
@@ -76,12 +86,11 @@ def read_batch(text: bytes, first: int) -> Batch:
         records = _decode(text)
     except msgspec.DecodeError as error:
         raise ValueError(re.sub(r"\$\[(\d+)]", lambda at: f"nodes[{first + int(at[1])}]", str(error))) from error
-    size = len(records)
-    branches = _array([len(record.children) for record in records], "i")
-    inner, splits = branches > 0, [record.split for record in records]
+    splits, children = [record.split for record in records], [record.children for record in records]
+    size, branches = len(records), _array(list(map(len, children)), "i")
+    inner, present = branches > 0, list(filter(None, splits))
     for node in np.flatnonzero(inner != _array(splits, "?"))[:1]:
         raise ValueError(f"node {first + node} has wrong children")
-    present = list(filter(None, splits))
     feature, missing, test = np.full(size, -1, np.int32), np.zeros(size, np.int32), np.empty(size, object)
     feature[inner] = _array([split.feature for split in present], "i")
     missing[inner] = _array([ALL_BRANCHES if split.missing == "all" else split.missing for split in present], "i")
@@ -90,41 +99,37 @@ def read_batch(text: bytes, first: int) -> Batch:
     stats, widths = _read_stats(records)
     return Batch(
         Nodes(stats, branches, feature, test, missing, _array([record.inherits for record in records], "?")),
-        _array([child for record in records if record.children for child in record.children], "i"),
         widths,
-        sum(sum(map(len, split.categories)) for split in present if split.categories),
+        _array(list(chain.from_iterable(filter(None, children))), "i"),
+        sum(len(split.categories) + sum(map(len, split.categories)) for split in present if split.categories),
     )
 
 
-def read_tree(batches: list[Batch], schema: Schema) -> Nodes:
-    """Return the tree that these batches make up. They are taken out of the list, to free their memory."""
+def join_batches(batches: list[Batch]) -> RawNodes:
+    """Return the nodes of a tree's batches. They are taken out of the list, to free their memory."""
     expect(batches, "nodes are missing or left over")
-    targets, regression = schema.targets, schema.targets[0].classes is None
-    widths = (len(targets),) if regression else tuple(target.width for target in targets)
-    expect(all(batch.widths == widths for batch in batches), _WRONG_NUMBERS)
-    children = np.concatenate([batch.children for batch in batches])
-    nodes = _joined([batch.nodes for batch in batches])
+    kinds = {(each.widths, each.nodes.stats.impurity.shape[1], each.nodes.stats.is_weighted) for each in batches}
+    expect(len(kinds) == 1, _WRONG_NUMBERS)
+    widths, children = batches[0].widths, np.concatenate([batch.children for batch in batches])
+    nodes = Nodes.joined([batch.nodes for batch in batches])
     batches.clear()
-    stats = nodes.stats
-    expect(stats.impurity.shape[1] == len(targets) and not (regression and stats.is_weighted), _WRONG_NUMBERS)
-    if regression:
-        counts = np.empty((len(nodes), len(targets), 0), np.int64)
-        stats = replace(stats, value=stats.value.astype(np.float64).reshape(-1, len(targets), 1), counts=counts)
-    if stats.weight.dtype == stats.rows.dtype and np.array_equal(stats.weight, stats.rows):
-        stats = replace(stats, weight=stats.rows)
     _check_shape(nodes, children)
-    _read_tests(nodes, schema.features)
-    _check_sums(replace(nodes, stats=stats), regression)
-    return replace(nodes, stats=stats)  # without the arrays that the checks have cached
+    rows, weight = nodes.stats.rows, nodes.stats.weight
+    same = weight.dtype == rows.dtype and np.array_equal(weight, rows)
+    return RawNodes(replace(nodes, stats=replace(nodes.stats, weight=rows if same else weight)), widths)
 
 
-def _joined(parts: list[Nodes]) -> Nodes:
-    shapes = {(part.stats.impurity.shape[1:], part.stats.counts.shape[1:]) for part in parts}
-    expect(len(shapes) == 1, _WRONG_NUMBERS)
-    arrays = zip(
-        *((part.branches, part.feature, part.test, part.missing, part.inherits) for part in parts), strict=True
-    )
-    return Nodes(Stats.joined([part.stats for part in parts]), *map(np.concatenate, arrays))
+def read_tree(raw: RawNodes, schema: Schema) -> Nodes:
+    """Return the tree that these nodes are, for a model's columns."""
+    stats, targets, regression = raw.nodes.stats, len(schema.targets), schema.targets[0].classes is None
+    widths = (targets,) if regression else tuple(target.width for target in schema.targets)
+    expect(raw.widths == widths and stats.impurity.shape[1] == targets, _WRONG_NUMBERS)
+    if regression:
+        value = stats.value.astype(np.float64, copy=False).reshape(-1, targets, 1)
+        stats = replace(stats, value=value, counts=np.empty((len(stats), targets, 0), np.int64))
+    _read_tests(raw.nodes, schema.features)
+    _check_sums(replace(raw.nodes, stats=stats), regression)  # on a copy, which takes the arrays that it caches with it
+    return replace(raw.nodes, stats=stats)
 
 
 def _read_stats(records: list[_Node]) -> tuple[Stats, tuple[int, ...]]:
@@ -197,10 +202,14 @@ def _read_tests(nodes: Nodes, features: Sequence[Column]) -> None:
                 nodes.test[node] = _read_categories(nodes.test[node], feature, nodes.branches[node])
         else:
             expect((nodes.branches[testing] == 2).all(), "a threshold does not have two children")
-            testing = testing[np.not_equal(nodes.test[testing], np.array(None))]
             literals = nodes.test[testing].tolist()
-            expect(not {UnsetType, tuple} & set(map(type, literals)), "'threshold' is missing")
-            nodes.test[testing] = np.fromiter(plain_values(literals, feature.dtype), object, len(literals))
+            if not set(map(type, literals)) <= {own_type(feature.dtype), NoneType}:
+                nodes.test[testing] = np.fromiter((_read_threshold(each, feature) for each in literals), object)
+
+
+def _read_threshold(test: Any, feature: Column) -> Any:
+    expect(not isinstance(test, UnsetType | tuple), "'threshold' is missing")
+    return None if test is None else from_literal(test, feature.dtype)
 
 
 def _read_categories(test: Any, feature: Column, branches: int) -> Categories:

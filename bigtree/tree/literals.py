@@ -67,9 +67,16 @@ def from_literals(literals: list, dtype: pa.DataType) -> pa.Array:
 
 
 def plain_values(literals: list, dtype: pa.DataType) -> list[Plain]:
-    """Return what `from_literal` does for each literal. There may be millions, which mostly stand for themselves."""
-    own = float if types.is_floating(dtype) else int if types.is_integer(dtype) else types.is_string(dtype) and str
+    """Return the plain value of each literal. There may be millions."""
+    own: Any = own_type(dtype)
     return [literal if type(literal) is own else from_literal(literal, dtype) for literal in literals]
+
+
+def own_type(dtype: pa.DataType) -> type | None:
+    """Return the Python type of the literals that are their own plain values, if a column's type has one."""
+    if types.is_floating(dtype):
+        return float
+    return int if types.is_integer(dtype) else str if types.is_string(dtype) else None
 
 
 def to_texts(values: pa.Array) -> list[str]:

@@ -1,5 +1,6 @@
 """The nodes of a tree and their splits, as flat arrays."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -7,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bigtree.data.types import Plain
+from bigtree.tree.stats import Stats
 from bigtree.tree.topology import Topology
 
 
@@ -48,6 +50,12 @@ class Nodes(Topology):
     test: np.ndarray
     missing: np.ndarray
     inherits: np.ndarray
+
+    @classmethod
+    def joined(cls, parts: Sequence["Nodes"]) -> "Nodes":
+        """Return the tree of which these are consecutive slices."""
+        arrays = ((part.branches, part.feature, part.test, part.missing, part.inherits) for part in parts)
+        return cls(Stats.joined([part.stats for part in parts]), *map(np.concatenate, zip(*arrays, strict=True)))
 
     @cached_property
     def predicting_node(self) -> np.ndarray:
