@@ -63,8 +63,20 @@ def to_literals(values: pa.Array) -> list[Plain]:
 
 def from_literals(literals: list, dtype: pa.DataType) -> pa.Array:
     """Return the array that `to_literals` wrote, or raise ValueError if it cannot have."""
-    all_text = dtype == pa.string() and set(map(type, literals)) <= {str}  # A column may list a million categories.
-    return from_plain(list(literals) if all_text else [from_literal(literal, dtype) for literal in literals], dtype)
+    return from_plain(plain_values(literals, dtype), dtype)
+
+
+def plain_values(literals: list, dtype: pa.DataType) -> list[Plain]:
+    """Return the plain value of each literal. There may be millions."""
+    own: Any = own_type(dtype)
+    return [literal if type(literal) is own else from_literal(literal, dtype) for literal in literals]
+
+
+def own_type(dtype: pa.DataType) -> type | None:
+    """Return the Python type of the literals that are their own plain values, if a column's type has one."""
+    if types.is_floating(dtype):
+        return float
+    return int if types.is_integer(dtype) else str if types.is_string(dtype) else None
 
 
 def to_texts(values: pa.Array) -> list[str]:
