@@ -108,5 +108,6 @@ class DistinctValues:
         else:
             self._recent.append(distinct)
             self._recent_bytes += distinct.nbytes
-        if not self._recent or self._recent_bytes > self._known.nbytes:  # No sooner, to keep the total work linear.
+        # No sooner, to keep the total work linear, and no later, since compacting takes twice the memory of all values.
+        if not self._recent or self._recent_bytes > min(self._known.nbytes, self._max_bytes // 8):
             self.compact()

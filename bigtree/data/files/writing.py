@@ -13,6 +13,7 @@ from bigtree.storage.location import Location
 from bigtree.storage.output import replacing
 
 _ROW_GROUP_BYTES, _ROW_GROUP_BATCHES = 16 << 20, 1024
+_PAGE_BYTES = 1 << 20
 DICTIONARIES = b"bigtree.dictionaries"  # in the footer of a copy: the columns that were dictionary-encoded
 
 
@@ -35,8 +36,17 @@ def write_parquet(stream: pa.RecordBatchReader, file: IO[bytes], **options: Any)
         for batch in stream:
             raise_if_stopped()
             part = writable(pa.Table.from_batches([batch]))
-            held, size = [*held, *part.to_batches()], size + part.nbytes
+            held, size = [*held, *_short_batches(part)], size + part.nbytes
             if size >= _ROW_GROUP_BYTES or len(held) >= _ROW_GROUP_BATCHES:
                 writer.write_table(pa.Table.from_batches(held))
                 held, size = [], 0
         writer.write_table(pa.Table.from_batches(held, schema))
+
+
+def _short_batches(table: pa.Table) -> list[pa.RecordBatch]:
+    """Return batches in which no column is much longer than a page.
+
+    The writer ends a page or a dictionary only after a batch or 1,024 values, and a reader must hold either whole.
+    """
+    longest = max((column.nbytes for column in table.columns), default=0)
+    return table.to_batches(max(1, _PAGE_BYTES * len(table) // max(longest, 1)))
