@@ -68,6 +68,31 @@ def random_table(seed, rows, classes=None, categories=6):
     return pa.table({name: pa.array(values, mask=masks[name]) for name, values in columns.items()} | {"y": labels})
 
 
+def codes_table(seed, rows, classes):
+    """Two columns of codes with long tails, one of them with nulls, and a number."""
+    random = np.random.default_rng(seed)
+    codes, few = (np.array([[900], [4000]]) ** random.random((2, rows))).astype(int), random.integers(0, 4, rows)
+    signal = (random.normal(size=4000)[codes].sum(axis=0) + few + random.normal(size=rows)).clip(0, classes - 1)
+    return pa.table(
+        {
+            "short": pa.array(codes[0].astype(str), mask=random.random(rows) < 0.1),
+            "long": codes[1].astype(str),
+            "few": few,
+            "y": signal.astype(int) % classes,
+        }
+    )
+
+
+def flags_table(seed, rows, classes):
+    """Eleven flags, some with nulls, and four columns of four words."""
+    random = np.random.default_rng(seed)
+    flags, words = random.random((11, rows)) < 0.3, random.integers(0, 4, (4, rows))
+    signal = random.normal(size=11) @ flags + words[2] + random.normal(size=rows)
+    columns = {f"f{n}": pa.array(flag * 1, mask=random.random(rows) < n % 2 / 10) for n, flag in enumerate(flags)}
+    columns |= {f"w{n}": word.astype(str) for n, word in enumerate(words)}
+    return pa.table(columns | {"few": words[0] % 2, "y": signal.astype(int) % classes})
+
+
 def with_outcomes(table, seed, regression, targets, weights):
     """The table with targets `y` and perhaps `z`, and with weights `w` that are "whole", "real" or None."""
     random, labels = np.random.default_rng([seed, 1]), table["y"].to_numpy()

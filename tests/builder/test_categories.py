@@ -4,7 +4,7 @@ import numpy as np
 import pyarrow as pa
 import pytest
 import reference
-from tables import PICKED, Forcing, rows_of_nodes, with_outcomes
+from tables import PICKED, Forcing, codes_table, flags_table, rows_of_nodes, with_outcomes
 
 KINDS = [
     ("gini", 2, None, 1),
@@ -14,31 +14,6 @@ KINDS = [
     ("squared_error", 3, None, 1),
     ("squared_error", 3, "real", 2),
 ]
-
-
-def codes_table(seed, rows, classes):
-    """Two columns of codes with long tails, one of them with nulls, and a number."""
-    random = np.random.default_rng(seed)
-    codes, few = (np.array([[900], [4000]]) ** random.random((2, rows))).astype(int), random.integers(0, 4, rows)
-    signal = random.normal(size=4000)[codes].sum(axis=0) + few + random.normal(size=rows)
-    return pa.table(
-        {
-            "short": pa.array(codes[0].astype(str), mask=random.random(rows) < 0.1),
-            "long": codes[1].astype(str),
-            "few": few,
-            "y": signal.astype(int) % classes,
-        }
-    )
-
-
-def flags_table(seed, rows, classes):
-    """Eleven flags, some with nulls, and four columns of four words."""
-    random = np.random.default_rng(seed)
-    flags, words = random.random((11, rows)) < 0.3, random.integers(0, 4, (4, rows))
-    signal = random.normal(size=11) @ flags + words[2] + random.normal(size=rows)
-    columns = {f"f{n}": pa.array(flag * 1, mask=random.random(rows) < n % 2 / 10) for n, flag in enumerate(flags)}
-    columns |= {f"w{n}": word.astype(str) for n, word in enumerate(words)}
-    return pa.table(columns | {"few": words[0] % 2, "y": signal.astype(int) % classes})
 
 
 @pytest.mark.parametrize(("criterion", "classes", "weights", "targets"), KINDS)

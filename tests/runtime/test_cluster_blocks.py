@@ -12,7 +12,7 @@ import dask.dataframe as dd
 import pytest
 from distributed import Client, LocalCluster, Status
 from servers import LOOPBACK, DaskCluster, wait_for
-from tables import random_table
+from tables import STREAMED, codes_table, flags_table, random_table
 
 from bigtree import TransientError
 from bigtree.runtime.progress import SILENT, Progress
@@ -108,6 +108,17 @@ def test_a_lost_worker_costs_only_its_own_blocks(cluster, same_tree, monkeypatch
     again = [file.path for address, files in after.items() for file in files[len(before[address]) :]]
     assert sum(map(len, before.values())) == FILES
     assert sorted(again) == sorted(file.path for file in before[lost]) != []
+
+
+@pytest.mark.parametrize("make", [codes_table, flags_table])
+def test_tallies_and_joint_counts_outlast_a_worker(cluster, bench, make):
+    table, plan = make(0, 12_000, 2), STREAMED | {"on_disk": True, "block_rows": 4000, "max_slots": 24}
+    for number in range(FILES):
+        bench.write(table[1000 * number :][:1000], f"codes/{number:02}.parquet")
+    progress = Before("level 5", cluster.kill_worker)
+    tree = bench.train(bench.folder / "codes", plan, client=cluster.scale(3).client, progress=progress, max_depth=7)
+    assert progress.is_done
+    assert bench.document(tree) == bench.document(bench.train(table, max_depth=7))
 
 
 @pytest.mark.parametrize("phase", ["partitioning", "in memory"])
