@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from bigtree.data.filters.conditions import Condition
-from bigtree.data.parquet.column_stream import BATCH_ROWS
+from bigtree.data.parquet.column_stream import BATCH_ROWS, PLAIN_TEXT
 from bigtree.data.parquet.file import File, parquet_errors
 from bigtree.data.types import cast
 from bigtree.errors import BigtreeError, cause
@@ -46,8 +46,6 @@ class RowGroup(NamedTuple):
 
 
 Span = Sequence[RowGroup]
-_PLAIN_TEXT = (pa.string(), pa.large_string())
-
 Cleaners = Mapping[str, Callable[[pa.Array], pa.Array]]
 
 
@@ -156,7 +154,7 @@ class SpanReader:
         try:
             if name in opened.stream.names:
                 array = batch[name]
-                stays_encoded = indexed and pa.types.is_dictionary(array.type) and array.type.value_type in _PLAIN_TEXT
+                stays_encoded = indexed and pa.types.is_dictionary(array.type) and array.type.value_type in PLAIN_TEXT
                 return _text_dictionary(array) if stays_encoded and dtype == pa.string() else cast(array, dtype)
             value = dict(opened.file.partition_values).get(name)
             return pa.nulls(batch.num_rows, dtype) if value is None else cast(pa.repeat(value, batch.num_rows), dtype)

@@ -109,6 +109,11 @@ def best_of(offers: Sequence[SlotSplits], slots: int, candidate_groups: int) -> 
     return best
 
 
+def scores_to_beat(best_scores: np.ndarray, column: int) -> np.ndarray:
+    """Return [slot] the scores of a column's candidate group, as a copy out of `best_scores` [slot, group]."""
+    return best_scores[:, column % best_scores.shape[1]].copy()
+
+
 @step
 def beats(score: float, column: int | np.int64, split: np.void) -> bool:
     """Return whether a column's score beats a split. Of equal scores, the earlier column's wins."""

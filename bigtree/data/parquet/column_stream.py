@@ -30,7 +30,8 @@ _UNEVEN_BYTES = 16 << 20  # of plain text that may be decoded at once, if all of
 _FEW_ROWS = 256
 # A column chunk is read as indices only up to this size, since its reader keeps a hash table of all different values.
 _INDEXED_BYTES, _INDEXED_VALUES = 12 << 20, 1 << 17
-_TEXT = (pa.string(), pa.large_string(), pa.binary(), pa.large_binary())
+PLAIN_TEXT = (pa.string(), pa.large_string())
+_TEXT = (*PLAIN_TEXT, pa.binary(), pa.large_binary())
 
 
 class _Size(NamedTuple):
@@ -222,7 +223,7 @@ def _with_shared_dictionaries(arrays: Iterable[pa.DictionaryArray], at_most: int
 
 
 def _is_text(dtype: pa.DataType) -> bool:
-    return (dtype.value_type if pa.types.is_dictionary(dtype) else dtype) in (pa.string(), pa.large_string())
+    return (dtype.value_type if pa.types.is_dictionary(dtype) else dtype) in PLAIN_TEXT
 
 
 def _leaves_of(columns: Collection[StoredColumn], parquet: pq.ParquetFile) -> dict[str, list[int]]:

@@ -23,6 +23,7 @@ from bigtree.builder.splits.criteria import (
     squared_error_bound,
     term,
 )
+from bigtree.builder.splits.records import scores_to_beat
 from bigtree.builder.splits.sums import Layout, weight_in
 from bigtree.lists.bins import may_differ
 from bigtree.runtime.jit import kernel, step
@@ -79,7 +80,7 @@ def find_candidate_bins(
     params: SplitParams, totals: np.ndarray, best_scores: np.ndarray, histogram: Histogram
 ) -> CandidateBins | None:
     """Return the bins of a column that may reach `best_scores` [slot, candidate group], or None if none may."""
-    best_scores = best_scores[:, histogram.column % best_scores.shape[1]].copy()
+    best_scores = scores_to_beat(best_scores, histogram.column)
     size, cells = histogram.bins, histogram.cells()
     bits, candidate_rows = np.zeros((len(totals) + 1, -(-size // 8)), np.uint8), np.zeros(size, np.int64)
     _mark_candidates(params, cells, may_differ(histogram.starts()), totals, best_scores, bits, candidate_rows)

@@ -34,10 +34,10 @@ class _Kept(NamedTuple):
     histograms: Histograms
     starts: dict[int, np.ndarray]
 
-    @property
-    def cells(self) -> int:
-        """The (slot, bin) pairs of all histograms."""
-        return sum(histogram.stored.size // histogram.stats for histogram in self.histograms.values())
+
+def cell_count(histograms: Histograms) -> int:
+    """Return the (slot, bin) pairs of some histograms."""
+    return sum(histogram.stored.size // histogram.stats for histogram in histograms.values())
 
 
 class HistogramCounter:
@@ -58,13 +58,12 @@ class HistogramCounter:
             histogram_plan = HistogramPlan.with_subtraction(level, before.level)
         if not histogram_plan or histogram_plan.slots > self._spare_slots(before):
             before = _Kept(None, {}, {})
-        subtractable = [n for n, starts in before.starts.items() if _are_among(columns[n].starts, starts)]
-        subtractable = [n for n in subtractable if n not in self._binner.tallied]
+        untallied = [n for n in range(len(columns)) if n not in self._binner.tallied]
+        subtractable = [n for n in untallied if n in before.starts and _are_among(columns[n].starts, before.starts[n])]
         histograms, scores = self._count(level, histogram_plan or direct, subtractable, before, judge)
         del before
         self._kept = _Kept(level if whole else None, histograms, {n: columns[n].starts for n in histograms})
-        others = [n for n in range(len(columns)) if n not in histograms and n not in self._binner.tallied]
-        scores |= self.recount(level, others, judge)[1]
+        scores |= self.recount(level, [n for n in untallied if n not in histograms], judge)[1]
         return dict(histograms), scores
 
     def recount(self, level: Level, columns: list[int], judge: Judge | None = None) -> tuple[Histograms, Scores]:
@@ -76,7 +75,7 @@ class HistogramCounter:
 
     def _spare_slots(self, kept: _Kept) -> int:
         """Return how many slots' histograms fit beside those that are kept, of which each process has its share."""
-        held = kept.cells // self._workspace.workers.processes
+        held = cell_count(kept.histograms) // self._workspace.workers.processes
         return (self._workspace.plan.histogram_cells - held) // self._binner.cells
 
     def _count(

@@ -4,10 +4,10 @@ import numpy as np
 
 from bigtree.builder.attribute import NUMERIC
 from bigtree.builder.scanners.streamed.bounds import band_width, may_reach
-from bigtree.builder.scanners.streamed.histograms import Histogram, rows_between, rows_in_bin
+from bigtree.builder.scanners.streamed.histograms import Histogram, rows_between, write_tally
 from bigtree.builder.splits.criteria import SplitParams, missing_side_count, split_score, total_of_known
-from bigtree.builder.splits.records import Splits, record_cut
-from bigtree.builder.splits.subsets import LeafCategories, Tally, fewest_unpooled_rows, offer_categories
+from bigtree.builder.splits.records import Splits, record_cut, scores_to_beat
+from bigtree.builder.splits.subsets import LeafCategories, Tally, offer_categories
 from bigtree.builder.splits.sums import weight_in
 from bigtree.lists.keys import BEYOND
 from bigtree.runtime.jit import kernel
@@ -27,7 +27,7 @@ def best_edges(params: SplitParams, totals: np.ndarray, best_scores: np.ndarray,
     """
     kind, histogram = task
     records, cells = Splits.none(len(totals), histogram.column).records, histogram.cells()
-    to_beat = best_scores[:, histogram.column % best_scores.shape[1]].copy()
+    to_beat = scores_to_beat(best_scores, histogram.column)
     if kind == NUMERIC:
         _best_cuts(params, cells, histogram.starts(), totals, to_beat, records)
         return Splits(records)
@@ -106,13 +106,7 @@ def _best_subsets(
     """Write each slot's best split of a categorical column, and return how many keys were listed."""
     used = 0
     for slot in range(len(totals)):
-        cells, split, unpooled = histogram[slot], records[slot], 0
-        for key in range(len(cells)):
-            if rows_in_bin(params.layout, cells, key) >= fewest_unpooled_rows(kind):
-                tally.keys[unpooled] = key
-                for stat in range(cells.shape[1]):
-                    tally.sums[unpooled, stat] = cells[key, stat] - (cells[key - 1, stat] if key else 0)
-                unpooled += 1
+        split, unpooled = records[slot], write_tally(params.layout, kind, histogram[slot], tally)
         split["first_listed"] = used
         categories = LeafCategories(np.int64(split["column"]), kind, tally, unpooled, best_scores[slot])
         offer_categories(params, categories, totals[slot], split, listed)

@@ -11,6 +11,7 @@ import numpy as np
 
 from bigtree.builder.level import Level
 from bigtree.builder.scanners.streamed import joint
+from bigtree.builder.splits.subsets import Tally, fewest_unpooled_rows
 from bigtree.builder.splits.sums import STAT_BITS, STAT_MASK, FixedPointScales, Layout, RowStatsBuffer, rows_in
 from bigtree.lists.attribute_list import BinMap, BinnedBlock, bin_of, numbers_of
 from bigtree.lists.class_list import ClassListPiece, label_at, range_of, row_at, warm_cache
@@ -60,9 +61,17 @@ def rows_between(layout: Layout, cells: np.ndarray, first: int, stop: int) -> in
 
 
 @step
-def rows_in_bin(layout: Layout, cells: np.ndarray, number: int) -> int:
-    """Return the rows that one slot's cells have in any one bin."""
-    return rows_between(layout, cells, number, number + 1) if number else rows_in(layout, cells[0])
+def write_tally(layout: Layout, kind: int, cells: np.ndarray, tally: Tally) -> int:
+    """Write the unpooled categories of one slot's cells to a tally until it is full, and return their number."""
+    unpooled, least = 0, fewest_unpooled_rows(kind)
+    for key in range(len(cells)):
+        if unpooled == len(tally.keys):
+            break
+        if (rows_between(layout, cells, key, key + 1) if key else rows_in(layout, cells[0])) >= least:
+            for stat in range(layout.stats):
+                tally.sums[unpooled, stat] = cells[key, stat] - (cells[key - 1, stat] if key else 0)
+            tally.keys[unpooled], unpooled = key, unpooled + 1
+    return unpooled
 
 
 class HistogramPlan(NamedTuple):

@@ -44,7 +44,6 @@ class StreamedScanner:
         retrying = self._workspace.workers.retrying
         if level.shard.origin is not self._origin:
             retrying(partial(self._prepare, level.shard))
-        self._plan_tallies(level)
         self._binner.adapt(level, self._sweeper.lists)
         return retrying(partial(self._scan_in_groups, level))
 

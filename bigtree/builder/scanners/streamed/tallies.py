@@ -14,7 +14,7 @@ from bigtree.builder.scanners.streamed.histograms import (
     HistogramPlan,
     add_labels,
     add_row_stats,
-    rows_in_bin,
+    write_tally,
 )
 from bigtree.builder.splits.criteria import SplitParams
 from bigtree.builder.splits.records import Splits
@@ -164,18 +164,12 @@ class _KeyLists(NamedTuple):
 def _from_cells(layout: Layout, kind: int, histogram: np.ndarray, tallies: _Arrays) -> bool:
     """Write the tallies that a histogram [slot, bin, statistic] holds, and return whether they have room."""
     starts, keys, sums = tallies
-    used, least = 0, fewest_unpooled_rows(kind)
     for slot in range(len(starts) - 1):
-        cells = histogram[slot]
-        for key in range(len(cells)):
-            if used >= len(keys):
-                return False
-            if rows_in_bin(layout, cells, key) >= least:
-                for stat in range(layout.stats):
-                    sums[used, stat] = cells[key, stat] - (cells[key - 1, stat] if key else 0)
-                keys[used], used = key, used + 1
-        starts[slot + 1] = used = used + 1
-    return used <= len(keys)
+        room = Tally(keys[starts[slot] :], sums[starts[slot] :])
+        starts[slot + 1] = starts[slot] + write_tally(layout, kind, histogram[slot], room) + 1
+        if starts[slot + 1] > len(keys):
+            return False
+    return True
 
 
 @loop

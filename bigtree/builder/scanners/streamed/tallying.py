@@ -7,13 +7,13 @@ import numpy as np
 from bigtree.builder.level import Level
 from bigtree.builder.problem import Problem
 from bigtree.builder.scanners.streamed import tallies
-from bigtree.builder.scanners.streamed.counting import Histograms
+from bigtree.builder.scanners.streamed.counting import Histograms, cell_count
 from bigtree.builder.scanners.streamed.histograms import HistogramPlan
 from bigtree.builder.scanners.streamed.tallies import Tallies, TallyPlan
 from bigtree.builder.splits.criteria import SplitParams
-from bigtree.builder.splits.records import Splits
+from bigtree.builder.splits.records import Splits, scores_to_beat
 from bigtree.builder.workspace import Workspace
-from bigtree.runtime.packing import balanced
+from bigtree.runtime.workers import round_robin
 from bigtree.storage.store import Stored
 
 _CELLS_PER_ENTRY = 10  # of a histogram, that take the room of the parent's entry, its count and the children's entries
@@ -46,7 +46,7 @@ class TallyCounter:
         histogram_plan = HistogramPlan.with_subtraction(level, parent_level)
         plan = TallyPlan.of(histogram_plan, len(level.open), parent_level.open.searchsorted(level.parents))
         task = partial(tallies.count, self._problem.layout, histogram_plan, plan)
-        chunks = balanced(before, [1] * len(before), -(-workers.threads // workers.processes))
+        chunks = round_robin(before, -(-workers.threads // workers.processes))
         drafts = workers.scan_each([partial(task, chunk) for chunk in chunks], level.shard.blocks, ways=1)
         tasks = [
             (parents, counted)
@@ -67,7 +67,7 @@ class TallyCounter:
             if column in histograms and attribute.may_be_tallied
         ]
         if tasks and not problem.split_params.multiway:
-            plan, held = self._workspace.plan, sum(each.stored.size // each.stats for each in histograms.values())
+            plan, held = self._workspace.plan, cell_count(histograms)
             spare = plan.histogram_cells - held - _CELLS_PER_ENTRY // 2 * sum(each.entries for each in self._kept)
             most = max(min(plan.block_rows // 2, spare // (_CELLS_PER_ENTRY // 2 * len(tasks))), 0)
             task = partial(tallies.from_histogram, problem.layout, len(level.open), most)
@@ -82,5 +82,5 @@ def _complete(
     task: tuple[Tallies, list[Stored]],
 ) -> tuple[Tallies, Splits]:
     completed = tallies.complete(params.layout, plan, *task)
-    to_beat = best_scores[:, completed.column % best_scores.shape[1]].copy()
+    to_beat = scores_to_beat(best_scores, completed.column)
     return completed, tallies.best_subsets(params, totals, to_beat, completed)

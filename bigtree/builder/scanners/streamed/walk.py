@@ -11,7 +11,7 @@ import numpy as np
 
 from bigtree.builder.scanners.streamed.bounds import CandidateBins, is_candidate
 from bigtree.builder.splits.criteria import SplitParams
-from bigtree.builder.splits.records import SlotSplits, Splits
+from bigtree.builder.splits.records import SlotSplits, Splits, scores_to_beat
 from bigtree.builder.splits.sums import FixedPointScales
 from bigtree.builder.splits.sweep import LeafSums, SortedRows, add_row, best_cut, pack, place_of, value_of
 from bigtree.lists.external_sort import Segment
@@ -121,8 +121,8 @@ def walk(
     column = _Column(candidates.histogram.cells(), candidates.bits(), leaves.leaf_to_slot, layout.label_bits)
     records = Splits.none(slots, candidates.column).records
     previous, places = np.empty((2, slots), np.int64)
-    group = candidates.column % leaves.best_scores.shape[1]
-    records["score"] = to_beat = np.nextafter(leaves.best_scores[:, group], -np.inf)  # so that a tie is found too
+    best_scores = scores_to_beat(leaves.best_scores, candidates.column)
+    records["score"] = to_beat = np.nextafter(best_scores, -np.inf)  # so that a tie is found too
     sweeps = _Sweeps(leaves.totals, np.empty((slots, layout.stats), np.int64), previous, records, places)
     for order, (segment, lookup) in enumerate(segments):
         places[:] = -1
