@@ -11,6 +11,7 @@ from typing import Annotated, Any, TypedDict
 from bigtree.options import FRACTION, NON_NEGATIVE, SWITCH, Names, Option, Values, count, options_of
 
 MOST_SMOOTHING = 10**9
+MOST_TREES = 100_000
 FOLDS = count(2, 10_000)
 
 # These are spelled out, since importing their tables would slow the help down. A test keeps them complete.
@@ -73,6 +74,19 @@ class GrowthOptions(TypedDict, total=False):
     splitter: Annotated[str, Option("best, or random for one random split of each column.", "NAME", _SPLITTER, "best")]
 
 
+class ForestOptions(TypedDict, total=False):
+    """How many trees are grown, and on which rows."""
+
+    trees: Annotated[int | None, Option("Grow a random forest of so many trees.", "N", count(1, MOST_TREES))]
+    bootstrap: Annotated[
+        bool | None,
+        Option("Whether each tree of a forest draws its rows.", values=SWITCH, default=True, conditional=True),
+    ]
+    max_samples: Annotated[
+        float | None, Option("Rows drawn for each tree, or a fraction.", "N", _SAMPLE_ROWS, otherwise="all")
+    ]
+
+
 class StrengthOptions(TypedDict, total=False):
     """How much each pruning method prunes. Giving one of these also chooses its method."""
 
@@ -112,7 +126,7 @@ class RowOptions(TypedDict, total=False):
     test_fraction: Annotated[float | None, Option("Hold out this share of the rows, and score on it.", "X", FRACTION)]
 
 
-class Params(TreeOptions, GrowthOptions, PruningOptions, RowOptions, total=False):
+class Params(TreeOptions, GrowthOptions, ForestOptions, PruningOptions, RowOptions, total=False):
     """What to learn: all that decides the tree, besides the rows and the columns. The model records it."""
 
 
