@@ -1,7 +1,7 @@
 """Exact decision trees on Parquet data larger than RAM.
 
-`train` grows a `Tree`, `load` reads a saved one, and `cv` measures options by cross-validation. With scikit-learn
-installed, `TreeClassifier` and `TreeRegressor` are estimators.
+`train` grows a `Tree` or a `Forest`, `load` reads a saved one, and `cv` measures options by cross-validation.
+With scikit-learn installed, `TreeClassifier` and `TreeRegressor` are estimators.
 """
 
 from importlib import import_module
@@ -10,12 +10,12 @@ from typing import TYPE_CHECKING, Any
 from bigtree.errors import BigtreeError, TransientError, UnknownValuesWarning
 
 if TYPE_CHECKING:
-    from bigtree.api import Tree, cv, load, train
+    from bigtree.api import Forest, Tree, cv, load, train
     from bigtree.estimators import TreeClassifier as TreeClassifier
     from bigtree.estimators import TreeRegressor as TreeRegressor
 
 __version__ = "0.1.0"
-__all__ = ["BigtreeError", "TransientError", "Tree", "UnknownValuesWarning", "cv", "load", "train"]
+__all__ = ["BigtreeError", "Forest", "TransientError", "Tree", "UnknownValuesWarning", "cv", "load", "train"]
 
 
 def __getattr__(name: str) -> Any:

@@ -79,7 +79,7 @@ def load_and_predict(path):
     """The seconds of loading, and the MiB by which the peak has risen after that and after predicting."""
     predict(random_model(1, 3, 2))
     before, started = peak_memory(), time.perf_counter()
-    model = json_file.load(Location.of(path), forests=True)
+    model = json_file.load(Location.of(path))
     seconds, loaded = time.perf_counter() - started, peak_memory()
     predict(model)
     return seconds, (loaded - before) / MIB, (peak_memory() - before) / MIB

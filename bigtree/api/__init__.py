@@ -1,6 +1,9 @@
 """The Python interface. The builder and Dask are imported where they are used, since predicting needs neither."""
 
+from bigtree.api.forest import Forest
+from bigtree.api.loading import load
 from bigtree.api.training import cv, train
-from bigtree.api.tree import Tree, _from_json, load
+from bigtree.api.tree import Tree, _from_json
 
-__all__ = ["Tree", "_from_json", "cv", "load", "train"]  # The pickles of released trees name `_from_json` here.
+# The pickles of released trees name `_from_json` here.
+__all__ = ["Forest", "Tree", "_from_json", "cv", "load", "train"]

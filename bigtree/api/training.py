@@ -2,6 +2,8 @@
 
 from typing import TYPE_CHECKING, Any, Literal, Unpack, overload
 
+from bigtree.api.forest import Forest
+from bigtree.api.loading import tree_or_forest
 from bigtree.api.tree import Tree
 from bigtree.options import Names, checked, spelled_out
 from bigtree.params import FOLDS, TrainOptions
@@ -22,7 +24,7 @@ def train(
     dry_run: Literal[False] = False,
     progress: Progress | None = None,
     **options: Unpack[TrainOptions],
-) -> Tree: ...
+) -> Tree | Forest: ...
 
 
 @overload
@@ -38,8 +40,8 @@ def train(
     dry_run: bool = False,
     progress: Progress | None = None,
     **options: Unpack[TrainOptions],
-) -> "Tree | Estimate":
-    """Grow an exact decision tree, and prune it.
+) -> "Tree | Forest | Estimate":
+    """Grow an exact decision tree and prune it or, with `trees`, grow a random forest.
 
     Args:
         data: A file, a folder, a glob or a URL, or a list of them. Or a pandas, Polars or Dask frame, an Arrow
@@ -51,7 +53,7 @@ def train(
         {options}
 
     Returns:
-        The `Tree`. With `dry_run`, an `Estimate` that can be printed.
+        The `Tree` or the `Forest`. With `dry_run`, an `Estimate` that can be printed.
 
     Raises:
         BigtreeError: For a mistake in the options or the data.
@@ -72,10 +74,10 @@ def train(
         given["outputs"] = [*given.get("outputs", ()), report]
     if dry_run:
         return estimate(data, target, given, progress or SILENT)
-    tree = Tree(*train_model(data, target, given, progress or SILENT))
+    trained = tree_or_forest(*train_model(data, target, given, progress or SILENT))
     if report is not None:
-        tree.save_report(report, storage_options=given.get("storage_options"))
-    return tree
+        trained.save_report(report, storage_options=given.get("storage_options"))
+    return trained
 
 
 @spelled_out

@@ -290,13 +290,14 @@ def compile_kernels(quiet: Quiet = False, **options: Any) -> None:
         say("\n".join(f"The kernels are in {folder.path}" for folder in folders))
 
 
-def _load(model_file: str, options: dict[str, Any]) -> "bigtree.Tree":
+def _load(model_file: str, options: dict[str, Any]) -> "bigtree.Tree | bigtree.Forest":
     """Load a model, unless it is too large for the memory budget."""
+    from bigtree.api.loading import tree_or_forest
     from bigtree.evaluation.scoring import load_within
     from bigtree.runtime.runtime import Runtime
     from bigtree.storage.location import Location
 
-    return bigtree.Tree(load_within(Location.of(model_file), Runtime(options.get("memory"))))
+    return tree_or_forest(load_within(Location.of(model_file), Runtime(options.get("memory"))))
 
 
 def _warn_of(unknown_values: dict[str, dict[str, float]]) -> None:

@@ -4,8 +4,9 @@ from collections.abc import Iterator
 from statistics import stdev
 from typing import Any
 
-from bigtree.api import Tree
+from bigtree.api import Forest, Tree
 from bigtree.evaluation.metrics import SCORES, Metrics
+from bigtree.export.forest_text import size_lines, task_line
 from bigtree.export.wording import Wording, number_text, readable
 from bigtree.tree.criteria import CRITERIA
 from bigtree.tree.model import Model
@@ -27,15 +28,13 @@ _TITLES = {
 }
 
 
-def summary_lines(tree: Tree, output: str) -> Iterator[str]:
-    """Yield the report of `bigtree train` on a tree that was saved as `output`."""
+def summary_lines(tree: Tree | Forest, output: str) -> Iterator[str]:
+    """Yield the report of `bigtree train` on a model that was saved as `output`."""
     summary = tree.summary
     assert summary is not None
     tested = [readable(name) for name, share in tree.feature_importances.items() if share]
-    widths = " and ".join(f"{target.width:,}" for target in tree.model.targets)
-    classes = f", {widths} classes" if tree.task == "classification" else ""
     yield f"Saved {output}"
-    yield f"  task         {tree.task} of {', '.join(map(readable, tree.targets))}{classes}"
+    yield f"  {task_line(tree.model)}"
     yield f"  rows         {summary.rows:,}"
     for rows, why in (
         (summary.held_out_rows, "were held out"),
@@ -49,9 +48,18 @@ def summary_lines(tree: Tree, output: str) -> Iterator[str]:
         yield f"  left out     {readable(name)} ({readable(reason)})"
     for name, reason in summary.likely_leaks.items():
         yield f"  likely leak  {readable(name)} ({reason})"
-    yield f"  nodes        {summary.grown_nodes:,} grown, {tree.node_count:,} after pruning, depth {tree.depth}"
-    yield from _alpha_lines(tree)
-    for name, scores in (("validation", summary.validation), ("test", summary.test)):
+    if isinstance(tree, Forest):
+        yield from (f"  {line}" for line in size_lines(tree.model))
+        if summary.scored_trees is not None and summary.scored_trees < len(tree.trees):
+            yield f"  scored       only the first {summary.scored_trees:,} trees; a larger --memory would hold them all"
+    else:
+        yield f"  nodes        {summary.grown_nodes:,} grown, {tree.node_count:,} after pruning, depth {tree.depth}"
+        yield from _alpha_lines(tree)
+    for name, scores in (
+        ("out of bag", summary.out_of_bag),
+        ("validation", summary.validation),
+        ("test", summary.test),
+    ):
         if scores:
             shown = [
                 f"{_TITLES.get(metric, metric)} {_score(metric, scores[metric])}"
@@ -66,7 +74,7 @@ def summary_lines(tree: Tree, output: str) -> Iterator[str]:
         yield f"  on a worker  {max(summary.peak_memory_by_worker.values()) >> 20:,} MiB"
 
 
-def pruned_lines(before: Tree, tree: Tree, output: str) -> Iterator[str]:
+def pruned_lines(before: Tree | Forest, tree: Tree, output: str) -> Iterator[str]:
     """Yield the report of `bigtree prune`, which compares the tree with the one before."""
     yield f"Saved {output}"
     yield f"  nodes        {before.node_count:,} before, {tree.node_count:,} now, {tree.leaf_count:,} of them leaves"
@@ -75,7 +83,7 @@ def pruned_lines(before: Tree, tree: Tree, output: str) -> Iterator[str]:
         yield "  raising      no subtree was raised; that needs the training rows, in --data"
 
 
-def path_lines(tree: Tree) -> Iterator[str]:
+def path_lines(tree: Tree | Forest) -> Iterator[str]:
     """Yield the cost-complexity path as a table."""
     steps = zip(*(array.tolist() for array in tree.pruning_path()), strict=True)
     rows = ([f"{alpha:.10g}", f"{leaves:,}", f"{impurity:.6g}"] for alpha, impurity, leaves in steps)
@@ -120,6 +128,8 @@ def evaluation_lines(metrics: Metrics) -> Iterator[str]:
     yield f"rows      {metrics['rows']:,}"
     if metrics["unlabelled_rows"]:
         yield f"          {metrics['unlabelled_rows']:,} more have no label and were left out"
+    if "trees" in metrics:
+        yield f"trees     {metrics['trees']:,}"
     yield f"nodes     {metrics['nodes']:,}"
     yield from _score_lines(metrics)
     for name, target_metrics in metrics.get("targets", {}).items():

@@ -9,7 +9,8 @@ import pyarrow as pa
 from bigtree.data.rows import Readable, check_regression_target, weights_of
 from bigtree.errors import BigtreeError
 from bigtree.tree.model import Model
-from bigtree.tree.predictor import Prediction, Predictor
+from bigtree.tree.prediction import Prediction
+from bigtree.tree.predictor import Predictor
 
 
 class LabelledBatch(NamedTuple):

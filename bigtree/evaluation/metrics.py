@@ -1,13 +1,15 @@
-"""Metrics of a tree on labelled rows. Each chunk of the rows is tallied by itself, and the tallies are merged."""
+"""Metrics of a model on labelled rows. Each chunk of the rows is tallied by itself, and the tallies are merged."""
 
 from dataclasses import dataclass
 from functools import partial, reduce
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, overload
 
 import numpy as np
 
 from bigtree.data.rows import Readable, Rows
 from bigtree.evaluation.labelled_rows import Predicted, labelled_batches, no_labels_error, predict_labelled, row_losses
+from bigtree.evaluation.out_of_bag import OutOfBag
+from bigtree.evaluation.weights_by_key import WeightsByKey, WeightsByProbability
 from bigtree.tree.literals import to_literals
 from bigtree.tree.model import Model
 from bigtree.tree.predictor import Predictor
@@ -16,24 +18,50 @@ from bigtree.tree.unknown_values import UnknownValues
 Metrics = dict[str, Any]
 SCORES = ["accuracy", "baseline", "log_loss", "auc", "pr_auc", "lift", "lift_1", "mse", "rmse", "mae", "r2"]
 
-_LEAST_PROBABILITY = float(np.finfo(np.float64).eps)  # in the log loss, as in scikit-learn
-_MOST_KEYS = 1 << 19
+LEAST_PROBABILITY = float(np.finfo(np.float64).eps)  # in the log loss, as in scikit-learn
 _LIFT_SHARES = {"lift": 0.1, "lift_1": 0.01}  # the shares of the rows, with the highest scores, that a lift is of
 
 
-def compute_metrics(model: Model, rows: Rows, by_leaf: bool = False) -> Metrics:
-    """Return a tree's metrics on some rows and, if asked, those of each leaf.
+@overload
+def compute_metrics(
+    model: Model, rows: Rows, by_leaf: bool = False, *, predictor: Predictor | None = None
+) -> Metrics: ...
+
+
+@overload
+def compute_metrics(
+    model: Model, rows: Rows, *, out_of_bag: OutOfBag, predictor: Predictor | None = None
+) -> Metrics | None: ...
+
+
+def compute_metrics(
+    model: Model,
+    rows: Rows,
+    by_leaf: bool = False,
+    *,
+    out_of_bag: OutOfBag | None = None,
+    predictor: Predictor | None = None,
+) -> Metrics | None:
+    """Return a model's metrics on some rows and, if asked, those of each leaf of a tree.
 
     With several targets, each has its metrics under `targets`, and those at the top are their means.
+
+    Args:
+        out_of_bag: Predict each row by only the trees that left it out, and drop those that none did. If that leaves
+            no row, the result is None.
+        predictor: The model's predictor, if the caller has made it already.
     """
-    chunks = rows.map(partial(_tally_chunk, model, Predictor(model), rows.weight, by_leaf))
-    total = reduce(_Tally.merged, chunks)
+    scorer = _Scorer(model.for_tasks(), predictor or Predictor(model), model.overview.roots.value[0, :, 0], out_of_bag)
+    total = reduce(_Tally.merged, rows.map(partial(_tally_chunk, scorer, rows.weight, by_leaf)))
     if not total.rows:
+        if out_of_bag:
+            return None
         raise no_labels_error(model)
     metrics: Metrics = {
         "rows": total.rows,
         "unlabelled_rows": total.unlabelled_rows,
-        "nodes": len(model.nodes),
+        **({"trees": len(model.trees)} if model.is_forest else {}),
+        "nodes": model.node_count,
         "unknown_values": total.unknown.shares,
     }
     if by_leaf:
@@ -60,6 +88,19 @@ def mean_scores(results: list[Metrics]) -> Metrics:
     names = [name for name in SCORES if all(name in metrics for metrics in results)]
     known = {name: [metrics[name] for metrics in results if metrics[name] is not None] for name in names}
     return {name: float(np.mean(scores)) if scores else None for name, scores in known.items()}
+
+
+class _Scorer(NamedTuple):
+    """What a task needs to predict labelled rows.
+
+    Attributes:
+        centers: [target] In regression, a value near its mean.
+    """
+
+    model: Model
+    predictor: Predictor
+    centers: np.ndarray
+    out_of_bag: OutOfBag | None
 
 
 class _LeafSums(NamedTuple):
@@ -95,15 +136,20 @@ class _Tally:
         )
 
 
-def _tally_chunk(model: Model, predictor: Predictor, weight: str | None, by_leaf: bool, chunk: Readable) -> _Tally:
+def _tally_chunk(scorer: _Scorer, weight: str | None, by_leaf: bool, chunk: Readable) -> _Tally:
     """Predict the labelled rows of a chunk, and return their tally."""
-    kind = _RegressionTally if model.is_regression else _ClassTally
+    model, predictor, centers, out_of_bag = scorer
+    names = predictor.names + ([out_of_bag.column] if out_of_bag else [])
+    predict = out_of_bag.predict_labelled if out_of_bag else predict_labelled
+    targets = [
+        _RegressionTally(n, center) if model.is_regression else _ClassTally(n) for n, center in enumerate(centers)
+    ]
     leaves = _LeafSums(*np.zeros((3, len(model.nodes) if by_leaf else 0)))
-    tally = _Tally([kind(target) for target in range(len(model.targets))], leaves, UnknownValues())
-    for batch in labelled_batches(model, predictor.names, weight, chunk):
-        tally.rows += len(batch.truth)
+    tally = _Tally(targets, leaves, UnknownValues())
+    for batch in labelled_batches(model, names, weight, chunk):
         tally.unlabelled_rows += batch.unlabelled
-        for rows in predict_labelled(predictor, batch):
+        for rows in predict(predictor, batch):
+            tally.rows += len(rows.truth)
             predicted, reached = rows.prediction.numbers(model), rows.prediction.leaves
             tally.unknown += rows.prediction.unknown
             for target_tally in tally.targets:
@@ -118,14 +164,14 @@ def _tally_chunk(model: Model, predictor: Predictor, weight: str | None, by_leaf
 class _RegressionTally:
     """The sums from which the metrics of one regression target follow."""
 
-    def __init__(self, target: int) -> None:
-        self._target, self._sums, self._rows = target, np.zeros(5), 0
+    def __init__(self, target: int, center: float) -> None:
+        self._target, self._center, self._sums, self._rows = target, center, np.zeros(5), 0
 
     def add(self, model: Model, rows: Predicted, predicted: np.ndarray) -> None:
         """Add some rows, given their [row, target] predicted values."""
         truth = rows.truth[:, self._target]
         error = truth - predicted[:, self._target]
-        offset = truth - model.prediction[0, self._target]  # from the root's value, so that the variance stays precise
+        offset = truth - self._center  # so that the variance stays precise
         self._rows += len(truth)
         self._sums += [(rows.weights * term).sum() for term in (1, error**2, abs(error), offset, offset**2)]
 
@@ -142,39 +188,14 @@ class _RegressionTally:
         return {"mse": mse, "rmse": mse**0.5, "mae": mae, "r2": r2 if self._rows > 1 else None}
 
 
-class _WeightsByKey:
-    """The total weight of the rows for each value of some key, such as a score.
-
-    Attributes:
-        keys: The distinct keys, in order.
-        weights: The weight of each.
-    """
-
-    def __init__(self) -> None:
-        self.keys: np.ndarray = np.empty(0)
-        self.weights: np.ndarray = np.empty(0)
-
-    def add(self, keys: np.ndarray, weights: np.ndarray) -> None:
-        """Add rows with these [row] keys and weights."""
-        keys = np.concatenate([self.keys, keys])
-        if len(self.keys) > _MOST_KEYS and (keys % 1).any():  # Blended probabilities may all differ.
-            keys = keys.round(5)
-        self.keys, positions = np.unique(keys, return_inverse=True)
-        self.weights = np.bincount(positions, np.concatenate([self.weights, weights]), len(self.keys))
-
-    def merge(self, other: "_WeightsByKey") -> None:
-        """Add all of another's weights."""
-        self.add(other.keys, other.weights)
-
-
 class _ClassTally:
     """The sums from which the metrics of one classification target follow."""
 
     def __init__(self, target: int) -> None:
         self._target, self._unseen_rows = target, 0
-        self._confusion = _WeightsByKey()  # by cell of the confusion matrix, whose last row is for unseen classes
-        self._likelihood = _WeightsByKey()  # by the probability of the actual class
-        self._negatives, self._positives = _WeightsByKey(), _WeightsByKey()  # by that of the positive class
+        self._confusion = WeightsByKey()  # by cell of the confusion matrix, whose last row is for unseen classes
+        self._likelihood = WeightsByProbability()  # by the probability of the actual class
+        self._negatives, self._positives = WeightsByProbability(), WeightsByProbability()  # by the positive class's
 
     def add(self, model: Model, rows: Predicted, predicted: np.ndarray) -> None:
         """Add some rows, given their [row, target] predicted classes."""
@@ -193,7 +214,7 @@ class _ClassTally:
     def merged(self, other: "_ClassTally") -> "_ClassTally":
         """Add another tally to this one, and return this one."""
         self._unseen_rows += other._unseen_rows
-        self._confusion.merge(other._confusion)
+        self._confusion.add(other._confusion.keys, other._confusion.weights)
         self._likelihood.merge(other._likelihood)
         self._negatives.merge(other._negatives)
         self._positives.merge(other._positives)
@@ -205,15 +226,16 @@ class _ClassTally:
         confusion = np.zeros((target.width + 1, target.width), np.float64 if (weights % 1).any() else np.int64)
         confusion.flat[self._confusion.keys.astype(np.intp)] = weights  # [actual, predicted]
         hits, actual, total = confusion.diagonal(), confusion[:-1].sum(axis=1), float(weights.sum())
-        log_loss = -(self._likelihood.weights * np.log(self._likelihood.keys.clip(min=_LEAST_PROBABILITY))).sum()
-        stats, classes = model.nodes.stats, to_literals(target.classes)
-        commonest = (stats.counts if target.class_weights else stats.value)[0, self._target].argmax()
+        log_loss = -(self._likelihood.weights * np.log(self._likelihood.keys.clip(min=LEAST_PROBABILITY))).sum()
+        stats, classes = model.overview.roots, to_literals(target.classes)
+        commonest = (stats.counts if target.class_weights else stats.value)[:, self._target].sum(axis=0).argmax()
         metrics: Metrics = {
             "unseen_class_rows": self._unseen_rows,
             "accuracy": float(hits.sum()) / total,
             "baseline": float(actual[commonest]) / total,
             "log_loss": float(log_loss) / total + 0.0,  # The sum turns -0.0 into 0.0.
         }
+        self._negatives.round_alike(self._positives)
         if target.width == 2 or model.positive is not None:
             metrics["auc"] = _auc(self._negatives, self._positives)
         if model.positive is not None:
@@ -226,14 +248,14 @@ class _ClassTally:
         }
 
 
-def _auc(negatives: _WeightsByKey, positives: _WeightsByKey) -> float | None:
+def _auc(negatives: WeightsByKey, positives: WeightsByKey) -> float | None:
     """Return the chance that a row of the positive class outscores one of another class. A tie counts half."""
     below, pairs = np.append(0, np.cumsum(negatives.weights)), negatives.weights.sum() * positives.weights.sum()
     lower, not_higher = (below[negatives.keys.searchsorted(positives.keys, side)] for side in ("left", "right"))
     return float((positives.weights * (lower + not_higher) / 2).sum() / pairs) if pairs else None
 
 
-def _ranking_metrics(negatives: _WeightsByKey, positives: _WeightsByKey) -> Metrics:
+def _ranking_metrics(negatives: WeightsByKey, positives: WeightsByKey) -> Metrics:
     """Return the average precision, as in scikit-learn, and the lifts.
 
     Where the top rows of a lift end among rows of equal score, those count in proportion.

@@ -6,7 +6,7 @@ import pyarrow as pa
 
 from bigtree.tree.literals import to_texts
 from bigtree.tree.model import Model
-from bigtree.tree.predictor import Prediction
+from bigtree.tree.prediction import Prediction
 from bigtree.tree.target import Target
 
 

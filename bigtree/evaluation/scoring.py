@@ -19,7 +19,8 @@ from bigtree.storage.location import Location
 from bigtree.tree.footprint import Footprint
 from bigtree.tree.json_file import load
 from bigtree.tree.model import Model
-from bigtree.tree.predictor import Prediction, Predictor
+from bigtree.tree.prediction import Prediction
+from bigtree.tree.predictor import Predictor
 
 _BYTES_PER_THREAD = 100 << 20
 _SPAN_ROWS = 1 << 19

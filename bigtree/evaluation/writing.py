@@ -22,7 +22,8 @@ from bigtree.runtime.runtime import Runtime
 from bigtree.storage.location import Location
 from bigtree.storage.output import replacing
 from bigtree.tree.model import Model
-from bigtree.tree.predictor import Prediction, Predictor
+from bigtree.tree.prediction import Prediction
+from bigtree.tree.predictor import Predictor
 from bigtree.tree.unknown_values import UnknownValues
 
 _PROBABILITIES_AT_ONCE = 1 << 20

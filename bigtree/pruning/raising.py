@@ -18,9 +18,10 @@ from bigtree.evaluation.labelled_rows import labelled_batches, with_class_weight
 from bigtree.pruning.error_bound import TOLERANCE, Confidence, expected_errors
 from bigtree.runtime.jit import kernel
 from bigtree.runtime.packing import concatenated_ranges
+from bigtree.tree.descent import Encoded, branches_of
 from bigtree.tree.model import Model
 from bigtree.tree.nodes import ALL_BRANCHES, Nodes
-from bigtree.tree.predictor import Encoded, Predictor, branches_of
+from bigtree.tree.predictor import Predictor
 from bigtree.tree.stats import Stats
 
 WeightedRows = tuple[np.ndarray, np.ndarray]  # the numbers of some rows, and their weights in quanta
@@ -39,12 +40,14 @@ class _State(NamedTuple):
 
     Attributes:
         encoded: The rows, and the tree, whose records change as subtrees are pruned and raised.
+        branches: [node] Its number of children, which changes with its record.
         labels: [row] Its class.
         value: [node, class] The weight of the rows that now reach it, in quanta.
         counts: [node, class] The number of those rows.
     """
 
     encoded: Encoded
+    branches: np.ndarray
     labels: np.ndarray
     value: np.ndarray
     counts: np.ndarray
@@ -56,7 +59,8 @@ def raise_subtrees(model: Model, training: Rows, confidence: Confidence) -> Node
     nodes, quantum = model.nodes, 2.0 ** (math.frexp(model.nodes.stats.weight[0])[1] - 60)
     encoded, labels, weights = _load(model, training)
     value, counts = np.zeros((2, len(nodes), model.targets[0].width), np.int64)
-    state = _State(encoded, labels, value, counts, confidence._replace(unit_weight=confidence.unit_weight / quantum))
+    in_quanta = confidence._replace(unit_weight=confidence.unit_weight / quantum)
+    state = _State(encoded, nodes.branches.astype(np.int64), labels, value, counts, in_quanta)
     node_rows = np.arange(len(labels)), (weights / quantum).round().clip(min=1).astype(np.int64)
     _send_down(state, 0, *node_rows, keep=True)
 
@@ -106,17 +110,17 @@ def _visit(
     errors expected of what is left of its subtree.
     """
     records = state.encoded.records
-    while records[node]["column"] >= 0:
-        children = records[node]["first_child"] + np.arange(records[node]["branches"])
+    while state.branches[node]:
+        children = records[node]["first_child"] + np.arange(state.branches[node])
         yield from _children(state, node, node_rows)
         weights = state.value[children].sum(axis=1)
         largest = children[weights >= weights.max() - _NEGLIGIBLE * state.confidence.unit_weight][-1]  # as in J48
         as_leaf, as_tree = _as_leaf(state, node), expected[children].sum()
         as_branch = _send_down(state, largest, *node_rows, keep=False)
         if as_leaf <= min(as_tree, as_branch) + TOLERANCE:
-            records[node]["column"] = -1
+            state.branches[node] = 0
         elif as_branch <= as_tree + TOLERANCE:
-            for array in (records, state.encoded.thresholds, origin):
+            for array in (records, state.branches, origin):
                 array[node] = array[largest]
             _send_down(state, node, *node_rows, keep=True)
         else:
@@ -131,22 +135,23 @@ def _children(state: _State, node: int, node_rows: WeightedRows) -> Iterator[tup
     The node's rows are sorted in place, so that a child's are a slice of them unless some rows take all branches.
     """
     rows, weights = node_rows
-    starts, shares = _sort_by_branch(state.encoded, node, rows, weights)
+    starts, shares = _sort_by_branch(state, node, rows, weights)
     for branch, share in enumerate(shares):
         child_rows = _rows_of_branch(rows, weights, starts, branch, share)
-        yield state.encoded.records[node]["first_child"] + branch, child_rows
+        yield int(state.encoded.records[node]["first_child"]) + branch, child_rows
 
 
 def _rebuilt(model: Model, state: _State, origin: np.ndarray, quantum: float) -> Nodes:
     """Return the nodes that are left, numbered breadth-first, with the statistics of the rows that now reach them."""
-    records, old, levels = state.encoded.records, model.nodes, [np.zeros(1, np.int64)]
-    while len(parents := levels[-1][records["column"][levels[-1]] >= 0]):
-        levels.append(concatenated_ranges(records["first_child"][parents], records["branches"][parents]))
+    first_child = state.encoded.records["first_child"].astype(np.int64)
+    old, levels = model.nodes, [np.zeros(1, np.int64)]
+    while len(parents := levels[-1][state.branches[levels[-1]] > 0]):
+        levels.append(concatenated_ranges(first_child[parents], state.branches[parents]))
     kept = np.concatenate(levels)
     stats = Stats.of_classes(model.settings["criterion"], state.value[kept, None] * quantum, state.counts[kept, None])
     stats = stats if old.stats.is_weighted else replace(stats, counts=old.stats.counts[kept])
     keeps_split = np.zeros(len(old), bool)
-    keeps_split[origin[kept]] = records["column"][kept] >= 0
+    keeps_split[origin[kept]] = state.branches[kept] > 0
     return replace(old.take(origin[kept], keeps_split), stats=stats, inherits=stats.rows == 0)
 
 
@@ -178,31 +183,29 @@ def _send_down(state: _State, top: int, rows: np.ndarray, weights: np.ndarray, k
         node, rows, weights, starts, branch, share = stack.pop()
         # A branch's rows are made only now, or the copies for all branches would be held at once.
         rows, weights = _rows_of_branch(rows, weights, starts, branch, share)
-        record = state.encoded.records[node]
+        first_child, is_leaf = int(state.encoded.records[node]["first_child"]), not state.branches[node]
         value[:], counts[:] = 0, 0
-        for i in range(len(rows) if keep or record["column"] < 0 else 0):
+        for i in range(len(rows) if keep or is_leaf else 0):
             value[state.labels[rows[i]]] += weights[i]
             counts[state.labels[rows[i]]] += 1
         for label in range(len(value) if keep else 0):
             state.value[node, label], state.counts[node, label] = value[label], counts[label]
-        if record["column"] < 0:
+        if is_leaf:
             expected += _errors_of_leaf(state.confidence, value)
         else:
-            starts, shares = _sort_by_branch(state.encoded, node, rows, weights)
+            starts, shares = _sort_by_branch(state, node, rows, weights)
             for branch in range(len(shares)):
-                stack.append((record["first_child"] + branch, rows, weights, starts, branch, shares[branch]))
+                stack.append((first_child + branch, rows, weights, starts, branch, shares[branch]))
     return expected
 
 
 @kernel
-def _sort_by_branch(
-    encoded: Encoded, node: int, rows: np.ndarray, weights: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
+def _sort_by_branch(state: _State, node: int, rows: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Sort rows in place by their branch at a node, after the rows that take all branches.
 
     Return where each branch starts, and the share that each branch gets of a row that takes all.
     """
-    taken, size = branches_of(encoded, node, rows), encoded.records[node]["branches"]
+    taken, size = branches_of(state.encoded, node, rows), state.branches[node]
     starts, branch_weights, known = np.zeros(size + 2, np.int64), np.zeros(size, np.int64), 0
     for i in range(len(rows)):
         starts[taken[i] + 2] += 1

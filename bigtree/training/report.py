@@ -38,6 +38,8 @@ class Summary:
         bytes_read: From working files, whether the disk or the page cache served them.
         bytes_written: To working files.
         bytes_sent: Among the driver and the workers of a cluster.
+        out_of_bag: A forest's measures on its training rows, each predicted by the trees that left it out.
+        scored_trees: How many of a forest's trees the measures are of: all, unless the budget could not hold them.
     """
 
     files: list[str]
@@ -59,6 +61,8 @@ class Summary:
     bytes_read: int
     bytes_written: int
     bytes_sent: int
+    out_of_bag: Metrics | None = None
+    scored_trees: int | None = None
 
 
 def summarize_run(

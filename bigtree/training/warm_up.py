@@ -129,4 +129,6 @@ def _apply(stage: str) -> None:
         best_subtree(nodes, leaves=1)
     else:
         compute_metrics(model, rows)
+        trees = [replace(nodes, missing=np.zeros(3, int))]
+        compute_metrics(replace(model, settings=settings | {"trees": 1}, trees=trees), rows)
         Predictor(model).shares_at(1, table.to_batches()[0])

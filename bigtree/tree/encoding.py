@@ -22,7 +22,7 @@ from bigtree.data.types import Column, family, from_plain, in_canonical_type, ti
 from bigtree.data.values import normalized
 from bigtree.errors import BigtreeError
 
-_EXACT_BELOW = 2**53  # Doubles hold every whole number below this.
+EXACT_BELOW = 2**53  # Doubles hold every whole number below this.
 _FEW_CATEGORIES = 1000  # A hash table of so few costs less than the calls that would avoid it.
 
 
@@ -174,7 +174,7 @@ class NumberEncoder:
             for threshold in thresholds
         ]
         self._distinct_limits: np.ndarray | None = None
-        if not pa.types.is_floating(dtype) and any(_EXACT_BELOW <= abs(limit) < math.inf for limit in limits):
+        if not pa.types.is_floating(dtype) and any(EXACT_BELOW <= abs(limit) < math.inf for limit in limits):
             self._distinct_limits, ranks = np.unique(np.array(limits, object), return_inverse=True)
             limits = ranks.tolist()
         self.thresholds = np.array(limits, np.float64)

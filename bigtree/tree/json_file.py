@@ -34,7 +34,7 @@ from bigtree.tree.json_columns import (
     target_json,
     to_json,
 )
-from bigtree.tree.json_node_reader import RawNodes, join_batches, read_batch, read_tree
+from bigtree.tree.json_node_reader import RawNodes, check_binary, join_batches, read_batch, read_tree
 from bigtree.tree.json_node_writer import node_lines
 from bigtree.tree.json_stream import JsonStream
 from bigtree.tree.model import Model, Schema
@@ -50,9 +50,11 @@ def save(model: Model, path: Location) -> None:
         stream.writelines(_text_pieces(model))
 
 
-def dumps(model: Model) -> bytes:
-    """Return the text that `save` writes, before any compression."""
-    return b"".join(_text_pieces(model))
+def dumps(model: Model, ending: str = ".json") -> bytes:
+    """Return what `save` writes to a file whose name has this ending."""
+    with _compressing(file := io.BytesIO(), ending) as stream:
+        stream.writelines(_text_pieces(model))
+    return file.getvalue()
 
 
 def sha256(model: Model) -> str:
@@ -63,26 +65,30 @@ def sha256(model: Model) -> str:
     return digest.hexdigest()
 
 
-def load(path: Location, footprint: Footprint | None = None, forests: bool = False) -> Model:
-    """Read a model file, unless it outgrows the room of `footprint`. Only with `forests` may it have `trees`."""
+def load(path: Location, footprint: Footprint | None = None) -> Model:
+    """Read a model file, unless it outgrows the room of `footprint`."""
     with path.explained("read the model", "check the path"), path.fs.open(path.path) as file:
-        if (magic := file.read(4)) == b"PAR1":
-            raise BigtreeError(f"{path} is a Parquet file, not a model; name the model's JSON file first.")
-        file.seek(0)
-        opener: Any = gzip.open if magic.startswith(_GZIP) else zstd.open if magic == _ZSTD else nullcontext
-        try:
-            with opener(file) as text:
-                return _read(text, str(path), footprint or Footprint(), forests)
-        except (EOFError, gzip.BadGzipFile, zlib.error, zstd.ZstdError) as error:
-            raise _damaged(str(path), cause(error)) from error
+        return _read_file(file, str(path), footprint or Footprint())
 
 
 def loads(text: bytes, path: str) -> Model:
-    """Return the model in a file's text. `path` names the file in messages."""
-    return _read(io.BytesIO(text), path, Footprint(), forests=False)
+    """Return the model in a file's bytes. `path` names the file in messages."""
+    return _read_file(io.BytesIO(text), path, Footprint())
 
 
-def _read(text: IO[bytes], path: str, footprint: Footprint, forests: bool) -> Model:
+def _read_file(file: IO[bytes], path: str, footprint: Footprint) -> Model:
+    if (magic := file.read(4)) == b"PAR1":
+        raise BigtreeError(f"{path} is a Parquet file, not a model; name the model's JSON file first.")
+    file.seek(0)
+    opener: Any = gzip.open if magic.startswith(_GZIP) else zstd.open if magic == _ZSTD else nullcontext
+    try:
+        with opener(file) as text:
+            return _read(text, path, footprint)
+    except (EOFError, gzip.BadGzipFile, zlib.error, zstd.ZstdError) as error:
+        raise _damaged(path, cause(error)) from error
+
+
+def _read(text: IO[bytes], path: str, footprint: Footprint) -> Model:
     try:
         stream = JsonStream(_utf8_blocks(text), footprint.longest_text, footprint.require)
         document = _read_object(stream, footprint)
@@ -92,8 +98,8 @@ def _read(text: IO[bytes], path: str, footprint: Footprint, forests: bool) -> Mo
             raise BigtreeError(f"{path} is not a bigtree model; name a file that 'bigtree train' wrote.")
         if document["version"] > VERSION:
             raise BigtreeError(f"{path} has model format {document['version']}, which is newer; upgrade bigtree.")
-        if ("trees" in document and not forests) or any("date_part" in feature for feature in document["features"]):
-            raise BigtreeError(f"{path} has a forest or date parts, which this release cannot apply; upgrade bigtree.")
+        if any("date_part" in feature for feature in document["features"]):
+            raise BigtreeError(f"{path} has date parts, which this release cannot apply; upgrade bigtree.")
         return _read_model(document)
     except (ValueError, TypeError, LookupError, ArithmeticError, RecursionError) as error:
         detail = f"{error} is missing" if isinstance(error, KeyError) else cause(error)
@@ -116,7 +122,7 @@ def _compressing(file: IO[bytes], name: str) -> Any:
 def _text_pieces(model: Model) -> Iterator[bytes]:
     """Yield the text of the file a piece at a time."""
     yield from map(str.encode, _header_pieces(model))
-    if len(model.trees) == 1:
+    if not model.is_forest:
         yield b'"nodes": '
         yield from node_lines(model, model.nodes)
     else:
@@ -211,4 +217,9 @@ def _read_model(document: Json) -> Model:
             raise tree["nodes"]
         trees.append(read_tree(tree["nodes"], schema))
     expect(trees, "it has no trees")
+    settings.pop("trees", None)
+    if "trees" in document:
+        settings["trees"] = len(trees)
+        for nodes in trees:
+            check_binary(nodes)
     return Model(schema, settings, trees)

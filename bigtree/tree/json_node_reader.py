@@ -132,6 +132,12 @@ def read_tree(raw: RawNodes, schema: Schema) -> Nodes:
     return replace(raw.nodes, stats=stats)
 
 
+def check_binary(nodes: Nodes) -> None:
+    """Check that a tree of a forest sends each row down one of two branches."""
+    for node in np.flatnonzero(((nodes.branches != 0) & (nodes.branches != 2)) | (nodes.missing == ALL_BRANCHES))[:1]:
+        raise ValueError(f"a forest's splits must send each row down one of two branches, and node {node} does not")
+
+
 def _read_stats(records: list[_Node]) -> tuple[Stats, tuple[int, ...]]:
     """Return the statistics of some nodes, and the lengths of the lists in each one's `value`."""
     rows = _array([record.rows for record in records], "q")
@@ -192,10 +198,7 @@ def _check_shape(nodes: Nodes, children: np.ndarray) -> None:
 
 def _read_tests(nodes: Nodes, features: Sequence[Column]) -> None:
     """Turn the literals in the nodes' tests into values of their features."""
-    inner = np.flatnonzero(nodes.branches)
-    inner = inner[np.argsort(nodes.feature[inner])]
-    numbers, starts = np.unique(nodes.feature[inner], return_index=True)
-    for number, testing in zip(numbers.tolist(), np.split(inner, starts)[1:], strict=True):
+    for number, testing in nodes.by_feature():
         expect(number < len(features), f"the index {number} points at nothing")
         if (feature := features[number]).categorical:
             for node in testing.tolist():

@@ -1,5 +1,6 @@
-"""A tree together with the meaning of its columns and classes."""
+"""A tree or a forest, together with the meaning of its columns and classes."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -12,6 +13,7 @@ from bigtree.errors import BigtreeError, suggestion
 from bigtree.tree.criteria import CRITERIA, Criterion
 from bigtree.tree.literals import to_texts
 from bigtree.tree.nodes import Nodes
+from bigtree.tree.overview import Overview
 from bigtree.tree.smoothing import smoothed_probabilities
 from bigtree.tree.target import Target
 
@@ -36,14 +38,14 @@ class Model:
     """A schema, the trees that were grown over it, and the settings that they were grown with.
 
     Attributes:
-        trees: The nodes of each tree. Only the model file handles more than one.
+        trees: The nodes of each tree. A forest's may be read from disk at each access, so take one at a time.
         positive: The number of the class of interest. Like `threshold`, it is not in the model file.
         threshold: The probability from which that class is predicted.
     """
 
     schema: Schema
     settings: dict[str, Any]
-    trees: list[Nodes]
+    trees: Sequence[Nodes]
     positive: int | None = None
     threshold: float | None = None
 
@@ -60,8 +62,24 @@ class Model:
     @property
     def nodes(self) -> Nodes:
         """The nodes of the model's only tree."""
-        (nodes,) = self.trees
-        return nodes
+        if len(self.trees) != 1:
+            raise BigtreeError("That is for one tree, and this model is a forest; choose one with --tree N.")
+        return self.trees[0]
+
+    @property
+    def is_forest(self) -> bool:
+        """Whether the model predicts the mean of its trees, even if it has only one."""
+        return "trees" in self.settings
+
+    @cached_property
+    def overview(self) -> Overview:
+        """The size of the trees, the features that they test, and their roots."""
+        return Overview.of(self.trees, len(self.features))
+
+    @property
+    def node_count(self) -> int:
+        """The number of nodes in all trees."""
+        return sum(self.overview.nodes)
 
     @property
     def is_regression(self) -> bool:
@@ -81,7 +99,7 @@ class Model:
     @property
     def tested_features(self) -> dict[int, TrainedColumn]:
         """The features that some node tests, by their numbers."""
-        return {number: self.features[number] for number in np.unique(self.nodes.feature).tolist() if number >= 0}
+        return {number: self.features[number] for number in self.overview.tested}
 
     @property
     def suffixes(self) -> dict[str, Target]:
@@ -105,9 +123,27 @@ class Model:
         return self.nodes.probabilities(np.arange(len(self.nodes)))
 
     @property
+    def estimates(self) -> np.ndarray:
+        """What a forest averages: each node's `probabilities` or, in regression, its [node, target, 1] values."""
+        return self.prediction[:, :, None] if self.is_regression else self.probabilities
+
+    @property
     def columns(self) -> list[TrainedColumn]:
         """The targets and the features, as training saw them."""
         return [*(target.column for target in self.targets), *self.features]
+
+    def tree(self, number: int) -> "Model":
+        """Return one of a forest's trees as a model of its own."""
+        if not self.is_forest:
+            raise BigtreeError("--tree is for a forest, and this model is one tree; leave it out.")
+        if not 0 <= number < len(self.trees):
+            raise BigtreeError(f"The forest has no tree {number}; its trees are numbered 0 to {len(self.trees) - 1}.")
+        settings = {name: value for name, value in self.settings.items() if name != "trees"}
+        return replace(self, settings=settings, trees=[replace(self.trees[number])])  # The copy keeps its own caches.
+
+    def for_tasks(self) -> "Model":
+        """Return what a task needs beside a `Predictor`: a tree as it is, or a forest without its trees."""
+        return replace(self, trees=()) if self.is_forest else self
 
     def with_smoothing(self, strength: float | None) -> "Model":
         """Return the model with this strength of smoothing, or with none.
@@ -182,8 +218,6 @@ class Model:
         return self.with_nodes(self.nodes.pruned((self.nodes.branches > 0) & (self.nodes.depths < depth)))
 
     def importances(self) -> dict[str, float]:
-        """Return each feature's share of all the impurity that the tree removes, highest first."""
-        nodes, inner = self.nodes, self.nodes.branches > 0
-        totals = np.bincount(nodes.feature[inner], nodes.gain[inner], len(self.features))
-        shares = totals / (totals.sum() or 1)
+        """Return each feature's share of the impurity that a tree removes, averaged over the trees, highest first."""
+        shares = self.overview.importances
         return {self.features[number].name: float(shares[number]) for number in np.argsort(-shares, kind="stable")}

@@ -1,6 +1,6 @@
 """The nodes of a tree and their splits, as flat arrays."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -71,6 +71,13 @@ class Nodes(Topology):
     def leaves(self) -> int:
         """The number of leaves."""
         return int((self.branches == 0).sum())
+
+    def by_feature(self) -> Iterator[tuple[int, np.ndarray]]:
+        """Yield the number of each tested feature, with the nodes that test it."""
+        inner = np.flatnonzero(self.branches)
+        inner = inner[np.argsort(self.feature[inner])]
+        numbers, starts = np.unique(self.feature[inner], return_index=True)
+        return zip(numbers.tolist(), np.split(inner, starts)[1:], strict=True)
 
     def probabilities(self, nodes: np.ndarray) -> np.ndarray:
         """Return the classes' shares of these nodes' weight, without smoothing, as [node, target, class]."""

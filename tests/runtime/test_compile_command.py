@@ -37,7 +37,7 @@ def site(tmp_path):
 def test_after_compile_a_moved_package_compiles_nothing_for_another_user(bench, site):
     folder = site / "bigtree" / "compiled" / kernel_cache.installed_root().name / jit.TARGETS[0].name
     shutil.copytree(compile_all_kernels().path, folder)
-    for path in folder.glob("bigtree.tree.predictor._descend-*"):
+    for path in folder.glob("bigtree.tree.descent.leaves_of-*"):
         path.unlink()
     done = run(site, bench.folder / "builder", "-c", BEST_ONLY, "compile")
     assert (done.returncode, done.stderr.splitlines()[-1]) == (0, f"The kernels are in {folder}")

@@ -132,12 +132,13 @@ def test_a_wide_decimal_still_tells_neighbours_apart(bench):
 @pytest.mark.parametrize("ending", ["json", "json.zst"])
 def test_several_trees_are_saved_as_trees(bench, tree, ending):
     singles = [replace(tree.model, trees=[tree.model.cut_at(depth).nodes]) for depth in (None, 0, 2)]
-    forest, path = replace(tree.model, trees=[single.nodes for single in singles]), bench.folder / f"forest.{ending}"
+    forest = replace(tree.model, settings=tree.settings | {"trees": 3}, trees=[single.nodes for single in singles])
+    path = bench.folder / f"forest.{ending}"
     document = json.loads(json_file.dumps(forest))
     assert "nodes" not in document
     assert document["trees"] == [{"nodes": json.loads(json_file.dumps(single))["nodes"]} for single in singles]
     json_file.save(forest, Location.of(path))
-    assert json_file.dumps(json_file.load(Location.of(path), forests=True)) == json_file.dumps(forest)
+    assert json_file.dumps(json_file.load(Location.of(path))) == json_file.dumps(forest)
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,33 @@
+"""`load`, and the choice between `Tree` and `Forest`."""
+
+from typing import TYPE_CHECKING
+
+from bigtree.api.forest import Forest
+from bigtree.api.tree import Tree
+from bigtree.storage.location import Location, PathOrUrl, StorageOptions
+from bigtree.tree import json_file
+from bigtree.tree.model import Model
+
+if TYPE_CHECKING:
+    from bigtree.training.report import Summary
+
+
+def load(path: PathOrUrl, *, storage_options: StorageOptions = None) -> Tree | Forest:
+    """Read a model file, of this release or an earlier one. It is only data: loading it runs no code.
+
+    Args:
+        path: A path or a URL of a file that `save` or `bigtree train` wrote.
+        storage_options: Passed to fsspec, for a URL.
+
+    Example:
+        >>> import bigtree
+        >>> bigtree.train({"x": [1, 2], "y": ["a", "b"]}, "y", prune="none").save("tree.json")
+        >>> bigtree.load("tree.json")
+        <bigtree.Tree for 'y': 3 nodes, depth 1>
+    """
+    return tree_or_forest(json_file.load(Location.of(path, storage_options)))
+
+
+def tree_or_forest(model: Model, summary: "Summary | None" = None) -> Tree | Forest:
+    """Return a model as an instance of its public class."""
+    return Forest(model, summary) if model.is_forest else Tree(model, summary)

@@ -1,0 +1,367 @@
+"""What `Tree` and `Forest` have in common."""
+
+import json
+from collections.abc import Callable, Mapping
+from dataclasses import asdict
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Literal, Unpack, overload
+
+import numpy as np
+
+from bigtree.api.lazy import predict_lazily
+from bigtree.data.rows import Rows
+from bigtree.errors import BigtreeError
+from bigtree.evaluation.inputs import open_for_model
+from bigtree.evaluation.metrics import compute_metrics
+from bigtree.evaluation.output_columns import OutputColumns
+from bigtree.export import export_pieces, model_to_export
+from bigtree.options import checked, choice, spelled_out
+from bigtree.params import EvaluateOptions, ExportOptions, PredictOptions, RuntimeOptions, ViewOptions
+from bigtree.runtime.progress import SILENT, Progress
+from bigtree.storage.location import Location, PathOrUrl, StorageOptions
+from bigtree.storage.output import replacing
+from bigtree.tree import json_file
+from bigtree.tree.model import Model
+from bigtree.tree.prediction import Prediction
+from bigtree.tree.predictor import Predictor
+from bigtree.tree.unknown_values import UnknownValues, warn_of
+from bigtree.version import BUILD
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+    from bigtree.training.report import Summary
+
+_ROWS_FOR_THREADS = 1_000_000  # Fewer are predicted sooner than Dask is imported.
+
+
+class TrainedModel:
+    """A trained tree or forest. The examples of its methods go on from that of `Tree`."""
+
+    def __init__(self, model: Model, summary: "Summary | None" = None) -> None:
+        self.model, self.summary = model, summary
+
+    @property
+    def task(self) -> str:
+        """The kind of model: "classification" or "regression"."""
+        return self.model.task
+
+    @property
+    def targets(self) -> list[str]:
+        """The names of the columns that the model predicts."""
+        return [target.name for target in self.model.targets]
+
+    @property
+    def classes(self) -> Any:
+        """The classes as a sorted array, in the order of `predict_proba`'s columns.
+
+        With several targets it is a list of such arrays, and in regression None.
+        """
+        if self.model.is_regression:
+            return None
+        return _one_or_all([target.to_numpy(np.arange(target.width)) for target in self.model.targets])
+
+    @property
+    def features(self) -> list[str]:
+        """The names of the columns that were learned from, whether or not a node tests them."""
+        return [column.name for column in self.model.features]
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """The algorithm, the criterion, the pruning method, the smoothing, and each option that was not its default."""
+        return dict(self.model.settings)
+
+    @property
+    def node_count(self) -> int:
+        """The number of nodes, leaves included. Those of a tree are numbered breadth-first, from 0 at the root."""
+        return self.model.node_count
+
+    @property
+    def leaf_count(self) -> int:
+        """The number of leaves."""
+        return sum(self.model.overview.leaves)
+
+    @property
+    def depth(self) -> int:
+        """The most splits between a root and a leaf."""
+        return max(self.model.overview.depths)
+
+    @property
+    def feature_importances(self) -> dict[str, float]:
+        """Each feature's share of the impurity that a tree removes, highest first. A forest averages its trees'."""
+        return self.model.importances()
+
+    def save(self, path: PathOrUrl, *, storage_options: StorageOptions = None) -> None:
+        """Write the model as JSON. The file appears whole or not at all.
+
+        Args:
+            path: A path or a URL. If it ends in `.gz` or `.zst`, the file is compressed.
+            storage_options: Passed to fsspec, for a URL.
+
+        Example:
+            >>> tree.save("tree.json")
+        """
+        json_file.save(self.model, Location.of(path, storage_options))
+
+    def save_report(self, path: PathOrUrl, *, storage_options: StorageOptions = None) -> None:
+        """Write the summary of the training run as JSON, with the hash of the model's text.
+
+        Args:
+            path: A path or a URL.
+            storage_options: Passed to fsspec, for a URL.
+
+        Example:
+            >>> tree.save_report("run.json")
+        """
+        if self.summary is None:
+            raise BigtreeError("A model that was loaded has no report; ask for it when training.")
+        fields = {"bigtree": BUILD, "model_sha256": json_file.sha256(self.model), "nodes": self.node_count}
+        with replacing(Location.of(path, storage_options)) as file:
+            file.write(json.dumps(fields | asdict(self.summary), indent=2).encode() + b"\n")
+
+    @overload
+    def apply(self, data: Any, *, lazy: Literal[False] = False, **options: Unpack[RuntimeOptions]) -> np.ndarray: ...
+
+    @overload
+    def apply(self, data: Any, *, lazy: bool, **options: Unpack[RuntimeOptions]) -> Any: ...
+
+    @spelled_out
+    def apply(self, data: Any, *, lazy: bool = False, **options: Unpack[RuntimeOptions]) -> Any:
+        """Return the number of each row's leaf. Where C4.5 sends a row to several, it is the heaviest.
+
+        A forest gives a column for each tree.
+
+        Args:
+            data: The rows.
+            lazy: For a Dask DataFrame, compute nothing, and return a Dask Series that is aligned with it.
+
+        Example:
+            >>> tree.apply({"rain": [1, 12]})
+            array([1, 2])
+        """
+        given = checked(options, RuntimeOptions)
+        if lazy:
+            return predict_lazily(self.model, data, OutputColumns(leaf=True), given)
+        predictor = Predictor(self.model, leaves=True) if self.model.is_forest else self._predictor
+        return self._gather(predictor, lambda prediction: prediction.leaves, data, given)
+
+    @overload
+    def predict(self, data: Any, *, lazy: Literal[False] = False, **options: Unpack[PredictOptions]) -> np.ndarray: ...
+
+    @overload
+    def predict(self, data: Any, *, lazy: bool, **options: Unpack[PredictOptions]) -> Any: ...
+
+    @spelled_out
+    def predict(self, data: Any, *, lazy: bool = False, **options: Unpack[PredictOptions]) -> Any:
+        """Return each row's predicted class or value. With several targets, the array has a column for each.
+
+        Args:
+            data: The rows.
+            lazy: For a Dask DataFrame, compute nothing, and return a Dask Series that is aligned with it. Several
+                targets give a Dask DataFrame.
+            positive: The class that `threshold` is for. It can be left out for true, 1 or yes.
+            threshold: Predict the positive class from this probability on, and otherwise the likeliest other.
+
+        Warns:
+            UnknownValuesWarning: If a tested column has categories or nulls that training never saw.
+
+        Example:
+            >>> tree.predict({"rain": [1, 12]})
+            array(['yes', 'no'], dtype=object)
+            >>> tree.predict({"rain": [1, 12]}, positive="yes", threshold=0.3)
+            array(['yes', 'yes'], dtype=object)
+        """
+        given = checked(options, PredictOptions)
+        positive, threshold = given.get("positive"), given.get("threshold")
+        model = self.model if positive is threshold is None else self.model.with_positive(positive, threshold)
+        if lazy:
+            return predict_lazily(model, data, OutputColumns(predicted=True), given)
+        numbers = self._gather(self._predictor, lambda prediction: prediction.numbers(model), data, given)
+        columns = [target.to_numpy(column) for target, column in zip(model.targets, numbers.T, strict=True)]
+        alike = len({column.dtype for column in columns}) == 1
+        return columns[0] if len(columns) == 1 else np.stack(columns, axis=1, dtype=None if alike else object)
+
+    @spelled_out
+    def predict_proba(self, data: Any, *, lazy: bool = False, **options: Unpack[RuntimeOptions]) -> Any:
+        """Return each row's probabilities, as an array with a column for each of `classes`.
+
+        A tree's are smoothed, unless it was trained with `smoothing=0`. Several targets give a list of such arrays.
+
+        Args:
+            data: The rows.
+            lazy: For a Dask DataFrame, compute nothing, and return a Dask DataFrame that is aligned with it.
+
+        Example:
+            >>> tree.predict_proba({"rain": [1]}).round(2)
+            array([[0.36, 0.64]])
+        """
+        if self.model.is_regression:
+            raise BigtreeError("A regression tree has no probabilities; use predict.")
+        given = checked(options, RuntimeOptions)
+        if lazy:
+            return predict_lazily(self.model, data, OutputColumns(proba=True), given)
+        padded = self._gather(self._predictor, lambda prediction: prediction.probabilities(self.model), data, given)
+        return _one_or_all([padded[:, number, : target.width] for number, target in enumerate(self.model.targets)])
+
+    @spelled_out
+    def evaluate(
+        self, data: Any, *, progress: Progress | None = None, **options: Unpack[EvaluateOptions]
+    ) -> dict[str, Any]:
+        """Measure the model on labelled rows.
+
+        Args:
+            data: The rows, with the target.
+            progress: Is told of each phase. By default nothing is shown.
+            weight: The column that says how much each row counts.
+            positive: The class of interest, for precision, recall and lift. It can be left out for true, 1 or yes.
+            threshold: Predict the positive class from this probability on.
+            by_leaf: Add each leaf's rows and errors, beside training's.
+
+        Returns:
+            What `bigtree evaluate --json` prints, such as "accuracy" and "log_loss", or "rmse" and "r2".
+
+        Example:
+            >>> tree.evaluate({"rain": [1, 3], "play": ["yes", "no"]})["accuracy"]
+            0.5
+        """
+        given = checked(options, EvaluateOptions)
+        model = self.model.with_positive(given.get("positive"), given.get("threshold"))
+        weight, by_leaf = given.get("weight"), given.get("by_leaf", False)
+        with open_for_model(model, data, given, [*self.targets, *self._predictor.names, *filter(None, [weight])]) as (
+            source,
+            _,
+        ):
+            if source.condition and not source.rows:
+                raise BigtreeError("The data has no rows that --filter keeps; there is nothing to evaluate.")
+            if source.files:
+                from bigtree.evaluation.scoring import evaluate_files
+                from bigtree.runtime.runtime import Runtime
+
+                found = evaluate_files(model, source, weight, by_leaf, Runtime.of(given), progress or SILENT)
+            else:
+                found = compute_metrics(model, Rows([source], weight), by_leaf)
+        warn_of(found["unknown_values"])
+        return found
+
+    @spelled_out
+    def explain(
+        self, data: Any, node: int = 0, *, progress: Progress | None = None, **options: Unpack[RuntimeOptions]
+    ) -> dict[str, Any]:
+        """Find each column's best split of the rows that reach a node.
+
+        Args:
+            data: Labelled rows with all features, usually those of training.
+            node: The node's number.
+            progress: Is told of each phase. By default nothing is shown.
+
+        Returns:
+            What `bigtree explain --json` prints. Its "columns" are in order of gain.
+
+        Example:
+            >>> best = tree.explain(days)["columns"][0]
+            >>> best["column"], best["gain"]
+            ('rain', 0.5)
+        """
+        from bigtree.training.explain import explain
+
+        return explain(self.model, node, data, checked(options, RuntimeOptions), progress or SILENT)
+
+    @spelled_out
+    def export(self, format: str = "text", **options: Unpack[ExportOptions]) -> str:
+        """Return the tree as text of some format.
+
+        Args:
+            format: "text", "rules", "table" (CSV), "sql", "python", "dot", "svg" or "html".
+            {options}
+
+        Example:
+            >>> print(tree.export("sql", dialect="postgresql"), end="")
+            CASE
+              WHEN "rain" <= 4 THEN 'yes'
+              ELSE 'no'
+            END
+        """
+        return "".join(export_pieces(self.model, format, checked(options, ExportOptions)))
+
+    @spelled_out
+    def to_table(self, **options: Unpack[ViewOptions]) -> "pa.Table":
+        """Return an Arrow table with a row for each node: its rule, its counts and its prediction.
+
+        Args:
+            {options}
+
+        Example:
+            >>> tree.to_table()["rule"].to_pylist()
+            ['always', 'rain <= 4', 'rain > 4 or missing']
+        """
+        from bigtree.export.table import node_table
+
+        given = checked(options, ViewOptions)
+        return node_table(model_to_export(self.model, "table", given).cut_at(given.get("max_depth")))
+
+    @spelled_out
+    def plot(
+        self,
+        kind: str,
+        path: PathOrUrl,
+        data: Any = None,
+        *,
+        x: str | None = None,
+        y: str | None = None,
+        **options: Unpack[RuntimeOptions],
+    ) -> None:
+        """Save a plot. This needs the `plot` extra.
+
+        Args:
+            kind: "boundary" for the prediction over two columns, "importance" for the features' importances, or
+                "pruning" for the error along the cost-complexity path.
+            path: A `.png`, `.svg` or `.pdf` file.
+            data: The points of the boundary plot, or held-out rows for the pruning plot.
+            x: The boundary plot's first column. By default it is the most important.
+            y: Its second column. By default it is the next.
+
+        Example:
+            >>> tree.plot("boundary", "regions.png", days)
+        """
+        from bigtree.export import plots
+
+        kind, given = choice("plot", kind, ["boundary", "importance", "pruning"]), checked(options, RuntimeOptions)
+        model, output = self.model, Location.of(path, given.get("storage_options"))
+        if kind != "boundary" and (x is not None or y is not None or (kind == "importance" and data is not None)):
+            unwanted = "data, --x or --y" if kind == "importance" else "--x or --y"
+            raise BigtreeError(f"The {kind} plot takes no {unwanted}; leave that out.")
+        if data is None:
+            if kind == "boundary":
+                raise BigtreeError("The boundary plot needs data, for its points and axes; name some after the tree.")
+            return plots.importance(model, output) if kind == "importance" else plots.pruning(model, None, output)
+        with open_for_model(model, data, given, self._predictor.names * (kind == "pruning"), only=False) as (source, _):
+            if kind == "boundary":
+                return plots.boundary(model, source, x, y, output)
+            return plots.pruning(model, Rows([source], source.optional(self.settings.get("weight"))), output)
+
+    @cached_property
+    def _predictor(self) -> Predictor:
+        return Predictor(self.model)
+
+    def _gather(
+        self, predictor: Predictor, take: Callable[[Prediction], np.ndarray], data: Any, given: Mapping[str, Any]
+    ) -> np.ndarray:
+        """Apply the model to the data, and join what `take` takes from the prediction of each batch."""
+        with open_for_model(self.model, data, given, predictor.names) as (source, _):
+            if source.files and (source.rows > _ROWS_FOR_THREADS or given.keys() & {"scheduler", "client"}):
+                from bigtree.evaluation.scoring import predictions
+                from bigtree.runtime.runtime import Runtime
+
+                found = predictions(predictor, source, Runtime.of(given))
+            else:
+                found = predictor.predict_all(source)
+            taken, unknown = [take(predictor.empty)], UnknownValues()
+            for prediction in found:
+                taken.append(take(prediction))
+                unknown += prediction.unknown
+        warn_of(unknown.shares)
+        return np.concatenate(taken)
+
+
+def _one_or_all(arrays: list[np.ndarray]) -> Any:
+    return arrays if len(arrays) > 1 else arrays[0]
