@@ -209,9 +209,23 @@ class EvaluateOptions(PredictOptions, total=False):
     by_leaf: Annotated[
         bool, Option("Add each leaf's rows and errors, beside training's.", values=SWITCH, default=False)
     ]
+    permutation: Annotated[
+        bool, Option("Add how much the scores suffer when a column is shuffled.", values=SWITCH, default=False)
+    ]
+    random_state: Annotated[int, options_of(TreeOptions)["random_state"]]
 
 
-class ViewOptions(DecisionOptions, total=False):
+class OneTreeOptions(TypedDict, total=False):
+    """The choice of one of a forest's trees."""
+
+    tree: Annotated[int | None, Option("Take only this tree of a forest. The first is 0.", "N", count(0))]
+
+
+class InspectOptions(OneTreeOptions, RuntimeOptions, total=False):
+    """The options of `explain` and `plot`."""
+
+
+class ViewOptions(OneTreeOptions, DecisionOptions, total=False):
     """What every form of a tree that people read may be told."""
 
     max_depth: Annotated[int | None, Option("Show no deeper than this.", "N", count(0))]

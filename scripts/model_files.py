@@ -1,30 +1,35 @@
-"""Time the saving and loading of large models, and measure the memory that they take.
+"""Time the saving, loading and applying of large models, and measure the memory that they take.
 
 python scripts/model_files.py forest tree classes   the targets
 python scripts/model_files.py forest --scale 0.06   smaller trees
 
-The trees are made up: each split shares its node's classes at random, at a random double. Each file is saved, and then
-loaded by a fresh process, which goes on to predict some rows with every tree and keeps all their predictors. Memory is
-how far that process's peak has risen since it imported the libraries and predicted with a tiny tree.
+The trees are made up: each split shares its node's classes at random, at a random double that divides the rows which
+reach it. Each file is saved, and then loaded by a fresh process, which goes on to predict some rows. Memory is how far
+that process's peak has risen since it imported the libraries and predicted with a tiny tree. Then the commands are run
+in a budget of 1 GiB, and scikit-learn is given the same trees, to predict the same rows from memory.
 """
 
 import argparse
+import io
 import multiprocessing
 import time
 from concurrent.futures import ProcessPoolExecutor
+from contextlib import redirect_stdout
 from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.parquet as pq
 from measuring import at_most, figure, temporary_folder
 
+from bigtree.api.loading import tree_or_forest
+from bigtree.cli.commands import app
 from bigtree.data.schema import TrainedColumn
 from bigtree.runtime.resources import MIB, Resources, peak_memory
 from bigtree.storage.location import Location
 from bigtree.tree import json_file
 from bigtree.tree.model import Model, Schema
 from bigtree.tree.nodes import Nodes
-from bigtree.tree.predictor import Predictor
 from bigtree.tree.stats import Stats
 from bigtree.tree.target import Target
 
@@ -32,6 +37,22 @@ SHAPES = {"forest": (100, 50_000, 2), "tree": (1, 1_000_000, 2), "classes": (1, 
 NAMES = [f"x{number}" for number in range(28)]
 SECONDS = 10
 ROOM = Resources.local("1GiB", threads=1).free // MIB
+
+
+def random_thresholds(random, feature):
+    """For each node of a balanced tree, a value near the middle of those between 0 and 1 that can reach it."""
+    low, high, share = np.zeros(len(feature)), np.ones(len(feature)), random.uniform(0.3, 0.7, len(feature))
+    thresholds, start = np.zeros(len(feature)), 0
+    while start < len(feature):
+        level = below = np.arange(start, min(2 * start + 1, len(feature)))
+        while below[0]:
+            above = (below - 1) // 2
+            same, is_left = feature[above] == feature[level], below % 2 == 1
+            high[level] = np.minimum(high[level], np.where(same & is_left, thresholds[above], 1))
+            low[level] = np.maximum(low[level], np.where(same & ~is_left, thresholds[above], 0))
+            below = above
+        thresholds[level], start = low[level] + share[level] * (high[level] - low[level]), 2 * start + 1
+    return thresholds
 
 
 def random_tree(random, size, classes):
@@ -45,11 +66,12 @@ def random_tree(random, size, classes):
         value[start:stop] = value[2 * start + 1 : 2 * stop + 1].reshape(-1, 2, classes).sum(axis=1)
         stop = start
     inner = np.arange(len(value)) < splits
+    feature = np.where(inner, random.integers(len(NAMES), size=len(value)), -1)
     return Nodes(
         Stats.of_classes("gini", value[:, None]),
         branches=2 * inner,
-        feature=np.where(inner, random.integers(len(NAMES), size=len(value)), -1),
-        test=np.where(inner, random.normal(size=len(value)).astype(object), None),
+        feature=feature,
+        test=np.where(inner, random_thresholds(random, feature).astype(object), None),
         missing=random.integers(2, size=len(value)) * inner,
         inherits=np.zeros(len(value), bool),
     )
@@ -59,20 +81,66 @@ def random_model(trees, size, classes):
     random = np.random.default_rng(0)
     features = [TrainedColumn(name, pa.float64(), False) for name in NAMES]
     schema = Schema([Target("target", pa.int64(), pa.array(range(classes)))], features)
-    settings = {"criterion": "gini"} | ({"smoothing": 8.0} if trees == 1 else {})
+    settings = {"criterion": "gini"} | ({"smoothing": 8.0} if trees == 1 else {"trees": trees})
     return Model(schema, settings, [random_tree(random, size, classes) for _ in range(trees)])
 
 
-def predict(model):
-    """Have every tree give the probabilities of some rows, and return all that was built for it."""
+def random_rows(rows, classes):
     random = np.random.default_rng(0)
-    batch = pa.record_batch({name: random.normal(size=1000) for name in NAMES})
-    singles = [replace(model, trees=[nodes]) for nodes in model.trees]
-    predictors = list(map(Predictor, singles))
-    for single, predictor in zip(singles, predictors, strict=True):
-        for prediction in predictor.predict(batch):
-            prediction.probabilities(single)
-    return singles, predictors
+    columns = {name: random.random(rows, np.float32).astype(float) for name in NAMES}  # scikit-learn has only float32.
+    return pa.table(columns | {"target": random.integers(classes, size=rows)})
+
+
+def predict(model):
+    tree_or_forest(model).predict_proba(random_rows(1000, 2))
+
+
+def in_scikit_learn(model, threads):
+    """A forest of scikit-learn's that has the model's trees."""
+    from sklearn.ensemble import RandomForestClassifier
+    from sklearn.tree._tree import NODE_DTYPE
+
+    classes = model.targets[0].width
+    forest = RandomForestClassifier(len(model.trees), n_jobs=threads, bootstrap=False)
+    forest.fit(np.zeros((2 * classes, len(NAMES))), np.arange(2 * classes) % classes)
+    for estimator, nodes in zip(forest.estimators_, map(replace, model.trees), strict=True):
+        inner, records = nodes.branches > 0, np.zeros(len(nodes), NODE_DTYPE)
+        records["left_child"], records["right_child"] = (np.where(inner, nodes.first_child + n, -1) for n in (0, 1))
+        records["feature"], records["threshold"] = nodes.feature, np.where(inner, nodes.test, 0)
+        values = nodes.probabilities(np.arange(len(nodes)))
+        estimator.tree_.__setstate__(
+            {"max_depth": nodes.depth, "node_count": len(nodes), "nodes": records, "values": values}
+        )
+    return forest
+
+
+def timed(function, *arguments, **options):
+    """A call's result, and its seconds."""
+    started = time.perf_counter()
+    return function(*arguments, **options), time.perf_counter() - started
+
+
+def compare_speed(model, table, threads):
+    ours, theirs = tree_or_forest(model), in_scikit_learn(model, threads)
+    matrix = np.column_stack([table[name] for name in NAMES]).astype(np.float32)
+    _, preparing = timed(ours.predict_proba, table[:20_000])
+    found, seconds = timed(ours.predict_proba, table, threads=threads)
+    expected, their_seconds = timed(theirs.predict_proba, matrix)
+    assert np.allclose(found, expected)
+    print(f"  {len(table):,} rows on {threads} thread(s): {at_most(seconds, round(their_seconds, 2), 's')}", end="")
+    print(f", the target being scikit-learn's; {figure(preparing)} s for a first call", flush=True)
+
+
+def run_command(words):
+    """The MiB of this process's peak, once it has run a command."""
+    with redirect_stdout(io.StringIO()):
+        app([*map(str, words), "--memory", "1GiB"], standalone_mode=False)
+    return peak_memory() / MIB
+
+
+def in_fresh_process(function, argument):
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
+        return process.submit(function, argument).result()
 
 
 def load_and_predict(path):
@@ -92,13 +160,18 @@ def check(shape, options, out):
         path, started = out / f"{shape}.{ending}", time.perf_counter()
         json_file.save(model, Location.of(path))
         saving = time.perf_counter() - started
-        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
-            loading, loaded, predicted = process.submit(load_and_predict, path).result()
+        loading, loaded, predicted = in_fresh_process(load_and_predict, path)
         print(f"{path.name}, {sum(map(len, model.trees)):,} nodes, {figure(path.stat().st_size / 1e6)} MB")
         print(f"  saving: {at_most(saving, SECONDS, 's')}")
         print(f"  loading: {at_most(loading, SECONDS, 's')}, {figure(loaded)} MiB")
         print(f"  with predicting: {at_most(predicted, ROOM, 'MiB')}", flush=True)
-        path.unlink()
+    table, data = random_rows(options.rows, classes), out / "rows.parquet"
+    pq.write_table(table, data, row_group_size=1 << 17)
+    for words in (["predict", "--proba", "-q", "-o", out / "predictions.parquet"], ["evaluate"]):
+        peak, seconds = timed(in_fresh_process, run_command, [*words, path, data])
+        print(f"  bigtree {words[0]}: {at_most(peak, 1024, 'MiB')}, {figure(seconds)} s", flush=True)
+    for threads in options.threads if model.is_forest else []:
+        compare_speed(model, table, threads)
 
 
 def main():
@@ -106,6 +179,8 @@ def main():
     parser.add_argument("shapes", nargs="+", choices=SHAPES)
     parser.add_argument("--scale", type=float, default=1, help="multiply each tree's nodes by this")
     parser.add_argument("--endings", nargs="+", default=["json", "json.zst"])
+    parser.add_argument("--rows", type=int, default=1_000_000, help="to predict")
+    parser.add_argument("--threads", type=int, nargs="*", default=[1, 2], help="to compare with scikit-learn on")
     options = parser.parse_args()
     with temporary_folder("models") as temporary:
         for shape in options.shapes:

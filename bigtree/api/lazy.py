@@ -1,4 +1,4 @@
-"""Apply a tree to a Dask DataFrame lazily, partition by partition."""
+"""Apply a model to a Dask DataFrame lazily, partition by partition."""
 
 from collections.abc import Collection, Mapping
 from importlib import import_module
@@ -32,7 +32,7 @@ class _FrameScorer:
     """A model that is applied to pandas frames."""
 
     def __init__(self, model: Model, columns: OutputColumns) -> None:
-        self.predictor, self._model, self._columns = Predictor(model), model, columns
+        self.predictor, self._model, self._columns = Predictor(model, columns.leaf), model.for_tasks(), columns
         self._schema = pa.schema(columns.fields(model))
 
     def predict(self, frame: Any) -> Any:

@@ -10,13 +10,14 @@ import numpy as np
 
 from bigtree.api.lazy import predict_lazily
 from bigtree.data.rows import Rows
+from bigtree.data.source import Source
 from bigtree.errors import BigtreeError
 from bigtree.evaluation.inputs import open_for_model
 from bigtree.evaluation.metrics import compute_metrics
 from bigtree.evaluation.output_columns import OutputColumns
 from bigtree.export import export_pieces, model_to_export
 from bigtree.options import checked, choice, spelled_out
-from bigtree.params import EvaluateOptions, ExportOptions, PredictOptions, RuntimeOptions, ViewOptions
+from bigtree.params import EvaluateOptions, ExportOptions, InspectOptions, PredictOptions, RuntimeOptions, ViewOptions
 from bigtree.runtime.progress import SILENT, Progress
 from bigtree.storage.location import Location, PathOrUrl, StorageOptions
 from bigtree.storage.output import replacing
@@ -32,7 +33,7 @@ if TYPE_CHECKING:
 
     from bigtree.training.report import Summary
 
-_ROWS_FOR_THREADS = 1_000_000  # Fewer are predicted sooner than Dask is imported.
+_ROWS_FOR_THREADS = 1_000_000  # Fewer, counted once for each tree, are predicted sooner than Dask is imported.
 
 
 class TrainedModel:
@@ -216,6 +217,8 @@ class TrainedModel:
             positive: The class of interest, for precision, recall and lift. It can be left out for true, 1 or yes.
             threshold: Predict the positive class from this probability on.
             by_leaf: Add each leaf's rows and errors, beside training's.
+            permutation: Add "permutation", which says for each feature how much shuffling it makes the scores worse.
+            random_state: Seeds that shuffle.
 
         Returns:
             What `bigtree evaluate --json` prints, such as "accuracy" and "log_loss", or "rmse" and "r2".
@@ -226,32 +229,35 @@ class TrainedModel:
         """
         given = checked(options, EvaluateOptions)
         model = self.model.with_positive(given.get("positive"), given.get("threshold"))
-        weight, by_leaf = given.get("weight"), given.get("by_leaf", False)
-        with open_for_model(model, data, given, [*self.targets, *self._predictor.names, *filter(None, [weight])]) as (
-            source,
-            _,
-        ):
+        weight, by_leaf, predictor = given.get("weight"), given.get("by_leaf", False), self._predictor
+        if by_leaf and model.is_forest:
+            raise BigtreeError("--by-leaf is for a single tree; for a forest, count the leaves of 'predict --leaf'.")
+        seed = given.get("random_state", 0) if given.get("permutation") else None
+        needed = [*self.targets, *predictor.names, *filter(None, [weight])]
+        with open_for_model(model, data, given, needed) as (source, _):
             if source.condition and not source.rows:
                 raise BigtreeError("The data has no rows that --filter keeps; there is nothing to evaluate.")
-            if source.files:
-                from bigtree.evaluation.scoring import evaluate_files
+            if source.files or seed is not None or self._is_worth_threads(source):
+                from bigtree.evaluation.scoring import evaluate_source
                 from bigtree.runtime.runtime import Runtime
 
-                found = evaluate_files(model, source, weight, by_leaf, Runtime.of(given), progress or SILENT)
+                runtime = Runtime.of(given)
+                found = evaluate_source(model, predictor, source, weight, by_leaf, seed, runtime, progress or SILENT)
             else:
-                found = compute_metrics(model, Rows([source], weight), by_leaf)
+                found = compute_metrics(model, Rows([source], weight), by_leaf, predictor=predictor)
         warn_of(found["unknown_values"])
         return found
 
     @spelled_out
     def explain(
-        self, data: Any, node: int = 0, *, progress: Progress | None = None, **options: Unpack[RuntimeOptions]
+        self, data: Any, node: int = 0, *, progress: Progress | None = None, **options: Unpack[InspectOptions]
     ) -> dict[str, Any]:
         """Find each column's best split of the rows that reach a node.
 
         Args:
             data: Labelled rows with all features, usually those of training.
             node: The node's number.
+            tree: In a forest, the number of its tree.
             progress: Is told of each phase. By default nothing is shown.
 
         Returns:
@@ -264,11 +270,12 @@ class TrainedModel:
         """
         from bigtree.training.explain import explain
 
-        return explain(self.model, node, data, checked(options, RuntimeOptions), progress or SILENT)
+        given = checked(options, InspectOptions)
+        return explain(self.model.chosen(given.pop("tree", None), "explain"), node, data, given, progress or SILENT)
 
     @spelled_out
     def export(self, format: str = "text", **options: Unpack[ExportOptions]) -> str:
-        """Return the tree as text of some format.
+        """Return the model as text of some format. A whole forest has only "table", "sql" and "python".
 
         Args:
             format: "text", "rules", "table" (CSV), "sql", "python", "dot", "svg" or "html".
@@ -297,7 +304,7 @@ class TrainedModel:
         from bigtree.export.table import node_table
 
         given = checked(options, ViewOptions)
-        return node_table(model_to_export(self.model, "table", given).cut_at(given.get("max_depth")))
+        return node_table(model_to_export(self.model, "table", given), given.get("max_depth"))
 
     @spelled_out
     def plot(
@@ -308,7 +315,7 @@ class TrainedModel:
         *,
         x: str | None = None,
         y: str | None = None,
-        **options: Unpack[RuntimeOptions],
+        **options: Unpack[InspectOptions],
     ) -> None:
         """Save a plot. This needs the `plot` extra.
 
@@ -319,14 +326,16 @@ class TrainedModel:
             data: The points of the boundary plot, or held-out rows for the pruning plot.
             x: The boundary plot's first column. By default it is the most important.
             y: Its second column. By default it is the next.
+            tree: Plot only this tree of a forest.
 
         Example:
             >>> tree.plot("boundary", "regions.png", days)
         """
         from bigtree.export import plots
 
-        kind, given = choice("plot", kind, ["boundary", "importance", "pruning"]), checked(options, RuntimeOptions)
-        model, output = self.model, Location.of(path, given.get("storage_options"))
+        kind, given = choice("plot", kind, ["boundary", "importance", "pruning"]), checked(options, InspectOptions)
+        model = self.model.chosen(given.get("tree"), "The pruning plot" if kind == "pruning" else None)
+        output = Location.of(path, given.get("storage_options"))
         if kind != "boundary" and (x is not None or y is not None or (kind == "importance" and data is not None)):
             unwanted = "data, --x or --y" if kind == "importance" else "--x or --y"
             raise BigtreeError(f"The {kind} plot takes no {unwanted}; leave that out.")
@@ -334,7 +343,8 @@ class TrainedModel:
             if kind == "boundary":
                 raise BigtreeError("The boundary plot needs data, for its points and axes; name some after the tree.")
             return plots.importance(model, output) if kind == "importance" else plots.pruning(model, None, output)
-        with open_for_model(model, data, given, self._predictor.names * (kind == "pruning"), only=False) as (source, _):
+        needed = [column.name for column in model.tested_features.values() if kind == "pruning"]
+        with open_for_model(model, data, given, needed, only=False) as (source, _):
             if kind == "boundary":
                 return plots.boundary(model, source, x, y, output)
             return plots.pruning(model, Rows([source], source.optional(self.settings.get("weight"))), output)
@@ -343,12 +353,16 @@ class TrainedModel:
     def _predictor(self) -> Predictor:
         return Predictor(self.model)
 
+    def _is_worth_threads(self, source: Source) -> bool:
+        """Return whether threads would pay. One tree is too quick for them on a table that needs no reading."""
+        return bool(source.files or self.model.is_forest) and source.rows * len(self.model.trees) > _ROWS_FOR_THREADS
+
     def _gather(
         self, predictor: Predictor, take: Callable[[Prediction], np.ndarray], data: Any, given: Mapping[str, Any]
     ) -> np.ndarray:
         """Apply the model to the data, and join what `take` takes from the prediction of each batch."""
         with open_for_model(self.model, data, given, predictor.names) as (source, _):
-            if source.files and (source.rows > _ROWS_FOR_THREADS or given.keys() & {"scheduler", "client"}):
+            if self._is_worth_threads(source) or (source.files and given.keys() & {"scheduler", "client"}):
                 from bigtree.evaluation.scoring import predictions
                 from bigtree.runtime.runtime import Runtime
 

@@ -5,6 +5,7 @@ import json
 import sys
 import warnings
 from collections.abc import Iterable
+from itertools import chain
 from typing import Annotated, Any
 
 import typer
@@ -19,9 +20,9 @@ from bigtree.params import (
     BudgetOptions,
     EvaluateOptions,
     ExportOptions,
+    InspectOptions,
     PredictOptions,
     PruneOptions,
-    RuntimeOptions,
     TrainOptions,
     ViewOptions,
 )
@@ -55,7 +56,7 @@ def train(
     quiet: Quiet = False,
     **options: Any,
 ) -> None:
-    """Grow and prune a tree, and save it as JSON."""
+    """Grow a tree or a forest, and save it as JSON."""
     from bigtree.cli.display import display, say
     from bigtree.cli.reports import summary_lines
 
@@ -124,7 +125,7 @@ def prune(
 
 
 @app.command()
-@taking(RuntimeOptions)
+@taking(InspectOptions)
 def explain(
     model_file: ModelFile,
     data: Data,
@@ -144,14 +145,16 @@ def explain(
 @app.command()
 @taking(ViewOptions, without=["positive", "threshold"])
 def show(model_file: ModelFile, **options: Any) -> None:
-    """Print a tree and the importance of its columns."""
+    """Print a tree, or the summary of a forest, and the importance of its columns."""
     gc.disable()  # Imports and a model make many objects, and no garbage.
+    from bigtree.export.forest_text import forest_lines
     from bigtree.export.text import importance_lines, tree_lines
     from bigtree.storage.location import Location
     from bigtree.tree.json_file import load
 
-    model = load(Location.of(model_file))
-    _print(tree_lines(model, checked(options, ViewOptions).get("max_depth")))
+    given = checked(options, ViewOptions)
+    model = load(Location.of(model_file)).chosen(given.get("tree"), "--max-depth" if "max_depth" in given else None)
+    _print(forest_lines(model) if model.is_forest else tree_lines(model, given.get("max_depth")))
     if importances := list(importance_lines(model)):
         _print(["", "Importance:", *importances])
 
@@ -168,9 +171,9 @@ def evaluate(
     as_json: AsJson = False,
     **options: Any,
 ) -> None:
-    """Measure a tree on labelled rows."""
+    """Measure a model on labelled rows."""
     from bigtree.cli.display import display, say
-    from bigtree.cli.reports import evaluation_lines, leaf_lines
+    from bigtree.cli.reports import evaluation_lines, leaf_lines, permutation_lines
     from bigtree.evaluation.requirements import Requirement
 
     tree, given = _load(model_file, options), checked(options, EvaluateOptions)
@@ -181,7 +184,8 @@ def evaluate(
         warnings.catch_warnings(action="ignore", category=UnknownValuesWarning),
     ):
         metrics = tree.evaluate(data, progress=progress, **options)
-    _print([json.dumps(metrics)] if as_json else [*evaluation_lines(metrics), *leaf_lines(model, metrics)])
+    lines = chain(evaluation_lines(metrics), permutation_lines(metrics), leaf_lines(model, metrics))
+    _print([json.dumps(metrics)] if as_json else lines)
     _warn_of(metrics["unknown_values"])
     if failures := [failure for each in requirements if (failure := each.failure(model, metrics))]:
         say("\n".join(f"Failed: {failure}." for failure in failures))
@@ -201,7 +205,7 @@ def predict(
         list[str] | None, Option(metavar="COLUMN", help="Copy this column to the output. Repeat it for more.")
     ] = None,
     proba: Annotated[bool, Option("--proba", help="Add each class's probability.")] = False,
-    leaf: Annotated[bool, Option("--leaf", help="Add the number of the leaf.")] = False,
+    leaf: Annotated[bool, Option("--leaf", help="Add the number of the leaf, in each tree.")] = False,
     quiet: Quiet = False,
     **options: Any,
 ) -> None:
@@ -238,7 +242,7 @@ def export(
     output: Annotated[str | None, OUTPUT] = None,
     **options: Any,
 ) -> None:
-    """Write a tree as rules, a table, SQL, Python, a flowchart or a page."""
+    """Write a model as rules, a table, SQL, Python, a flowchart or a page."""
     from bigtree.export import export_pieces, model_to_export
     from bigtree.export.table import write_parquet
     from bigtree.storage.location import Location
@@ -253,13 +257,13 @@ def export(
         return
     with replacing(Location.of(output)) as file:
         if format == "table" and output.lower().endswith((".parquet", ".pq")):
-            write_parquet(model_to_export(model, format, given).cut_at(given.get("max_depth")), file)
+            write_parquet(model_to_export(model, format, given), file, given.get("max_depth"))
         else:
             file.writelines(piece.encode() for piece in pieces)
 
 
 @app.command()
-@taking(RuntimeOptions)
+@taking(InspectOptions)
 def plot(
     kind: Annotated[str, Argument(metavar="boundary|importance|pruning")],
     model_file: ModelFile,
@@ -291,13 +295,16 @@ def compile_kernels(quiet: Quiet = False, **options: Any) -> None:
 
 
 def _load(model_file: str, options: dict[str, Any]) -> "bigtree.Tree | bigtree.Forest":
-    """Load a model, unless it is too large for the memory budget."""
+    """Load a model, unless it is too large for the memory budget. `options` then have the threads that fit too."""
     from bigtree.api.loading import tree_or_forest
     from bigtree.evaluation.scoring import load_within
     from bigtree.runtime.runtime import Runtime
     from bigtree.storage.location import Location
 
-    return tree_or_forest(load_within(Location.of(model_file), Runtime(options.get("memory"))))
+    model, threads = load_within(Location.of(model_file), Runtime.of(options))
+    if threads is not None:
+        options["threads"] = threads
+    return tree_or_forest(model)
 
 
 def _warn_of(unknown_values: dict[str, dict[str, float]]) -> None:

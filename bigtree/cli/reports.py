@@ -15,6 +15,7 @@ from bigtree.tree.unknown_values import warning_sentences
 _NAMES_SHOWN = 10
 _BRANCHES_SHOWN = 30
 _LARGEST_MATRIX = 30  # the most classes for which the confusion matrix is printed
+_GAINS = ("accuracy", "r2")  # The other scores of permutation are losses.
 _TITLES = {
     "log_loss": "log loss",
     "auc": "AUC",
@@ -136,22 +137,34 @@ def evaluation_lines(metrics: Metrics) -> Iterator[str]:
         yield from ["", f"target    {readable(name)}", *_score_lines(target_metrics)]
 
 
+def permutation_lines(metrics: Metrics) -> Iterator[str]:
+    """Yield a table of how much shuffling each column makes the scores worse, if the metrics say."""
+    if by_column := metrics.get("permutation"):
+        names = list(next(iter(by_column.values())))
+        yield ""
+        yield from _table(
+            ["if shuffled", *(f"{_TITLES.get(name, name)} {'falls' if name in _GAINS else 'rises'}" for name in names)],
+            *([readable(column), *map(_score, names, scores.values())] for column, scores in by_column.items()),
+        )
+
+
 def leaf_lines(model: Model, metrics: Metrics) -> Iterator[str]:
     """Yield a table of the leaves, if the metrics have them. Those whose share has changed the most come first."""
+    if "leaves" not in metrics:
+        return
     words, error = Wording(model), _fixed if model.is_regression else _percent
 
     def cells(leaf: Metrics, prefix: str) -> list[str]:
         return [f"{leaf[prefix + 'rows']:,}", _percent(leaf[prefix + "share"]), error(leaf[prefix + "error"])]
 
-    if leaves := sorted(metrics.get("leaves", []), key=lambda leaf: -abs(leaf["share"] - leaf["training_share"])):
-        yield ""
-        yield from _table(
-            ["leaf", "prediction", "rows", "share", "error", "training rows", "share", "error"],
-            *(
-                [str(leaf["leaf"]), words.prediction(leaf["leaf"]), *cells(leaf, ""), *cells(leaf, "training_")]
-                for leaf in leaves
-            ),
-        )
+    yield ""
+    yield from _table(
+        ["leaf", "prediction", "rows", "share", "error", "training rows", "share", "error"],
+        *(
+            [str(leaf["leaf"]), words.prediction(leaf["leaf"]), *cells(leaf, ""), *cells(leaf, "training_")]
+            for leaf in sorted(metrics["leaves"], key=lambda leaf: -abs(leaf["share"] - leaf["training_share"]))
+        ),
+    )
 
 
 def _score_lines(metrics: Metrics) -> Iterator[str]:

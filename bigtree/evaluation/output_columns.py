@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+import numpy as np
 import pyarrow as pa
 
 from bigtree.tree.literals import to_texts
@@ -17,7 +18,7 @@ class OutputColumns:
     Attributes:
         predicted: Whether each target has a column of its predicted class or value.
         proba: Whether each class has a column of its probability.
-        leaf: Whether a column has the number of each row's leaf.
+        leaf: Whether a column has the number of each row's leaf. A forest has one for each tree.
     """
 
     predicted: bool = False
@@ -32,7 +33,8 @@ class OutputColumns:
         for suffix, target in targets.items() if self.proba else []:
             fields += [(f"proba{suffix}_{name}", pa.float64()) for name in to_texts(target.classes)]
         if self.leaf:
-            fields.append(("leaf", pa.int64()))
+            names = [f"leaf_{tree}" for tree in range(len(model.trees))] if model.is_forest else ["leaf"]
+            fields += [(name, pa.int64()) for name in names]
         return fields
 
     def arrays(self, model: Model, prediction: Prediction) -> list[pa.Array]:
@@ -42,5 +44,5 @@ class OutputColumns:
             for target, by_class in zip(model.targets, prediction.probabilities(model).transpose(1, 2, 0), strict=True):
                 arrays += map(pa.array, by_class[: target.width])
         if self.leaf:
-            arrays.append(pa.array(prediction.leaves, pa.int64()))
+            arrays += map(pa.array, np.atleast_2d(prediction.leaves.T))
         return arrays

@@ -84,7 +84,8 @@ class _Writer:
     """A writer of Parquet files that have some columns of a source, and then those of the predictions."""
 
     def __init__(self, model: Model, source: Source, keep: Sequence[str], columns: OutputColumns) -> None:
-        self.predictor, self._model, self._columns = Predictor(model), model, columns
+        self.predictor, self._model, self._columns = Predictor(model, columns.leaf), model.for_tasks(), columns
+        self._rows_at_once = _PROBABILITIES_AT_ONCE // (model.overview.roots.value[0].size if columns.proba else 1)
         self._keep = source.readable(keep)
         source.readable(self.predictor.names)
         if columns.proba and model.is_regression:
@@ -101,7 +102,6 @@ class _Writer:
         """Write a source's rows with their predictions, and return the unknown values that they had."""
         # The footer stays in memory to the end, and statistics would add two values of a text for each row group.
         with_statistics = [field.name for field in self.schema if canonical(field.type) != pa.string()]
-        at_once = _PROBABILITIES_AT_ONCE // (self._model.nodes.stats.value[0].size if self._columns.proba else 1)
         unwritten, unknown, done = None, UnknownValues(), 0
         with pq.ParquetWriter(file, self.schema, write_statistics=with_statistics) as writer:
             for batch in source.as_stored(self._keep).batches(self._keep):
@@ -109,7 +109,7 @@ class _Writer:
                     if not unwritten:
                         unwritten = next(predictions)
                         unknown += unwritten.unknown
-                    rows = min(batch.num_rows, len(unwritten), at_once)
+                    rows = min(batch.num_rows, len(unwritten), self._rows_at_once)
                     arrays = [*batch[:rows].columns, *self._columns.arrays(self._model, unwritten[:rows])]
                     writer.write_batch(pa.record_batch(arrays, schema=self.schema))
                     batch, unwritten, done = batch[rows:], unwritten[rows:], done + rows

@@ -1,4 +1,4 @@
-"""Exports of a tree: text, rules, tables, code and pictures.
+"""Exports of a model: text, rules, tables, code and pictures.
 
 Each format is a module whose `export` takes a model and the format's options. It returns the text or, where that
 can be far larger than the model, yields it in pieces.
@@ -16,13 +16,14 @@ from bigtree.tree.model import Model
 
 _DECISION = options_of(DecisionOptions).keys()
 FORMATS = ["text", "rules", "table", "sql", "python", "dot", "svg", "html"]  # modules that have an `export`
+_FOREST_FORMATS = ["table", "sql", "python"]
 
 
 def export_pieces(model: Model, format: str, options: dict[str, Any]) -> Iterable[str]:
     """Return the text of a format in pieces, which are made as they are read. Any refusal comes before the first."""
     write = import_module(f"bigtree.export.{choice('format', format, FORMATS)}").export
     model = model_to_export(model, format, options)
-    given = {name: value for name, value in options.items() if value is not False and name not in _DECISION}
+    given = {name: value for name, value in options.items() if value is not False and name not in (*_DECISION, "tree")}
     if others := given.keys() - inspect.signature(write).parameters.keys():
         raise BigtreeError(f"{flag(min(others))} does not apply to the format {format}; leave it out.")
     text = write(model, **given)
@@ -30,7 +31,11 @@ def export_pieces(model: Model, format: str, options: dict[str, Any]) -> Iterabl
 
 
 def model_to_export(model: Model, format: str, options: dict[str, Any]) -> Model:
-    """Return the model with its positive class. A rule is judged by the class that it predicts, unless one is named."""
+    """Return the model, or the chosen one of its trees, with its positive class.
+
+    A rule is judged by the class that it predicts, unless one is named.
+    """
+    model = model.chosen(options.get("tree"), None if format in _FOREST_FORMATS else f"The format {format}")
     if format in ("rules", "table") and options.keys().isdisjoint(_DECISION):
         return model
     return model.with_positive(options.get("positive"), options.get("threshold"))

@@ -1,6 +1,7 @@
-"""A tree as a Python module that imports only the standard library."""
+"""A tree or a forest as a Python module that imports only the standard library."""
 
 import math
+from collections.abc import Iterator
 from datetime import UTC
 from decimal import Decimal
 from typing import Any
@@ -24,7 +25,7 @@ _CONVERSIONS = {
     "durations": "_duration",
 }
 
-_COMMON_CODE = '''"""A decision tree. Each function takes a row, as a mapping from names to values.
+_COMMON_CODE = '''"""A model of decision trees. Each function takes a row, as a mapping from names to values.
 
 None and NaN are missing. A value of another kind than in training, such as text for a number, is a TypeError.
 """
@@ -112,7 +113,7 @@ def _look_up(row, name, path):
 
 
 def _read(row):
-    """Return the row's values for the columns that the tree tests, with None for a missing one."""
+    """Return the row's values for the columns that the splits test, with None for a missing one."""
     values = {}
     for name, (convert, kind, path, missing_values) in COLUMNS.items():
         try:
@@ -144,26 +145,44 @@ def _child(value, children, otherwise):
     return children.get(value, otherwise)
 
 
-def _reached(row):
+def _reached(values, splits):
     """Yield leaves, with their shares of the row. There are several only where a missing value takes every branch."""
-    values, waiting = _read(row), [(0, 1.0)]
+    waiting = [(0, 1.0)]
     while waiting:
         node, share = waiting.pop()
-        if node not in SPLITS:
+        if node not in splits:
             yield node, share
             continue
-        name, test, otherwise, if_missing = SPLITS[node]
+        name, test, otherwise, if_missing = splits[node]
         if values[name] is None:
             waiting += [(child, share * own) for child, own in reversed(if_missing)]
         elif isinstance(test, dict):
             waiting.append((_child(values[name], test, otherwise), share))
         else:
             waiting.append((otherwise - _passes(values[name], test), share))
+'''
+
+_TREE_CODE = '''
+
+def _results(row):
+    return [(LEAVES[leaf], share) for leaf, share in _reached(_read(row), SPLITS)]
 
 
 def apply(row):
     """The number of the row's leaf; of several, the heaviest."""
-    return max(_reached(row), key=lambda pair: pair[1])[0]
+    return max(_reached(_read(row), SPLITS), key=lambda pair: pair[1])[0]
+'''
+
+_FOREST_CODE = '''
+
+def _results(row):
+    return [(leaves[leaf], 1.0) for leaves, leaf in zip(LEAVES, apply(row))]
+
+
+def apply(row):
+    """The number of the row's leaf in each tree."""
+    values = _read(row)
+    return [next(_reached(values, splits))[0] for splits in SPLITS]
 '''
 
 _REGRESSION_CODE = """
@@ -172,15 +191,33 @@ def predict(row):
     return LEAVES[apply(row)]
 """
 
+_FOREST_REGRESSION_CODE = '''
+
+def _value(mean, zero, tick):
+    """Return a mean as its target's value. A time is a whole number of ticks, of so many nanoseconds, from `zero`."""
+    if zero is None:
+        return mean
+    span = datetime.timedelta(microseconds=int(Decimal(round(mean) * tick) / 1000))
+    return (datetime.datetime.min + span).time() if isinstance(zero, datetime.time) else zero + span
+
+
+def predict(row):
+    sums = [0.0] * len(UNITS)
+    for values, _ in _results(row):
+        sums = [total + value for total, value in zip(sums, values)]
+    found = [_value(total / TREES, *unit) for total, unit in zip(sums, UNITS)]
+    return found[0] if len(found) == 1 else tuple(found)
+'''
+
 _CLASSIFICATION_CODE = '''
 
 def _probabilities(row):
     sums = [dict.fromkeys(classes, 0.0) for classes in CLASSES]
-    for leaf, share in _reached(row):
-        for own, probabilities in zip(sums, LEAVES[leaf]):
+    for result, share in _results(row):
+        for own, probabilities in zip(sums, result):
             for label, probability in zip(own, probabilities):
                 own[label] += share * probability
-    return sums
+    return [{label: total / TREES for label, total in own.items()} for own in sums]
 
 
 def _decide(probabilities):
@@ -201,35 +238,56 @@ def predict(row):
 '''
 
 
-def export(model: Model) -> str:
-    """Return the source of the module: the fixed code above, and then the tree as tables."""
-    nodes, leaves = model.nodes, np.flatnonzero(model.nodes.branches == 0)
-    if model.is_regression:
-        by_target = list(map(_values, model.targets, model.prediction[leaves].T))
-        results = by_target[0] if len(by_target) == 1 else list(zip(*by_target, strict=True))
-        code = _REGRESSION_CODE
-    else:
+def export(model: Model) -> Iterator[str]:
+    """Yield the source of the module: the fixed code above, and then the model as tables."""
+    yield _COMMON_CODE + (_FOREST_CODE if model.is_forest else _TREE_CODE) + _prediction_code(model)
+    yield f"\n\nTREES = {len(model.trees)}\n"
+    yield "# column: (conversion, what it held in training, path in a struct, values that mean missing)\nCOLUMNS = {\n"
+    yield from (f"    {column.name!r}: {_conversion(column)},\n" for column in model.tested_features.values())
+    yield "}\n# node: (column, threshold or {category: child}, other child, children if missing)\n"
+    if not model.is_forest:
+        yield f"SPLITS = {_splits(model)}\nLEAVES = {_leaves(model, decoded=True)}\n"
+        return
+    yield "SPLITS, LEAVES = [], []\n"
+    for tree in map(model.tree, range(len(model.trees))):
+        yield f"SPLITS.append({_splits(tree)})\nLEAVES.append({_leaves(tree, decoded=False)})\n"
+
+
+def _prediction_code(model: Model) -> str:
+    """Return the module's `predict`, with what it needs to know of the targets."""
+    if not model.is_regression:
         classes = [_values(target, np.arange(target.width)) for target in model.targets]
         positive = None if model.positive is None else classes[0][model.positive]
-        results = model.probabilities[leaves].tolist()
         constants = f"CLASSES = {classes!r}\nPOSITIVE, THRESHOLD = {positive!r}, {model.threshold!r}"
-        code = f"{_CLASSIFICATION_CODE}\n\n{constants}"
-    lines = [
-        _COMMON_CODE + code,
-        "",
-        "# column: (conversion, what it held in training, path in a struct, values that mean missing)",
-        "COLUMNS = {",
-        *(f"    {column.name!r}: {_conversion(column)}," for column in model.tested_features.values()),
-        "}",
-        "# node: (column, threshold or {category: child}, other child, children if missing)",
-        "SPLITS = {",
-        *(f"    {node}: {_split(model, node)}," for node in np.flatnonzero(nodes.branches).tolist()),
-        "}",
-        "LEAVES = {",
-        *(f"    {node}: {result!r}," for node, result in zip(leaves.tolist(), results, strict=True)),
-        "}",
+        return f"{_CLASSIFICATION_CODE}\n\n{constants}"
+    if not model.is_forest:
+        return _REGRESSION_CODE
+    units = [
+        (_values(target, np.zeros(1))[0], _comparable(1, target.column))
+        if pa.types.is_temporal(target.dtype)
+        else (None, None)
+        for target in model.targets
     ]
-    return "\n".join(lines) + "\n"
+    return f"{_FOREST_REGRESSION_CODE}\n\nUNITS = {units!r}"
+
+
+def _splits(tree: Model) -> str:
+    """Return the table of one tree's splits."""
+    inner = np.flatnonzero(tree.nodes.branches).tolist()
+    return "{\n" + "".join(f"    {node}: {_split(tree, node)},\n" for node in inner) + "}"
+
+
+def _leaves(tree: Model, decoded: bool) -> str:
+    """Return the table of what one tree's leaves predict. Values that are not `decoded` are numbers to average."""
+    leaves = np.flatnonzero(tree.nodes.branches == 0)
+    if tree.is_regression and decoded:
+        by_target = list(map(_values, tree.targets, tree.prediction[leaves].T))
+        results = by_target[0] if len(by_target) == 1 else list(zip(*by_target, strict=True))
+    else:
+        results = (tree.prediction if tree.is_regression else tree.probabilities)[leaves].tolist()
+    return (
+        "{\n" + "".join(f"    {node}: {each!r},\n" for node, each in zip(leaves.tolist(), results, strict=True)) + "}"
+    )
 
 
 def _values(target: Target, numbers: np.ndarray) -> list[Any]:

@@ -1,4 +1,4 @@
-"""A tree as a table with a row for each node."""
+"""A tree or a forest as a table with a row for each node."""
 
 import io
 from collections.abc import Iterator
@@ -22,7 +22,7 @@ _CHARACTERS_AT_ONCE = 1 << 22
 
 def export(model: Model, max_depth: int | None = None) -> Iterator[str]:
     """Yield the table as CSV. Text that a spreadsheet would run as a formula gets an apostrophe."""
-    for number, part in enumerate(_table_slices(model.cut_at(max_depth))):
+    for number, part in enumerate(_table_slices(model, max_depth)):
         columns = [
             pc.replace_substring_regex(column, r"^(\s*[-+=@])", r"'\1") if column.type == pa.string() else column
             for column in part
@@ -32,22 +32,32 @@ def export(model: Model, max_depth: int | None = None) -> Iterator[str]:
         yield file.getvalue().decode()
 
 
-def write_parquet(model: Model, file: IO[bytes]) -> None:
+def write_parquet(model: Model, file: IO[bytes], max_depth: int | None = None) -> None:
     """Write the table as Parquet, a row group at a time."""
-    parts = _table_slices(model)
+    parts = _table_slices(model, max_depth)
     first = next(parts)
     with pyarrow.parquet.ParquetWriter(file, first.schema) as writer:
         for part in chain([first], parts):
             writer.write_table(part)
 
 
-def node_table(model: Model) -> pa.Table:
+def node_table(model: Model, max_depth: int | None = None) -> pa.Table:
     """Return the whole table."""
-    return pa.concat_tables(_table_slices(model))
+    return pa.concat_tables(_table_slices(model, max_depth))
 
 
-def _table_slices(model: Model) -> Iterator[pa.Table]:
-    """Yield the table some rows at a time, since the rules can be far larger than the tree."""
+def _table_slices(model: Model, max_depth: int | None) -> Iterator[pa.Table]:
+    """Yield the table in slices. A forest's has a first column with the number of each node's tree."""
+    if not model.is_forest:
+        yield from _tree_slices(model.cut_at(max_depth))
+        return
+    for number in range(len(model.trees)):
+        for part in _tree_slices(model.tree(number).cut_at(max_depth)):
+            yield part.add_column(0, "tree", pa.array(np.full(len(part), number)))
+
+
+def _tree_slices(model: Model) -> Iterator[pa.Table]:
+    """Yield one tree's table some rows at a time, since the rules can be far larger than the tree."""
     nodes, words, paths, plain_columns = model.nodes, Wording(model), Paths(model.nodes), _plain_columns(model)
     conditions, rules, characters = [], [], 0
     for node in range(len(nodes)):

@@ -13,12 +13,24 @@ from bigtree.export.paths import Allowed, Interval, allowed_by, with_missing_val
 from bigtree.tree.model import Model
 from bigtree.tree.nodes import ALL_BRANCHES
 
-_MOST_TESTS, _MOST_IN_A_ROW = 700, 300
+MOST_TESTS, MOST_IN_A_ROW = 700, 300
 _SHORTEST_SET, _TESTS_FOR_A_SET = 8, 3  # A long IN list becomes one lookup, and a short one a test for each value.
 
 
 def check_size(model: Model, otherwise: dict[int, int]) -> None:
     """Refuse a tree that Trino cannot compile. `otherwise` has, for each split in the SQL, the child with no WHEN."""
+    tests, in_a_row, most_per_split = size(model, otherwise)
+    if tests > MOST_TESTS or in_a_row > MOST_IN_A_ROW:
+        leaves = min(MOST_TESTS // most_per_split, MOST_IN_A_ROW // (1 + (ALL_BRANCHES in model.nodes.missing)))
+        raise BigtreeError(
+            f"The SQL has {tests:,} tests, up to {in_a_row:,} in a row, and Trino compiles about {MOST_TESTS}, up "
+            f"to {MOST_IN_A_ROW} in a row; make the tree smaller with 'bigtree prune --max-leaf-nodes {leaves}', "
+            "or use 'bigtree predict'."
+        )
+
+
+def size(model: Model, otherwise: dict[int, int]) -> tuple[int, int, int]:
+    """Return the tests of a tree's SQL, the most WHENs that a row meets, and the most tests of one split."""
     nodes, tests, most_per_split = model.nodes, 0, 1
     whens = np.zeros(len(nodes), np.int64)  # that a row may meet on its way to each node
     for node, last in otherwise.items():
@@ -29,13 +41,7 @@ def check_size(model: Model, otherwise: dict[int, int]) -> None:
         tests += for_null + sum(branches) - branches[last - children[0]]
         most_per_split = max(most_per_split, for_null + max(branches))
         whens[children] = whens[node] + blends + len(children) - 1
-    if tests > _MOST_TESTS or whens.max() > _MOST_IN_A_ROW:
-        leaves = min(_MOST_TESTS // most_per_split, _MOST_IN_A_ROW // (1 + (ALL_BRANCHES in nodes.missing)))
-        raise BigtreeError(
-            f"The SQL has {tests:,} tests, up to {whens.max():,} in a row, and Trino compiles about {_MOST_TESTS}, up "
-            f"to {_MOST_IN_A_ROW} in a row; make the tree smaller with 'bigtree prune --max-leaf-nodes {leaves}', "
-            "or use 'bigtree predict'."
-        )
+    return tests, int(whens.max()), most_per_split
 
 
 def _count_tests(column: TrainedColumn, allowed: Allowed) -> int:

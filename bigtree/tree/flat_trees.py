@@ -97,8 +97,10 @@ class FlatTrees:
             else:
                 testing = np.flatnonzero(records["test"] >> KIND_BITS == index)
                 thresholds = records["threshold"][testing]
-                exact = list(map(self._large_thresholds.get, testing.tolist(), thresholds.tolist()))
-                distinct, positions = np.unique(np.array(exact, object) if with_large else exact, return_inverse=True)
+                exact = thresholds
+                if index in with_large:
+                    exact = np.array(list(map(self._large_thresholds.get, testing.tolist(), exact.tolist())), object)
+                distinct, positions = np.unique(exact, return_inverse=True)
                 encoders.append(encoder := NumberEncoder(column, distinct.tolist(), dtype))
                 if not np.array_equal(encoder.thresholds[positions], thresholds):
                     records = records.copy() if records is self._records else records

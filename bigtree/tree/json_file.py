@@ -34,7 +34,7 @@ from bigtree.tree.json_columns import (
     target_json,
     to_json,
 )
-from bigtree.tree.json_node_reader import RawNodes, check_binary, join_batches, read_batch, read_tree
+from bigtree.tree.json_node_reader import RawNodes, SharedValues, check_binary, join_batches, read_batch, read_tree
 from bigtree.tree.json_node_writer import node_lines
 from bigtree.tree.json_stream import JsonStream
 from bigtree.tree.model import Model, Schema
@@ -91,7 +91,8 @@ def _read_file(file: IO[bytes], path: str, footprint: Footprint) -> Model:
 def _read(text: IO[bytes], path: str, footprint: Footprint) -> Model:
     try:
         stream = JsonStream(_utf8_blocks(text), footprint.longest_text, footprint.require)
-        document = _read_object(stream, footprint)
+        shared = SharedValues()
+        document = _read_object(stream, footprint, shared)
         stream.finish()
         footprint.require()
         if not isinstance(document, dict) or document.get("format") != "bigtree":
@@ -100,7 +101,7 @@ def _read(text: IO[bytes], path: str, footprint: Footprint) -> Model:
             raise BigtreeError(f"{path} has model format {document['version']}, which is newer; upgrade bigtree.")
         if any("date_part" in feature for feature in document["features"]):
             raise BigtreeError(f"{path} has date parts, which this release cannot apply; upgrade bigtree.")
-        return _read_model(document)
+        return _read_model(document, shared)
     except (ValueError, TypeError, LookupError, ArithmeticError, RecursionError) as error:
         detail = f"{error} is missing" if isinstance(error, KeyError) else cause(error)
         raise _damaged(path, detail) from error
@@ -153,16 +154,19 @@ def _utf8_blocks(text: IO[bytes]) -> Iterator[bytes]:
     return map(str.encode, codecs.iterdecode(blocks, json.detect_encoding(start)))
 
 
-def _read_object(stream: JsonStream, footprint: Footprint) -> Any:
+def _read_object(stream: JsonStream, footprint: Footprint, shared: SharedValues) -> Any:
     """Return the next value, which should be the model or one of its trees. Its `nodes` come from `_read_nodes`."""
     if not stream.enter(b"{"):
         return _read_value(stream, footprint)
     record: Json = {}
     for key in stream.members():
         if key == "nodes":
-            record[key] = _read_nodes(stream, footprint)
+            record[key] = _read_nodes(stream, footprint, shared)
         elif key == "trees" and stream.enter(b"["):
-            record[key] = [_read_object(stream, footprint) for _ in stream.items()]
+            record[key] = []
+            for _ in stream.items():
+                footprint.start_tree()
+                record[key].append(_read_object(stream, footprint, shared))
         else:
             record[key] = _read_value(stream, footprint)
     return record
@@ -174,7 +178,7 @@ def _read_value(stream: JsonStream, footprint: Footprint) -> Any:
     return stream.parse(text) if footprint.fits else None
 
 
-def _read_nodes(stream: JsonStream, footprint: Footprint) -> RawNodes | ValueError:
+def _read_nodes(stream: JsonStream, footprint: Footprint, shared: SharedValues) -> RawNodes | ValueError:
     """Return the nodes that are the next value, or what is wrong with them.
 
     That is not yet damage, as the keys that follow may say that the file is of a newer format, or no model at all.
@@ -191,7 +195,8 @@ def _read_nodes(stream: JsonStream, footprint: Footprint) -> RawNodes | ValueErr
             first_error = first_error or error
             continue
         count += len(batch.nodes)
-        footprint.add_nodes(batch.nodes, batch.listed)
+        new = sum(map(shared.share if footprint.fits else shared.count_unknown, batch.lists))
+        footprint.add_nodes(batch.nodes, len(batch.lists), sum(map(len, batch.lists)), new)
         if footprint.fits:
             batches.append(batch)
     try:
@@ -200,7 +205,7 @@ def _read_nodes(stream: JsonStream, footprint: Footprint) -> RawNodes | ValueErr
         return error
 
 
-def _read_model(document: Json) -> Model:
+def _read_model(document: Json, shared: SharedValues) -> Model:
     """Return the model of a parsed file. `_read` reports any error that this raises as damage."""
     task, settings = document["task"], dict(document["settings"])
     expect(document["version"] in (1, VERSION) and task in ("classification", "regression"), "its kind is unknown")
@@ -215,7 +220,7 @@ def _read_model(document: Json) -> Model:
     for tree in document.get("trees", [document]):
         if isinstance(tree["nodes"], ValueError):
             raise tree["nodes"]
-        trees.append(read_tree(tree["nodes"], schema))
+        trees.append(read_tree(tree["nodes"], schema, shared))
     expect(trees, "it has no trees")
     settings.pop("trees", None)
     if "trees" in document:

@@ -7,6 +7,7 @@ bounds checks, so everything that it indexes by is checked here.
 
 import re
 import struct
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import chain, starmap
@@ -73,11 +74,31 @@ class Batch(RawNodes):
 
     Attributes:
         children: The children of all of them, in order.
-        listed: How many categories, and lists of them, their splits have.
+        lists: The lists of categories that their splits have.
     """
 
     children: np.ndarray
-    listed: int
+    lists: list[list]
+
+
+class SharedValues:
+    """One object for each category of a model, which all the lists that have it share."""
+
+    def __init__(self) -> None:
+        self._by_type: dict[type, dict] = defaultdict(dict)  # 1, 1.0 and True are equal, but differ as literals.
+
+    def share(self, values: list) -> int:
+        """Put the shared objects into a list in place of its own, and return how many of its values were new."""
+        if len(types := set(map(type, values))) != 1:
+            return len(values)
+        known = self._by_type[types.pop()]
+        before = len(known)
+        values[:] = map(known.setdefault, values, values)
+        return len(known) - before
+
+    def count_unknown(self, values: list) -> int:
+        """Return how many of a list's values are new, without keeping them."""
+        return sum(value not in self._by_type[type(value)] for value in values)
 
 
 def read_batch(text: bytes, first: int) -> Batch:
@@ -101,7 +122,7 @@ def read_batch(text: bytes, first: int) -> Batch:
         Nodes(stats, branches, feature, test, missing, _array([record.inherits for record in records], "?")),
         widths,
         _array(list(chain.from_iterable(filter(None, children))), "i"),
-        sum(len(split.categories) + sum(map(len, split.categories)) for split in present if split.categories),
+        [some for split in present if split.categories for some in split.categories],
     )
 
 
@@ -119,7 +140,7 @@ def join_batches(batches: list[Batch]) -> RawNodes:
     return RawNodes(replace(nodes, stats=replace(nodes.stats, weight=rows if same else weight)), widths)
 
 
-def read_tree(raw: RawNodes, schema: Schema) -> Nodes:
+def read_tree(raw: RawNodes, schema: Schema, shared: SharedValues) -> Nodes:
     """Return the tree that these nodes are, for a model's columns."""
     stats, targets, regression = raw.nodes.stats, len(schema.targets), schema.targets[0].classes is None
     widths = (targets,) if regression else tuple(target.width for target in schema.targets)
@@ -127,7 +148,7 @@ def read_tree(raw: RawNodes, schema: Schema) -> Nodes:
     if regression:
         value = stats.value.astype(np.float64, copy=False).reshape(-1, targets, 1)
         stats = replace(stats, value=value, counts=np.empty((len(stats), targets, 0), np.int64))
-    _read_tests(raw.nodes, schema.features)
+    _read_tests(raw.nodes, schema.features, shared)
     _check_sums(replace(raw.nodes, stats=stats), regression)  # on a copy, which takes the arrays that it caches with it
     return replace(raw.nodes, stats=stats)
 
@@ -196,13 +217,13 @@ def _check_shape(nodes: Nodes, children: np.ndarray) -> None:
         raise ValueError(f"the index {index} points at nothing")
 
 
-def _read_tests(nodes: Nodes, features: Sequence[Column]) -> None:
+def _read_tests(nodes: Nodes, features: Sequence[Column], shared: SharedValues) -> None:
     """Turn the literals in the nodes' tests into values of their features."""
     for number, testing in nodes.by_feature():
         expect(number < len(features), f"the index {number} points at nothing")
         if (feature := features[number]).categorical:
             for node in testing.tolist():
-                nodes.test[node] = _read_categories(nodes.test[node], feature, nodes.branches[node])
+                nodes.test[node] = _read_categories(nodes.test[node], feature, nodes.branches[node], shared)
         else:
             expect((nodes.branches[testing] == 2).all(), "a threshold does not have two children")
             literals = nodes.test[testing].tolist()
@@ -215,13 +236,16 @@ def _read_threshold(test: Any, feature: Column) -> Any:
     return None if test is None else from_literal(test, feature.dtype)
 
 
-def _read_categories(test: Any, feature: Column, branches: int) -> Categories:
+def _read_categories(test: Any, feature: Column, branches: int, shared: SharedValues) -> Categories:
     expect(isinstance(test, tuple), "'categories' is missing")
     listed, otherwise = test
     expect(len(listed) == branches, "a split's categories do not match its children")
     expect(otherwise is not None, "'otherwise' is missing")
     expect(otherwise < branches, f"the index {otherwise} points at nothing")
-    return Categories([plain_values(literals, feature.dtype) for literals in listed], otherwise)
+    by_branch = [plain_values(literals, feature.dtype) for literals in listed]
+    for values in by_branch if own_type(feature.dtype) is None else ():  # These were made anew.
+        shared.share(values)
+    return Categories(by_branch, otherwise)
 
 
 def _check_sums(nodes: Nodes, regression: bool) -> None:

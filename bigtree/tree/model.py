@@ -141,6 +141,12 @@ class Model:
         settings = {name: value for name, value in self.settings.items() if name != "trees"}
         return replace(self, settings=settings, trees=[replace(self.trees[number])])  # The copy keeps its own caches.
 
+    def chosen(self, tree: int | None, needed_by: str | None = None) -> "Model":
+        """Return the tree that `--tree` chooses, or else the model. `needed_by` names what cannot take a forest."""
+        if tree is None and self.is_forest and needed_by:
+            raise BigtreeError(f"{needed_by} is for one tree; choose one of the forest's with --tree N.")
+        return self if tree is None else self.tree(tree)
+
     def for_tasks(self) -> "Model":
         """Return what a task needs beside a `Predictor`: a tree as it is, or a forest without its trees."""
         return replace(self, trees=()) if self.is_forest else self

@@ -73,7 +73,7 @@ class Nodes(Topology):
         return int((self.branches == 0).sum())
 
     def by_feature(self) -> Iterator[tuple[int, np.ndarray]]:
-        """Yield the number of each tested feature, with the nodes that test it."""
+        """Return the number of each tested feature, with the nodes that test it."""
         inner = np.flatnonzero(self.branches)
         inner = inner[np.argsort(self.feature[inner])]
         numbers, starts = np.unique(self.feature[inner], return_index=True)

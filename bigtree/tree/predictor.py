@@ -36,6 +36,11 @@ class Predictor:
         self._averages = model.is_forest or ALL_BRANCHES in model.nodes.missing
 
     @property
+    def is_forest(self) -> bool:
+        """Whether it predicts the mean of a forest's trees."""
+        return self._model.is_forest
+
+    @property
     def names(self) -> list[str]:
         """The columns that a batch must have."""
         return [column.name for column in self._trees.columns]
@@ -49,7 +54,7 @@ class Predictor:
     def empty(self) -> Prediction:
         """The prediction for no rows."""
         means = np.empty((0, *self._value_shape))
-        if self._model.is_forest:
+        if self.is_forest:
             return ForestPrediction(means, np.empty((0, self._trees_with_leaves), np.int64))
         return TreePrediction(np.arange(0), np.arange(0), means)
 
@@ -65,7 +70,7 @@ class Predictor:
     def predict_encoded(self, encoded: Encoded) -> Prediction:
         """Return the prediction for some encoded rows, without a count of their unknown values."""
         rows = np.arange(encoded.matrix.shape[1])
-        return self._predict_forest(encoded, rows) if self._model.is_forest else self._predict_tree(encoded, rows)
+        return self._predict_forest(encoded, rows) if self.is_forest else self._predict_tree(encoded, rows)
 
     def predict_out_of_bag(
         self, batch: pa.RecordBatch, row_numbers: np.ndarray, left_out: LeftOut

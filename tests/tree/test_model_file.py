@@ -96,12 +96,10 @@ def test_a_model_is_compressed_if_its_name_says_so(bench, ending, codec):
     assert bigtree.load(path).node_count == tree.node_count
 
 
-def test_reserved_fields_follow_the_schema_and_are_refused_by_name(bench):
-    forest, dated = (bench.document(bench.train({"x": [1, 2], "y": [0, 1]})) for _ in range(2))
-    forest["trees"] = [{"nodes": forest.pop("nodes")}]
-    dated["features"][0]["date_part"] = {"column": "day", "type": "date32[day]", "part": "weekday"}
-    for document in (forest, dated):
-        jsonschema.validate(document, SCHEMA)
-        (path := bench.folder / "later.json").write_text(json.dumps(document))
-        with pytest.raises(BigtreeError, match=r"a forest or date parts.*upgrade"):
-            bigtree.load(path)
+def test_date_parts_follow_the_schema_and_are_refused_by_name(bench):
+    document = bench.document(bench.train({"x": [1, 2], "y": [0, 1]}))
+    document["features"][0]["date_part"] = {"column": "day", "type": "date32[day]", "part": "weekday"}
+    jsonschema.validate(document, SCHEMA)
+    (path := bench.folder / "later.json").write_text(json.dumps(document))
+    with pytest.raises(BigtreeError, match=r"has date parts.*upgrade"):
+        bigtree.load(path)

@@ -181,11 +181,11 @@ def test_the_kind_of_file_is_judged_before_its_nodes(text, message):
 
 @pytest.mark.parametrize("ending", ["json", "json.gz"])
 def test_a_model_that_is_too_large_names_the_least_budget_that_opens_it(bench, tree, monkeypatch, ending):
-    monkeypatch.setattr(footprint, "_PER_NODE", 10 << 20)
+    monkeypatch.setattr(footprint, "_ONE_TREE", footprint._ONE_TREE._replace(node=10 << 20))
     tree.save(path := bench.folder / f"tree.{ending}")
     with pytest.raises(BigtreeError, match="too small for the model") as error:
         load_within(Location.of(path), Runtime("384MiB"))
     enough = int(re.search(r"--memory (\d+)MiB", str(error.value))[1])
-    assert len(load_within(Location.of(path), Runtime(f"{enough}MiB")).nodes) == tree.node_count
+    assert len(load_within(Location.of(path), Runtime(f"{enough}MiB"))[0].nodes) == tree.node_count
     with pytest.raises(BigtreeError, match=f"--memory {enough}MiB"):
         load_within(Location.of(path), Runtime(f"{enough - 1}MiB"))
