@@ -10,11 +10,12 @@ in a budget of 1 GiB, and scikit-learn is given the same trees, to predict the s
 """
 
 import argparse
-import io
 import multiprocessing
+import resource
+import subprocess
+import sys
 import time
 from concurrent.futures import ProcessPoolExecutor
-from contextlib import redirect_stdout
 from dataclasses import replace
 
 import numpy as np
@@ -23,7 +24,6 @@ import pyarrow.parquet as pq
 from measuring import at_most, figure, temporary_folder
 
 from bigtree.api.loading import tree_or_forest
-from bigtree.cli.commands import app
 from bigtree.data.schema import TrainedColumn
 from bigtree.runtime.resources import MIB, Resources, peak_memory
 from bigtree.storage.location import Location
@@ -98,7 +98,7 @@ def predict(model):
 def in_scikit_learn(model, threads):
     """A forest of scikit-learn's that has the model's trees."""
     from sklearn.ensemble import RandomForestClassifier
-    from sklearn.tree._tree import NODE_DTYPE
+    from sklearn.tree._tree import NODE_DTYPE, Tree
 
     classes = model.targets[0].width
     forest = RandomForestClassifier(len(model.trees), n_jobs=threads, bootstrap=False)
@@ -108,6 +108,7 @@ def in_scikit_learn(model, threads):
         records["left_child"], records["right_child"] = (np.where(inner, nodes.first_child + n, -1) for n in (0, 1))
         records["feature"], records["threshold"] = nodes.feature, np.where(inner, nodes.test, 0)
         values = nodes.probabilities(np.arange(len(nodes)))
+        estimator.tree_ = Tree(len(NAMES), np.array([classes]), 1)
         estimator.tree_.__setstate__(
             {"max_depth": nodes.depth, "node_count": len(nodes), "nodes": records, "values": values}
         )
@@ -132,10 +133,10 @@ def compare_speed(model, table, threads):
 
 
 def run_command(words):
-    """The MiB of this process's peak, once it has run a command."""
-    with redirect_stdout(io.StringIO()):
-        app([*map(str, words), "--memory", "1GiB"], standalone_mode=False)
-    return peak_memory() / MIB
+    """The MiB of a command's peak. A fresh process calls this, since a child's peak counts that of its parent."""
+    command = [sys.executable, "-m", "bigtree", *words, "--memory", "1GiB"]
+    subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
+    return resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / (MIB if sys.platform == "darwin" else 1024)
 
 
 def in_fresh_process(function, argument):

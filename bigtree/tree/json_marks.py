@@ -3,25 +3,32 @@
 A *mark* is a bracket, a brace, a comma or a colon outside a string. Braces count as brackets here.
 """
 
+import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
+
+_MARK = re.compile(rb"[][{},:]")
 
 
 class Block(NamedTuple):
     """A part of a JSON text, which may start and end anywhere.
 
     Attributes:
-        is_mark: [byte] Whether it is a mark.
+        outside: [byte] Whether it is outside a string.
         brackets: [bracket] Its place in `text`.
         depths: [bracket] How many arrays and objects are open after it.
     """
 
     text: bytes
-    is_mark: np.ndarray
+    outside: np.ndarray
     brackets: np.ndarray
     depths: np.ndarray
+
+    def next_mark(self, start: int) -> int | None:
+        """Return the place of the first mark from `start` on, if there is one."""
+        return next((found.start() for found in _MARK.finditer(self.text, start) if self.outside[found.start()]), None)
 
 
 def marked(texts: Iterator[bytes]) -> Iterator[Block]:
@@ -34,10 +41,9 @@ def marked(texts: Iterator[bytes]) -> Iterator[Block]:
         codes = np.frombuffer(plain, np.uint8)[len(backslash) :]
         outside = _running_parity(codes == ord('"'), not in_string)
         folded = codes | 0x20  # Square brackets become braces.
-        is_bracket = ((folded == ord("{")) | (folded == ord("}"))) & outside
-        brackets = np.flatnonzero(is_bracket)
+        brackets = np.flatnonzero(((folded == ord("{")) | (folded == ord("}"))) & outside)
         depths = depth + np.cumsum(np.where(folded.take(brackets) == ord("{"), 1, -1))
-        yield Block(text, is_bracket | (((codes == ord(",")) | (codes == ord(":"))) & outside), brackets, depths)
+        yield Block(text, outside, brackets, depths)
         depth, in_string = depths[-1] if len(depths) else depth, not outside[-1]
         backslash = b"\\" if plain.endswith(b"\\") else b""
 

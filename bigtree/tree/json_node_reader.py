@@ -8,9 +8,10 @@ bounds checks, so everything that it indexes by is checked here.
 import re
 import struct
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from itertools import chain, starmap
+from functools import reduce
+from operator import iadd
 from types import NoneType
 from typing import Annotated, Any, Literal
 
@@ -121,7 +122,7 @@ def read_batch(text: bytes, first: int) -> Batch:
     return Batch(
         Nodes(stats, branches, feature, test, missing, _array([record.inherits for record in records], "?")),
         widths,
-        _array(list(chain.from_iterable(filter(None, children))), "i"),
+        _array(_concatenated(filter(None, children)), "i"),
         [some for split in present if split.categories for some in split.categories],
     )
 
@@ -190,10 +191,15 @@ def _padded(lists: list[_Numbers]) -> tuple[np.ndarray, tuple[int, ...]]:
 def _table(lists: Sequence[Any]) -> np.ndarray:
     """Return lists of numbers, which must all have one length, as the rows of an array of doubles."""
     try:
-        packed = b"".join(starmap(struct.Struct(f"{len(lists[0])}d").pack, lists))
+        expect(len(set(map(len, lists))) == 1, _WRONG_NUMBERS)
+        return _array(_concatenated(lists), "d").reshape(len(lists), len(lists[0]))
     except (TypeError, struct.error) as error:
         raise ValueError(_WRONG_NUMBERS) from error
-    return np.frombuffer(packed).reshape(len(lists), len(lists[0]))
+
+
+def _concatenated(lists: Iterable[Sequence]) -> list:
+    """Return the items of all the lists. This is quicker than `itertools.chain`."""
+    return reduce(iadd, lists, [])
 
 
 def _array(values: list, code: str) -> np.ndarray:

@@ -101,8 +101,8 @@ class JsonStream:
         return parts
 
     def _end_of_scalar(self) -> np.ndarray:
-        ahead = self._block.is_mark[self._start :]
-        return self._start + ahead.argmax(axis=0, keepdims=True) if ahead.any() else np.arange(0)
+        mark = self._block.next_mark(self._start)
+        return np.arange(0) if mark is None else np.array([mark])
 
     def _end_of_nested(self) -> np.ndarray:
         return self._closers(self._depth) + 1
