@@ -35,7 +35,7 @@ SPIES = {
     "walk sorted lists": (sweeper, "_walk_list", None),
     "route by rounded keys": (RoundedKeys, "load", None),
     "pick": (sweeper, "pick", lambda runs, *_: any(runs)),
-    "spill picked rows": (sweeper, "pick", lambda runs, leaves, rows, spill, *_: any(runs) and spill.on_disk),
+    "spill picked rows": (sweeper, "pick", lambda runs, rows, spill, *_: any(runs) and spill.on_disk),
 }
 
 

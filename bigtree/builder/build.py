@@ -19,18 +19,22 @@ from bigtree.builder.level import Level, Roots
 from bigtree.builder.plan import Plan
 from bigtree.builder.problem import Problem
 from bigtree.builder.scanners.absolute import AbsoluteScanner
+from bigtree.builder.scanners.drawing import DrawingScanner
 from bigtree.builder.scanners.in_memory import MemoryScanner
 from bigtree.builder.scanners.protocol import Scanner
 from bigtree.builder.scanners.random_splits import RandomScanner
+from bigtree.builder.scanners.ranked import RankedScanner
 from bigtree.builder.scanners.replay import ReplayingScanner
 from bigtree.builder.scanners.streamed.scanner import StreamedScanner
 from bigtree.builder.workspace import Workspace
-from bigtree.lists.partition import Group, GroupedBlock, Partition, load_group, load_whole
+from bigtree.lists.partition import Group, GroupedBlock, Partition, load_group, load_whole, without_repeats
+from bigtree.lists.ranks import RankedShard
 from bigtree.lists.shard import Shard
 from bigtree.runtime.exports import LostArray
 from bigtree.runtime.resources import release_memory
 from bigtree.runtime.workers import INLINE
 from bigtree.storage.journal import NO_JOURNAL, Journal
+from bigtree.storage.store import Store
 from bigtree.tree.criteria import ABSOLUTE
 
 _BUNDLES_PER_STEP = 16  # for each thread
@@ -45,10 +49,16 @@ class _Job(NamedTuple):
 
 
 def build(problem: Problem, shard: Shard, roots: Roots, workspace: Workspace) -> KeyTree:
-    """Grow the whole tree from its root, whose rows are in `shard`. The shard is consumed."""
-    if not problem.may_split(roots.leaves, depth=0).all():
+    """Grow a whole tree from each root, side by side. The shard of their rows is consumed."""
+    if not problem.may_split(roots.leaves, depth=0).any():
         return KeyTree.of_leaves(roots.leaves.stats)
-    if shard.rows <= workspace.plan.bundle_rows:
+    if shard.ranks is not None:
+        tree = _grow_in_memory(problem, workspace, shard, roots)
+    elif shard.size <= workspace.plan.bundle_rows:
+        if shard.entries:
+            shard = without_repeats(
+                shard, roots.leaves.stats.rows, workspace.plan.block_rows, Store(), workspace.workers
+            )
         with _in_memory_phase(problem, workspace, roots.depth, shard.rows) as task_workspace:
             (tree,) = shard.map_whole(partial(_grow_small_table, problem, task_workspace), [roots], workspace.workers)
     else:
@@ -74,9 +84,13 @@ def _grow_bundle(
 
 def _grow_in_memory(problem: Problem, workspace: Workspace, shard: Shard, roots: Roots) -> KeyTree:
     """Finish the subtrees of a shard that is in memory, all in one task."""
-    tree, level = grow(
-        problem, Level.first(shard, roots), _scanner(problem, shard, workspace, in_memory=True), workspace
-    )
+    if problem.scans_ranks and shard.ranks is None:
+        ranked = RankedShard.of(shard, [each.needs_sort for each in problem.attributes], Store(), INLINE)
+        shard.blocks.clear()
+        return _grow_in_memory(problem, workspace, ranked.load(), roots).with_keys(ranked.rank_to_key)
+    scanner = _scanner(problem, shard, workspace, in_memory=True)
+    tree, level = grow(problem, _first_level(problem, shard, roots), scanner, workspace)
+    del scanner
     if len(level.open):  # Nodes or rows have outgrown their room, so the rest is grown, and pruned, a group at a time.
         leaves = workspace.plan.groups_in_memory(level)
         partition = Partition(level.shard, leaves, level.sizes, len(leaves), workspace.store, INLINE)
@@ -91,14 +105,14 @@ def _grow_in_memory(problem: Problem, workspace: Workspace, shard: Shard, roots:
 def _grow_streamed(problem: Problem, shard: Shard, roots: Roots, workspace: Workspace) -> KeyTree:
     """Stream a shard for as long as that suits, and then partition it and finish the new shards."""
     scanner = ReplayingScanner(workspace.steps, _scanner(problem, shard, workspace, in_memory=False))
-    tree, level = grow(problem, Level.first(shard, roots), scanner, workspace)
+    tree, level = grow(problem, _first_level(problem, shard, roots), scanner, workspace)
     del scanner  # with its histograms and lists, before partitioning takes its buffers and its disk
     if not len(level.open):
         workspace.workers.free(level.shard.blocks)
         return tree.pruned(problem)
 
     (small, large), workers = workspace.plan.groups(level), workspace.workers
-    with workers.progress.phase("partitioning", shard.rows):
+    with workers.progress.phase("partitioning", shard.size):
         partition = Partition(level.shard, small + large, level.sizes, len(small), workspace.store, workers)
     jobs = [
         _Job(group, level.roots(leaves), workspace.steps.within(level.depth, leaves))
@@ -115,15 +129,25 @@ def _grow_streamed(problem: Problem, shard: Shard, roots: Roots, workspace: Work
     return _attach(tree, nodes, subtrees, workspace.plan).pruned(problem)
 
 
+def _first_level(problem: Problem, shard: Shard, roots: Roots) -> Level:
+    """Return a shard's first level. Only a forest has roots that cannot be split."""
+    return Level.first(shard, roots, np.full(shard.leaves, True) if roots.depth else problem.may_split(roots.leaves, 0))
+
+
 def _scanner(problem: Problem, shard: Shard, workspace: Workspace, in_memory: bool) -> Scanner:
     """Return the scanner for this kind of tree and this way of working."""
     plan = workspace.plan
+    scanner: Scanner
     if problem.random_codecs:
-        scanner_for = partial(_scanner, shard=shard, workspace=workspace, in_memory=in_memory)
-        return RandomScanner(problem, workspace, scanner_for)
-    if problem.split_params.code == ABSOLUTE:
-        return AbsoluteScanner(problem, workspace, plan.keeps_in_memory if in_memory else plan.keeps_whole)
-    return MemoryScanner(problem, plan) if in_memory else StreamedScanner(problem, shard, workspace)
+        of_sides = replace(workspace, lists=NO_JOURNAL)
+        scanner = RandomScanner(problem, workspace, partial(_scanner, workspace=of_sides, in_memory=in_memory))
+    elif problem.split_params.code == ABSOLUTE:
+        scanner = AbsoluteScanner(problem, workspace, plan.keeps_in_memory if in_memory else plan.keeps_whole)
+    elif not in_memory:
+        scanner = StreamedScanner(problem, shard, workspace)
+    else:
+        scanner = RankedScanner(problem, plan) if problem.scans_ranks else MemoryScanner(problem, plan)
+    return DrawingScanner(problem, scanner) if problem.draws_first else scanner
 
 
 def _finish_streamed(

@@ -15,10 +15,10 @@ from bigtree.runtime.packing import starts_of
 from bigtree.runtime.workers import Workers
 
 
-def measure_root(problem: Problem, shard: Shard, counts: np.ndarray, seed: int, workers: Workers) -> Roots:
-    """Return the root of a tree, whose shard has `counts` [1, label] rows."""
+def measure_roots(problem: Problem, shard: Shard, counts: np.ndarray, seeds: np.ndarray, workers: Workers) -> Roots:
+    """Return the roots of some trees with these seeds, whose shard has `counts` [tree, label] rows."""
     stats, sums, scales = measure(problem, shard, counts, workers)
-    leaves = Leaves(stats, sums, scales, seeds=splitmix64(seed, 0), priority=np.full(1, np.inf))
+    leaves = Leaves(stats, sums, scales, seeds, priority=np.full(len(seeds), np.inf))
     return Roots(leaves, depth=0, top_priorities=np.empty(0))
 
 

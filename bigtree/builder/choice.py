@@ -8,9 +8,9 @@ from bigtree.builder import c45
 from bigtree.builder.level import Level
 from bigtree.builder.problem import Problem
 from bigtree.builder.scanners.absolute import without_tie_break
+from bigtree.builder.scanners.drawing import are_drawn
 from bigtree.builder.splits.criteria import unsplit_scores
 from bigtree.builder.splits.records import Splits
-from bigtree.lists.randomness import splitmix64
 from bigtree.tree.criteria import ABSOLUTE
 
 _ROUNDING = 1e-9
@@ -31,10 +31,8 @@ def choose(problem: Problem, level: Level, candidates: Splits) -> tuple[np.ndarr
     drops = _gains(problem, level, records) / weights[:, None]
     if problem.charges_for_cuts:
         drops = c45.deduct_for_cuts(drops, records, weights, problem.unit_weight)
-    if limits.columns:  # A leaf's columns are drawn among those that can split the leaf.
-        draws = splitmix64(level.leaves.seeds[level.open, None], 2**32 + np.arange(problem.candidate_groups)) / 2**64
-        draws[drops == -np.inf] = 2
-        drops[draws > np.partition(draws, limits.columns - 1)[:, limits.columns - 1, None]] = -np.inf
+    if limits.columns and not problem.draws_first:
+        drops[~are_drawn(problem, level.leaves.seeds[level.open], drops > -np.inf)] = -np.inf
 
     merits = CHOICES[problem.choice](problem, drops, records)
     winners = merits.argmax(axis=1)

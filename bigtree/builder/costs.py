@@ -84,22 +84,28 @@ def keeps_streaming(plan: Plan, problem: Problem, level: Level, bins: int, talli
     passes = -(-len(level.open) // plan.slots(bins))
     if passes > _PASSES:
         return False
-    rows, sizes, columns = level.shard.rows, level.sizes[level.open], len(problem.attributes)
+    rows, sizes, columns = level.shard.size, level.sizes[level.open], len(problem.attributes)
     # A partition that leaves most rows together in a streamed shard would gain nothing.
     if sizes.max() > max(plan.memory_rows, rows / 2) or not plan.memory_rows:
         return True
     levels = min(problem.limits.depth - level.depth, _LEVELS_TO_COME)
-    # Each level reads a large shard from the disk again, and a small one from the page cache.
+    # Each level reads a large shard from the disk again, and a small one from the page cache. A forest's trees share
+    # those reads, and a partition would copy the rows for each.
     spared_rows = sizes[sizes <= plan.cached_rows].sum() * min(levels, 2 * LEVELS_AHEAD)
-    if rows > max(plan.shard_rows, plan.cached_rows) and spared_rows > _PARTITION_LEVELS * rows:
+    if (
+        not level.shard.entries
+        and rows > max(plan.shard_rows, plan.cached_rows)
+        and spared_rows > _PARTITION_LEVELS * rows
+    ):
         return False
     cells = len(level.open) * problem.layout.stats * (bins - tallied) * plan.processes
-    one_pass = columns * (rows * _COUNTED + _COLUMN_TASKS)
+    scanned = columns * problem.scanned_share
+    one_pass = scanned * rows * _COUNTED + columns * _COLUMN_TASKS
     if rows > plan.shard_rows:  # Smaller shards have room for finer bins, and for sorted lists.
-        now, partitioned = passes * one_pass + picked_rows * _SPILLED_ENTRY, level.open_rows * columns * _COUNTED
+        now, partitioned = passes * one_pass + picked_rows * _SPILLED_ENTRY, level.open_rows * scanned * _COUNTED
     elif 2 * sizes[sizes <= plan.memory_rows].sum() > level.open_rows or 3 * level.open_rows < rows:
         now = passes * one_pass + cells * _HISTOGRAM_CELL + picked_rows * _PICKED_ENTRY
-        partitioned = level.open_rows * columns * _IN_MEMORY_ENTRY
+        partitioned = level.open_rows * scanned * _IN_MEMORY_ENTRY
         if now > partitioned and 4 * cells * _HISTOGRAM_CELL > one_pass:  # Later histograms will cost still more.
             now += cells * _HISTOGRAM_CELL * (np.mean(_LEAF_GROWTH ** np.arange(levels)) - 1)
     else:

@@ -45,7 +45,7 @@ def _route(problem: Problem, level: Level, parents: np.ndarray, splits: Splits, 
     plan.check_nodes(level.nodes + branches)
     if problem.split_params.multiway:
         plan.check_branches(branches)
-    store = workspace.scratch(fits=level.shard.rows <= max(plan.class_list_rows, plan.memory_rows))
+    store = workspace.scratch(fits=level.shard.size <= max(plan.class_list_rows, plan.memory_rows))
     routed = route(problem, level.shard, parents, splits, store, workspace.workers)
     return share_rows(problem, routed, splits, workspace) if (splits.records["missing"] == SHARED).any() else routed
 

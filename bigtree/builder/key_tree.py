@@ -1,14 +1,16 @@
 """The builder's result: a tree whose splits are still in terms of keys."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from bigtree.builder.problem import Problem
 from bigtree.builder.splits.records import Splits
+from bigtree.lists.keys import BEYOND
 from bigtree.runtime.packing import concatenated_ranges
 from bigtree.runtime.resources import release_memory
+from bigtree.storage.store import Stored
 from bigtree.tree.stats import Stats
 from bigtree.tree.topology import Topology
 
@@ -84,6 +86,24 @@ class KeyTree(NamedTuple):
         del levels, stand_in, first_child
         return everything._take(order, everything.branches > 0)
 
+    def separated(self) -> list["KeyTree"]:
+        """Return the tree of each root."""
+        shape, roots, is_inner = self.shape, np.arange(self.nodes), self.branches > 0
+        for level in shape.levels():
+            roots[level] = roots[shape.parent[level]]
+        by_root = np.split(roots.argsort(kind="stable"), np.bincount(roots).cumsum()[:-1])
+        node_to_split = np.cumsum(is_inner) - 1
+        return [self._with(nodes, self.branches[nodes], node_to_split[nodes[is_inner[nodes]]]) for nodes in by_root]
+
+    def with_keys(self, rank_to_key: Mapping[int, Stored]) -> "KeyTree":
+        """Return a tree that was grown on some columns' ranks with their keys in its cuts. This one is used up."""
+        records, below = self.splits.records, self.below
+        for column in rank_to_key.keys() & set(np.unique(records["column"]).tolist()):
+            splits = np.flatnonzero(records["column"] == column)
+            cuts, keys = splits[records["cut"][splits] != BEYOND], rank_to_key[column].load()
+            records["cut"][cuts], below[splits] = keys[records["cut"][cuts]], keys[below[splits]]
+        return self
+
     def pruned(self, problem: Problem) -> "KeyTree":
         """Return the tree without the splits that the problem's pruner finds not worthwhile."""
         shape, listed = self.shape, np.zeros(self.nodes, np.int64)
@@ -96,10 +116,11 @@ class KeyTree(NamedTuple):
 
     def _take(self, nodes: np.ndarray, keeps_split: np.ndarray) -> "KeyTree":
         """Return these nodes in this order. Those without `keeps_split` [node] become leaves."""
-        splits, branches = (np.cumsum(self.branches > 0) - 1)[nodes[keeps_split[nodes]]], self.branches * keeps_split
-        return KeyTree(
-            self.stats[nodes], branches[nodes], self.splits.take(splits), self.below[splits], self.pruned_nodes
-        )
+        splits = (np.cumsum(self.branches > 0) - 1)[nodes[keeps_split[nodes]]]
+        return self._with(nodes, (self.branches * keeps_split)[nodes], splits)
+
+    def _with(self, nodes: np.ndarray, branches: np.ndarray, splits: np.ndarray) -> "KeyTree":
+        return KeyTree(self.stats[nodes], branches, self.splits.take(splits), self.below[splits], self.pruned_nodes)
 
 
 RECORDED = [KeyTree, Splits, Stats]  # all that a journal needs to rebuild one

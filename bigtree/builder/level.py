@@ -38,7 +38,7 @@ class Leaves:
 
 
 class Roots(NamedTuple):
-    """The open leaves from which a shard grows.
+    """The leaves from which a shard grows.
 
     Attributes:
         depth: Their depth in the whole tree.
@@ -61,6 +61,7 @@ class Level:
         parents: [leaf] Its parent among the leaves of the level before. It is empty in a shard's first level.
         in_pairs: Whether each parent's rows went to two children, and none was copied.
         nodes: How many nodes have grown in this shard so far.
+        drawn: [slot, place] The columns to scan, in rising order, if they were drawn.
     """
 
     shard: Shard
@@ -71,15 +72,31 @@ class Level:
     parents: np.ndarray
     in_pairs: bool
     nodes: int
+    drawn: np.ndarray | None = None
 
     @classmethod
-    def first(cls, shard: Shard, roots: Roots) -> "Level":
-        """Return the first level of a shard, in which every leaf is open."""
-        return cls(shard, *roots, np.arange(shard.leaves), np.arange(0), in_pairs=False, nodes=shard.leaves)
+    def first(cls, shard: Shard, roots: Roots, may_split: np.ndarray) -> "Level":
+        """Return the first level of a shard, given [leaf] whether it is open."""
+        return cls(shard, *roots, np.flatnonzero(may_split), np.arange(0), in_pairs=False, nodes=shard.leaves)
 
     def closed(self) -> "Level":
         """Return the level with no leaf open."""
         return replace(self, open=self.open[:0])
+
+    def only(self, slots: np.ndarray) -> "Level":
+        """Return the level with only some slots open."""
+        return replace(self, open=self.open[slots], drawn=None if self.drawn is None else self.drawn[slots])
+
+    def drawing(self, column: int) -> "Level":
+        """Return the level with only the leaves open that scan a column."""
+        return self if self.drawn is None else self.only(np.flatnonzero((self.drawn == column).any(axis=1)))
+
+    def slots_by_column(self, columns: int) -> tuple[np.ndarray, np.ndarray]:
+        """Return the slots that drew each column, side by side, and where each column's start and the last's end."""
+        assert self.drawn is not None
+        drawn = self.drawn.ravel().astype(np.min_scalar_type(columns))  # Narrow integers are sorted by radix.
+        offsets = np.append(0, np.bincount(drawn, minlength=columns).cumsum())
+        return drawn.argsort(kind="stable") // self.drawn.shape[1], offsets
 
     def roots(self, leaves: np.ndarray) -> Roots:
         """Return some of the leaves as the roots of a new shard."""

@@ -112,7 +112,7 @@ def _sums(
     leaf_count = len(scales.weight)
     sums = np.zeros((leaf_count, layout.stats), np.int64)
     details = np.zeros((leaf_count, layout.targets, 6 if layout.regression else layout.width), np.int64)
-    buffer, leaves = RowStatsBuffer(layout, max(block.rows for block in blocks)), np.arange(leaf_count)
+    buffer, leaves = RowStatsBuffer(layout, max(block.class_list.size for block in blocks)), np.arange(leaf_count)
     add_details = partial(_add_moments, layout, moment_scales) if layout.regression else _count_classes
     for block in blocks:
         piece = block.class_list.load()

@@ -26,6 +26,7 @@ _IN_MEMORY = 0.45  # Growth in memory takes the place of the four above.
 _RESIDENT_LISTS = 0.1
 _NODES = 0.15
 _MEDIANS = 0.7
+_RANKED_TABLE = 0.6  # A forest's table in memory, with the threads' class lists, takes the place of all but the nodes.
 
 # More than this gains no speed.
 _BLOCK_ROWS, _SEGMENT_ROWS, _BUNDLE_BYTES, _SLOTS = 1 << 19, 1 << 20, 48 << 20, 1 << 13
@@ -33,11 +34,13 @@ _BLOCK_ROWS, _SEGMENT_ROWS, _BUNDLE_BYTES, _SLOTS = 1 << 19, 1 << 20, 48 << 20, 
 LEVELS_AHEAD = 4  # for which histograms must have room
 _MERGED_BINS = 64  # that a numeric column can come down to
 _CLASS_LIST_BYTES = 4  # for each row
+_SORTING_BYTES = 44  # for each row, while a column is ranked or a ranked leaf is scanned
 _BYTES_PER_REFERENCE = 700  # to one array of one block
 _MARGIN = 16 << 20  # in the estimate of what reading takes
 # So many entries in splits' lists take as much memory as a node, and so many different categories among them.
 _LISTED_PER_NODE, _CATEGORIES_PER_NODE = 10, 3
 _MEMORY_GROUPS = 8  # into which a shard in memory is divided when it outgrows its room
+_FEWEST_TREES, _MOST_TREES = 4, 8  # for which a block has room in a forest
 _MAX_SHARDS = 256  # More would make each block's stretch of a new shard too short to read quickly.
 
 
@@ -65,6 +68,8 @@ class Plan:
         categories: The categories of all columns together.
         median_tasks: How many tasks for absolute error fit at once, since each holds all rows.
         processes: How many share the rows. Each counts histograms of its own.
+        trees_at_once: For how many trees of a forest the class list of a streamed block has room.
+        ranked_entries: If a forest's whole table is ranked in memory, the entries that each thread has room for.
         on_disk: Whether keys and lists are kept in files.
         bounds: Whether bounds may rule bins out. Without them, every row is swept as in plain SLIQ.
         always_refine: Give columns finer bins, whatever that costs.
@@ -90,6 +95,8 @@ class Plan:
     categories: int
     median_tasks: int
     processes: int
+    trees_at_once: int
+    ranked_entries: int
     on_disk: bool
 
     bounds: bool = True
@@ -115,10 +122,12 @@ class Plan:
         # Histograms, and the best split of each column.
         slot_bytes = sum(attribute.bins * cell_bytes + 150 + 300 * params.by_column for attribute in attributes)
         mergeable = sum(attribute.bins - _MERGED_BINS for attribute in attributes if attribute.needs_sort)
-        tallied = sum(attribute.bins for attribute in attributes if attribute.may_be_tallied and not params.multiway)
+        tallies = not (params.multiway or problem.draws_first)
+        tallied = sum(attribute.bins for attribute in attributes if attribute.may_be_tallied and tallies)
 
         loaded_bytes = _bytes_per_row_in_memory(problem, key_bytes, node_bytes)
-        memory_rows = min(int(free * _IN_MEMORY / threads / loaded_bytes), MAX_ITEMS)
+        one_block = min(max_block_rows(layout.label_bits), MAX_ITEMS) if problem.draws_first else MAX_ITEMS
+        memory_rows = min(int(free * _IN_MEMORY / threads / loaded_bytes), one_block)
         class_list_bytes = min(2 * _CLASS_LIST_BYTES * rows, int(free * _CLASS_LISTS))  # with its words
         lent_bytes = min(max(_CLASS_LIST_BYTES * rows - class_list_bytes, 0), int(free * _LENT))
         picked_bytes, task_bytes = free * (_PICKED + _CLASS_LISTS) - class_list_bytes, free * _TASKS / threads
@@ -131,14 +140,14 @@ class Plan:
         copies = c45.room_for_copies(attributes) if params.c45 else 1
         # Larger blocks cost less, if there are enough of them, or enough columns, to share among the threads.
         block_rows = _BLOCK_ROWS * (1 + (rows >= 16 * _BLOCK_ROWS or len(attributes) >= 64 * threads))
+        entries = min(task_bytes / (40 + 2 * layout.outcome_bytes + row_stat_bytes), max_block_rows(layout.label_bits))
+        if problem.is_forest:  # A bootstrap may have more rows than its block.
+            entries = min(entries, max_block_rows(layout.label_bits) / 2)
+        block_rows = power_of_two(min(entries / (_FEWEST_TREES if problem.is_forest else 1), block_rows))
+        ranked_entries = min(_ranked_entries(resources, rows, problem), one_block) if rows <= one_block else 0
+        share = problem.scanned_share
         plan = cls(
-            block_rows=power_of_two(
-                min(
-                    task_bytes / (40 + 2 * layout.outcome_bytes + row_stat_bytes),
-                    block_rows,
-                    max_block_rows(layout.label_bits),
-                )
-            ),
+            block_rows=block_rows,
             segment_rows=power_of_two(
                 min(task_bytes / (32 + 2 * layout.outcome_bytes + 2 * row_stat_bytes), _SEGMENT_ROWS)
             ),
@@ -152,8 +161,8 @@ class Plan:
                     MAX_TAGS,
                 )
             ),
-            max_slots=min(int(histogram_bytes / (slot_bytes - (mergeable + tallied) * cell_bytes)), _SLOTS),
-            dense_slots=int(histogram_bytes / (slot_bytes - mergeable * cell_bytes)),
+            max_slots=min(int(histogram_bytes / share / (slot_bytes - (mergeable + tallied) * cell_bytes)), _SLOTS),
+            dense_slots=int(histogram_bytes / share / (slot_bytes - mergeable * cell_bytes)),
             histogram_cells=int(histogram_bytes / cell_bytes),
             bundle_rows=min(_BUNDLE_BYTES // loaded_bytes, memory_rows),
             memory_rows=memory_rows,
@@ -164,6 +173,8 @@ class Plan:
             categories=sum(categories),
             median_tasks=int(free // median_bytes),
             processes=resources.processes,
+            trees_at_once=min(int(entries // block_rows), _MOST_TREES),
+            ranked_entries=ranked_entries,
             on_disk=rows * copies * (3 * key_bytes + list_bytes + 20) > free * _RESIDENT_LISTS,
         )
         if rows > plan.bundle_rows and params.code != ABSOLUTE:
@@ -209,6 +220,8 @@ class Plan:
 
     def keeps_in_memory(self, level: Level) -> bool:
         """Return whether a shard in memory has room for the next level's nodes, and for its copied rows."""
+        if level.shard.entries:  # The trees of a forest were chosen to fit, and a partition would copy their rows.
+            return True
         room = level.nodes + 2 * len(level.open) <= self.nodes_in_memory or len(level.open) == 1
         return room and level.shard.rows <= self.memory_rows
 
@@ -244,6 +257,7 @@ def _bytes_per_row_in_memory(problem: Problem, key_bytes: int, node_bytes: int) 
     layout, params = problem.layout, problem.split_params
     # Keys, and for each column an item or a wide key, and perhaps a candidate; then the sort, class lists and a tally.
     size = key_bytes + sum((8 if each.kind == NUMERIC else 4) + 24 * params.by_column for each in problem.attributes)
+    size += key_bytes * problem.scans_ranks  # for the key of each rank
     size += 76 + layout.stats + 16 * layout.row_stats
     if params.multiway:
         size += node_bytes
@@ -252,6 +266,15 @@ def _bytes_per_row_in_memory(problem: Problem, key_bytes: int, node_bytes: int) 
     if params.code == ABSOLUTE:
         size += medians.bytes_per_row(layout.targets)
     return size
+
+
+def _ranked_entries(resources: Resources, rows: int, problem: Problem) -> int:
+    """Return how many entries each thread has room for beside the ranks of a whole table. Ranking must fit too."""
+    layout, copies = problem.layout, resources.threads if resources.processes > 1 else 1  # Each task fetches its own.
+    table_bytes = copies * rows * (4 * len(problem.attributes) + layout.outcome_bytes + _CLASS_LIST_BYTES)
+    room = (resources.free * _RANKED_TABLE - table_bytes) / resources.threads
+    entries = int(room / (_SORTING_BYTES + layout.outcome_bytes + 16 * layout.row_stats))
+    return entries if problem.scans_ranks and room >= rows * _SORTING_BYTES else 0
 
 
 def scratch_bytes(rows: int, problem: Problem) -> tuple[int, int]:

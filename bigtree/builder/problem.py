@@ -50,6 +50,7 @@ class Problem:
         unit_weight: The weight that C4.5 counts as one row.
         pruner: Prunes subtrees as they are finished, and closes leaves that it would prune anyway.
         random_codecs: The columns' codecs, if each column offers one random split and not its best.
+        is_forest: Whether several trees may grow from one shard, whose class list then repeats rows.
     """
 
     attributes: list[Attribute]
@@ -60,6 +61,7 @@ class Problem:
     unit_weight: float = 1
     pruner: Pruner = field(default_factory=Pruner)
     random_codecs: list[Codec] | None = None
+    is_forest: bool = False
 
     @property
     def layout(self) -> Layout:
@@ -70,6 +72,21 @@ class Problem:
     def candidate_groups(self) -> int:
         """How many candidates a leaf has: one for each column, or one for all."""
         return len(self.attributes) if self.split_params.by_column else 1
+
+    @property
+    def draws_first(self) -> bool:
+        """Whether each leaf's columns are drawn before the scan. If not, any draw comes after it."""
+        return self.limits.columns is not None and not self.split_params.by_column
+
+    @property
+    def scanned_share(self) -> float:
+        """The share of the columns that a leaf mostly scans."""
+        return (self.limits.columns or 0) / len(self.attributes) if self.draws_first else 1
+
+    @property
+    def scans_ranks(self) -> bool:
+        """Whether a shard in memory is scanned by its ranks, and not by dividing sorted lists."""
+        return self.draws_first and not self.random_codecs
 
     @property
     def charges_for_cuts(self) -> bool:

@@ -9,7 +9,7 @@ import numpy as np
 
 from bigtree.builder.problem import Problem
 from bigtree.builder.splits.records import RIGHT, SHARED, UNSEEN, Splits
-from bigtree.lists.class_list import ClassListPiece, label_at, piece_in, range_of, row_at
+from bigtree.lists.class_list import ClassListPiece, count_labels, piece_in, range_of, row_at
 from bigtree.lists.keys import BEYOND, MISSING
 from bigtree.lists.shard import Block, Shard
 from bigtree.runtime.intrinsics import prefetch
@@ -117,7 +117,7 @@ def _route_blocks(
             some, rounded = order[start:stop], block.rounded.get(column)
             keys = rounded.load(piece, routes.parents[some]) if rounded else block.keys[column].load()
             done = _send(routes, some, piece, keys, output, done)
-        _count_labels(output.piece, counts)
+        count_labels(output.piece, counts)
         class_list = block.class_list._replace(stored=store.put(array), leaves=leaves)
         routed.append(block._replace(class_list=class_list, rounded={}))
     return routed, (counts, gaps)
@@ -231,21 +231,6 @@ def _split_in_many(routes: _Routes, number: int, piece: ClassListPiece, output: 
     for i in range_of(piece, leaf):
         output.piece.entries[ranges[branches[i], 1]] = piece.entries[i]
         ranges[branches[i], 1] += 1
-
-
-@loop
-def _count_labels(piece: ClassListPiece, counts: np.ndarray) -> None:
-    """Add a block's rows to `counts` [leaf, label]."""
-    for leaf in range(len(counts)):
-        if counts.shape[1] > 2:
-            for i in range_of(piece, leaf):
-                counts[leaf, label_at(piece, i)] += 1
-        else:  # A sum is quicker than counters.
-            ones = np.int64(0)
-            for i in range_of(piece, leaf):
-                ones += np.int64(label_at(piece, i))
-            counts[leaf, 0] += np.int64(piece.ranges[leaf, 1]) - piece.ranges[leaf, 0] - ones
-            counts[leaf, -1] += ones
 
 
 @step

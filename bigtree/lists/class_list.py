@@ -9,6 +9,8 @@ A sorted list looks its rows up by number, as in SLIQ. For that the piece can be
     word = leaf << label_bits | label       where a closed row has the leaf number `leaves`
 
 Rows that have an outcome need no label. An entry is then just a row, and a word just a leaf.
+
+In a forest a row has an entry for each time that a tree has drawn it, so there are no words.
 """
 
 from typing import NamedTuple
@@ -49,13 +51,18 @@ class ClassList(NamedTuple):
     @classmethod
     def of(cls, words: np.ndarray, leaves: int, label_bits: int, store: Store) -> "ClassList":
         """Store and return the class list of rows that have these words."""
-        if leaves == 1 and not words.max() >> label_bits:  # as mostly at the root
+        if leaves == 1 and not words.max(initial=0) >> label_bits:  # as mostly at the root
             entries, offsets = np.arange(len(words), dtype=np.uint32) << label_bits | words, np.array([0, len(words)])
         else:
             rows, offsets = group_rows(words, label_bits, np.arange(leaves + 1, dtype=np.uint32), leaves)
             entries = rows << label_bits | words.take(rows) & ((1 << label_bits) - 1)
         array = np.concatenate([offsets.repeat(2)[1:-1].astype(np.uint32), entries])
         return cls(store.put(array), len(words), leaves, label_bits)
+
+    @property
+    def size(self) -> int:
+        """The number of entries."""
+        return self.stored.size - 2 * self.leaves
 
     def load(self) -> ClassListPiece:
         """Return the ranges and the entries."""
@@ -123,6 +130,35 @@ def _write_words(piece: ClassListPiece, words: np.ndarray) -> None:
     for leaf in range(len(piece.ranges)):
         for place in range_of(piece, leaf):
             words[row_at(piece, place)] = word_at(piece, leaf, place)
+
+
+@loop
+def count_labels(piece: ClassListPiece, counts: np.ndarray) -> None:
+    """Add a block's rows to `counts` [leaf, label]."""
+    for leaf in range(len(counts)):
+        if counts.shape[1] > 2:
+            for i in range_of(piece, leaf):
+                counts[leaf, label_at(piece, i)] += 1
+        else:  # A sum is quicker than counters.
+            ones = np.int64(0)
+            for i in range_of(piece, leaf):
+                ones += np.int64(label_at(piece, i))
+            counts[leaf, 0] += np.int64(piece.ranges[leaf, 1]) - piece.ranges[leaf, 0] - ones
+            counts[leaf, -1] += ones
+
+
+@kernel
+def rows_and_words(piece: ClassListPiece, leaves: np.ndarray, new_leaves: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the rows of some leaves, one leaf after the other, and their words if the leaves get new numbers."""
+    size = 0
+    for leaf in leaves:
+        size += np.int64(piece.ranges[leaf, 1]) - piece.ranges[leaf, 0]
+    rows, words, done = np.empty(size, np.int64), np.empty(size, np.uint32), np.uint64(0)
+    for number in range(len(leaves)):
+        for place in range_of(piece, leaves[number]):
+            rows[done], words[done] = row_at(piece, place), word_at(piece, new_leaves[number], place)
+            done += np.uint64(1)
+    return rows, words
 
 
 @kernel

@@ -15,9 +15,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bigtree.lists.class_list import ClassList, group_rows, max_block_rows, word_type
+from bigtree.lists.class_list import ClassList, max_block_rows, rows_and_words, word_type
 from bigtree.lists.shard import Block, Shard
-from bigtree.runtime.packing import packed, starts_of
+from bigtree.runtime.packing import concatenated_ranges, packed, starts_of
 from bigtree.runtime.workers import Distributed, Workers
 from bigtree.storage.store import InFile, InMemory, Store, Stored, aligned, concatenate, fetched
 
@@ -118,12 +118,8 @@ class Partition:
         """
         self.groups = [Group(number, len(some), int(sizes[some].sum())) for number, some in enumerate(leaves)]
         self._label_bits, self._store, self._workers = shard.label_bits, store, workers
-        large = [group.number for group in self.groups[bundles:] if group.rows >= _LARGE_GROUP * shard.rows]
-        leaf_to_group = np.full(shard.leaves + 1, len(leaves), np.uint32)
-        leaf_to_new_leaf = np.zeros_like(leaf_to_group)
-        for number, some in enumerate(leaves):
-            leaf_to_group[some], leaf_to_new_leaf[some] = number, np.arange(len(some))
-        renumbering = _Renumbering(len(leaves), large, leaf_to_group, leaf_to_new_leaf)
+        large = [group.number for group in self.groups[bundles:] if group.rows >= _LARGE_GROUP * shard.size]
+        renumbering = _Renumbering(np.concatenate(leaves), np.array(list(map(len, leaves))), large)
         grouped = workers.derive(partial(_group_block, renumbering, store), shard.blocks, consume=True)
         self._large = {number: workers.derive(partial(_rows_of, number), grouped) for number in large}
         self.blocks = workers.derive(_without_separate, grouped, consume=True) if large else grouped
@@ -141,6 +137,12 @@ class Partition:
     def discard(self, group: Group) -> None:
         """Free what only this group has."""
         self._large.pop(group.number, None)
+
+
+def without_repeats(shard: Shard, sizes: np.ndarray, block_rows: int, store: Store, workers: Workers) -> Shard:
+    """Consume a shard whose leaves have these `sizes`, and return one with a row of its own for each entry."""
+    partition = Partition(shard, [np.arange(shard.leaves)], sizes, 0, store, workers)
+    return partition.shard(partition.groups[0], block_rows)
 
 
 def load_group(blocks: Sequence[GroupedBlock], group: Group, label_bits: int) -> Shard:
@@ -161,22 +163,21 @@ def load_whole(shard: Shard) -> Shard:
 
 
 class _Renumbering(NamedTuple):
-    """The number of groups, the large ones, the group of each old leaf, and its number within that group."""
+    """The leaves of all groups side by side, how many each group has, and the groups that are large."""
 
-    groups: int
+    leaves: np.ndarray
+    sizes: np.ndarray
     large: list[int]
-    leaf_to_group: np.ndarray
-    leaf_to_new_leaf: np.ndarray
 
 
 def _group_block(renumbering: _Renumbering, store: Store, block: Block) -> GroupedBlock:
-    """Return a block's rows as pieces. One column at a time is in memory."""
-    groups, large, leaf_to_group, leaf_to_new_leaf = renumbering
-    words, bits = block.class_list.words(), block.class_list.label_bits
-    order, edges = group_rows(words, bits, leaf_to_group, groups)
-    order, rows = order.astype(np.intp), np.diff(edges)
-    new_words = leaf_to_new_leaf[words >> bits] << bits | words & ((1 << bits) - 1)
-    new_words = new_words.astype(word_type(int(leaf_to_new_leaf.max()) + 1, bits))
+    """Return a block's rows as pieces, with a copy for each of their entries. One column at a time is in memory."""
+    (leaves, group_sizes, large), piece = renumbering, block.class_list.load()
+    groups, new_leaves = len(group_sizes), concatenated_ranges(0 * group_sizes, group_sizes)
+    order, new_words = rows_and_words(piece, leaves, new_leaves)
+    new_words = new_words.astype(word_type(int(group_sizes.max()), piece.label_bits))
+    rows = np.add.reduceat(np.diff(piece.ranges[leaves]).ravel().astype(np.int64), starts_of(group_sizes))
+    edges = np.append(0, rows.cumsum())
     arrays, has_outcomes = _Rows.of(block, new_words)
     types = _RowTypes(tuple(array.dtype for array in arrays), has_outcomes)
 
@@ -187,7 +188,7 @@ def _group_block(renumbering: _Renumbering, store: Store, block: Block) -> Group
     separate = {group: _Rows([], has_outcomes) for group in large}
     with store.filling(int(offsets[-1])) as (data, write):
         for array, of_array in zip(arrays, places[shared].T.tolist(), strict=True):
-            grouped = array.load().take(order)
+            grouped = new_words if array is arrays[0] else array.load().take(order)
             for group, place in zip(shared.tolist(), of_array, strict=True):
                 write(place, grouped[stretches[group]])
             for group in large:  # In memory, a view would keep the other groups' rows.

@@ -8,6 +8,8 @@ The keys of a whole column are far from evenly spread, and those of floats least
 over their leading digits, from the lowest of those to the highest, which cost the same for any keys.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
 from bigtree.runtime.jit import kernel, loop, step
@@ -16,6 +18,29 @@ _INSERTION_SORT_KEYS = 24  # A bucket with no more keys than this is left to the
 _MAX_BITS = 16  # that one pass sorts by
 _DIGITS, _DIGIT_BITS, _LONG_DIGIT_BITS, _LONG_SLICE = 3, 8, 10, 4096
 _ROW_BITS = np.uint64(32)
+
+
+class SortRoom(NamedTuple):
+    """The buffers of `sort_in`, for keys, their rows, the ends of buckets and the buckets that wait."""
+
+    keys: np.ndarray
+    rows: np.ndarray
+    ends: np.ndarray
+    stack: np.ndarray
+
+    @classmethod
+    def of(cls, size: int) -> "SortRoom":
+        """Return room to sort up to so many keys."""
+        stack = np.empty((size // _INSERTION_SORT_KEYS + 1, 2), np.int64)
+        return cls(np.empty(size, np.uint64), np.empty(size, np.uint32), np.empty(1 << _MAX_BITS, np.uint32), stack)
+
+
+@step
+def sort_in(keys: np.ndarray, rows: np.ndarray, room: SortRoom) -> None:
+    """Sort uint64 keys in place, with their rows, in a kernel that allocates nothing."""
+    if len(keys) > _INSERTION_SORT_KEYS:
+        _radix_passes(keys, rows, room.keys, room.rows, room.ends, room.stack)
+    _insertion_sort(keys, rows)
 
 
 @kernel

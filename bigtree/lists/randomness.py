@@ -1,22 +1,35 @@
 """Random choices that are pure functions of a seed and an item, so that the order of work cannot change them."""
 
+from typing import TypeVar
+
 import numpy as np
 import pyarrow as pa
 import xxhash
 
 from bigtree.data.types import to_plain
 from bigtree.data.values import normalized
+from bigtree.runtime.jit import step
+
+Bits = TypeVar("Bits", np.ndarray, np.uint64)
 
 _ROUNDS = 4
+_STEP, _FIRST_FACTOR, _SECOND_FACTOR = map(np.uint64, (0x9E3779B97F4A7C15, 0xBF58476D1CE4E5B9, 0x94D049BB133111EB))
 
 
 def splitmix64(seeds: np.ndarray | int, numbers: np.ndarray | int) -> np.ndarray:
     """Return 64 random bits for each pair of a seed and a number. The two arguments are broadcast together."""
     seeds, numbers = (np.atleast_1d(values).astype(np.uint64) for values in (seeds, numbers))
-    bits = seeds + (numbers + 1) * 0x9E3779B97F4A7C15  # SplitMix64's constants
-    for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
-        bits = (bits ^ bits >> shift) * factor
-    return bits ^ bits >> 31
+    return _splitmix64(seeds, numbers)
+
+
+def _splitmix64(seed: Bits, number: Bits) -> Bits:
+    bits = seed + (number + np.uint64(1)) * _STEP
+    bits = (bits ^ bits >> np.uint64(30)) * _FIRST_FACTOR
+    bits = (bits ^ bits >> np.uint64(27)) * _SECOND_FACTOR
+    return bits ^ bits >> np.uint64(31)
+
+
+random_bits = step(_splitmix64)  # the same for one pair of uint64, inside a kernel
 
 
 def shuffled(positions: np.ndarray, sizes: np.ndarray | int, seed: int) -> np.ndarray:

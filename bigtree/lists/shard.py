@@ -54,6 +54,9 @@ class Shard:
         leaves: How many leaves the class list names.
         label_bits: The bits that a label takes in the class list.
         origin: Is the same object in all shards that have the same keys, and differ only in their class lists.
+        entries: If the class list names rows more than once, as in a forest, how many entries it began with. It then
+            has no words.
+        ranks: [column, row] The keys of its only block, if they are those of a `RankedShard`.
     """
 
     blocks: Distributed[Block]
@@ -61,6 +64,13 @@ class Shard:
     leaves: int
     label_bits: int
     origin: object = field(default_factory=object)
+    entries: int | None = None
+    ranks: np.ndarray | None = None
+
+    @property
+    def size(self) -> int:
+        """The rows that it stands for, with their repeats."""
+        return self.entries or self.rows
 
     def map_whole(
         self, function: Callable[["Shard", Item], Result], items: Sequence[Item], workers: Workers

@@ -1,9 +1,9 @@
 """Subsets of the encoded table's rows, such as a fold or the rows that are held out."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
-from itertools import chain, groupby
+from itertools import accumulate, chain, groupby
 from typing import NamedTuple
 
 import numpy as np
@@ -18,6 +18,7 @@ from bigtree.runtime.resources import MIB
 from bigtree.runtime.workers import Distributed, Result, Workers
 from bigtree.storage.store import Stored
 
+ROW_NUMBER = "\0row number"  # No column that Arrow reads has such a name.
 _TURNS = 8
 
 _Texts = dict[str, tuple[int, pa.Array]]
@@ -76,6 +77,28 @@ class Subset:
         """Return the rows with their original values, so that a tree treats them just as it would new rows."""
         return _SubsetRows([], self.table.data.weight, subset=self, workers=workers)
 
+    def first_rows(self, workers: Workers) -> Distributed[int]:
+        """Return, for each block, how many of the subset's rows come before it."""
+        return workers.derive(partial(_first_row, self._rows_before(workers)), self.pieces)
+
+    def numbered_rows(self, workers: Workers) -> Rows:
+        """Return the rows as `rows` does, with their numbers within the subset as the column `ROW_NUMBER`."""
+        before = self._rows_before(workers)
+        return _SubsetRows([], self.table.data.weight, subset=self, workers=workers, rows_before=before)
+
+    def _rows_before(self, workers: Workers) -> dict[int, int]:
+        """Return the subset's rows before each block, by the block's place."""
+        places, sizes = zip(*workers.collect(_place_and_size, self.pieces), strict=True)
+        return dict(zip(places, accumulate(sizes, initial=0), strict=False))
+
+
+def _place_and_size(piece: SubsetBlock) -> tuple[int, int]:
+    return piece.block.place, piece.block.rows if piece.sides is None else int(piece.chosen().sum())
+
+
+def _first_row(rows_before: dict[int, int], piece: SubsetBlock) -> int:
+    return rows_before[piece.block.place]
+
 
 @dataclass(frozen=True, kw_only=True)
 class _SubsetRows(Rows):
@@ -83,12 +106,13 @@ class _SubsetRows(Rows):
 
     subset: Subset
     workers: Workers
+    rows_before: dict[int, int] = field(default_factory=dict)
 
     def map(self, function: Callable[[Readable], Result]) -> list[Result]:
         """Return the function's result for each thread's chunk of the rows."""
         table = self.subset.table
         task_bytes = reading_bytes(table.data.source.rows, len(table.codecs))
-        task = partial(_on_chunk, function, text_columns(table.codecs))
+        task = partial(_on_chunk, function, text_columns(table.codecs), self.rows_before)
         return self.workers.scan_large(task_bytes, task, self.subset.pieces, _span_start)
 
     def stream(self, function: Callable[[Readable], Iterable[Result]]) -> Iterator[Result]:
@@ -106,8 +130,10 @@ def _span_start(piece: SubsetBlock) -> int:
     return piece.block.span.source.row_groups[0].start
 
 
-def _on_chunk(function: Callable[[Readable], Result], texts: _Texts, pieces: Sequence[SubsetBlock]) -> Result:
-    return function(_SubsetChunk(pieces, texts))
+def _on_chunk(
+    function: Callable[[Readable], Result], texts: _Texts, rows_before: dict[int, int], pieces: Sequence[SubsetBlock]
+) -> Result:
+    return function(_SubsetChunk(pieces, texts, rows_before))
 
 
 def _in_turn(
@@ -135,10 +161,12 @@ class _SubsetChunk(NamedTuple):
     Attributes:
         pieces: The subset's rows in all blocks of some spans, in order.
         texts: The result of `text_columns`.
+        rows_before: The subset's rows before each block by its place, if the rows are numbered.
     """
 
     pieces: Sequence[SubsetBlock]
     texts: _Texts
+    rows_before: dict[int, int] | None = None
 
     def batches(self, names: list[str]) -> Iterator[pa.RecordBatch]:
         """Yield batches of these columns."""
@@ -152,7 +180,8 @@ class _SubsetChunk(NamedTuple):
             pieces = list(of_span)
             span = pieces[0].block.span
             with span.reader(span.source.row_groups) as reader:
-                others = reader.batches([name for name in names if name not in self.texts])
+                others = reader.batches([name for name in names if name not in (*self.texts, ROW_NUMBER)])
+                next_row = self.rows_before[pieces[0].block.place] if self.rows_before else 0
                 for block, start, chosen, batch in _by_block(others, pieces):
                     columns = dict(zip(batch.schema.names, batch.filter(chosen).columns, strict=True))
                     for name in self.texts.keys() & names:
@@ -160,6 +189,9 @@ class _SubsetChunk(NamedTuple):
                         keys = block.keys[number].slice(start, start + len(chosen)).load()[chosen]
                         indices = pa.array(keys.astype(np.int32) - 1, mask=keys == MISSING)
                         columns[name] = pa.DictionaryArray.from_arrays(indices, values)
+                    if ROW_NUMBER in names:
+                        first_row, next_row = next_row, next_row + int(chosen.sum())
+                        columns[ROW_NUMBER] = pa.array(np.arange(first_row, next_row))
                     yield pa.record_batch(columns)
 
 

@@ -67,22 +67,24 @@ class MemoryJournal(Journal):
 
     Attributes:
         store: Where the results' arrays are put.
+        behind: The journal that is asked for each step the first time.
         results: The result for each digest. All journals that `within` derives from this one share it.
         key: The digest of this journal's identity.
     """
 
     store: Store
+    behind: Journal = NO_JOURNAL
     results: dict[str, Any] = field(default_factory=dict)
     key: str = ""
 
     def within(self, *identity: Any) -> "MemoryJournal":
         """Return the journal whose identity is this one's followed by these values."""
-        return replace(self, key=digest(self.key, *identity))
+        return replace(self, behind=self.behind.within(*identity), key=digest(self.key, *identity))
 
     def step(self, types: Sequence[type], store: Store, compute: Callable[[Store], Result]) -> Result:
-        """Return this step's result, which is computed only the first time."""
+        """Return this step's result, which is recalled or computed only the first time."""
         if self.key not in self.results:
-            self.results[self.key] = compute(self.store)
+            self.results[self.key] = self.behind.step(types, self.store, compute)
         return self.results[self.key]
 
 

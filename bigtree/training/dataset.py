@@ -50,8 +50,8 @@ def encode(survey: Survey, params: Params, context: Context, node_weights: NodeW
         store = context.disk_store(scratch_bytes(labels.rows, survey.problem(params))[0])
     journal = context.journal if context.keeps_lists else NO_JOURNAL
     journal = journal.within("lists", survey.trusts_footers, plan.block_rows)
-    if context.many_trees and journal is NO_JOURNAL:
-        journal = MemoryJournal(store)
+    if context.many_trees:
+        journal = MemoryJournal(store, behind=journal)
 
     rows = (
         replace(labelled_rows(inputs, params), node_weights=node_weights)

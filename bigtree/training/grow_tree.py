@@ -8,11 +8,12 @@ import numpy as np
 
 from bigtree.builder import c45
 from bigtree.builder.build import build
-from bigtree.builder.children import measure_root
+from bigtree.builder.children import measure_roots
 from bigtree.builder.decode import decode, decoded_node_count
-from bigtree.builder.key_tree import RECORDED
+from bigtree.builder.key_tree import RECORDED, KeyTree
 from bigtree.builder.problem import Problem
 from bigtree.data.rows import Rows
+from bigtree.lists.randomness import splitmix64
 from bigtree.lists.subset import Subset
 from bigtree.params import Params
 from bigtree.pruning import METHODS, TRAINING
@@ -87,7 +88,7 @@ def grow_tree(
         reads_again = is_trial or problem.split_params.c45 or METHODS[params["prune"]].rows == TRAINING
         if is_last and not reads_again:
             rows.pieces.clear()
-        roots = measure_root(problem, shard, counts, params["random_state"], workers)
+        roots = measure_roots(problem, shard, counts, splitmix64(params["random_state"], 0), workers)
         with journal.until_done("steps") as steps:
             workspace = replace(dataset.workspace, lists=dataset.workspace.lists.within(summary.columns), steps=steps)
             tree = build(with_root_limits(problem, limited, root or roots.leaves.stats), shard, roots, workspace)
@@ -99,16 +100,12 @@ def grow_tree(
         del shard, roots
         release_memory()
 
-    dataset.workspace.plan.check_nodes(decoded_node_count(tree, summary.known, problem.split_params))
-    nodes = decode(tree, summary.codecs, summary.known, problem.split_params)
-    if not (params["weight"] or params["class_weight"]):  # Rows that C4.5 shares are counted by their shares.
-        nodes = replace(nodes, stats=replace(nodes.stats, counts=nodes.stats.counts[:, :, :0].copy()))
-    grown_nodes, root_split = len(nodes) + tree.pruned_nodes, tree.splits.records[:1].copy()
-    schema = Schema(summary.targets, summary.features, dataset.survey.inputs.roles.csv)
-    model = Model(schema, recorded(params), [nodes])
-    del tree, nodes
+    grown_nodes, root_split = tree.pruned_nodes, tree.splits.records[:1].copy()
+    model = as_model(tree, dataset, Setup(summary, problem), params)
+    grown_nodes += len(model.nodes)
+    del tree
 
-    model = _within_limits(model.with_nodes(model.nodes), params, held_out)
+    model = within_limits(model.with_nodes(model.nodes), params, held_out)
     if is_trial and model.nodes.depth == trial_depth:
         del model
         return grow_tree(dataset, rows, params, context, held_out, trial_depth=2 * trial_depth)
@@ -126,7 +123,17 @@ def make_setup(dataset: Dataset, rows: Subset, params: Params, context: Context)
     return Setup(summary, make_problem(params, summary.targets, summary.codecs, summary.known, summary.rows))
 
 
-def _within_limits(model: Model, params: Params, held_out: Rows | None) -> Model:
+def as_model(tree: KeyTree, dataset: Dataset, setup: Setup, params: Params) -> Model:
+    """Return the model of a tree that the builder has grown."""
+    summary, split_params = setup.summary, setup.problem.split_params
+    dataset.workspace.plan.check_nodes(decoded_node_count(tree, summary.known, split_params))
+    nodes = decode(tree, summary.codecs, summary.known, split_params)
+    if not (params["weight"] or params["class_weight"]):  # Rows that C4.5 shares are counted by their shares.
+        nodes = replace(nodes, stats=replace(nodes.stats, counts=nodes.stats.counts[:, :, :0].copy()))
+    return Model(Schema(summary.targets, summary.features, dataset.survey.inputs.roles.csv), recorded(params), [nodes])
+
+
+def within_limits(model: Model, params: Params, held_out: Rows | None) -> Model:
     """Return the part of a tree that best-first growth and early stopping reach."""
     if params["max_leaf_nodes"]:
         model = model.with_nodes(best_first(model.nodes, params["max_leaf_nodes"]))

@@ -1,4 +1,4 @@
-"""Training from beginning to end: one tree, or a score by cross-validation."""
+"""Training from beginning to end: one tree, a forest, or a score by cross-validation."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -11,6 +11,7 @@ from bigtree.options import Names
 from bigtree.runtime.progress import Progress
 from bigtree.training.context import start_context
 from bigtree.training.dataset import encode
+from bigtree.training.grow_forest import grow_forest
 from bigtree.training.grow_tree import grow_tree
 from bigtree.training.held_out import drawn, hold_out_test, hold_out_validation
 from bigtree.training.inputs import open_inputs
@@ -26,7 +27,7 @@ from bigtree.tree.model import Model
 def train_model(data: Any, target: Names, given: Mapping[str, Any], progress: Progress) -> tuple[Model, Summary]:
     """Open, survey, encode, grow, prune and report. `given` are the checked options of `train`."""
     params, stopwatch = make_params(given), Stopwatch(progress)
-    many_trees = chooses_alpha(params) or params["early_stopping"]
+    many_trees = chooses_alpha(params) or params["early_stopping"] or bool(params["trees"])
     with (
         open_inputs(data, target, given, params, stopwatch) as inputs,
         start_context(inputs, params, stopwatch, many_trees) as context,
@@ -37,6 +38,10 @@ def train_model(data: Any, target: Names, given: Mapping[str, Any], progress: Pr
         dataset = encode(survey, params, context)
 
         rows, test_rows = hold_out_test(dataset, params)
+        if params["trees"]:
+            forest = grow_forest(dataset, rows, params, context)
+            return forest.model, summarize_forest(forest, dataset, rows, test_rows, context, stopwatch)
+
         rows, held_out = hold_out_validation(dataset, rows, params)
         params = choose_strength(dataset, rows, params, context, held_out)
         model, grown_nodes, _ = grow_tree(dataset, rows, params, context, held_out, is_last=True)

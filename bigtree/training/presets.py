@@ -53,7 +53,10 @@ def make_params(given: Mapping[str, Any]) -> Params:
         values["criterion"] = _ALIASES.get(criterion, criterion)
     if "class_weight" in given:
         values["class_weight"] = checked_class_weight(given["class_weight"]) or None
-    params = cast(Params, values | method_settings(given, preset.prune))
+    if "trees" in given:  # The least size of a leaf then depends on the table.
+        values |= {"min_samples_leaf": given.get("min_samples_leaf"), "bootstrap": values["bootstrap"] and None}
+    params = cast(Params, values | method_settings(given, "none" if "trees" in given else preset.prune))
+    _check_forest(params)
     _check_combinations(params, validations=len(given.keys() & {"validation", "validation_filter"}))
     return params
 
@@ -77,7 +80,8 @@ def for_task(params: Params, regression: bool, targets: int) -> Params:
             f"leave it out, or pass --task {other}."
         )
     check_method(params["prune"], regression, targets)
-    smoothing = default_of("smoothing") if params["smoothing"] is None else params["smoothing"]
+    usual_smoothing = 0.0 if params["trees"] else default_of("smoothing")  # A forest's mean smooths enough.
+    smoothing = usual_smoothing if params["smoothing"] is None else params["smoothing"]
     return params | {"criterion": criterion, "smoothing": None if regression else smoothing}
 
 
@@ -104,6 +108,23 @@ def recorded(params: Params) -> dict[str, Any]:
 
 def _defaults(preset: Preset) -> dict[str, Any]:
     return defaults_of(Params) | {"min_samples_leaf": preset.min_samples_leaf, "min_gain": preset.min_gain}
+
+
+def _check_forest(params: Params) -> None:
+    """Refuse a forest's options without a forest, and with one those that make no sense for it."""
+    if not params["trees"]:
+        if params["max_samples"] or params["bootstrap"] is not None:
+            raise BigtreeError("--max-samples and --no-bootstrap are for a forest; add --trees, or use --sample.")
+    elif params["max_samples"] and params["bootstrap"] is False:
+        raise BigtreeError("--max-samples sets the size of a bootstrap, and --no-bootstrap draws none; give only one.")
+    elif preset_of(params).multiway:
+        raise BigtreeError(f"A forest has binary splits, and {params['algorithm']} does not; choose sliq or cart.")
+    elif params["early_stopping"] or METHODS[params["prune"]].rows or chooses_alpha(params):
+        what = "--early-stopping" if params["early_stopping"] else f"Pruning by {params['prune']}"
+        raise BigtreeError(
+            f"{what} would judge each tree of a forest on rows by itself; for smaller trees, give --min-samples-leaf, "
+            "--max-depth or --ccp-alpha."
+        )
 
 
 def _check_combinations(params: Params, validations: int) -> None:

@@ -10,13 +10,14 @@ from bigtree.builder.attribute import CATEGORICAL, MANY_VALUED, NUMERIC, Attribu
 from bigtree.builder.problem import Limits, Problem
 from bigtree.builder.splits.criteria import SplitParams
 from bigtree.builder.splits.sums import Layout
+from bigtree.lists.bootstrap import Bootstrap
 from bigtree.lists.keys import CategoryCodec, Codec
 from bigtree.lists.survey import FEW_CATEGORIES
 from bigtree.params import Params
 from bigtree.pruning import cost_complexity, mdl
 from bigtree.pruning.pruner import Pruner
 from bigtree.training.presets import preset_of
-from bigtree.tree.criteria import CRITERIA
+from bigtree.tree.criteria import ABSOLUTE, CRITERIA
 from bigtree.tree.stats import Stats
 from bigtree.tree.target import Target
 
@@ -41,7 +42,7 @@ def make_problem(
     columns = _drawn_columns(params["max_features"], len(codecs))
     choice = "first" if preset.first_column else "ratio" if CRITERIA[criterion].by_ratio else "gain"
     min_rows = 1 if preset.c45 else in_rows(params["min_samples_leaf"], rows)
-    by_column = choice != "gain" or preset.c45 or columns is not None
+    by_column = choice != "gain" or preset.c45 or (columns is not None and CRITERIA[criterion].code == ABSOLUTE)
     split_params = SplitParams.of(layout, criterion, rows, min_rows, preset.multiway, preset.c45, by_column)
     limits = Limits(
         depth=params["max_depth"] or math.inf,
@@ -52,7 +53,15 @@ def make_problem(
         columns=columns,
     )
     random_codecs = codecs if params["splitter"] == "random" else None
-    return Problem(attributes, criterion, split_params, limits, choice, random_codecs=random_codecs)
+    return Problem(
+        attributes,
+        criterion,
+        split_params,
+        limits,
+        choice,
+        random_codecs=random_codecs,
+        is_forest=bool(params["trees"]),
+    )
 
 
 def with_root_limits(problem: Problem, params: Params, root: Stats) -> Problem:
@@ -66,9 +75,20 @@ def with_root_limits(problem: Problem, params: Params, root: Stats) -> Problem:
     return replace(problem, limits=limits, unit_weight=unit_weight, pruner=_pruner(problem, params, root))
 
 
+def bootstrap_of(params: Params, rows: int) -> Bootstrap:
+    """Return how the trees of a forest draw from so many rows."""
+    drawn = min(in_rows(params["max_samples"] or 1.0, rows), rows)
+    return Bootstrap(params["random_state"], rows, None if params["bootstrap"] is False else drawn / rows)
+
+
 def prunes_while_growing(params: Params) -> bool:
-    """Return whether the builder prunes each subtree as it is finished. Limits on the whole tree forbid that."""
-    return params["prune"] in ("mdl", "cost-complexity") and not (params["max_leaf_nodes"] or params["early_stopping"])
+    """Return whether the builder prunes each subtree as it is finished.
+
+    Limits on the whole tree forbid that, and so does a forest, whose trees grow side by side from different roots.
+    """
+    return params["prune"] in ("mdl", "cost-complexity") and not (
+        params["max_leaf_nodes"] or params["early_stopping"] or params["trees"]
+    )
 
 
 def weakest_alpha(root: Stats) -> float:

@@ -20,10 +20,11 @@ from bigtree.storage.store import Store
 from bigtree.training.context import Context, sample_of
 from bigtree.training.inputs import Inputs
 from bigtree.training.presets import for_task, needs_held_out_rows, preset_of
-from bigtree.training.problems import all_keys, make_problem
+from bigtree.training.problems import all_keys, bootstrap_of, make_problem
 from bigtree.tree.criteria import FEW_CLASSES
 from bigtree.tree.target import Target
 
+_MOST_LEAVES, _REGRESSION_COLUMNS = 2**16, 0.5  # by default, in a tree of a forest
 _RECORDED = [Labels, CategoryCodec, FloatCodec, RankCodec, TickCodec]  # all that a journal needs to rebuild a survey
 
 
@@ -83,6 +84,12 @@ class Survey:
         has_many_values = any(len(all_keys(codec)) > FEW_CATEGORIES for codec in self.codecs.values())
         if not params["criterion"] and preset_of(params).pools and has_many_classes and has_many_values:
             params = params | {"criterion": "entropy"}
+        if params["trees"]:
+            rows = bootstrap_of(params, self.labels.rows).expected_rows
+            params = params | {
+                "min_samples_leaf": params["min_samples_leaf"] or -(-rows // _MOST_LEAVES),
+                "max_features": params["max_features"] or (_REGRESSION_COLUMNS if self.is_regression else "sqrt"),
+            }
         return for_task(params, self.is_regression, len(self.targets))
 
     def problem(self, params: Params) -> Problem:

@@ -57,45 +57,80 @@ class LeafLists(NamedTuple):
     records: np.ndarray
 
 
+class CategoryColumn(NamedTuple):
+    """One categorical column: its number, its fields of `Attribute`, and the key at each item's place."""
+
+    number: np.int64
+    kind: int
+    bins: int
+    keys: np.ndarray
+
+
+class TallyRoom(NamedTuple):
+    """The buffers for one leaf and column at a time.
+
+    Attributes:
+        by_key: [key] It is all 0 between uses.
+        item_keys: [item]
+    """
+
+    tally: Tally
+    by_key: np.ndarray
+    item_keys: np.ndarray
+
+    @classmethod
+    def of(cls, bins: int, rows: int, stats: int) -> "TallyRoom":
+        """Return room for columns of up to so many bins, and leaves of up to so many rows."""
+        return cls(Tally.with_room(min(bins, rows), stats), np.zeros(bins, np.int64), np.empty(rows, np.uint32))
+
+
 def scan_categories(params: SplitParams, columns: CategoryColumns, leaves: LeafLists, listed: np.ndarray) -> None:
     """Offer each leaf the best split of each column. The last list gives the leaves' rows."""
-    tally = Tally.with_room(min(columns.bins.max(), columns.keys.shape[1]), params.layout.stats)
-    _scan(params, columns, leaves, tally, np.zeros(columns.bins.max(), np.int64), listed)
+    _scan(params, columns, leaves, TallyRoom.of(columns.bins.max(), columns.keys.shape[1], params.layout.stats), listed)
 
 
 @kernel
 def _scan(
-    params: SplitParams,
-    columns: CategoryColumns,
-    leaves: LeafLists,
-    tally: Tally,
-    by_key: np.ndarray,
-    listed: np.ndarray,
+    params: SplitParams, columns: CategoryColumns, leaves: LeafLists, room: TallyRoom, listed: np.ndarray
 ) -> None:
     lists, row_stats, starts, totals, records = leaves
-    layout, item_keys = params.layout, np.empty(lists.shape[1], np.uint32)
     for place in range(len(columns.numbers)):
-        column, kind, bins = columns.numbers[place], columns.kinds[place], columns.bins[place]
-        keys, least = columns.keys[place], fewest_unpooled_rows(kind)
+        column = CategoryColumn(columns.numbers[place], columns.kinds[place], columns.bins[place], columns.keys[place])
         for slot in range(len(starts)):
-            items = lists[-1, starts[slot] : starts[slot] + rows_in(layout, totals[slot])]
-            if len(items) < least:
-                continue
-            if bins * max(layout.stats, 2) <= 2 * len(items):  # Sums for every key cost less than the rows.
-                unpooled = _tally_all(layout, keys, bins, least, items, row_stats, tally)
-            elif layout.stats == 2 and not layout.row_stats:  # Counting the keys also gives the sums.
-                unpooled = _count(keys, least, items, by_key, item_keys, tally)
-                for category in range(unpooled):
-                    ones, rows = divmod(by_key[tally.keys[category]], _LABEL_UNIT)
-                    tally.sums[category, 0], tally.sums[category, 1] = rows - ones, ones
-                _clear(by_key[:bins], item_keys[: len(items)])
-            else:  # Only the keys with enough rows get sums, in a second pass.
-                unpooled = _count(keys, least, items, by_key, item_keys, tally)
-                _clear(by_key[:bins], item_keys[: len(items)])
-                _tally_unpooled(layout, item_keys, unpooled, items, row_stats, by_key, tally)
-            split = records[slot, column if params.by_column else 0]
-            categories = LeafCategories(column, kind, tally, unpooled, split["score"])
-            offer_categories(params, categories, totals[slot], split, listed)
+            items = lists[-1, starts[slot] : starts[slot] + rows_in(params.layout, totals[slot])]
+            split = records[slot, column.number if params.by_column else 0]
+            scan_leaf_categories(params, column, items, row_stats, room, totals[slot], split, listed)
+
+
+@loop
+def scan_leaf_categories(
+    params: SplitParams,
+    column: CategoryColumn,
+    items: np.ndarray,
+    row_stats: np.ndarray,
+    room: TallyRoom,
+    total: np.ndarray,
+    split: np.void,
+    listed: np.ndarray,
+) -> None:
+    """Tally one leaf's items, and replace `split` if the best split of their categories beats it."""
+    (number, kind, bins, keys), (tally, by_key, item_keys) = column, room
+    layout, least = params.layout, fewest_unpooled_rows(kind)
+    if len(items) < least:
+        return
+    if bins * max(layout.stats, 2) <= 2 * len(items):  # Sums for every key cost less than the rows.
+        unpooled = _tally_all(layout, keys, bins, least, items, row_stats, tally)
+    elif layout.stats == 2 and not layout.row_stats:  # Counting the keys also gives the sums.
+        unpooled = _count(keys, least, items, by_key, item_keys, tally)
+        for category in range(unpooled):
+            ones, rows = divmod(by_key[tally.keys[category]], _LABEL_UNIT)
+            tally.sums[category, 0], tally.sums[category, 1] = rows - ones, ones
+        _clear(by_key[:bins], item_keys[: len(items)])
+    else:  # Only the keys with enough rows get sums, in a second pass.
+        unpooled = _count(keys, least, items, by_key, item_keys, tally)
+        _clear(by_key[:bins], item_keys[: len(items)])
+        _tally_unpooled(layout, item_keys, unpooled, items, row_stats, by_key, tally)
+    offer_categories(params, LeafCategories(number, kind, tally, unpooled, split["score"]), total, split, listed)
 
 
 @loop

@@ -1,12 +1,14 @@
 """Random splits: each column offers each leaf one, and the best of those wins.
 
 A number's cut is drawn evenly between the leaf's lowest and highest value, and a category is drawn to stand against
-the others. Each key is then replaced by the side that it falls on, and an ordinary scanner does the rest.
+the others. Each key is then replaced by the side that it falls on, and an ordinary scanner does the rest. It sees a
+column of sides for each **place** among a leaf's columns, and a row for each entry of the open leaves.
 """
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,106 +18,173 @@ from bigtree.builder.problem import Problem
 from bigtree.builder.scanners.protocol import Scanner
 from bigtree.builder.splits.records import LEFT, Splits
 from bigtree.builder.workspace import Workspace
+from bigtree.lists.class_list import ClassList, ClassListPiece, range_of, row_at, rows_and_words
 from bigtree.lists.keys import BEYOND, MISSING, CategoryCodec, OrderedCodec
-from bigtree.lists.randomness import splitmix64
+from bigtree.lists.randomness import random_bits, splitmix64
 from bigtree.lists.shard import Block, Shard
+from bigtree.runtime.jit import loop
+from bigtree.runtime.packing import starts_of
 from bigtree.storage.store import Store
 
-_KEY_BITS = 20  # enough for any category
+_KEY_BITS = np.uint64(20)  # enough for any category
+_SPLIT_DRAWS = 2**33  # sets them apart from the other draws that a leaf's seed gives
+_NO_FINGERPRINTS = np.empty(0, np.uint64)
+
+
+class _Draws(NamedTuple):
+    """The draws in one column.
+
+    Attributes:
+        slots, leaves, places: [draw] The leaf that makes it, and the column's place among that leaf's.
+        seeds: [draw]
+        fingerprints: Those of the column's categories. A numeric column has none.
+    """
+
+    slots: np.ndarray
+    leaves: np.ndarray
+    places: np.ndarray
+    seeds: np.ndarray
+    fingerprints: np.ndarray
 
 
 class RandomScanner:
     """Offers one random split of each column. `scanner_for` makes the scanner that scores them."""
 
-    def __init__(self, problem: Problem, workspace: Workspace, scanner_for: Callable[[Problem], Scanner]) -> None:
+    def __init__(
+        self, problem: Problem, workspace: Workspace, scanner_for: Callable[[Problem, Shard], Scanner]
+    ) -> None:
         assert problem.random_codecs
-        self._codecs, self._workspace, self._contests = problem.random_codecs, workspace, problem.candidate_groups
-        self._scanner = scanner_for(
-            replace(problem, attributes=[Attribute(NUMERIC, 2)] * len(self._codecs), random_codecs=None)
-        )
-        self.suits = self._scanner.suits
+        self._problem, self._codecs, self._workspace = problem, problem.random_codecs, workspace
+        self._scanner_for, self._depth = scanner_for, -1
+
+    def suits(self, level: Level) -> bool:
+        """Return what the scanner of the last level's sides says."""
+        return self._suits(level)
 
     def candidates(self, level: Level) -> Splits:
         """Return the best of the random splits of each open leaf."""
-        shard, workers = level.shard, self._workspace.workers
-        drawn, is_categorical = self._draw(level), [isinstance(codec, CategoryCodec) for codec in self._codecs]
-        store = self._workspace.scratch(fits=shard.rows <= self._workspace.plan.memory_rows)
-        blocks = workers.derive(partial(_with_sides, drawn, is_categorical, store), shard.blocks)
-        sides = Shard(blocks, shard.rows, shard.leaves, shard.label_bits)
-        records, _ = self._scanner.candidates(replace(level, shard=sides, in_pairs=False))
+        problem, workspace, slots = self._problem, self._workspace, np.arange(len(level.open))
+        columns = np.tile(np.arange(len(self._codecs)), (len(slots), 1)) if level.drawn is None else level.drawn
+        by_column = self._draws(level, columns)
+        drawn_keys = self._draw_keys(level.shard, by_column, columns.shape)
+        store = workspace.scratch(fits=level.open_rows <= workspace.plan.memory_rows)
+        task = partial(_with_sides, level.open, by_column, drawn_keys, store)
+        blocks = workspace.workers.derive(task, level.shard.blocks)
+        sides = Shard(blocks, level.open_rows, level.shard.leaves, level.shard.label_bits)
+        attributes, limits = [Attribute(NUMERIC, 2)] * columns.shape[1], problem.limits._replace(columns=None)
+        scanner = self._scanner_for(replace(problem, attributes=attributes, limits=limits, random_codecs=None), sides)
+        records, _ = scanner.candidates(replace(level, shard=sides, in_pairs=False, drawn=None))
+        if level.depth != self._depth:
+            self._suits, self._depth = scanner.suits, level.depth
 
         # The winners are splits of the sides, and now become splits of the keys that were drawn.
-        keys = drawn[records["column"], level.open.repeat(self._contests)]
-        categorical = np.array(is_categorical)[records["column"]]
+        winners = slots.repeat(problem.candidate_groups), records["column"].copy()
+        keys, records["column"] = drawn_keys[winners], columns[winners]
+        categorical = np.array([isinstance(codec, CategoryCodec) for codec in self._codecs])[records["column"]]
         only_missing = records["cut"] == BEYOND
         records["missing"][categorical & only_missing] = LEFT
         records["cut"] = np.where(categorical, 0, np.where(only_missing, BEYOND, keys + 1))
         records["first_listed"], records["listed"] = np.arange(len(records)), categorical & ~only_missing
         return Splits(records, keys.astype(np.uint32))
 
-    def _draw(self, level: Level) -> np.ndarray:
-        """Return [column, leaf] the key that is drawn. One more leaf stands for the closed rows."""
-        seeds, codecs = np.append(level.leaves.seeds, np.uint64(0)), self._codecs
-        prints = [codec.fingerprints if isinstance(codec, CategoryCodec) else None for codec in codecs]
-        (lowest, highest), *others = self._workspace.workers.scan(partial(_extremes, seeds, prints), level.shard.blocks)
+    def _draws(self, level: Level, columns: np.ndarray) -> dict[int, _Draws]:
+        """Return the draws in each of the leaves' `columns` [slot, place]."""
+        order, by_column = columns.ravel().argsort(kind="stable"), {}
+        used, starts = np.unique(columns.ravel()[order], return_index=True)
+        for column, of_column in zip(used.tolist(), np.split(order, starts[1:]), strict=True):
+            (slots, places), codec = np.divmod(of_column, columns.shape[1]), self._codecs[column]
+            seeds = splitmix64(level.leaves.seeds[level.open[slots]], _SPLIT_DRAWS + column)
+            fingerprints = codec.fingerprints if isinstance(codec, CategoryCodec) else _NO_FINGERPRINTS
+            by_column[column] = _Draws(slots, level.open[slots], places, seeds, fingerprints)
+        return by_column
+
+    def _draw_keys(self, shard: Shard, by_column: dict[int, _Draws], shape: tuple[int, ...]) -> np.ndarray:
+        """Return [slot, place] the category that is drawn, or the highest key on the left of the cut."""
+        (lowest, highest), *others = self._workspace.workers.scan(partial(_extremes, by_column, shape), shard.blocks)
         for more_lowest, more_highest in others:
             np.minimum(lowest, more_lowest, out=lowest)
             np.maximum(highest, more_highest, out=highest)
-        for column, codec in enumerate(codecs):
-            if isinstance(codec, CategoryCodec):
-                highest[column] = lowest[column] % (1 << _KEY_BITS)
+        for column, (slots, _, places, seeds, _) in by_column.items():
+            if isinstance(codec := self._codecs[column], CategoryCodec):
+                highest[slots, places] = lowest[slots, places] % (1 << _KEY_BITS)
             else:
-                _draw_cuts(codec, _column_seeds(seeds, column), lowest[column], highest[column])
+                highest[slots, places] = _draw_cuts(codec, seeds, lowest[slots, places], highest[slots, places])
         return highest
 
 
-def _column_seeds(seeds: np.ndarray, column: int) -> np.ndarray:
-    return splitmix64(seeds, 2**33 + column)
-
-
 def _extremes(
-    seeds: np.ndarray, fingerprints: list[np.ndarray | None], blocks: Sequence[Block]
+    by_column: dict[int, _Draws], shape: tuple[int, ...], blocks: Sequence[Block]
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Return [column, leaf] the lowest key less 1 and the highest key in some blocks.
+    """Return [slot, place] the lowest key less 1 and the highest key in some blocks.
 
-    In a column with `fingerprints`, each category gets a random number in each leaf, with its key in the low bits.
-    The lowest of those is drawn.
+    In a categorical column, each category gets a random number in each leaf, with its key in the low bits. The lowest
+    of those is drawn.
     """
-    lowest = np.full((len(fingerprints), len(seeds)), BEYOND)
-    highest = np.zeros(lowest.shape, np.uint64)
+    lowest, highest = np.full(shape, BEYOND), np.zeros(shape, np.uint64)
     for block in blocks:
-        leaves = block.class_list.words() >> block.class_list.label_bits
-        for column, prints in enumerate(fingerprints):
-            keys = block.keys[column].load().astype(np.uint64)
-            if prints is None:
-                np.minimum.at(lowest[column], leaves, keys - 1)  # Missing wraps around, and so is never the lowest.
-                np.maximum.at(highest[column], leaves, keys)
-            else:
-                known_leaves, keys = leaves[keys != MISSING], keys[keys != MISSING]
-                numbers = splitmix64(_column_seeds(seeds, column)[known_leaves], prints[keys - 1])
-                np.minimum.at(lowest[column], known_leaves, numbers << _KEY_BITS | keys)
+        piece = block.class_list.load()
+        for column, draws in by_column.items():
+            _widen(piece, draws, block.keys[column].load(), lowest, highest)
     return lowest, highest
 
 
-def _draw_cuts(codec: OrderedCodec, seeds: np.ndarray, lowest: np.ndarray, highest: np.ndarray) -> None:
-    """Replace each leaf's highest key by the highest on the left of a cut that is drawn evenly between its extremes."""
+@loop
+def _widen(piece: ClassListPiece, draws: _Draws, keys: np.ndarray, lowest: np.ndarray, highest: np.ndarray) -> None:
+    for draw in range(len(draws.slots)):
+        slot, place = draws.slots[draw], draws.places[draw]
+        low, high = lowest[slot, place], highest[slot, place]
+        for i in range_of(piece, draws.leaves[draw]):
+            key = np.uint64(keys[row_at(piece, i)])
+            if not len(draws.fingerprints):
+                low, high = min(low, key - np.uint64(1)), max(high, key)  # Missing wraps around.
+            elif key != MISSING:
+                low = min(
+                    low, random_bits(draws.seeds[draw], draws.fingerprints[key - np.uint64(1)]) << _KEY_BITS | key
+                )
+        lowest[slot, place], highest[slot, place] = low, high
+
+
+def _draw_cuts(codec: OrderedCodec, seeds: np.ndarray, lowest: np.ndarray, highest: np.ndarray) -> np.ndarray:
+    """Return the highest key on the left of a cut that is drawn evenly between each leaf's extremes."""
     varied = np.flatnonzero((lowest + 1 < highest) & (highest > 0))
     low, high, fractions = lowest[varied] + 1, highest[varied], seeds[varied] / 2**64
     with np.errstate(invalid="ignore"):
         cuts = codec.decode(low) * (1 - fractions) + codec.decode(high) * fractions
         highest[varied] = codec.floor(cuts).clip(low, high - 1)
+    return highest
 
 
-def _with_sides(drawn: np.ndarray, is_categorical: list[bool], store: Store, block: Block) -> Block:
-    """Return a block with its rows' sides in the place of their keys.
+def _with_sides(
+    leaves: np.ndarray, by_column: dict[int, _Draws], drawn_keys: np.ndarray, store: Store, block: Block
+) -> Block:
+    """Return a block with a row for each entry of some leaves, and with the sides of each place as its keys."""
+    piece, class_list = block.class_list.load(), block.class_list
+    rows, words = rows_and_words(piece, leaves, leaves)
+    starts = starts_of(np.diff(piece.ranges[leaves]).ravel().astype(np.int64))
+    sides = np.empty((drawn_keys.shape[1], len(rows)), np.uint8)
+    for column, draws in by_column.items():
+        _write_sides(piece, draws, block.keys[column].load(), drawn_keys, starts, sides)
+    outcomes = store.put(block.outcomes.take(rows)) if block.outcomes else None
+    return Block(
+        ClassList.of(words, class_list.leaves, class_list.label_bits, store), store.put_all(sides), outcomes, {}
+    )
 
-    A side is 1 for the drawn category or up to the drawn cut, 2 for other values, and 0 if the value is missing.
-    """
-    leaves = block.class_list.words() >> block.class_list.label_bits
 
-    def sides(column: int) -> np.ndarray:
-        keys, row_draws = block.keys[column].load(), drawn[column, leaves]
-        right = keys != row_draws if is_categorical[column] else keys > row_draws
-        return (right + np.uint8(1)) * (keys != MISSING)
-
-    return block._replace(keys=store.put_all(map(sides, range(len(drawn)))), rounded={})
+@loop
+def _write_sides(
+    piece: ClassListPiece,
+    draws: _Draws,
+    keys: np.ndarray,
+    drawn_keys: np.ndarray,
+    starts: np.ndarray,
+    sides: np.ndarray,
+) -> None:
+    """Write 1 for the drawn category or up to the drawn cut, 2 for other values, and 0 if the value is missing."""
+    for draw in range(len(draws.slots)):
+        slot, place = draws.slots[draw], draws.places[draw]
+        drawn, position = drawn_keys[slot, place], np.uint64(starts[slot])
+        for i in range_of(piece, draws.leaves[draw]):
+            key = np.uint64(keys[row_at(piece, i)])
+            is_right = key != drawn if len(draws.fingerprints) else key > drawn
+            sides[place, position] = (1 + is_right) * (key != MISSING)
+            position += np.uint64(1)

@@ -18,7 +18,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bigtree.lists.class_list import ClassListPiece, range_of, warm_cache
-from bigtree.lists.shard import Shard
+from bigtree.lists.shard import Block, Shard
 from bigtree.runtime.jit import loop, step
 
 STAT_BITS = 14
@@ -189,6 +189,15 @@ def row_stats_of_shard(layout: Layout, scales: FixedPointScales, shard: Shard) -
     return row_stats
 
 
+def row_stats_of_entries(layout: Layout, scales: FixedPointScales, block: Block, leaves: np.ndarray) -> np.ndarray:
+    """Return the row statistics [entry, row statistic] of a block. Only those of some leaves are filled in."""
+    piece, buffer = block.class_list.load(), RowStatsBuffer(layout, block.class_list.size)
+    buffer.load(scales, piece, leaves, block.load_outcomes())
+    row_stats = np.empty(buffer.row_stats.shape[::-1], np.int64)
+    _transpose(piece, leaves, buffer.row_stats, row_stats)
+    return row_stats
+
+
 def row_stats_of_rows(layout: Layout, scales: FixedPointScales, leaves: np.ndarray, outcomes: np.ndarray) -> np.ndarray:
     """Return the row statistics [row, row statistic] of rows with these leaves [row] and outcomes."""
     row_stats = np.empty((len(leaves), layout.row_stats), np.int64)
@@ -202,6 +211,14 @@ def _scatter(rows: np.ndarray, by_entry: np.ndarray, by_row: np.ndarray) -> None
     for i in range(len(rows)):
         for row_stat in range(len(by_entry)):
             by_row[rows[i], row_stat] = by_entry[row_stat, i]
+
+
+@loop
+def _transpose(piece: ClassListPiece, leaves: np.ndarray, by_row_stat: np.ndarray, by_entry: np.ndarray) -> None:
+    for leaf in leaves:
+        for row_stat in range(len(by_row_stat)):
+            for i in range_of(piece, leaf):
+                by_entry[i, row_stat] = by_row_stat[row_stat, i]
 
 
 @loop

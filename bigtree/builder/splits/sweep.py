@@ -63,7 +63,7 @@ class LeafSums(NamedTuple):
 
 
 @step
-def pack(value: int | np.int64, label: int, place: int) -> np.int64:
+def pack(value: int | np.int64, label: int | np.uint64, place: int) -> np.int64:
     """Return the item with these fields."""
     return np.int64(value) << 40 | np.int64(label) << 24 | np.int64(place)
 
@@ -75,19 +75,19 @@ def value_of(item: int) -> int:
 
 
 @step
-def label_of(item: int) -> np.uint64:
+def label_of(item: int | np.int64) -> np.uint64:
     """Return an item's label."""
     return np.uint64(item >> 24 & 0xFFFF)  # Unsigned indices spare the check for a negative one.
 
 
 @step
-def place_of(item: int) -> np.uint64:
+def place_of(item: int | np.int64) -> np.uint64:
     """Return an item's place."""
     return np.uint64(item & MAX_ITEMS)
 
 
 @step
-def add_row(layout: Layout, sums: np.ndarray, item: int, row_stats: np.ndarray) -> None:
+def add_row(layout: Layout, sums: np.ndarray, item: int | np.int64, row_stats: np.ndarray) -> None:
     """Add an item's row to the sums. With row statistics its label is 0, which counts the row."""
     sums[label_of(item)] += 1
     for number in range(layout.row_stats):

@@ -1,5 +1,6 @@
 """Choose how many bins each column has. Narrow bins leave fewer rows to sweep; wide ones make small histograms."""
 
+import math
 from collections import Counter
 from collections.abc import Collection
 from functools import partial
@@ -32,7 +33,7 @@ class Binner:
     def __init__(self, problem: Problem, shard: Shard, workspace: Workspace) -> None:
         self._problem, self._workspace = problem, workspace
         numeric = [column for column, attribute in enumerate(problem.attributes) if attribute.needs_sort]
-        self._groups = joint_groups(problem.attributes, problem.layout.stats)
+        self._groups = [] if problem.draws_first else joint_groups(problem.attributes, problem.layout.stats)
         bins = {group: problem.attributes[group[0]].bins for group in self._groups}
         self._numbers = workspace.workers.derive(partial(joint_numbers, bins, workspace.store), shard.blocks)
         self._stored = self._sampled(shard, numeric, BINS)  # the bins before any merging
@@ -45,8 +46,9 @@ class Binner:
 
     @property
     def cells(self) -> int:
-        """The bins of all columns together, which are the cells of one leaf's histograms."""
-        return sum(self.tallied.get(binned.column, len(binned.starts)) for binned in self.columns)
+        """The cells of one leaf's histograms: the bins of all columns together, or on average those that it draws."""
+        bins = sum(self.tallied.get(binned.column, len(binned.starts)) for binned in self.columns)
+        return math.ceil(bins * self._problem.scanned_share)
 
     def number_bytes(self, column: int) -> int:
         """Return the size of one stored bin number of a numeric column."""
@@ -73,9 +75,10 @@ class Binner:
         plan, problem = self._workspace.plan, self._problem
         for column in self._stored.keys() - fixed:
             stored, binned, candidate_rows = self._stored[column], self.columns[column], self._candidate_rows[column]
-            if costs.halving_pays(plan, problem, level, candidate_rows, len(binned.starts)):
+            of_column = level.drawing(column)
+            if costs.halving_pays(plan, problem, of_column, candidate_rows, len(binned.starts)):
                 self.columns[column] = binned.halved()
-            elif costs.restoring_pays(plan, problem, level, candidate_rows, len(binned.starts), len(stored.starts)):
+            elif costs.restoring_pays(plan, problem, of_column, candidate_rows, len(binned.starts), len(stored.starts)):
                 self.columns[column] = stored
         self._candidate_rows.clear()
 

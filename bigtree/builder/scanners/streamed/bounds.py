@@ -80,7 +80,7 @@ def find_candidate_bins(
     params: SplitParams, totals: np.ndarray, best_scores: np.ndarray, histogram: Histogram
 ) -> CandidateBins | None:
     """Return the bins of a column that may reach `best_scores` [slot, candidate group], or None if none may."""
-    best_scores = scores_to_beat(best_scores, histogram.column)
+    totals, best_scores = totals[histogram.slots], scores_to_beat(best_scores[histogram.slots], histogram.column)
     size, cells = histogram.bins, histogram.cells()
     bits, candidate_rows = np.zeros((len(totals) + 1, -(-size // 8)), np.uint8), np.zeros(size, np.int64)
     _mark_candidates(params, cells, may_differ(histogram.starts()), totals, best_scores, bits, candidate_rows)

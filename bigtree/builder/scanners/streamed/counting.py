@@ -54,6 +54,9 @@ class HistogramCounter:
         """
         direct, columns = HistogramPlan.direct(level), self._binner.columns
         before, self._kept, histogram_plan = self._kept, _Kept(None, {}, {}), None
+        if level.drawn is not None:  # A leaf's parent has other columns.
+            del before
+            return self.recount(level, np.unique(level.drawn).tolist(), judge)
         if whole and level.in_pairs and before.level and before.level.depth == level.depth - 1:
             histogram_plan = HistogramPlan.with_subtraction(level, before.level)
         if not histogram_plan or histogram_plan.slots > self._spare_slots(before):
@@ -68,7 +71,11 @@ class HistogramCounter:
 
     def recount(self, level: Level, columns: list[int], judge: Judge | None = None) -> tuple[Histograms, Scores]:
         """Do as `count` does for some columns, without subtraction."""
-        histograms, scores = self._count(level, HistogramPlan.direct(level), columns, self._kept, judge)
+        drawn = None
+        if level.drawn is not None:
+            slots, offsets = level.slots_by_column(len(self._binner.columns))
+            drawn = np.split(slots, offsets[1:-1])
+        histograms, scores = self._count(level, HistogramPlan.direct(level, drawn), columns, self._kept, judge)
         self._kept.histograms.update(histograms)
         self._kept.starts.update({column: self._binner.columns[column].starts for column in columns})
         return histograms, scores
@@ -89,7 +96,7 @@ class HistogramCounter:
         chunks, ways = self._grid(level, histogram_plan, columns, sets)
         # A cluster's worker keeps what it has counted until all columns are added up.
         store = self._workspace.scratch(fits=workers.share_memory or sets > ways)
-        task = partial(count, layout, histogram_plan, layout.cell_type(level.shard.rows), store)
+        task = partial(count, layout, histogram_plan, layout.cell_type(max(level.shard.rows, level.sizes.max())), store)
         counts = [partial(task, [[binned[column].map for column in group] for group in chunk]) for chunk in chunks]
         parents = kept.histograms if len(histogram_plan.subtractions) else {}
         tasks = [
@@ -110,14 +117,22 @@ class HistogramCounter:
 
         Each of those tasks needs a set of histograms of its own.
         """
-        workers, rows = self._workspace.workers, level.shard.rows // self._workspace.workers.processes
-        threads, blocks = -(-workers.threads // workers.processes), rows // self._workspace.plan.block_rows
+        workers, rows = self._workspace.workers, level.shard.size // self._workspace.workers.processes
+        threads = -(-workers.threads // workers.processes)
+        blocks = level.shard.rows // workers.processes // self._workspace.plan.block_rows
         groups, binned = self._binner.grouped(columns), self._binner.columns
-        cells = [plan.slots * self._layout.stats * len(group) * len(binned[group[0]].starts) for group in groups]
+        slots = [len(plan.drawn[group[0]]) if plan.drawn else plan.slots for group in groups]
+        cells = [
+            count * self._layout.stats * len(group) * len(binned[group[0]].starts)
+            for group, count in zip(groups, slots, strict=True)
+        ]
         if threads <= min(sets, blocks // 2) and threads * sum(cells) < rows:
             return [groups], threads  # This reads the class list only once.
-        counted_rows = level.sizes[plan.leaf_to_slot >= 0].sum() // workers.processes
-        costs = [counted_rows + _CELL_COST * size for size in cells]
+        counted_rows = level.sizes[plan.leaf_to_slot >= 0] // workers.processes
+        costs = [
+            counted_rows[plan.slots_of(group[0])].sum() + _CELL_COST * size
+            for group, size in zip(groups, cells, strict=True)
+        ]
         return balanced(groups, costs, threads), max(1, min(-(-threads // len(groups)), sets))
 
 

@@ -1,41 +1,64 @@
 """The splits that a histogram settles without a sweep: cuts between bins, and those of categories."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from bigtree.builder.attribute import NUMERIC
 from bigtree.builder.scanners.streamed.bounds import band_width, may_reach
 from bigtree.builder.scanners.streamed.histograms import Histogram, rows_between, write_tally
 from bigtree.builder.splits.criteria import SplitParams, missing_side_count, split_score, total_of_known
-from bigtree.builder.splits.records import Splits, record_cut, scores_to_beat
+from bigtree.builder.splits.records import SlotSplits, Splits, record_cut, scores_to_beat
 from bigtree.builder.splits.subsets import LeafCategories, Tally, offer_categories
 from bigtree.builder.splits.sums import weight_in
 from bigtree.lists.keys import BEYOND
-from bigtree.runtime.jit import kernel
+from bigtree.runtime.jit import kernel, loop
+
+
+class Edge(NamedTuple):
+    """The best cut between the bins of one leaf.
+
+    Attributes:
+        bin: The first on its right, or 0 if there is no such cut.
+        side: That of the missing rows.
+        cuts: How many cuts were admissible.
+    """
+
+    score: float
+    bin: int
+    left_weight: int
+    side: int
+    cuts: int
 
 
 def rough_best_scores(
     params: SplitParams, totals: np.ndarray, columns: set[int], histogram: Histogram
 ) -> np.ndarray | None:
     """Return [slot] a score that one of these numeric columns reaches: the best of the cuts between its bands."""
-    return _between_bands(params, histogram.cells(), totals) if histogram.column in columns else None
+    if histogram.column not in columns:
+        return None
+    return _between_bands(params, histogram.cells(), totals[histogram.slots])
 
 
-def best_edges(params: SplitParams, totals: np.ndarray, best_scores: np.ndarray, task: tuple[int, Histogram]) -> Splits:
+def best_edges(
+    params: SplitParams, totals: np.ndarray, best_scores: np.ndarray, task: tuple[int, Histogram]
+) -> SlotSplits:
     """Return each slot's best such split of one column, given as its kind and its histogram.
 
     A split that scores below `best_scores` [slot, candidate group] may be missed.
     """
     kind, histogram = task
+    slots, totals = np.arange(len(totals))[histogram.slots], totals[histogram.slots]
     records, cells = Splits.none(len(totals), histogram.column).records, histogram.cells()
-    to_beat = scores_to_beat(best_scores, histogram.column)
+    to_beat = scores_to_beat(best_scores[slots], histogram.column)
     if kind == NUMERIC:
         _best_cuts(params, cells, histogram.starts(), totals, to_beat, records)
-        return Splits(records)
+        return SlotSplits(slots, Splits(records))
     categories, stats = cells.shape[1:]
     rows = cells[: len(totals), -1, : 1 if params.layout.row_stats else stats].sum(axis=1)
     listed, tally = np.empty(rows.clip(max=categories).sum(), np.uint32), Tally.with_room(categories, stats)
     used = _best_subsets(params, kind, cells, totals, to_beat, tally, records, listed)
-    return Splits(records, listed[:used].copy())
+    return SlotSplits(slots, Splits(records, listed[:used].copy()))
 
 
 @kernel
@@ -60,36 +83,43 @@ def _best_cuts(
     best_scores: np.ndarray,
     records: np.ndarray,
 ) -> None:
-    """Try a cut before each bin that has rows, but the first, and then one after them all."""
-    layout, size = params.layout, len(starts)
-    left, missing, known = np.empty(layout.stats, np.int64), np.empty(layout.stats, np.int64), np.empty_like(totals[0])
-    spare = np.empty((2, layout.stats), np.int64)
+    """Write each slot's best cut between two bins."""
+    known, spare = np.empty_like(totals[0]), np.empty((3, params.layout.stats), np.int64)
     for slot in range(len(totals)):
         cells, split = histogram[slot], records[slot]
-        for stat in range(layout.stats):
-            missing[stat] = cells[0, stat]
         if params.c45:
-            total_of_known(params, totals[slot], missing, known)
-        total, sides = known if params.c45 else totals[slot], missing_side_count(params, missing)
-        best, winner, left_weight, winning_side, cuts = -np.inf, 0, 0, 0, 0
-        stop = 1
-        while stop <= size:  # Band by band. The cut after all bins is a last band of its own.
-            first = stop
-            stop = min(first + band_width(size), size) + (first == size)
-            if first < size and not may_reach(params, cells, first, stop, total, best_scores[slot], spare):
-                continue
-            for number in range(first, stop):
-                has_rows = number == size or rows_between(layout, cells, number, number + 1)
-                for side in range(sides if has_rows and rows_between(layout, cells, 1, number) else 0):
-                    for stat in range(layout.stats):
-                        left[stat] = cells[np.uint64(number - 1), stat] - missing[stat] * (1 - side)
-                    candidate = split_score(params, left, total)
-                    cuts += candidate > -np.inf
-                    if candidate > best:
-                        best, winner, left_weight, winning_side = candidate, number, weight_in(layout, left), side
-        if winner:
-            record_cut(params, split, best, left_weight, total, totals[slot], winning_side)
-            split["cut"], split["cuts"] = starts[winner] if winner < size else BEYOND, cuts
+            total_of_known(params, totals[slot], cells[0], known)
+        total = known if params.c45 else totals[slot]
+        edge = best_edge(params, cells, total, best_scores[slot], spare)
+        if edge.bin:
+            record_cut(params, split, edge.score, edge.left_weight, total, totals[slot], edge.side)
+            split["cut"], split["cuts"] = starts[edge.bin] if edge.bin < len(starts) else BEYOND, edge.cuts
+
+
+@loop
+def best_edge(params: SplitParams, cells: np.ndarray, total: np.ndarray, best_score: float, spare: np.ndarray) -> Edge:
+    """Try a cut before each bin of one leaf that has rows, but the first, and then one after them all.
+
+    A cut that scores below `best_score` may be missed. `spare` has room for three sums.
+    """
+    layout, size, left = params.layout, len(cells), spare[2, : params.layout.stats]
+    best, winner, left_weight, winning_side, cuts = -np.inf, 0, 0, 0, 0
+    stop, sides = 1, missing_side_count(params, cells[0])
+    while stop <= size:  # Band by band. The cut after all bins is a last band of its own.
+        first = stop
+        stop = min(first + band_width(size), size) + (first == size)
+        if first < size and not may_reach(params, cells, first, stop, total, best_score, spare):
+            continue
+        for number in range(first, stop):
+            has_rows = number == size or rows_between(layout, cells, number, number + 1)
+            for side in range(sides if has_rows and rows_between(layout, cells, 1, number) else 0):
+                for stat in range(layout.stats):
+                    left[stat] = cells[np.uint64(number - 1), stat] - cells[0, stat] * (1 - side)
+                candidate = split_score(params, left, total)
+                cuts += candidate > -np.inf
+                if candidate > best:
+                    best, winner, left_weight, winning_side = candidate, number, weight_in(layout, left), side
+    return Edge(best, winner, left_weight, winning_side, cuts)
 
 
 @kernel

@@ -20,14 +20,17 @@ from bigtree.runtime.jit import loop, step
 from bigtree.runtime.packing import drained
 from bigtree.storage.store import InMemory, Store, Stored
 
+ALL_SLOTS = slice(None)
+
 
 class Histogram(NamedTuple):
-    """One column's histogram in every slot.
+    """One column's histogram in every slot or, if columns are drawn, in those that drew it.
 
     Attributes:
         stats: The length of the sums.
         bins: How many there are.
         stored_starts, stored: What `starts` and `cells` return. On a cluster, both stay on one worker.
+        slots: Which of the level's slots it has. Its cells and its candidate bins number those from 0.
     """
 
     column: int
@@ -35,6 +38,7 @@ class Histogram(NamedTuple):
     bins: int
     stored_starts: Stored
     stored: Stored
+    slots: np.ndarray | slice = ALL_SLOTS
 
     def starts(self) -> np.ndarray:
         """Return [bin] its lowest key."""
@@ -83,19 +87,21 @@ class HistogramPlan(NamedTuple):
         slots: How many there are, with the spare ones.
         subtractions: Rows of (slot, the parent's slot in the level before, the sibling's slot).
         scales: The fixed-point scale of each leaf.
+        drawn: The slots that drew each column, if columns are drawn. There are no subtractions then.
     """
 
     leaf_to_slot: np.ndarray
     slots: int
     subtractions: np.ndarray
     scales: FixedPointScales
+    drawn: list[np.ndarray] | None = None
 
     @classmethod
-    def direct(cls, level: Level) -> "HistogramPlan":
+    def direct(cls, level: Level, drawn: list[np.ndarray] | None = None) -> "HistogramPlan":
         """Return the plan that counts every open leaf."""
         leaf_to_slot = np.full(len(level.leaves), -1, np.int64)
         leaf_to_slot[level.open] = np.arange(len(level.open))
-        return cls(leaf_to_slot, len(level.open), np.empty((0, 3), np.int64), level.leaves.scales)
+        return cls(leaf_to_slot, len(level.open), np.empty((0, 3), np.int64), level.leaves.scales, drawn)
 
     @classmethod
     def with_subtraction(cls, level: Level, before: Level) -> "HistogramPlan":
@@ -110,6 +116,10 @@ class HistogramPlan(NamedTuple):
         subtractions = np.stack([leaf_to_slot[larger], parent_slots, leaf_to_slot[larger ^ 1]], axis=1)
         leaf_to_slot[larger] = -1
         return cls(leaf_to_slot, len(level.open) + len(spare), subtractions, scales)
+
+    def slots_of(self, column: int) -> np.ndarray | slice:
+        """Return which of the counted leaves one column has."""
+        return ALL_SLOTS if self.drawn is None else self.drawn[column]
 
 
 class Counted(NamedTuple):
@@ -146,9 +156,14 @@ def count(
     The columns of one group have joint numbers.
     """
     leaves = np.flatnonzero(histogram_plan.leaf_to_slot >= 0)
-    by_group = [np.zeros((len(group), len(leaves), group[0].bins * layout.stats), dtype) for group in groups]
-    counted = _CountedLeaves(leaves, np.uint64(layout.stats))
-    buffer = RowStatsBuffer(layout, max(block.rows for block, _ in blocks))
+    all_counted = [
+        _CountedLeaves(leaves[histogram_plan.slots_of(group[0].column)], np.uint64(layout.stats)) for group in groups
+    ]
+    by_group = [
+        np.zeros((len(group), len(counted.leaves), group[0].bins * layout.stats), dtype)
+        for group, counted in zip(groups, all_counted, strict=True)
+    ]
+    buffer = RowStatsBuffer(layout, max(block.class_list.size for block, _ in blocks))
     add = partial(_count_row_stats, buffer.row_stats) if layout.row_stats else _count_labels
     for binned_block in blocks:
         block, numbers = binned_block
@@ -156,7 +171,7 @@ def count(
         rows = int(np.diff(piece.ranges[leaves]).sum())
         if block.outcomes:
             buffer.load(histogram_plan.scales, piece, leaves, block.load_outcomes())
-        for group, histograms in zip(groups, by_group, strict=True):
+        for group, counted, histograms in zip(groups, all_counted, by_group, strict=True):
             joint_cells = group[0].bins ** len(group) * layout.stats
             if len(group) > 1 and joint.pays(len(leaves) * joint_cells, rows, block.rows):
                 together = np.zeros((len(leaves), joint_cells), dtype)
@@ -171,15 +186,19 @@ def count(
 def complete(histogram_plan: HistogramPlan, stats: int, task: Counted) -> Histogram:
     """Return one column's histogram, from what the tasks counted and from that of the level before."""
     column, starts, drafts, before = task
-    counted_slots = histogram_plan.leaf_to_slot[histogram_plan.leaf_to_slot >= 0]
-    cells = np.empty((histogram_plan.slots, len(starts) * stats), drafts[0].dtype)
+    counted_slots, size = histogram_plan.leaf_to_slot[histogram_plan.leaf_to_slot >= 0], histogram_plan.slots
+    if histogram_plan.drawn:
+        counted_slots = np.arange(size := len(histogram_plan.drawn[column]))
+    cells = np.empty((size, len(starts) * stats), drafts[0].dtype)
     is_first = True
     for draft in drained(drafts):
         _add_draft(draft.load().reshape(-1, cells.shape[1]), counted_slots, is_first, cells)
         is_first = False
     parents = cells if before is None else before.over(starts).reshape(-1, cells.shape[1])
     _finish(cells, stats, counted_slots, histogram_plan.subtractions, parents)
-    return Histogram(column, stats, len(starts), InMemory(starts), InMemory(cells.ravel()))
+    return Histogram(
+        column, stats, len(starts), InMemory(starts), InMemory(cells.ravel()), histogram_plan.slots_of(column)
+    )
 
 
 @loop

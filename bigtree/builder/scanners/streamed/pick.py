@@ -28,30 +28,31 @@ class Wanted(NamedTuple):
 
     Attributes:
         stored_bits: Those of its `CandidateBins`.
+        leaf_to_slot: With the slots that its histogram has.
         bins: A bit for each bin, which says whether its candidate rows are picked in this pass.
         stored_starts: Those of its histogram, if each block is to keep `RoundedKeys`.
     """
 
     map: BinMap
     stored_bits: Stored
+    leaf_to_slot: np.ndarray
     bins: np.ndarray
     stored_starts: Stored | None
 
     @classmethod
-    def of(cls, candidates: CandidateBins, binned: BinnedColumn, for_routing: bool) -> "Wanted":
+    def of(cls, candidates: CandidateBins, binned: BinnedColumn, leaves: OpenLeaves, for_routing: bool) -> "Wanted":
         """Return what is to be picked for a column's candidate bins."""
         bins = np.packbits(candidates.candidate_rows > 0, bitorder="little")
+        starts = candidates.histogram.stored_starts if for_routing else None
         return cls(
-            binned.map, candidates.stored_bits, bins, candidates.histogram.stored_starts if for_routing else None
+            binned.map, candidates.stored_bits, leaves.of_histogram(candidates.histogram).leaf_to_slot, bins, starts
         )
 
 
-def pick(
-    leaf_to_slot: np.ndarray, run_rows: int, spill: Store, columns: list[Wanted], blocks: Sequence[BinnedBlock]
-) -> list[list[Run]]:
+def pick(run_rows: int, spill: Store, columns: list[Wanted], blocks: Sequence[BinnedBlock]) -> list[list[Run]]:
     """Return each column's candidate rows in some blocks, as runs for the external sort, in one pass."""
     all_bits = fetched([wanted.stored_bits for wanted in columns])
-    pickers = [_Picker(wanted, bits.load(), leaf_to_slot) for wanted, bits in zip(columns, all_bits, strict=True)]
+    pickers = [_Picker(wanted, bits.load()) for wanted, bits in zip(columns, all_bits, strict=True)]
     held_rows = 0
     for block in blocks:
         piece = block[0].class_list.load()
@@ -67,8 +68,8 @@ def pick(
 class _Picker:
     """Collects one column's candidate rows, block by block: their keys, with their words and outcomes."""
 
-    def __init__(self, wanted: Wanted, bits: np.ndarray, leaf_to_slot: np.ndarray) -> None:
-        self._map, self._bits = wanted.map, bits.reshape(-1, len(wanted.bins))[leaf_to_slot] & wanted.bins
+    def __init__(self, wanted: Wanted, bits: np.ndarray) -> None:
+        self._map, self._bits = wanted.map, bits.reshape(-1, len(wanted.bins))[wanted.leaf_to_slot] & wanted.bins
         self._is_wanted = np.unpackbits(wanted.bins, count=wanted.map.bins, bitorder="little").view(bool)
         self._leaves, self._held = np.flatnonzero(self._bits.any(axis=1)), list[tuple[np.ndarray, ...]]()
         self.runs, self.held_rows = list[Run](), 0

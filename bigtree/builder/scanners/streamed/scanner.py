@@ -19,6 +19,7 @@ from bigtree.builder.scanners.streamed.walk import OpenLeaves
 from bigtree.builder.splits.records import SlotSplits, Splits, best_of
 from bigtree.builder.workspace import Workspace
 from bigtree.lists.shard import Shard
+from bigtree.runtime.packing import packed
 from bigtree.storage.journal import NO_JOURNAL
 
 
@@ -30,6 +31,7 @@ class StreamedScanner:
         self._problem, self._first_origin, self._workspace = problem, shard.origin, workspace
         self._bounds = problem.has_bounds and workspace.plan.bounds
         self._origin: object = None
+        self._depth = -1  # of the last level, which comes again if some leaves draw more columns
 
     def suits(self, level: Level) -> bool:
         """Return whether streaming on is cheaper than partitioning the shard."""
@@ -44,18 +46,28 @@ class StreamedScanner:
         retrying = self._workspace.workers.retrying
         if level.shard.origin is not self._origin:
             retrying(partial(self._prepare, level.shard))
-        self._binner.adapt(level, self._sweeper.lists)
-        return retrying(partial(self._scan_in_groups, level))
+        is_new, self._depth = level.depth != self._depth, level.depth
+        if is_new:
+            self._binner.adapt(level, self._sweeper.lists)
+            self._sweeper.picked_rows = 0
+        return retrying(partial(self._scan_in_groups, level, is_new))
 
-    def _scan_in_groups(self, level: Level) -> Splits:
+    def _scan_in_groups(self, level: Level, is_new: bool) -> Splits:
         """Return the best splits, taking as many leaves at once as have room. That may change if tallies are lost."""
         self._plan_tallies(level)
-        room, self._sweeper.picked_rows = self._workspace.plan.slots(self._binner.cells), 0
-        if len(level.open) <= room:
-            return self._scan(level, whole=True)
-        groups = [replace(level, open=level.open[first : first + room]) for first in range(0, len(level.open), room)]
-        retrying = self._workspace.workers.retrying
-        return Splits.joined([retrying(partial(self._scan, group, whole=False)) for group in groups])
+        groups, retrying = self._groups(level), self._workspace.workers.retrying
+        if len(groups) == 1:
+            return self._scan(level, whole=is_new)
+        return Splits.joined([retrying(partial(self._scan, level.only(slots), whole=False)) for slots in groups])
+
+    def _groups(self, level: Level) -> list[np.ndarray]:
+        """Return the slots in groups whose histograms fit."""
+        plan, slots = self._workspace.plan, np.arange(len(level.open))
+        if level.drawn is None:
+            return np.split(slots, slots[:: plan.slots(self._binner.cells)][1:])
+        cells = np.array([len(binned.starts) for binned in self._binner.columns])[level.drawn].sum(axis=1)
+        shares = np.maximum(cells, plan.histogram_cells / max(plan.max_slots, 1))
+        return list(map(np.array, packed(slots.tolist(), shares.tolist(), plan.histogram_cells)))
 
     def _plan_tallies(self, level: Level) -> None:
         """Tell the binner which columns are tallied in a level. None is, unless the whole level then has room."""
@@ -78,7 +90,7 @@ class StreamedScanner:
         best = best_of(self._edges(totals, rough_scores, histograms), slots, groups)
         if tallied := self._tallies.best_splits(level, totals, self._best_scores(best)):
             best = improved(best, [SlotSplits(np.arange(slots), splits) for splits in tallied])
-        if whole:
+        if whole and level.drawn is None:
             self._tallies.take_over(level, histograms)
 
         # Bound. A column in which that rules out too little gets finer bins, and is counted and bounded again.
@@ -113,7 +125,8 @@ class StreamedScanner:
         histograms, by_column = self._counter.count(level, whole, judge)
         best_scores = np.full((len(totals), groups), -np.inf)
         for column, scores in by_column.items():
-            best_scores[:, column % groups] = np.maximum(best_scores[:, column % groups], scores)
+            places = histograms[column].slots, column % groups
+            best_scores[places] = np.maximum(best_scores[places], scores)
         return histograms, best_scores
 
     def _best_scores(self, best: Splits) -> np.ndarray:
@@ -124,10 +137,7 @@ class StreamedScanner:
     def _edges(self, totals: np.ndarray, best_scores: np.ndarray, histograms: Histograms) -> list[SlotSplits]:
         """Return each column's best splits among those that its histogram settles."""
         tasks = [(self._problem.attributes[column].kind, histogram) for column, histogram in histograms.items()]
-        results = self._workspace.workers.map(
-            partial(best_edges, self._problem.split_params, totals, best_scores), tasks
-        )
-        return [SlotSplits(np.arange(len(totals)), splits) for splits in results]
+        return self._workspace.workers.map(partial(best_edges, self._problem.split_params, totals, best_scores), tasks)
 
     def _bound(self, totals: np.ndarray, best: Splits, histograms: Histograms) -> list[CandidateBins]:
         """Return the candidate bins of the columns that have any."""

@@ -37,8 +37,8 @@ class Sweeper:
         shard, levels_left = level.shard, self._problem.limits.depth - level.depth
         for bins in columns:
             pays = costs.sorting_pays(self._workspace.plan, shard.rows, bins.rows / shard.rows, levels_left)
-            # On a cluster, every worker would need the whole class list, as in parallel SLIQ.
-            if pays and self._workspace.workers.share_memory and bins.column not in self.lists:
+            # On a cluster, every worker would need the whole class list, as in parallel SLIQ. A forest's has no words.
+            if pays and self._workspace.workers.share_memory and not shard.entries and bins.column not in self.lists:
                 self.lists[bins.column] = self._sort(shard, bins.column)
         offers = self._walk_lists(shard, leaves, [bins for bins in columns if bins.column in self.lists])
 
@@ -47,8 +47,9 @@ class Sweeper:
         plan, workers = self._workspace.plan, self._workspace.workers
         most = plan.segment_rows * min(16 * workers.threads, 128)
         chunks = [chunk for bins in columns if bins.column not in self.lists for chunk in bins.in_chunks(most)]
-        room = plan.picked_rows if workers.share_memory and shard.rows <= plan.class_list_rows else most
-        rounded = self._worth_rounding(shard, [bins for bins in columns if whole and bins.rows < most])
+        room = plan.picked_rows if workers.share_memory and shard.size <= plan.class_list_rows else most
+        may_round = whole and level.drawn is None  # Rounded keys must serve every leaf.
+        rounded = self._worth_rounding(shard, [bins for bins in columns if may_round and bins.rows < most])
         for some in packed(chunks, [bins.rows for bins in chunks], room):
             offers += self._walk_picked(shard, leaves, some, rounded)
         return offers
@@ -100,10 +101,12 @@ class Sweeper:
         # Rounded keys outlast this pass, and are a second copy.
         held_rows = self.picked_rows + 2 * rows if rounded else rows
         spill = self._workspace.scratch(fits=held_rows <= plan.picked_rows)
-        wanted = [Wanted.of(bins, self._binner.columns[bins.column], bins.column in rounded) for bins in columns]
+        wanted = [
+            Wanted.of(bins, self._binner.columns[bins.column], leaves, bins.column in rounded) for bins in columns
+        ]
         # Every batch refers to every run, so runs are as long as the unused room for picked rows allows.
         run_rows = max(plan.block_rows, spill.on_disk * plan.picked_rows * workers.processes // (2 * workers.threads))
-        picked = workers.scan(partial(pick, leaves.leaf_to_slot, run_rows, spill, wanted), self._binner.blocks(shard))
+        picked = workers.scan(partial(pick, run_rows, spill, wanted), self._binner.blocks(shard))
         size, sorts = min(plan.segment_rows, max(plan.segment_rows >> 4, rows // (4 * workers.threads))), []
         for bins, *runs_by_chunk in zip(columns, *picked, strict=True):
             sorts += [

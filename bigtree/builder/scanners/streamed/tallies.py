@@ -122,7 +122,7 @@ def count(
     pairs = zip(loaded[::2], loaded[1::2], strict=True)
     lists = [_KeyLists(plan, starts, keys, plan.draft_starts(starts)) for starts, keys in pairs]
     drafts = [np.zeros(each.draft_starts[-1] * layout.stats, np.int64) for each in lists]
-    buffer = RowStatsBuffer(layout, max(block.rows for block in blocks))
+    buffer = RowStatsBuffer(layout, max(block.class_list.size for block in blocks))
     key_to_bin = np.zeros(max(each.bins for each in columns), np.uint32)
     for block in blocks:
         piece = block.class_list.load()

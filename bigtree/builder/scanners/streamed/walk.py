@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bigtree.builder.scanners.streamed.bounds import CandidateBins, is_candidate
+from bigtree.builder.scanners.streamed.histograms import Histogram
 from bigtree.builder.splits.criteria import SplitParams
 from bigtree.builder.splits.records import SlotSplits, Splits, scores_to_beat
 from bigtree.builder.splits.sums import FixedPointScales
@@ -36,6 +37,13 @@ class OpenLeaves(NamedTuple):
     best_scores: np.ndarray
     leaf_to_slot: np.ndarray
     scales: FixedPointScales
+
+    def of_histogram(self, histogram: Histogram) -> "OpenLeaves":
+        """Return the leaves that a histogram has, with its numbers for their slots."""
+        totals = self.totals[histogram.slots]
+        new_slots = np.full(len(self.totals) + 1, len(totals), np.uint32)
+        new_slots[:-1][histogram.slots] = np.arange(len(totals))
+        return OpenLeaves(totals, self.best_scores[histogram.slots], new_slots[self.leaf_to_slot], self.scales)
 
 
 class Lookup(NamedTuple):
@@ -117,7 +125,8 @@ def walk(
     params: SplitParams, leaves: OpenLeaves, candidates: CandidateBins, segments: Iterable[tuple[Segment, Lookup]]
 ) -> SlotSplits:
     """Return the cuts in the candidate bins of some segments that reach the best scores of their slots."""
-    slots, layout = len(leaves.totals), params.layout
+    level_slots = np.arange(len(leaves.totals))[candidates.histogram.slots]
+    leaves, slots, layout = leaves.of_histogram(candidates.histogram), len(level_slots), params.layout
     column = _Column(candidates.histogram.cells(), candidates.bits(), leaves.leaf_to_slot, layout.label_bits)
     records = Splits.none(slots, candidates.column).records
     previous, places = np.empty((2, slots), np.int64)
@@ -131,7 +140,7 @@ def walk(
         if len(won := np.flatnonzero(places >= 0)):
             records["cut"][won] = segment.keys.load()[places[won]]
     reached = np.flatnonzero(records["score"] > to_beat)
-    return SlotSplits(reached, Splits(records.take(reached)))
+    return SlotSplits(level_slots[reached], Splits(records.take(reached)))
 
 
 @kernel

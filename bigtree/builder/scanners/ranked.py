@@ -1,0 +1,343 @@
+"""The scanner for a shard in memory whose leaves each draw a few columns.
+
+Dividing every column's sorted list at every level would then be mostly in vain. So the lists are kept as ranks, which
+never move. For each leaf and drawn column, the rows' ranks are gathered and taken through the steps of a streamed
+level: count them in bins that fit the leaf, bound each bin, and sort and sweep only the candidate bins.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from bigtree.builder.attribute import NUMERIC
+from bigtree.builder.level import Level
+from bigtree.builder.plan import Plan
+from bigtree.builder.problem import Problem
+from bigtree.builder.scanners.categories import CategoryColumn, TallyRoom, scan_leaf_categories
+from bigtree.builder.scanners.streamed.bounds import band_width, may_reach
+from bigtree.builder.scanners.streamed.edges import best_edge
+from bigtree.builder.scanners.streamed.histograms import rows_between
+from bigtree.builder.splits.criteria import SplitParams
+from bigtree.builder.splits.records import Splits, beats
+from bigtree.builder.splits.sums import NO_ROW_STATS, Layout, row_stats_of_entries
+from bigtree.builder.splits.sweep import LeafSums, SortedRows, add_row, best_cut, pack, value_of
+from bigtree.lists.class_list import ClassListPiece
+from bigtree.lists.keys import BEYOND, MISSING
+from bigtree.lists.radix import SortRoom, sort_in
+from bigtree.runtime.jit import kernel, loop, step
+from bigtree.runtime.packing import starts_of
+from bigtree.runtime.stopping import raise_if_stopped
+
+_MOST_CELLS = 1 << 13  # of one histogram, which then stays in the processor's cache
+_FEWEST_BINNED_ROWS = 24  # Fewer are sorted at once.
+_BINS_PER_ROOT = 4.0  # for each unit of the square root of a leaf's rows, if the sums have one statistic
+_FEW_VALUES = 256  # Up to so many, each gets a bin.
+
+
+class _Leaves(NamedTuple):
+    """The open leaves, as the kernels read them.
+
+    Attributes:
+        leaves, totals, records: [slot] Its number, its total and its best split so far.
+        row_stats: [entry, row statistic]
+    """
+
+    piece: ClassListPiece
+    leaves: np.ndarray
+    totals: np.ndarray
+    records: np.ndarray
+    row_stats: np.ndarray
+
+
+class _LeafRows(NamedTuple):
+    """The rows of one leaf: their entries in the class list, their ranks in one column, and their row statistics."""
+
+    entries: np.ndarray
+    label_bits: int
+    ranks: np.ndarray
+    row_stats: np.ndarray
+
+
+class _Bins(NamedTuple):
+    """Bins of equal width over one leaf's ranks. Bin 0 has the missing rows, and bin 1 starts at `lowest`."""
+
+    lowest: np.uint32
+    shift: np.uint32
+    size: int
+
+
+class _Room(NamedTuple):
+    """The buffers for one leaf and column at a time.
+
+    Attributes:
+        ranks: [row of the leaf]
+        cells, flat_cells: The cumulative histogram, as [bin, statistic] and as [bin × statistic].
+        cursors: [bin] Where its next picked row goes, or -1 unless it is a candidate.
+        values, places, items: [picked row]
+        spare: Room for four totals.
+        offer: One record.
+    """
+
+    ranks: np.ndarray
+    cells: np.ndarray
+    flat_cells: np.ndarray
+    cursors: np.ndarray
+    values: np.ndarray
+    places: np.ndarray
+    items: np.ndarray
+    sorting: SortRoom
+    spare: np.ndarray
+    offer: np.ndarray
+
+    @classmethod
+    def of(cls, layout: Layout, rows: int, total_size: int) -> "_Room":
+        """Return room for leaves of up to so many rows."""
+        bins = max(_MOST_CELLS // layout.stats, 2) + 1
+        return cls(
+            np.empty(rows, np.uint32),
+            cells := np.empty((bins, layout.stats), np.int64),
+            cells.ravel(),
+            np.empty(bins, np.int64),
+            np.empty(rows, np.uint64),
+            np.empty(rows, np.uint32),
+            np.empty(rows, np.int64),
+            SortRoom.of(rows),
+            np.empty((4, total_size), np.int64),
+            Splits.none(1).records,
+        )
+
+
+class RankedScanner:
+    """Finds the best split of each leaf among its drawn columns, in a shard that has ranks."""
+
+    def __init__(self, problem: Problem, plan: Plan) -> None:
+        self._problem, self.suits = problem, plan.keeps_in_memory
+        self._most_categories = max((each.bins for each in problem.attributes if each.kind != NUMERIC), default=0)
+        self._wins = np.zeros(len(problem.attributes))  # [column] the rows of the leaves in which it was the best
+
+    def candidates(self, level: Level) -> Splits:
+        """Return the best splits of the open leaves."""
+        raise_if_stopped()
+        problem, (block,), ranks = self._problem, level.shard.all_blocks, level.shard.ranks
+        assert ranks is not None
+        params, piece, sizes = problem.split_params, block.class_list.load(), level.sizes[level.open]
+        most_listed = sizes.clip(max=self._most_categories)
+        splits = Splits(Splits.none(len(sizes)).records, np.empty(most_listed.sum(), np.uint32))
+        splits.records["first_listed"], row_stats = starts_of(most_listed), NO_ROW_STATS
+        if problem.layout.row_stats:
+            row_stats = row_stats_of_entries(problem.layout, level.leaves.scales, block, level.open)
+        leaves = _Leaves(piece, level.open, problem.totals(level.leaves, level.open), splits.records, row_stats)
+
+        # A column at a time stays in the cache. Those that often win come first, so that bounds rule more out.
+        slots, offsets = level.slots_by_column(len(ranks))
+        order = np.argsort(-self._wins, kind="stable")
+        kinds, bins = np.array([(each.kind, each.bins) for each in problem.attributes]).T.copy()
+        room = _Room.of(problem.layout, int(sizes.max()), leaves.totals.shape[1])
+        if len(numeric := order[kinds[order] == NUMERIC]):
+            _scan_numbers(params, _Columns(numeric, kinds, bins, ranks, slots, offsets), leaves, room)
+        if len(categorical := order[kinds[order] != NUMERIC]):
+            columns = _Columns(categorical, kinds, bins, ranks, slots, offsets)
+            tallies = TallyRoom.of(self._most_categories, int(sizes.max()), problem.layout.stats)
+            _scan_categories(params, columns, leaves, room, tallies, splits.listed)
+        self._wins += np.bincount(splits.records["column"], sizes * splits.found, len(ranks))
+        return splits
+
+
+class _Columns(NamedTuple):
+    """Some columns to scan.
+
+    Attributes:
+        numbers: Theirs, in the order of scanning.
+        kinds, bins, ranks: [column] For all columns.
+        slots, offsets: As `Level.slots_by_column` gives them.
+    """
+
+    numbers: np.ndarray
+    kinds: np.ndarray
+    bins: np.ndarray
+    ranks: np.ndarray
+    slots: np.ndarray
+    offsets: np.ndarray
+
+
+@loop
+def _scan_numbers(params: SplitParams, columns: _Columns, leaves: _Leaves, room: _Room) -> None:
+    """Offer each leaf the best cut of each numeric column that it drew."""
+    piece = leaves.piece
+    for column in columns.numbers:
+        for slot in columns.slots[columns.offsets[column] : columns.offsets[column + 1]]:
+            start, stop = piece.ranges[leaves.leaves[slot], 0], piece.ranges[leaves.leaves[slot], 1]
+            rows = _LeafRows(
+                piece.entries[start:stop], piece.label_bits, room.ranks[: stop - start], leaves.row_stats[start:stop]
+            )
+            _gather(columns.ranks[column], rows)
+            _offer_cut(params, column, rows, leaves.totals[slot], room, leaves.records[slot])
+
+
+@kernel
+def _scan_categories(
+    params: SplitParams, columns: _Columns, leaves: _Leaves, room: _Room, tallies: TallyRoom, listed: np.ndarray
+) -> None:
+    """Offer each leaf the best split of each categorical column that it drew."""
+    piece, ranks, all_items = leaves.piece, room.ranks, room.items
+    for number in columns.numbers:
+        column = CategoryColumn(number, columns.kinds[number], columns.bins[number], ranks)
+        for slot in columns.slots[columns.offsets[number] : columns.offsets[number + 1]]:
+            start, stop = piece.ranges[leaves.leaves[slot], 0], piece.ranges[leaves.leaves[slot], 1]
+            rows = _LeafRows(
+                piece.entries[start:stop], piece.label_bits, ranks[: stop - start], leaves.row_stats[start:stop]
+            )
+            _gather(columns.ranks[number], rows)
+            items = all_items[: stop - start]
+            for place in range(len(items)):
+                items[place] = pack(0, _label(rows, np.uint64(place)), place)
+            scan_leaf_categories(
+                params, column, items, rows.row_stats, tallies, leaves.totals[slot], leaves.records[slot], listed
+            )
+
+
+@step
+def _gather(column: np.ndarray, rows: _LeafRows) -> None:
+    """Fill in the rows' ranks. In so simple a loop, many load at once."""
+    entries, bits, ranks = rows.entries, np.uint32(rows.label_bits), rows.ranks
+    for place in range(np.uint64(len(entries))):
+        ranks[place] = column[entries[place] >> bits]
+
+
+@step
+def _label(rows: _LeafRows, place: int | np.uint64) -> np.uint64:
+    return np.uint64(rows.entries[place]) & np.uint64((1 << rows.label_bits) - 1)
+
+
+@step
+def _bin_of(bins: _Bins, rank: np.uint32) -> np.uint64:
+    return np.uint64(np.uint32(rank - bins.lowest) >> bins.shift) + np.uint64(1) if rank != MISSING else np.uint64(0)
+
+
+@step
+def _offer_cut(
+    params: SplitParams, column: int, rows: _LeafRows, total: np.ndarray, room: _Room, split: np.void
+) -> None:
+    """Replace `split` if one of a column's cuts beats it."""
+    bins = _choose_bins(params, rows.ranks)
+    if not bins.size:
+        return
+    cells = room.cells[: bins.size]
+    _count(params.layout, bins, rows, room)
+    edge = best_edge(params, cells, total, split["score"] if params.has_bounds else -np.inf, room.spare)
+    if beats(edge.score, column, split):
+        start = np.uint64(bins.lowest) + (np.uint64(edge.bin - 1) << np.uint64(bins.shift))
+        _take_cut(split, column, edge.score, start if edge.bin < bins.size else BEYOND, edge.side)
+    if not bins.shift or not _mark_candidates(params, cells, total, split["score"], room):
+        return
+
+    # The sweep also tries the cuts between candidate bins, so it finds the lowest of all that tie.
+    offer = room.offer[0]
+    offer["score"] = to_beat = split["score"] if column > split["column"] else np.nextafter(split["score"], -np.inf)
+    _pick(bins, rows, room)
+    _sweep(params, rows, cells, total, room)
+    if offer["score"] > to_beat:
+        _take_cut(split, column, offer["score"], offer["cut"], offer["missing"])
+
+
+@step
+def _take_cut(split: np.void, column: int, score: float, cut: np.uint64, side: int) -> None:
+    split["score"], split["cut"], split["missing"], split["column"], split["listed"] = score, cut, side, column, 0
+
+
+@loop
+def _choose_bins(params: SplitParams, ranks: np.ndarray) -> _Bins:
+    """Return the bins for a leaf's ranks, or none if all rows are alike.
+
+    On noise, a bound rules a bin out if it has fewer rows than about the square root of the leaf's.
+    """
+    below_lowest, least, highest = np.uint32(0xFFFFFFFF), np.uint32(0xFFFFFFFF), np.uint32(0)
+    for place in range(np.uint64(len(ranks))):
+        rank = ranks[place]
+        below_lowest = min(below_lowest, np.uint32(rank - np.uint32(1)))  # Missing wraps around.
+        least, highest = min(least, rank), max(highest, rank)
+    if least == highest:
+        return _Bins(least, least, 0)
+    span, stats, shift = np.int64(highest) - np.int64(below_lowest) - 1, params.layout.stats, 0
+    wanted = 1
+    if params.has_bounds and len(ranks) >= _FEWEST_BINNED_ROWS:
+        wanted = int(_BINS_PER_ROOT * math.sqrt(len(ranks)) / stats)
+    if span < min(_FEW_VALUES, 2 * len(ranks) // stats):
+        wanted = _FEW_VALUES
+    while span >> shift >= max(min(wanted, _MOST_CELLS // stats), 1):
+        shift += 1
+    return _Bins(np.uint32(below_lowest + np.uint32(1)), np.uint32(shift), int(span >> shift) + 2)
+
+
+@loop
+def _count(layout: Layout, bins: _Bins, rows: _LeafRows, room: _Room) -> None:
+    """Write the cumulative histogram of a leaf's rows."""
+    cells, flat, stats = room.cells, room.flat_cells[: bins.size * layout.stats], np.uint64(layout.stats)
+    for cell in range(len(flat)):
+        flat[cell] = 0
+    if layout.row_stats:
+        for place in range(np.uint64(len(rows.ranks))):
+            add_row(layout, cells[_bin_of(bins, rows.ranks[place])], pack(0, 0, place), rows.row_stats)
+    else:
+        for place in range(np.uint64(len(rows.ranks))):
+            flat[_bin_of(bins, rows.ranks[place]) * stats + _label(rows, place)] += 1
+    for cell in range(stats, np.uint64(len(flat))):
+        flat[cell] += flat[cell - stats]
+
+
+@loop
+def _mark_candidates(params: SplitParams, cells: np.ndarray, total: np.ndarray, best_score: float, room: _Room) -> int:
+    """Set the cursors of the candidate bins side by side, and return their rows."""
+    size, picked, best_score = len(cells), 0, best_score if params.has_bounds else -np.inf
+    room.cursors[0] = -1
+    for first in range(1, size, band_width(size)):
+        stop = min(first + band_width(size), size)
+        band_reaches = may_reach(params, cells, first, stop, total, best_score, room.spare)
+        for number in range(first, stop):
+            room.cursors[number] = -1
+            if band_reaches and may_reach(params, cells, number, number + 1, total, best_score, room.spare):
+                room.cursors[number] = picked
+                picked += rows_between(params.layout, cells, number, number + 1)
+    return picked
+
+
+@loop
+def _pick(bins: _Bins, rows: _LeafRows, room: _Room) -> None:
+    """Write the ranks and places of the rows in candidate bins, bin by bin. Each cursor ends where its bin does."""
+    cursors, kept, chosen = room.cursors, np.uint64(0), room.items
+    for place in range(np.uint64(len(rows.ranks))):  # Writing every place is cheaper than guessing.
+        chosen[kept] = place
+        kept += np.uint64(cursors[_bin_of(bins, rows.ranks[place])] >= 0)
+    for i in range(kept):
+        rank = rows.ranks[np.uint64(chosen[i])]
+        number = _bin_of(bins, rank)
+        position = np.uint64(cursors[number])
+        room.values[position], room.places[position] = rank, chosen[i]
+        cursors[number] += 1
+
+
+@loop
+def _sweep(params: SplitParams, rows: _LeafRows, cells: np.ndarray, total: np.ndarray, room: _Room) -> None:
+    """Sort and sweep each run of neighbouring candidate bins, and write to the offer any cut that beats it."""
+    layout, offer, start, number = params.layout, room.offer[0], 0, 1
+    passed, missing = room.spare[2, : layout.stats], room.spare[3, : layout.stats]
+    while number < len(cells):
+        first, stop = number, start
+        while number < len(cells) and room.cursors[number] >= 0:
+            sort_in(room.values[stop : room.cursors[number]], room.places[stop : room.cursors[number]], room.sorting)
+            stop, number = room.cursors[number], number + 1
+        number += 1
+        if stop == start:
+            continue
+        items, values, places = room.items[: stop - start], room.values[start:stop], room.places[start:stop]
+        for i in range(np.uint64(len(items))):
+            items[i] = pack(values[i], _label(rows, np.uint64(places[i])), places[i])
+        for stat in range(layout.stats):
+            missing[stat], passed[stat] = cells[0, stat], cells[first - 1, stat] - cells[0, stat]
+        previous = MISSING if rows_between(layout, cells, 1, first) else value_of(items[0])
+        sums = LeafSums(passed, missing, total)
+        after = best_cut(params, SortedRows(items, rows.row_stats, previous), sums, room.spare, offer)
+        if after >= 0:
+            offer["cut"] = value_of(items[after])
+        start = stop

@@ -1,0 +1,96 @@
+"""The fourth step of training for a forest: grow its trees on some rows of a dataset, and put each aside."""
+
+import time
+from collections.abc import Iterator
+from dataclasses import replace
+from datetime import timedelta
+from typing import NamedTuple
+
+from bigtree.builder.children import measure_roots
+from bigtree.builder.key_tree import RECORDED, KeyTree
+from bigtree.lists.bootstrap import Bootstrap
+from bigtree.lists.randomness import splitmix64
+from bigtree.lists.subset import Subset
+from bigtree.params import Params
+from bigtree.pruning import prune_model
+from bigtree.runtime.resources import release_memory
+from bigtree.training.context import Context
+from bigtree.training.dataset import Dataset
+from bigtree.training.grow_tree import Setup, as_model, make_setup, within_limits
+from bigtree.training.presets import recorded
+from bigtree.training.problems import bootstrap_of, with_root_limits
+from bigtree.training.root import root_shard
+from bigtree.training.tree_groups import GroupGrower, Table
+from bigtree.tree.model import Model, Schema
+from bigtree.tree.spooled_trees import SpooledTrees
+
+_TREES_IN_MEMORY = 0.03  # of the free memory
+
+
+class GrownForest(NamedTuple):
+    """A finished forest, how many nodes were grown for it, and how its trees drew their rows."""
+
+    model: Model
+    nodes: int
+    bootstrap: Bootstrap
+
+
+def grow_forest(dataset: Dataset, rows: Subset, params: Params, context: Context) -> GrownForest:
+    """Grow and prune each tree of a forest on `rows`."""
+    setup = make_setup(dataset, rows, params, context)
+    bootstrap = bootstrap_of(params, setup.summary.rows)
+    trees = SpooledTrees(int(context.resources.free * _TREES_IN_MEMORY), context.folder.local_scratch.path)
+    grown_nodes, tested = 0, set[int]()
+    of_tree: Params = params | {"trees": None}
+    for tree in _key_trees(dataset, rows, params, context, setup, bootstrap):
+        model = prune_model(within_limits(as_model(tree, dataset, setup, of_tree), params, None), None)
+        trees.append(model.nodes)
+        grown_nodes, tested = grown_nodes + tree.nodes, tested | model.tested_features.keys()
+    release_memory()
+
+    features = [
+        feature if number in tested else replace(feature, categories=None)
+        for number, feature in enumerate(setup.summary.features)
+    ]
+    schema = Schema(setup.summary.targets, features, dataset.survey.inputs.roles.csv)
+    return GrownForest(
+        Model(schema, recorded(params), trees).with_smoothing(params["smoothing"]), grown_nodes, bootstrap
+    )
+
+
+def _key_trees(
+    dataset: Dataset, rows: Subset, params: Params, context: Context, setup: Setup, bootstrap: Bootstrap
+) -> Iterator[KeyTree]:
+    """Yield the trees in order, from the journal or by growing them. A tree does not depend on how many there are."""
+    settings, total = recorded(params | {"trees": None}), params["trees"] or 0
+    journal = context.journal.within("forest", dataset.survey.trusts_footers, settings, rows.draws)
+    done = 0
+    while done < total and (tree := journal.within(done).recall(RECORDED)):
+        done += 1
+        yield tree
+    if done:
+        context.workers.progress.announce(f"{done:,} of {total:,} trees are from the work folder")
+    if done == total:
+        return
+
+    grower, recalled, started = _grower(dataset, rows, params, context, setup, bootstrap), done, time.perf_counter()
+    while done < total:
+        for tree in grower.grow(range(done, total), journal):
+            journal.within(done).record(tree)
+            done += 1
+            yield tree
+        seconds_left = (time.perf_counter() - started) / (done - recalled) * (total - done)
+        time_left = f", {timedelta(seconds=round(seconds_left))} left" if done < total else ""
+        context.workers.progress.announce(f"{done:,} of {total:,} trees{time_left}")
+
+
+def _grower(
+    dataset: Dataset, rows: Subset, params: Params, context: Context, setup: Setup, bootstrap: Bootstrap
+) -> GroupGrower:
+    """Return the grower of the trees. Limits that are shares of the weight refer to that of an average tree."""
+    (summary, problem, _), workers = setup, context.workers
+    shard, counts = root_shard(rows, summary, problem.layout, dataset.workspace.store, workers)
+    root = measure_roots(problem, shard, counts, splitmix64(0, 0), workers).leaves.stats
+    problem = with_root_limits(problem, params, replace(root, weight=root.weight * (bootstrap.rate or 1)))
+    workspace = replace(dataset.workspace, lists=dataset.workspace.lists.within(summary.columns))
+    return GroupGrower(problem, Table(shard, rows.first_rows(workers)), bootstrap, workspace)
