@@ -4,8 +4,9 @@ from collections.abc import Iterator
 from statistics import stdev
 from typing import Any
 
-from bigtree.api import Tree
+from bigtree.api import Forest, Tree
 from bigtree.evaluation.metrics import SCORES, Metrics
+from bigtree.export.forest_text import size_lines, task_line
 from bigtree.export.wording import Wording, number_text, readable
 from bigtree.tree.criteria import CRITERIA
 from bigtree.tree.model import Model
@@ -14,6 +15,7 @@ from bigtree.tree.unknown_values import warning_sentences
 _NAMES_SHOWN = 10
 _BRANCHES_SHOWN = 30
 _LARGEST_MATRIX = 30  # the most classes for which the confusion matrix is printed
+_GAINS = ("accuracy", "r2")  # The other scores of permutation are losses.
 _TITLES = {
     "log_loss": "log loss",
     "auc": "AUC",
@@ -27,15 +29,13 @@ _TITLES = {
 }
 
 
-def summary_lines(tree: Tree, output: str) -> Iterator[str]:
-    """Yield the report of `bigtree train` on a tree that was saved as `output`."""
+def summary_lines(tree: Tree | Forest, output: str) -> Iterator[str]:
+    """Yield the report of `bigtree train` on a model that was saved as `output`."""
     summary = tree.summary
     assert summary is not None
     tested = [readable(name) for name, share in tree.feature_importances.items() if share]
-    widths = " and ".join(f"{target.width:,}" for target in tree.model.targets)
-    classes = f", {widths} classes" if tree.task == "classification" else ""
     yield f"Saved {output}"
-    yield f"  task         {tree.task} of {', '.join(map(readable, tree.targets))}{classes}"
+    yield f"  {task_line(tree.model)}"
     yield f"  rows         {summary.rows:,}"
     for rows, why in (
         (summary.held_out_rows, "were held out"),
@@ -49,9 +49,18 @@ def summary_lines(tree: Tree, output: str) -> Iterator[str]:
         yield f"  left out     {readable(name)} ({readable(reason)})"
     for name, reason in summary.likely_leaks.items():
         yield f"  likely leak  {readable(name)} ({reason})"
-    yield f"  nodes        {summary.grown_nodes:,} grown, {tree.node_count:,} after pruning, depth {tree.depth}"
-    yield from _alpha_lines(tree)
-    for name, scores in (("validation", summary.validation), ("test", summary.test)):
+    if isinstance(tree, Forest):
+        yield from (f"  {line}" for line in size_lines(tree.model))
+        if summary.scored_trees is not None and summary.scored_trees < len(tree.trees):
+            yield f"  scored       only the first {summary.scored_trees:,} trees; a larger --memory would hold them all"
+    else:
+        yield f"  nodes        {summary.grown_nodes:,} grown, {tree.node_count:,} after pruning, depth {tree.depth}"
+        yield from _alpha_lines(tree)
+    for name, scores in (
+        ("out of bag", summary.out_of_bag),
+        ("validation", summary.validation),
+        ("test", summary.test),
+    ):
         if scores:
             shown = [
                 f"{_TITLES.get(metric, metric)} {_score(metric, scores[metric])}"
@@ -66,7 +75,7 @@ def summary_lines(tree: Tree, output: str) -> Iterator[str]:
         yield f"  on a worker  {max(summary.peak_memory_by_worker.values()) >> 20:,} MiB"
 
 
-def pruned_lines(before: Tree, tree: Tree, output: str) -> Iterator[str]:
+def pruned_lines(before: Tree | Forest, tree: Tree, output: str) -> Iterator[str]:
     """Yield the report of `bigtree prune`, which compares the tree with the one before."""
     yield f"Saved {output}"
     yield f"  nodes        {before.node_count:,} before, {tree.node_count:,} now, {tree.leaf_count:,} of them leaves"
@@ -75,7 +84,7 @@ def pruned_lines(before: Tree, tree: Tree, output: str) -> Iterator[str]:
         yield "  raising      no subtree was raised; that needs the training rows, in --data"
 
 
-def path_lines(tree: Tree) -> Iterator[str]:
+def path_lines(tree: Tree | Forest) -> Iterator[str]:
     """Yield the cost-complexity path as a table."""
     steps = zip(*(array.tolist() for array in tree.pruning_path()), strict=True)
     rows = ([f"{alpha:.10g}", f"{leaves:,}", f"{impurity:.6g}"] for alpha, impurity, leaves in steps)
@@ -120,28 +129,42 @@ def evaluation_lines(metrics: Metrics) -> Iterator[str]:
     yield f"rows      {metrics['rows']:,}"
     if metrics["unlabelled_rows"]:
         yield f"          {metrics['unlabelled_rows']:,} more have no label and were left out"
+    if "trees" in metrics:
+        yield f"trees     {metrics['trees']:,}"
     yield f"nodes     {metrics['nodes']:,}"
     yield from _score_lines(metrics)
     for name, target_metrics in metrics.get("targets", {}).items():
         yield from ["", f"target    {readable(name)}", *_score_lines(target_metrics)]
 
 
+def permutation_lines(metrics: Metrics) -> Iterator[str]:
+    """Yield a table of how much shuffling each column makes the scores worse, if the metrics say."""
+    if by_column := metrics.get("permutation"):
+        names = list(next(iter(by_column.values())))
+        yield ""
+        yield from _table(
+            ["if shuffled", *(f"{_TITLES.get(name, name)} {'falls' if name in _GAINS else 'rises'}" for name in names)],
+            *([readable(column), *map(_score, names, scores.values())] for column, scores in by_column.items()),
+        )
+
+
 def leaf_lines(model: Model, metrics: Metrics) -> Iterator[str]:
     """Yield a table of the leaves, if the metrics have them. Those whose share has changed the most come first."""
+    if "leaves" not in metrics:
+        return
     words, error = Wording(model), _fixed if model.is_regression else _percent
 
     def cells(leaf: Metrics, prefix: str) -> list[str]:
         return [f"{leaf[prefix + 'rows']:,}", _percent(leaf[prefix + "share"]), error(leaf[prefix + "error"])]
 
-    if leaves := sorted(metrics.get("leaves", []), key=lambda leaf: -abs(leaf["share"] - leaf["training_share"])):
-        yield ""
-        yield from _table(
-            ["leaf", "prediction", "rows", "share", "error", "training rows", "share", "error"],
-            *(
-                [str(leaf["leaf"]), words.prediction(leaf["leaf"]), *cells(leaf, ""), *cells(leaf, "training_")]
-                for leaf in leaves
-            ),
-        )
+    yield ""
+    yield from _table(
+        ["leaf", "prediction", "rows", "share", "error", "training rows", "share", "error"],
+        *(
+            [str(leaf["leaf"]), words.prediction(leaf["leaf"]), *cells(leaf, ""), *cells(leaf, "training_")]
+            for leaf in sorted(metrics["leaves"], key=lambda leaf: -abs(leaf["share"] - leaf["training_share"]))
+        ),
+    )
 
 
 def _score_lines(metrics: Metrics) -> Iterator[str]:

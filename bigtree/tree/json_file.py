@@ -34,7 +34,7 @@ from bigtree.tree.json_columns import (
     target_json,
     to_json,
 )
-from bigtree.tree.json_node_reader import RawNodes, join_batches, read_batch, read_tree
+from bigtree.tree.json_node_reader import RawNodes, SharedValues, check_binary, join_batches, read_batch, read_tree
 from bigtree.tree.json_node_writer import node_lines
 from bigtree.tree.json_stream import JsonStream
 from bigtree.tree.model import Model, Schema
@@ -50,9 +50,11 @@ def save(model: Model, path: Location) -> None:
         stream.writelines(_text_pieces(model))
 
 
-def dumps(model: Model) -> bytes:
-    """Return the text that `save` writes, before any compression."""
-    return b"".join(_text_pieces(model))
+def dumps(model: Model, ending: str = ".json") -> bytes:
+    """Return what `save` writes to a file whose name has this ending."""
+    with _compressing(file := io.BytesIO(), ending) as stream:
+        stream.writelines(_text_pieces(model))
+    return file.getvalue()
 
 
 def sha256(model: Model) -> str:
@@ -63,38 +65,43 @@ def sha256(model: Model) -> str:
     return digest.hexdigest()
 
 
-def load(path: Location, footprint: Footprint | None = None, forests: bool = False) -> Model:
-    """Read a model file, unless it outgrows the room of `footprint`. Only with `forests` may it have `trees`."""
+def load(path: Location, footprint: Footprint | None = None) -> Model:
+    """Read a model file, unless it outgrows the room of `footprint`."""
     with path.explained("read the model", "check the path"), path.fs.open(path.path) as file:
-        if (magic := file.read(4)) == b"PAR1":
-            raise BigtreeError(f"{path} is a Parquet file, not a model; name the model's JSON file first.")
-        file.seek(0)
-        opener: Any = gzip.open if magic.startswith(_GZIP) else zstd.open if magic == _ZSTD else nullcontext
-        try:
-            with opener(file) as text:
-                return _read(text, str(path), footprint or Footprint(), forests)
-        except (EOFError, gzip.BadGzipFile, zlib.error, zstd.ZstdError) as error:
-            raise _damaged(str(path), cause(error)) from error
+        return _read_file(file, str(path), footprint or Footprint())
 
 
 def loads(text: bytes, path: str) -> Model:
-    """Return the model in a file's text. `path` names the file in messages."""
-    return _read(io.BytesIO(text), path, Footprint(), forests=False)
+    """Return the model in a file's bytes. `path` names the file in messages."""
+    return _read_file(io.BytesIO(text), path, Footprint())
 
 
-def _read(text: IO[bytes], path: str, footprint: Footprint, forests: bool) -> Model:
+def _read_file(file: IO[bytes], path: str, footprint: Footprint) -> Model:
+    if (magic := file.read(4)) == b"PAR1":
+        raise BigtreeError(f"{path} is a Parquet file, not a model; name the model's JSON file first.")
+    file.seek(0)
+    opener: Any = gzip.open if magic.startswith(_GZIP) else zstd.open if magic == _ZSTD else nullcontext
+    try:
+        with opener(file) as text:
+            return _read(text, path, footprint)
+    except (EOFError, gzip.BadGzipFile, zlib.error, zstd.ZstdError) as error:
+        raise _damaged(path, cause(error)) from error
+
+
+def _read(text: IO[bytes], path: str, footprint: Footprint) -> Model:
     try:
         stream = JsonStream(_utf8_blocks(text), footprint.longest_text, footprint.require)
-        document = _read_object(stream, footprint)
+        shared = SharedValues()
+        document = _read_object(stream, footprint, shared)
         stream.finish()
         footprint.require()
         if not isinstance(document, dict) or document.get("format") != "bigtree":
             raise BigtreeError(f"{path} is not a bigtree model; name a file that 'bigtree train' wrote.")
         if document["version"] > VERSION:
             raise BigtreeError(f"{path} has model format {document['version']}, which is newer; upgrade bigtree.")
-        if ("trees" in document and not forests) or any("date_part" in feature for feature in document["features"]):
-            raise BigtreeError(f"{path} has a forest or date parts, which this release cannot apply; upgrade bigtree.")
-        return _read_model(document)
+        if any("date_part" in feature for feature in document["features"]):
+            raise BigtreeError(f"{path} has date parts, which this release cannot apply; upgrade bigtree.")
+        return _read_model(document, shared)
     except (ValueError, TypeError, LookupError, ArithmeticError, RecursionError) as error:
         detail = f"{error} is missing" if isinstance(error, KeyError) else cause(error)
         raise _damaged(path, detail) from error
@@ -116,7 +123,7 @@ def _compressing(file: IO[bytes], name: str) -> Any:
 def _text_pieces(model: Model) -> Iterator[bytes]:
     """Yield the text of the file a piece at a time."""
     yield from map(str.encode, _header_pieces(model))
-    if len(model.trees) == 1:
+    if not model.is_forest:
         yield b'"nodes": '
         yield from node_lines(model, model.nodes)
     else:
@@ -147,16 +154,19 @@ def _utf8_blocks(text: IO[bytes]) -> Iterator[bytes]:
     return map(str.encode, codecs.iterdecode(blocks, json.detect_encoding(start)))
 
 
-def _read_object(stream: JsonStream, footprint: Footprint) -> Any:
+def _read_object(stream: JsonStream, footprint: Footprint, shared: SharedValues) -> Any:
     """Return the next value, which should be the model or one of its trees. Its `nodes` come from `_read_nodes`."""
     if not stream.enter(b"{"):
         return _read_value(stream, footprint)
     record: Json = {}
     for key in stream.members():
         if key == "nodes":
-            record[key] = _read_nodes(stream, footprint)
+            record[key] = _read_nodes(stream, footprint, shared)
         elif key == "trees" and stream.enter(b"["):
-            record[key] = [_read_object(stream, footprint) for _ in stream.items()]
+            record[key] = []
+            for _ in stream.items():
+                footprint.start_tree()
+                record[key].append(_read_object(stream, footprint, shared))
         else:
             record[key] = _read_value(stream, footprint)
     return record
@@ -168,7 +178,7 @@ def _read_value(stream: JsonStream, footprint: Footprint) -> Any:
     return stream.parse(text) if footprint.fits else None
 
 
-def _read_nodes(stream: JsonStream, footprint: Footprint) -> RawNodes | ValueError:
+def _read_nodes(stream: JsonStream, footprint: Footprint, shared: SharedValues) -> RawNodes | ValueError:
     """Return the nodes that are the next value, or what is wrong with them.
 
     That is not yet damage, as the keys that follow may say that the file is of a newer format, or no model at all.
@@ -185,7 +195,8 @@ def _read_nodes(stream: JsonStream, footprint: Footprint) -> RawNodes | ValueErr
             first_error = first_error or error
             continue
         count += len(batch.nodes)
-        footprint.add_nodes(batch.nodes, batch.listed)
+        new = sum(map(shared.share if footprint.fits else shared.count_unknown, batch.lists))
+        footprint.add_nodes(batch.nodes, len(batch.lists), sum(map(len, batch.lists)), new)
         if footprint.fits:
             batches.append(batch)
     try:
@@ -194,7 +205,7 @@ def _read_nodes(stream: JsonStream, footprint: Footprint) -> RawNodes | ValueErr
         return error
 
 
-def _read_model(document: Json) -> Model:
+def _read_model(document: Json, shared: SharedValues) -> Model:
     """Return the model of a parsed file. `_read` reports any error that this raises as damage."""
     task, settings = document["task"], dict(document["settings"])
     expect(document["version"] in (1, VERSION) and task in ("classification", "regression"), "its kind is unknown")
@@ -209,6 +220,11 @@ def _read_model(document: Json) -> Model:
     for tree in document.get("trees", [document]):
         if isinstance(tree["nodes"], ValueError):
             raise tree["nodes"]
-        trees.append(read_tree(tree["nodes"], schema))
+        trees.append(read_tree(tree["nodes"], schema, shared))
     expect(trees, "it has no trees")
+    settings.pop("trees", None)
+    if "trees" in document:
+        settings["trees"] = len(trees)
+        for nodes in trees:
+            check_binary(nodes)
     return Model(schema, settings, trees)

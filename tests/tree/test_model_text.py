@@ -132,12 +132,13 @@ def test_a_wide_decimal_still_tells_neighbours_apart(bench):
 @pytest.mark.parametrize("ending", ["json", "json.zst"])
 def test_several_trees_are_saved_as_trees(bench, tree, ending):
     singles = [replace(tree.model, trees=[tree.model.cut_at(depth).nodes]) for depth in (None, 0, 2)]
-    forest, path = replace(tree.model, trees=[single.nodes for single in singles]), bench.folder / f"forest.{ending}"
+    forest = replace(tree.model, settings=tree.settings | {"trees": 3}, trees=[single.nodes for single in singles])
+    path = bench.folder / f"forest.{ending}"
     document = json.loads(json_file.dumps(forest))
     assert "nodes" not in document
     assert document["trees"] == [{"nodes": json.loads(json_file.dumps(single))["nodes"]} for single in singles]
     json_file.save(forest, Location.of(path))
-    assert json_file.dumps(json_file.load(Location.of(path), forests=True)) == json_file.dumps(forest)
+    assert json_file.dumps(json_file.load(Location.of(path))) == json_file.dumps(forest)
 
 
 @pytest.mark.parametrize(
@@ -180,11 +181,11 @@ def test_the_kind_of_file_is_judged_before_its_nodes(text, message):
 
 @pytest.mark.parametrize("ending", ["json", "json.gz"])
 def test_a_model_that_is_too_large_names_the_least_budget_that_opens_it(bench, tree, monkeypatch, ending):
-    monkeypatch.setattr(footprint, "_PER_NODE", 10 << 20)
+    monkeypatch.setattr(footprint, "_ONE_TREE", footprint._ONE_TREE._replace(node=10 << 20))
     tree.save(path := bench.folder / f"tree.{ending}")
     with pytest.raises(BigtreeError, match="too small for the model") as error:
         load_within(Location.of(path), Runtime("384MiB"))
     enough = int(re.search(r"--memory (\d+)MiB", str(error.value))[1])
-    assert len(load_within(Location.of(path), Runtime(f"{enough}MiB")).nodes) == tree.node_count
+    assert len(load_within(Location.of(path), Runtime(f"{enough}MiB"))[0].nodes) == tree.node_count
     with pytest.raises(BigtreeError, match=f"--memory {enough}MiB"):
         load_within(Location.of(path), Runtime(f"{enough - 1}MiB"))
