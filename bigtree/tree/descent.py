@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bigtree.runtime.jit import kernel, loop, step
+from bigtree.runtime.jit import kernel, step
 from bigtree.tree.nodes import ALL_BRANCHES
 
 # Four nodes fit in a cache line. All of a forest's trees lie in one array, one after another.
@@ -20,7 +20,7 @@ LEAF = -1
 KIND_BITS = 2  # A threshold's kind is 1 + the branch of a missing value.
 CATEGORICAL = 3  # the last kind, which is also the mask of all
 
-_INTERLEAVED_ROWS = 64
+_INTERLEAVED_ROWS = 128
 _TILE_ROWS = 8192
 
 
@@ -70,30 +70,29 @@ def branches_of(encoded: Encoded, node: int, rows: np.ndarray) -> np.ndarray:
     return branches
 
 
-@loop
-def _descend(encoded: Encoded, root: int, rows: np.ndarray, reached: np.ndarray, active: np.ndarray) -> None:
-    """Fill `reached` with the leaf of each of a few rows, or -1 if it takes several branches. `active` is scratch."""
-    records = encoded.records
-    for i in range(len(rows)):
-        reached[i], active[i] = root, i
-    remaining = len(rows) if records[root]["test"] != LEAF else 0
-    while remaining:  # Rows descend a level in turn, so that their cache misses overlap.
-        descending, remaining = remaining, 0
-        for turn in range(descending):
-            i = active[turn]
-            node = np.uint64(reached[i])
-            branch = _branch(encoded, node, np.uint64(rows[i]))
-            child = records[node]["first_child"] + max(branch, 0)
-            reached[i], active[np.uint64(remaining)] = -1 if branch == ALL_BRANCHES else child, i
-            remaining += int((records[np.uint64(child)]["test"] != LEAF) & (branch != ALL_BRANCHES))
-
-
 @kernel
 def leaves_of(encoded: Encoded, root: int, rows: np.ndarray) -> np.ndarray:
     """Return the leaf that each of these rows reaches from a root, or -1 if it takes several branches."""
-    leaves, active = np.empty(len(rows), np.int64), np.empty(_INTERLEAVED_ROWS, np.uint64)
+    records, leaves = encoded.records, np.empty(len(rows), np.int64)
+    positions, nodes = np.empty(_INTERLEAVED_ROWS, np.uint64), np.empty(_INTERLEAVED_ROWS, np.uint64)
     for first in range(0, len(rows), _INTERLEAVED_ROWS):
-        _descend(encoded, root, rows[first : first + _INTERLEAVED_ROWS], leaves[first:], active)
+        remaining = min(_INTERLEAVED_ROWS, len(rows) - first)
+        for turn in range(remaining):
+            positions[turn], nodes[turn] = first + turn, root
+        while remaining:  # Rows descend a level in turn, so that their cache misses overlap.
+            descending, remaining = remaining, 0
+            for turn in range(descending):
+                position, node = positions[np.uint64(turn)], nodes[np.uint64(turn)]
+                if records[node]["test"] == LEAF:
+                    leaves[position] = node
+                    continue
+                branch = _branch(encoded, node, np.uint64(rows[position]))
+                if branch == ALL_BRANCHES:
+                    leaves[position] = -1
+                    continue
+                child = np.uint64(records[node]["first_child"] + branch)
+                positions[np.uint64(remaining)], nodes[np.uint64(remaining)] = position, child
+                remaining += 1
     return leaves
 
 
