@@ -28,6 +28,9 @@ def with_members(public):
 def test_every_public_name_has_a_docstring_whose_example_runs(name, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     runner, names = doctest.DocTestRunner(), {}
+    if name == "Forest":  # It shares most methods with `Tree`, and their examples.
+        names["days"] = {"rain": [0, 1, 2, 7, 8, 9], "play": ["yes", "yes", "yes", "no", "no", "no"]}
+        names["tree"] = bigtree.train(names["days"], "play")
     with warnings.catch_warnings():
         for documented in with_members(getattr(bigtree, name)):
             example = doctest.DocTestParser().get_doctest(inspect.getdoc(documented), names, name, None, 0)

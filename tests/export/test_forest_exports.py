@@ -1,0 +1,93 @@
+"""The exports of a whole forest give what `predict` does."""
+
+import io
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.csv
+import pytest
+import sqlglot
+from awkward import awkward_table
+from engines import in_duckdb, in_sqlite, postgresql, python_module
+from forests import document_of, forest_of, loaded
+from tables import random_table
+
+from bigtree import BigtreeError
+from bigtree.export import sql_forest
+
+
+@pytest.fixture(scope="module")
+def engines():
+    """The engines that can run here, by the names of their dialects."""
+    with postgresql() as in_postgresql:
+        yield {"duckdb": in_duckdb, "sqlite": in_sqlite, "postgresql": in_postgresql}
+
+
+@pytest.fixture(scope="module")
+def small():
+    return forest_of(random_table(0, rows=200, classes=2), max_depth=3)
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+def test_sql_and_python_agree_with_predict_also_in_ties(engines, classes):
+    table, rows = awkward_table(1, 120), awkward_table(99, 300, unseen=True)
+    table = table.filter(np.isin(table["y"], table["y"].unique()[:classes]))
+    forest = forest_of(table, 6, categorical="code", min_samples_leaf=2)
+    probabilities, positive = forest.predict_proba(rows), forest.classes[1]
+    assert (np.diff(np.sort(probabilities)[:, -2:]) == 0).any()
+    for options in ({}, {"positive": positive, "threshold": np.sort(probabilities[:, 1])[150]}):
+        expected, functions = forest.predict(rows, **options).tolist(), python_module(forest, **options)
+        assert list(map(functions["predict"], rows.to_pylist())) == expected
+        for dialect, run in engines.items():
+            assert run(rows, forest.export("sql", dialect=dialect, **options)) == expected, dialect
+    for dialect, run in engines.items():
+        sql = forest.export("sql", dialect=dialect, proba=True, positive=positive)
+        assert run(rows, sql) == probabilities[:, 1].tolist(), dialect
+    assert [list(functions["predict_proba"](row).values()) for row in rows.to_pylist()] == probabilities.tolist()
+    assert list(map(functions["apply"], rows.to_pylist())) == forest.apply(rows).tolist()
+
+
+def test_regression_of_numbers_and_of_times(engines):
+    table, ticks = random_table(0, rows=200), np.random.default_rng(0).integers(0, 80_000, 200)
+    times = {"day": pa.date32(), "clock": pa.time32("s"), "wait": pa.duration("ms"), "at": pa.timestamp("ns", "UTC")}
+    labelled = table
+    for name, dtype in times.items():
+        labelled = labelled.append_column(name, pa.array(ticks.astype(f"i{dtype.byte_width}")).view(dtype))
+    forest = forest_of(labelled, 3, ["y", *times], task="regression", max_depth=3)
+    means = next(forest._predictor.predict(table.to_batches()[0])).numbers(forest.model)
+    for dialect, run in engines.items():
+        assert run(table, forest.export("sql", dialect=dialect, target="y")) == means[:, 0].tolist(), dialect
+    columns = [target.decode(column) for target, column in zip(forest.model.targets, means.T, strict=True)]
+    columns[-1] = columns[-1].cast(pa.timestamp("us", "UTC"), safe=False)
+    expected = list(zip(*(column.to_pylist() for column in columns), strict=True))
+    assert list(map(python_module(forest)["predict"], table.to_pylist())) == expected
+    with pytest.raises(BigtreeError, match=r"times of 'day'.*--format python"):
+        forest.export("sql", target="day")
+
+
+def test_the_engines_add_as_many_trees_as_are_allowed(engines):
+    table = pa.table({"x": [0.0, 1.0, 2.0], "y": [0, 1, 2]})
+    document = document_of(forest_of(table, 1, max_depth=1))
+    forest = loaded(document | {"trees": document["trees"] * sql_forest._MOST_TREES})
+    for dialect, run in engines.items():
+        sql = forest.export("sql", dialect=dialect, proba=True, positive=1)
+        assert run(table, sql) == forest.predict_proba(table)[:, 1].tolist(), dialect
+    with pytest.raises(BigtreeError, match=r"900 trees, and trino can add 300.*bigtree predict"):
+        forest.export("sql", dialect="trino")
+
+
+def test_other_dialects_parse_and_too_many_tests_are_refused(small, monkeypatch):
+    for dialect in ("spark", "trino", "snowflake", "bigquery"):
+        assert isinstance(sqlglot.parse_one(small.export("sql", dialect=dialect), dialect), sqlglot.exp.Case)
+    monkeypatch.setattr(sql_forest, "_MOST_SPLITS", 10)
+    with pytest.raises(BigtreeError, match=r"too many tests for duckdb.*--format python"):
+        small.export("sql")
+
+
+def test_the_table_has_every_tree_and_other_formats_have_one(small):
+    table = small.to_table(max_depth=2)
+    for number, tree in enumerate(small.trees):
+        assert table.filter(table["tree"].to_numpy() == number).drop_columns("tree") == tree.to_table(max_depth=2)
+        assert small.export("rules", tree=number) == tree.export("rules")
+    assert small.to_table(tree=1) == small.trees[1].to_table()
+    assert pyarrow.csv.read_csv(io.BytesIO(small.export("table", max_depth=2).encode()))["tree"] == table["tree"]
