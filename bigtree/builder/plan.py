@@ -126,7 +126,9 @@ class Plan:
         tallied = sum(attribute.bins for attribute in attributes if attribute.may_be_tallied and tallies)
 
         loaded_bytes = _bytes_per_row_in_memory(problem, key_bytes, node_bytes)
-        one_block = min(max_block_rows(layout.label_bits), MAX_ITEMS) if problem.draws_first else MAX_ITEMS
+        one_block = (
+            min(max_block_rows(layout.label_bits + problem.copy_bits), MAX_ITEMS) if problem.draws_first else MAX_ITEMS
+        )
         memory_rows = min(int(free * _IN_MEMORY / threads / loaded_bytes), one_block)
         class_list_bytes = min(2 * _CLASS_LIST_BYTES * rows, int(free * _CLASS_LISTS))  # with its words
         lent_bytes = min(max(_CLASS_LIST_BYTES * rows - class_list_bytes, 0), int(free * _LENT))

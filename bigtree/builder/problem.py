@@ -11,6 +11,7 @@ from bigtree.builder.attribute import Attribute
 from bigtree.builder.level import Leaves
 from bigtree.builder.splits.criteria import SplitParams, make_totals
 from bigtree.builder.splits.sums import Layout
+from bigtree.lists.class_list import COPY_BITS
 from bigtree.lists.keys import Codec
 from bigtree.pruning.pruner import Pruner
 
@@ -87,6 +88,11 @@ class Problem:
     def scans_ranks(self) -> bool:
         """Whether a shard in memory is scanned by its ranks, and not by dividing sorted lists."""
         return self.draws_first and not self.random_codecs
+
+    @property
+    def copy_bits(self) -> int:
+        """The bits of an entry that count its row's copies. Without them, each copy has an entry."""
+        return COPY_BITS if self.is_forest and not (self.layout.row_stats or self.random_codecs) else 0
 
     @property
     def charges_for_cuts(self) -> bool:

@@ -111,7 +111,7 @@ def _route_blocks(
         piece = block.class_list.load()
         array = np.empty(2 * leaves + int(np.diff(piece.ranges[routes.parents]).sum()), np.uint32)
         branches = np.empty(len(piece.entries), np.uint32)
-        output = _Output(piece_in(array, leaves, piece.label_bits), branches, gaps, sides)
+        output = _Output(piece_in(array, leaves, piece.label_bits, piece.copy_bits), branches, gaps, sides)
         done = 0
         for column, start, stop in zip(columns.tolist(), starts.tolist(), [*starts[1:], None], strict=True):
             some, rounded = order[start:stop], block.rounded.get(column)

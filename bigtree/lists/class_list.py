@@ -10,7 +10,10 @@ A sorted list looks its rows up by number, as in SLIQ. For that the piece can be
 
 Rows that have an outcome need no label. An entry is then just a row, and a word just a leaf.
 
-In a forest a row has an entry for each time that a tree has drawn it, so there are no words.
+In a forest a row has entries in several trees, and so no word. An entry may then stand for up to four **copies** of a
+row that a tree has drawn more than once:
+
+    entry = (row << copy_bits | copies - 1) << label_bits | label
 """
 
 from typing import NamedTuple
@@ -20,6 +23,9 @@ import numpy as np
 from bigtree.runtime.intrinsics import CACHE_LINE, touch
 from bigtree.runtime.jit import kernel, loop, step
 from bigtree.storage.store import Store, Stored
+
+COPY_BITS = 2
+MOST_COPIES = 1 << COPY_BITS
 
 
 class ClassListPiece(NamedTuple):
@@ -33,6 +39,7 @@ class ClassListPiece(NamedTuple):
     ranges: np.ndarray
     entries: np.ndarray
     label_bits: int
+    copy_bits: int = 0
 
 
 class ClassList(NamedTuple):
@@ -47,6 +54,7 @@ class ClassList(NamedTuple):
     rows: int
     leaves: int
     label_bits: int
+    copy_bits: int = 0
 
     @classmethod
     def of(cls, words: np.ndarray, leaves: int, label_bits: int, store: Store) -> "ClassList":
@@ -66,7 +74,7 @@ class ClassList(NamedTuple):
 
     def load(self) -> ClassListPiece:
         """Return the ranges and the entries."""
-        return piece_in(self.stored.load(), self.leaves, self.label_bits)
+        return piece_in(self.stored.load(), self.leaves, self.label_bits, self.copy_bits)
 
     def words(self) -> np.ndarray:
         """Return a word for each row of the block."""
@@ -75,9 +83,9 @@ class ClassList(NamedTuple):
         return words
 
 
-def piece_in(array: np.ndarray, leaves: int, label_bits: int) -> ClassListPiece:
+def piece_in(array: np.ndarray, leaves: int, label_bits: int, copy_bits: int) -> ClassListPiece:
     """Return the ranges and the entries that lie in one array, as views of it."""
-    return ClassListPiece(array[: 2 * leaves].reshape(leaves, 2), array[2 * leaves :], label_bits)
+    return ClassListPiece(array[: 2 * leaves].reshape(leaves, 2), array[2 * leaves :], label_bits, copy_bits)
 
 
 def max_block_rows(label_bits: int) -> int:
@@ -99,7 +107,13 @@ def range_of(piece: ClassListPiece, leaf: int) -> range:
 @step
 def row_at(piece: ClassListPiece, place: int | np.uint64) -> np.uint64:
     """Return the row of the entry at a place."""
-    return np.uint64(piece.entries[place]) >> np.uint64(piece.label_bits)
+    return np.uint64(piece.entries[place]) >> np.uint64(piece.label_bits + piece.copy_bits)
+
+
+@step
+def copies_at(piece: ClassListPiece, place: int | np.uint64) -> np.int64:
+    """Return for how many copies of its row the entry at a place stands."""
+    return (np.int64(piece.entries[place]) >> piece.label_bits & (1 << piece.copy_bits) - 1) + 1
 
 
 @step
@@ -138,27 +152,32 @@ def count_labels(piece: ClassListPiece, counts: np.ndarray) -> None:
     for leaf in range(len(counts)):
         if counts.shape[1] > 2:
             for i in range_of(piece, leaf):
-                counts[leaf, label_at(piece, i)] += 1
+                counts[leaf, label_at(piece, i)] += copies_at(piece, i)
         else:  # A sum is quicker than counters.
-            ones = np.int64(0)
+            rows = ones = np.int64(0)
             for i in range_of(piece, leaf):
-                ones += np.int64(label_at(piece, i))
-            counts[leaf, 0] += np.int64(piece.ranges[leaf, 1]) - piece.ranges[leaf, 0] - ones
+                rows, ones = rows + copies_at(piece, i), ones + (copies_at(piece, i) & -np.int64(label_at(piece, i)))
+            counts[leaf, 0] += rows - ones
             counts[leaf, -1] += ones
 
 
 @kernel
-def rows_and_words(piece: ClassListPiece, leaves: np.ndarray, new_leaves: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Return the rows of some leaves, one leaf after the other, and their words if the leaves get new numbers."""
-    size = 0
-    for leaf in leaves:
-        size += np.int64(piece.ranges[leaf, 1]) - piece.ranges[leaf, 0]
-    rows, words, done = np.empty(size, np.int64), np.empty(size, np.uint32), np.uint64(0)
+def rows_and_words(
+    piece: ClassListPiece, leaves: np.ndarray, new_leaves: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Return some leaves' rows with all their copies, their words under new leaf numbers, and where each leaf ends."""
+    ends, size = np.empty(len(leaves), np.int64), np.int64(0)
     for number in range(len(leaves)):
         for place in range_of(piece, leaves[number]):
-            rows[done], words[done] = row_at(piece, place), word_at(piece, new_leaves[number], place)
-            done += np.uint64(1)
-    return rows, words
+            size += copies_at(piece, place)
+        ends[number] = size
+    rows, words, done = np.empty(size + MOST_COPIES, np.int64), np.empty(size + MOST_COPIES, np.uint32), np.uint64(0)
+    for number in range(len(leaves)):
+        for place in range_of(piece, leaves[number]):
+            for copy in range(done, done + np.uint64(1 << piece.copy_bits)):  # Writing too many spares a guess.
+                rows[copy], words[copy] = row_at(piece, place), word_at(piece, new_leaves[number], place)
+            done += np.uint64(copies_at(piece, place))
+    return rows[:size], words[:size], ends
 
 
 @kernel

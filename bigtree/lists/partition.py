@@ -140,7 +140,7 @@ class Partition:
 
 
 def without_repeats(shard: Shard, sizes: np.ndarray, block_rows: int, store: Store, workers: Workers) -> Shard:
-    """Consume a shard whose leaves have these `sizes`, and return one with a row of its own for each entry."""
+    """Consume a shard whose leaves have these `sizes`, and return one with a row of its own for each copy."""
     partition = Partition(shard, [np.arange(shard.leaves)], sizes, 0, store, workers)
     return partition.shard(partition.groups[0], block_rows)
 
@@ -171,13 +171,13 @@ class _Renumbering(NamedTuple):
 
 
 def _group_block(renumbering: _Renumbering, store: Store, block: Block) -> GroupedBlock:
-    """Return a block's rows as pieces, with a copy for each of their entries. One column at a time is in memory."""
+    """Return a block's rows as pieces, with every copy written out. One column at a time is in memory."""
     (leaves, group_sizes, large), piece = renumbering, block.class_list.load()
     groups, new_leaves = len(group_sizes), concatenated_ranges(0 * group_sizes, group_sizes)
-    order, new_words = rows_and_words(piece, leaves, new_leaves)
+    order, new_words, ends = rows_and_words(piece, leaves, new_leaves)
     new_words = new_words.astype(word_type(int(group_sizes.max()), piece.label_bits))
-    rows = np.add.reduceat(np.diff(piece.ranges[leaves]).ravel().astype(np.int64), starts_of(group_sizes))
-    edges = np.append(0, rows.cumsum())
+    edges = np.append(0, ends[group_sizes.cumsum() - 1])
+    rows = np.diff(edges)
     arrays, has_outcomes = _Rows.of(block, new_words)
     types = _RowTypes(tuple(array.dtype for array in arrays), has_outcomes)
 

@@ -58,10 +58,22 @@ def _rank_column(
     if not is_ranked[column]:
         ranks[column] = keys
         return None
-    rows, offsets = np.arange(shard.rows, dtype=np.uint32), np.array([0, shard.rows])
-    sorted_keys, rows = sorted_by_key(keys.astype(np.uint64, copy=False), rows, offsets)
+    sorted_keys, rows = _sorted(keys)
     different = _write_ranks(sorted_keys, rows, ranks[column])
     return store.put(np.insert(sorted_keys[:different].astype(keys.dtype), 0, MISSING))
+
+
+def _sorted(keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the keys in order as uint64, and their rows."""
+    rows = np.arange(len(keys), dtype=np.uint32)
+    if keys.dtype == np.uint64:
+        return sorted_by_key(keys, rows, np.array([0, len(keys)]))
+    pairs = np.left_shift(keys, 32, dtype=np.uint64)  # Beyond the cache, numpy sorts these quicker than a radix sort.
+    pairs |= rows
+    pairs.sort()
+    rows[:] = pairs
+    pairs >>= 32
+    return pairs, rows
 
 
 @loop

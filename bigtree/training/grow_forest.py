@@ -1,38 +1,59 @@
 """The fourth step of training for a forest: grow its trees on some rows of a dataset, and put each aside."""
 
 import time
+from bisect import bisect
 from collections.abc import Iterator
 from dataclasses import replace
 from datetime import timedelta
+from itertools import accumulate
 from typing import NamedTuple
 
 from bigtree.builder.children import measure_roots
 from bigtree.builder.key_tree import RECORDED, KeyTree
 from bigtree.lists.bootstrap import Bootstrap
 from bigtree.lists.randomness import splitmix64
-from bigtree.lists.subset import Subset
+from bigtree.lists.subset import Subset, reading_bytes
 from bigtree.params import Params
 from bigtree.pruning import prune_model
 from bigtree.runtime.resources import release_memory
 from bigtree.training.context import Context
 from bigtree.training.dataset import Dataset
 from bigtree.training.grow_tree import Setup, as_model, make_setup, within_limits
+from bigtree.training.leaks import likely_leaks
 from bigtree.training.presets import recorded
 from bigtree.training.problems import bootstrap_of, with_root_limits
 from bigtree.training.root import root_shard
 from bigtree.training.tree_groups import GroupGrower, Table
+from bigtree.tree.flat_trees import predictor_bytes
 from bigtree.tree.model import Model, Schema
 from bigtree.tree.spooled_trees import SpooledTrees
 
 _TREES_IN_MEMORY = 0.03  # of the free memory
+_COPIES_ON_A_CLUSTER = 3  # of a predictor, while it is pickled and sent
 
 
 class GrownForest(NamedTuple):
-    """A finished forest, how many nodes were grown for it, and how its trees drew their rows."""
+    """A finished forest.
+
+    Attributes:
+        nodes: How many were grown, before any pruning.
+        predictor_bytes: [tree] The memory that applying it takes.
+        likely_leaks: As in `Summary`, of any tree.
+    """
 
     model: Model
-    nodes: int
     bootstrap: Bootstrap
+    nodes: int
+    predictor_bytes: list[int]
+    likely_leaks: dict[str, str]
+
+    def scorable(self, dataset: Dataset, context: Context) -> Model:
+        """Return the forest with as many of its first trees as the budget can apply to rows, and at least one."""
+        free, table = context.resources.free, dataset.rows.table
+        room = max(free * (1 - _TREES_IN_MEMORY) - reading_bytes(table.rows, len(table.codecs)), free / 8)
+        room /= 1 if context.workers.share_memory else _COPIES_ON_A_CLUSTER
+        fitting = max(bisect(list(accumulate(self.predictor_bytes)), room), 1)
+        return self.model if fitting == len(self.model.trees) else replace(self.model, trees=self.model.trees[:fitting])
 
 
 def grow_forest(dataset: Dataset, rows: Subset, params: Params, context: Context) -> GrownForest:
@@ -40,12 +61,14 @@ def grow_forest(dataset: Dataset, rows: Subset, params: Params, context: Context
     setup = make_setup(dataset, rows, params, context)
     bootstrap = bootstrap_of(params, setup.summary.rows)
     trees = SpooledTrees(int(context.resources.free * _TREES_IN_MEMORY), context.folder.local_scratch.path)
-    grown_nodes, tested = 0, set[int]()
+    grown_nodes, tested, sizes, leaks = 0, set[int](), [], dict[str, str]()
     of_tree: Params = params | {"trees": None}
     for tree in _key_trees(dataset, rows, params, context, setup, bootstrap):
         model = prune_model(within_limits(as_model(tree, dataset, setup, of_tree), params, None), None)
         trees.append(model.nodes)
         grown_nodes, tested = grown_nodes + tree.nodes, tested | model.tested_features.keys()
+        sizes.append(predictor_bytes(model.nodes))
+        leaks = likely_leaks(model, dataset.row_numbers) | leaks
     release_memory()
 
     features = [
@@ -53,9 +76,8 @@ def grow_forest(dataset: Dataset, rows: Subset, params: Params, context: Context
         for number, feature in enumerate(setup.summary.features)
     ]
     schema = Schema(setup.summary.targets, features, dataset.survey.inputs.roles.csv)
-    return GrownForest(
-        Model(schema, recorded(params), trees).with_smoothing(params["smoothing"]), grown_nodes, bootstrap
-    )
+    model = Model(schema, recorded(params), trees).with_smoothing(params["smoothing"])
+    return GrownForest(model, bootstrap, grown_nodes, sizes, leaks)
 
 
 def _key_trees(

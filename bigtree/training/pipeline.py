@@ -7,10 +7,12 @@ import numpy as np
 
 from bigtree.errors import BigtreeError
 from bigtree.evaluation.metrics import Metrics, compute_metrics, mean_scores
+from bigtree.lists.subset import Subset
 from bigtree.options import Names
+from bigtree.params import Params
 from bigtree.runtime.progress import Progress
-from bigtree.training.context import start_context
-from bigtree.training.dataset import encode
+from bigtree.training.context import Context, start_context
+from bigtree.training.dataset import Dataset, encode
 from bigtree.training.grow_forest import grow_forest
 from bigtree.training.grow_tree import grow_tree
 from bigtree.training.held_out import drawn, hold_out_test, hold_out_validation
@@ -19,7 +21,7 @@ from bigtree.training.instruments import Stopwatch
 from bigtree.training.precompile import precompile
 from bigtree.training.presets import chooses_alpha, make_params
 from bigtree.training.prune_tree import choose_strength, prune_tree
-from bigtree.training.report import Summary, summarize_run
+from bigtree.training.report import Summary, summarize_forest, summarize_tree
 from bigtree.training.survey import survey_columns
 from bigtree.tree.model import Model
 
@@ -47,7 +49,7 @@ def train_model(data: Any, target: Names, given: Mapping[str, Any], progress: Pr
         model, grown_nodes, _ = grow_tree(dataset, rows, params, context, held_out, is_last=True)
         model = prune_tree(model, rows, params, context, held_out)
 
-        return model, summarize_run(model, grown_nodes, inputs, dataset, test_rows, context, stopwatch)
+        return model, summarize_tree(model, grown_nodes, dataset, test_rows, context, stopwatch)
 
 
 def cross_validate(data: Any, target: Names, given: Mapping[str, Any], folds: int, progress: Progress) -> Metrics:
@@ -66,13 +68,22 @@ def cross_validate(data: Any, target: Names, given: Mapping[str, Any], folds: in
 
         for number, (others, fold) in enumerate(drawn(dataset, dataset.rows, folds, params, "--folds"), 1):
             progress.announce(f"fold {number} of {folds}")
-            rows, held_out = hold_out_validation(dataset, others, params)
-            chosen = choose_strength(dataset, rows, params, context, held_out)
-            model = grow_tree(dataset, rows, chosen, context, held_out).model
-            model = prune_tree(model, rows, chosen, context, held_out)
+            model = _train_on(others, dataset, params, context)
             scores = compute_metrics(model, fold.rows(context.workers))
             by_fold.append({"rows": scores["rows"], "nodes": scores["nodes"], **mean_scores([scores])})
             del model  # before the next takes its room
 
     sizes = {name: float(np.mean([result[name] for result in by_fold])) for name in ("rows", "nodes")}
     return sizes | mean_scores(by_fold) | {"total_rows": sum(result["rows"] for result in by_fold), "folds": by_fold}
+
+
+def _train_on(rows: Subset, dataset: Dataset, params: Params, context: Context) -> Model:
+    """Return the finished model of some folds."""
+    if params["trees"]:
+        forest = grow_forest(dataset, rows, params, context)
+        if (fitting := len(forest.scorable(dataset, context).trees)) < params["trees"]:
+            raise BigtreeError(f"The memory budget can score only {fitting:,} of these trees; raise --memory.")
+        return forest.model
+    rows, held_out = hold_out_validation(dataset, rows, params)
+    params = choose_strength(dataset, rows, params, context, held_out)
+    return prune_tree(grow_tree(dataset, rows, params, context, held_out).model, rows, params, context, held_out)

@@ -59,7 +59,7 @@ def precompile(survey: Survey, params: Params, context: Context) -> None:
     stages = tuple(growth_stages(problem, streams=survey.labels.rows > plan.bundle_rows))
     if context.many_trees or params["test_fraction"] or needs_held_out_rows(params) or survey.inputs.validation:
         stages += (PREDICTING,)
-    if problem.layout.cell_type(survey.labels.rows) != problem.layout.cell_type(1):
+    if problem.layout.cell_type(survey.labels.rows * (1 + problem.is_forest)) != problem.layout.cell_type(1):
         stages += (MANY_ROWS,)
     if params["confidence"]:
         stages += (RAISING,)

@@ -1,17 +1,21 @@
 """The last step of training: what the run did, beyond what the model holds."""
 
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 
 from bigtree.data.rows import Rows
 from bigtree.evaluation.metrics import Metrics, compute_metrics
+from bigtree.evaluation.out_of_bag import OutOfBag
+from bigtree.lists.subset import ROW_NUMBER, Subset
 from bigtree.runtime.resources import peak_memory
 from bigtree.training.context import Context
 from bigtree.training.dataset import Dataset
-from bigtree.training.inputs import Inputs
+from bigtree.training.grow_forest import GrownForest
 from bigtree.training.instruments import Stopwatch
 from bigtree.training.leaks import likely_leaks
 from bigtree.tree.model import Model
+from bigtree.tree.predictor import Predictor
 
 
 @dataclass(frozen=True)
@@ -20,7 +24,7 @@ class Summary:
 
     Attributes:
         files: The data's files.
-        rows: The rows that the tree was grown on.
+        rows: The rows that the tree was grown on, or that a forest's trees drew from.
         held_out_rows: The rows that were drawn to score, stop or prune by.
         unlabelled_rows: The rows that were left out because a target is missing.
         weightless_rows: The rows that were left out because their weight is 0.
@@ -65,20 +69,44 @@ class Summary:
     scored_trees: int | None = None
 
 
-def summarize_run(
-    model: Model,
-    grown_nodes: int,
-    inputs: Inputs,
-    dataset: Dataset,
-    test_rows: Rows | None,
-    context: Context,
-    stopwatch: Stopwatch,
+def summarize_tree(
+    model: Model, grown_nodes: int, dataset: Dataset, test_rows: Rows | None, context: Context, stopwatch: Stopwatch
 ) -> Summary:
-    """Score the finished model on the held-out rows, and sum the run up."""
-    survey, workers, rows = dataset.survey, context.workers, int(model.nodes.stats.rows[0])
+    """Score the finished tree on the held-out rows, and sum the run up."""
+    test, validation = (compute_metrics(model, held) if held else None for held in (test_rows, dataset.validation))
+    summary = _summarize_run(model, int(model.nodes.stats.rows[0]), grown_nodes, dataset, context, stopwatch)
+    return replace(summary, likely_leaks=likely_leaks(model, dataset.row_numbers), test=test, validation=validation)
+
+
+def summarize_forest(
+    forest: GrownForest, dataset: Dataset, rows: Subset, test_rows: Rows | None, context: Context, stopwatch: Stopwatch
+) -> Summary:
+    """Score the finished forest out of bag on its own `rows` and on those held out, and sum the run up."""
+    model, bootstrap, workers = forest.model, forest.bootstrap, context.workers
+    scored, out_of_bag, test, validation = forest.scorable(dataset, context), None, None, None
+    if bootstrap.rate or test_rows or dataset.validation:
+        with workers.progress.phase("scoring", bootstrap.rows):
+            score = partial(compute_metrics, scored, predictor=Predictor(scored))
+            test, validation = (score(held) if held else None for held in (test_rows, dataset.validation))
+            if bootstrap.rate:
+                out_of_bag = score(rows.numbered_rows(workers), out_of_bag=OutOfBag(ROW_NUMBER, bootstrap.leaves_out))
+    return replace(
+        _summarize_run(model, bootstrap.rows, forest.nodes, dataset, context, stopwatch),
+        likely_leaks=forest.likely_leaks,
+        test=test,
+        validation=validation,
+        out_of_bag=out_of_bag,
+        scored_trees=len(scored.trees),
+    )
+
+
+def _summarize_run(
+    model: Model, rows: int, grown_nodes: int, dataset: Dataset, context: Context, stopwatch: Stopwatch
+) -> Summary:
+    """Return the summary without any scores or leaks."""
+    survey, inputs, workers = dataset.survey, dataset.survey.inputs, context.workers
     used = {feature.name for feature in model.features}
     unused = {column.name: "of no use among the training rows" for column in survey.codecs if column.name not in used}
-    test, validation = (compute_metrics(model, held) if held else None for held in (test_rows, dataset.validation))
     usage = workers.usage()
     # The work folder may also hold copies of the input, and files of earlier runs.
     in_folder, stored = context.disk.peak_so_far(), sum(each.peak_disk for each in usage)
@@ -89,10 +117,10 @@ def summarize_run(
         unlabelled_rows=survey.labels.unlabelled,
         weightless_rows=survey.labels.weightless,
         left_out=survey.left_out | unused,
-        likely_leaks=likely_leaks(model, dataset.row_numbers),
+        likely_leaks={},
         grown_nodes=grown_nodes,
-        test=test,
-        validation=validation,
+        test=None,
+        validation=None,
         peak_disk=max(in_folder, stored) if workers.share_memory else in_folder + stored,
         bytes_read=sum(each.read for each in usage),
         bytes_written=sum(each.written for each in usage),

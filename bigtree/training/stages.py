@@ -31,6 +31,9 @@ WAYS: dict[str, dict] = {
     "partitioned": {"bundle_rows": 1500, "memory_rows": 1500, "max_slots": 2},
 }
 
+# Options that have kernels of their own. Each is one more way, in memory.
+DRAWS: dict[str, dict] = {"forest": {"trees": 2, "max_features": 1}, "random": {"splitter": "random"}}
+
 COLUMNS = ["uint64", "uint32", "uint8", "categories-uint8", "categories-uint32"]  # by the type of their keys
 PREDICTING, RAISING, PRUNING = "predicting", "raising", "pruning"
 MANY_ROWS = "many-rows"  # for counts that need 64 bits
@@ -38,7 +41,7 @@ MANY_ROWS = "many-rows"  # for counts that need 64 bits
 
 def all_stages() -> list[str]:
     """Return every stage."""
-    return [*map(" ".join, product(KINDS, COLUMNS, WAYS)), PREDICTING, RAISING, PRUNING, MANY_ROWS]
+    return [*map(" ".join, product(KINDS, COLUMNS, [*WAYS, *DRAWS])), PREDICTING, RAISING, PRUNING, MANY_ROWS]
 
 
 def growth_stages(problem: Problem, streams: bool) -> list[str]:
@@ -47,8 +50,9 @@ def growth_stages(problem: Problem, streams: bool) -> list[str]:
     if problem.random_codecs:  # The sides of its splits are scanned as a column of bytes.
         columns.add("uint8")
     ways = list(WAYS) if streams else ["in-memory"]
+    draws = ["forest"] * bool(problem.is_forest or problem.limits.columns) + ["random"] * bool(problem.random_codecs)
     # The first two ways share few kernels, so two processes can start on them. The others mostly repeat the second.
-    rounds = [product([each for each in COLUMNS if each in columns], some) for some in (ways[:2], ways[2:])]
+    rounds = [product([each for each in COLUMNS if each in columns], some) for some in (draws + ways[:2], ways[2:])]
     return [f"{kind} {column} {way}" for column, way in chain(*rounds)]
 
 

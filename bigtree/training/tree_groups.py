@@ -133,7 +133,8 @@ def _grow_group(
     store = workspace.scratch(fits=len(trees) * bootstrap.expected_rows <= plan.class_list_rows)
     with workers.progress.phase("drawing rows", table.shard.rows):
         blocks = workers.derive(
-            partial(_drawn_block, bootstrap, trees, store), workers.zip(table.shard.blocks, table.first_rows)
+            partial(_drawn_block, bootstrap, trees, problem.copy_bits, store),
+            workers.zip(table.shard.blocks, table.first_rows),
         )
         labels = 1 if problem.layout.row_stats else problem.layout.width
         counts = np.sum(workers.scan(partial(_count, len(trees), labels), blocks), axis=0)
@@ -145,9 +146,11 @@ def _grow_group(
     return build(problem, shard, roots, workspace).separated()
 
 
-def _drawn_block(bootstrap: Bootstrap, trees: range, store: Store, task: tuple[Block, int]) -> Block:
+def _drawn_block(bootstrap: Bootstrap, trees: range, copy_bits: int, store: Store, task: tuple[Block, int]) -> Block:
     block, first_row = task
-    return block._replace(class_list=bootstrap.class_list(block.class_list, first_row, trees, store), rounded={})
+    return block._replace(
+        class_list=bootstrap.class_list(block.class_list, first_row, trees, copy_bits, store), rounded={}
+    )
 
 
 def _count(trees: int, labels: int, blocks: Sequence[Block]) -> np.ndarray:

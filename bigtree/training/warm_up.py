@@ -27,10 +27,11 @@ from bigtree.runtime.progress import SILENT
 from bigtree.storage.store import InMemory, Store
 from bigtree.training.context import start_context
 from bigtree.training.dataset import encode
+from bigtree.training.grow_forest import grow_forest
 from bigtree.training.grow_tree import grow_tree
 from bigtree.training.inputs import open_inputs
-from bigtree.training.presets import for_task, make_params
-from bigtree.training.stages import KINDS, MANY_ROWS, PREDICTING, PRUNING, RAISING, WAYS
+from bigtree.training.presets import make_params
+from bigtree.training.stages import DRAWS, KINDS, MANY_ROWS, PREDICTING, PRUNING, RAISING, WAYS
 from bigtree.training.survey import survey_columns
 from bigtree.tree.model import Model, Schema
 from bigtree.tree.nodes import ALL_BRANCHES, Nodes
@@ -83,11 +84,13 @@ def run_stage(stage: str) -> None:
     signal = (codes % 2 + 2 * random.random(_ROWS)) / 3
     targets = signal.round().astype(int) if KINDS[kind]["criterion"] == "gini" else signal
     ClassList.of(np.zeros(1, np.uint32), 2**16, 0, Store()).words()  # as a level with very many leaves does
-    _grow({f"x{n}": each for n, each in enumerate(values[column])} | {"y": targets}, KINDS[kind], WAYS[way])
+    columns = values[column] * (2 if way in DRAWS else 1)  # so that there are some to draw from
+    table = {f"x{n}": each for n, each in enumerate(columns)} | {"y": targets}
+    _grow(table, KINDS[kind] | DRAWS.get(way, {}), WAYS.get(way, {}))
 
 
 def _grow(table: dict[str, Any], options: dict[str, Any], changes: dict) -> None:
-    """Grow a shallow tree, under some changes to the memory plan."""
+    """Grow a shallow tree or forest, under some changes to the memory plan."""
     given = {"prune": "none", "max_depth": 3, "memory": "1GiB", "threads": 1, **options}
     params = make_params(given)
     with (
@@ -95,10 +98,11 @@ def _grow(table: dict[str, Any], options: dict[str, Any], changes: dict) -> None
         start_context(inputs, params, SILENT, many_trees=False) as context,
     ):
         survey = survey_columns(inputs, params, context)
-        params = for_task(params, survey.is_regression, targets=1)
+        params = survey.completed(params)
         dataset = encode(survey, params, context)
         workspace = replace(dataset.workspace, plan=replace(dataset.workspace.plan, **changes))
-        grow_tree(replace(dataset, workspace=workspace), dataset.rows, params, context)
+        grow = grow_forest if params["trees"] else grow_tree
+        grow(replace(dataset, workspace=workspace), dataset.rows, params, context)
 
 
 def _count_in_64_bits() -> None:

@@ -1,5 +1,6 @@
 """The finished trees of a forest, which wait in a temporary file so that more trees take no more memory."""
 
+import copy
 import pickle
 import threading
 import weakref
@@ -21,6 +22,7 @@ class SpooledTrees(Sequence[Nodes]):
         """Start an empty list, which moves to a file in `folder` once it has more than `memory_bytes`."""
         self._file = SpooledTemporaryFile(memory_bytes, dir=folder)  # noqa: SIM115
         self._starts, self._end, self._lock = list[int](), 0, threading.Lock()
+        self._whole: SpooledTrees | None = None
         weakref.finalize(self, self._file.close)
 
     def __len__(self) -> int:
@@ -28,7 +30,9 @@ class SpooledTrees(Sequence[Nodes]):
 
     def __getitem__(self, number: Any) -> Any:
         if isinstance(number, slice):
-            return [self[each] for each in range(len(self))[number]]
+            some = copy.copy(self)
+            some._starts, some._whole = self._starts[number], self  # which keeps the file open
+            return some
         with self._lock:
             self._file.seek(self._starts[number])
             return pickle.load(self._file)

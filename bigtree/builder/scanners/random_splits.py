@@ -23,7 +23,6 @@ from bigtree.lists.keys import BEYOND, MISSING, CategoryCodec, OrderedCodec
 from bigtree.lists.randomness import random_bits, splitmix64
 from bigtree.lists.shard import Block, Shard
 from bigtree.runtime.jit import loop
-from bigtree.runtime.packing import starts_of
 from bigtree.storage.store import Store
 
 _KEY_BITS = np.uint64(20)  # enough for any category
@@ -159,8 +158,8 @@ def _with_sides(
 ) -> Block:
     """Return a block with a row for each entry of some leaves, and with the sides of each place as its keys."""
     piece, class_list = block.class_list.load(), block.class_list
-    rows, words = rows_and_words(piece, leaves, leaves)
-    starts = starts_of(np.diff(piece.ranges[leaves]).ravel().astype(np.int64))
+    rows, words, ends = rows_and_words(piece, leaves, leaves)
+    starts = np.append(0, ends)
     sides = np.empty((drawn_keys.shape[1], len(rows)), np.uint8)
     for column, draws in by_column.items():
         _write_sides(piece, draws, block.keys[column].load(), drawn_keys, starts, sides)

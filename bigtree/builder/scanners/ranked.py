@@ -22,10 +22,10 @@ from bigtree.builder.splits.criteria import SplitParams
 from bigtree.builder.splits.records import Splits, beats
 from bigtree.builder.splits.sums import NO_ROW_STATS, Layout, row_stats_of_entries
 from bigtree.builder.splits.sweep import LeafSums, SortedRows, add_row, best_cut, pack, value_of
-from bigtree.lists.class_list import ClassListPiece
+from bigtree.lists.class_list import COPY_BITS, MOST_COPIES, ClassListPiece, copies_at, label_at, row_at
 from bigtree.lists.keys import BEYOND, MISSING
 from bigtree.lists.radix import SortRoom, sort_in
-from bigtree.runtime.jit import kernel, loop, step
+from bigtree.runtime.jit import loop, step
 from bigtree.runtime.packing import starts_of
 from bigtree.runtime.stopping import raise_if_stopped
 
@@ -51,10 +51,9 @@ class _Leaves(NamedTuple):
 
 
 class _LeafRows(NamedTuple):
-    """The rows of one leaf: their entries in the class list, their ranks in one column, and their row statistics."""
+    """The rows of one leaf: a piece with only their entries, their ranks in one column, and their row statistics."""
 
-    entries: np.ndarray
-    label_bits: int
+    piece: ClassListPiece
     ranks: np.ndarray
     row_stats: np.ndarray
 
@@ -101,7 +100,7 @@ class _Room(NamedTuple):
             np.empty(bins, np.int64),
             np.empty(rows, np.uint64),
             np.empty(rows, np.uint32),
-            np.empty(rows, np.int64),
+            np.empty(rows + MOST_COPIES, np.int64),
             SortRoom.of(rows),
             np.empty((4, total_size), np.int64),
             Splits.none(1).records,
@@ -168,46 +167,45 @@ def _scan_numbers(params: SplitParams, columns: _Columns, leaves: _Leaves, room:
     for column in columns.numbers:
         for slot in columns.slots[columns.offsets[column] : columns.offsets[column + 1]]:
             start, stop = piece.ranges[leaves.leaves[slot], 0], piece.ranges[leaves.leaves[slot], 1]
-            rows = _LeafRows(
-                piece.entries[start:stop], piece.label_bits, room.ranks[: stop - start], leaves.row_stats[start:stop]
-            )
+            of_leaf = ClassListPiece(piece.ranges, piece.entries[start:stop], piece.label_bits, piece.copy_bits)
+            rows = _LeafRows(of_leaf, room.ranks[: stop - start], leaves.row_stats[start:stop])
             _gather(columns.ranks[column], rows)
             _offer_cut(params, column, rows, leaves.totals[slot], room, leaves.records[slot])
 
 
-@kernel
+@loop
 def _scan_categories(
     params: SplitParams, columns: _Columns, leaves: _Leaves, room: _Room, tallies: TallyRoom, listed: np.ndarray
 ) -> None:
     """Offer each leaf the best split of each categorical column that it drew."""
-    piece, ranks, all_items = leaves.piece, room.ranks, room.items
+    piece = leaves.piece
     for number in columns.numbers:
-        column = CategoryColumn(number, columns.kinds[number], columns.bins[number], ranks)
+        column = CategoryColumn(number, columns.kinds[number], columns.bins[number], room.ranks)
         for slot in columns.slots[columns.offsets[number] : columns.offsets[number + 1]]:
             start, stop = piece.ranges[leaves.leaves[slot], 0], piece.ranges[leaves.leaves[slot], 1]
-            rows = _LeafRows(
-                piece.entries[start:stop], piece.label_bits, ranks[: stop - start], leaves.row_stats[start:stop]
-            )
+            of_leaf = ClassListPiece(piece.ranges, piece.entries[start:stop], piece.label_bits, piece.copy_bits)
+            rows, size = _LeafRows(of_leaf, room.ranks[: stop - start], leaves.row_stats[start:stop]), np.uint64(0)
             _gather(columns.ranks[number], rows)
-            items = all_items[: stop - start]
-            for place in range(len(items)):
-                items[place] = pack(0, _label(rows, np.uint64(place)), place)
-            scan_leaf_categories(
-                params, column, items, rows.row_stats, tallies, leaves.totals[slot], leaves.records[slot], listed
-            )
+            for place in range(len(rows.ranks)):
+                size = _append_items(of_leaf, 0, place, room.items, size)
+            items, total, split = room.items[:size], leaves.totals[slot], leaves.records[slot]
+            scan_leaf_categories(params, column, items, rows.row_stats, tallies, total, split, listed)
 
 
 @step
 def _gather(column: np.ndarray, rows: _LeafRows) -> None:
     """Fill in the rows' ranks. In so simple a loop, many load at once."""
-    entries, bits, ranks = rows.entries, np.uint32(rows.label_bits), rows.ranks
-    for place in range(np.uint64(len(entries))):
-        ranks[place] = column[entries[place] >> bits]
+    for place in range(np.uint64(len(rows.ranks))):
+        rows.ranks[place] = column[row_at(rows.piece, place)]
 
 
 @step
-def _label(rows: _LeafRows, place: int | np.uint64) -> np.uint64:
-    return np.uint64(rows.entries[place]) & np.uint64((1 << rows.label_bits) - 1)
+def _append_items(piece: ClassListPiece, value: int, place: int, items: np.ndarray, size: np.uint64) -> np.uint64:
+    """Write an item for each copy of one entry after the first `size` items, and return how many there are now."""
+    item = pack(value, label_at(piece, np.uint64(place)), place)
+    for copy in range(MOST_COPIES):  # Writing too many spares a guess.
+        items[size + np.uint64(copy)] = item
+    return size + np.uint64(copies_at(piece, np.uint64(place)))
 
 
 @step
@@ -229,7 +227,7 @@ def _offer_cut(
     if beats(edge.score, column, split):
         start = np.uint64(bins.lowest) + (np.uint64(edge.bin - 1) << np.uint64(bins.shift))
         _take_cut(split, column, edge.score, start if edge.bin < bins.size else BEYOND, edge.side)
-    if not bins.shift or not _mark_candidates(params, cells, total, split["score"], room):
+    if not (bins.shift and edge.may_reach) or not _mark_candidates(params, cells, total, split["score"], room):
         return
 
     # The sweep also tries the cuts between candidate bins, so it finds the lowest of all that tie.
@@ -279,16 +277,25 @@ def _count(layout: Layout, bins: _Bins, rows: _LeafRows, room: _Room) -> None:
     if layout.row_stats:
         for place in range(np.uint64(len(rows.ranks))):
             add_row(layout, cells[_bin_of(bins, rows.ranks[place])], pack(0, 0, place), rows.row_stats)
+    elif stats == 2 and rows.piece.copy_bits:  # The same with constants, which is quicker.
+        _add_labels(
+            ClassListPiece(rows.piece.ranges, rows.piece.entries, 1, COPY_BITS), rows.ranks, bins, np.uint64(2), flat
+        )
     else:
-        for place in range(np.uint64(len(rows.ranks))):
-            flat[_bin_of(bins, rows.ranks[place]) * stats + _label(rows, place)] += 1
+        _add_labels(rows.piece, rows.ranks, bins, stats, flat)
     for cell in range(stats, np.uint64(len(flat))):
         flat[cell] += flat[cell - stats]
 
 
+@step
+def _add_labels(piece: ClassListPiece, ranks: np.ndarray, bins: _Bins, stats: np.uint64, cells: np.ndarray) -> None:
+    for place in range(np.uint64(len(ranks))):
+        cells[_bin_of(bins, ranks[place]) * stats + label_at(piece, place)] += copies_at(piece, place)
+
+
 @loop
 def _mark_candidates(params: SplitParams, cells: np.ndarray, total: np.ndarray, best_score: float, room: _Room) -> int:
-    """Set the cursors of the candidate bins side by side, and return their rows."""
+    """Set the cursors of the candidate bins, with room for all copies, and return their rows."""
     size, picked, best_score = len(cells), 0, best_score if params.has_bounds else -np.inf
     room.cursors[0] = -1
     for first in range(1, size, band_width(size)):
@@ -304,7 +311,7 @@ def _mark_candidates(params: SplitParams, cells: np.ndarray, total: np.ndarray, 
 
 @loop
 def _pick(bins: _Bins, rows: _LeafRows, room: _Room) -> None:
-    """Write the ranks and places of the rows in candidate bins, bin by bin. Each cursor ends where its bin does."""
+    """Write the ranks and places of the rows in candidate bins, bin by bin."""
     cursors, kept, chosen = room.cursors, np.uint64(0), room.items
     for place in range(np.uint64(len(rows.ranks))):  # Writing every place is cheaper than guessing.
         chosen[kept] = place
@@ -323,16 +330,16 @@ def _sweep(params: SplitParams, rows: _LeafRows, cells: np.ndarray, total: np.nd
     layout, offer, start, number = params.layout, room.offer[0], 0, 1
     passed, missing = room.spare[2, : layout.stats], room.spare[3, : layout.stats]
     while number < len(cells):
-        first, stop = number, start
+        first, size = number, np.uint64(0)
         while number < len(cells) and room.cursors[number] >= 0:
-            sort_in(room.values[stop : room.cursors[number]], room.places[stop : room.cursors[number]], room.sorting)
-            stop, number = room.cursors[number], number + 1
-        number += 1
-        if stop == start:
+            values, places = room.values[start : room.cursors[number]], room.places[start : room.cursors[number]]
+            sort_in(values, places, room.sorting)
+            for i in range(np.uint64(len(values))):
+                size = _append_items(rows.piece, values[i], places[i], room.items, size)
+            start, number = start + rows_between(layout, cells, number, number + 1), number + 1
+        number, items = number + 1, room.items[:size]
+        if not size:
             continue
-        items, values, places = room.items[: stop - start], room.values[start:stop], room.places[start:stop]
-        for i in range(np.uint64(len(items))):
-            items[i] = pack(values[i], _label(rows, np.uint64(places[i])), places[i])
         for stat in range(layout.stats):
             missing[stat], passed[stat] = cells[0, stat], cells[first - 1, stat] - cells[0, stat]
         previous = MISSING if rows_between(layout, cells, 1, first) else value_of(items[0])
@@ -340,4 +347,3 @@ def _sweep(params: SplitParams, rows: _LeafRows, cells: np.ndarray, total: np.nd
         after = best_cut(params, SortedRows(items, rows.row_stats, previous), sums, room.spare, offer)
         if after >= 0:
             offer["cut"] = value_of(items[after])
-        start = stop

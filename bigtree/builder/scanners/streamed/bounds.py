@@ -28,6 +28,7 @@ from bigtree.builder.splits.sums import Layout, weight_in
 from bigtree.lists.bins import may_differ
 from bigtree.runtime.jit import kernel, step
 from bigtree.storage.store import InMemory, Stored
+from bigtree.tree.criteria import GINI
 
 
 class CandidateBins(NamedTuple):
@@ -135,6 +136,8 @@ def may_reach(
 
     `cells` is the slot's histogram [bin, statistic], and `spare` has room for two sums.
     """
+    if params.code == GINI and params.layout.stats == 2:
+        return _two_classes_may_reach(params, cells, first, stop, total, best_score)
     if not rows_between(params.layout, cells, first, stop):
         return False
     below, inside = spare[0], spare[1]
@@ -147,6 +150,32 @@ def may_reach(
         if _upper_bound(params, below, inside, total) >= best_score - rounding_margin(params, total, best_score):
             return True
     return False
+
+
+@step
+def _two_classes_may_reach(
+    params: SplitParams, cells: np.ndarray, first: int, stop: int, total: np.ndarray, best_score: float
+) -> bool:
+    """Do as `may_reach` does for Gini on two counted classes, without a division.
+
+    With `a` and `b` rows of the classes on the left, out of `all_a` and `all_b`, a cut gains
+    `2 × (a × all_b - b × all_a)² / (rows × left rows × right rows)`.
+    """
+    before, after, all_a, all_b = cells[np.uint64(first - 1)], cells[np.uint64(stop - 1)], total[0], total[1]
+    if before[0] == after[0] and before[1] == after[1]:
+        return False
+    rows = float(all_a + all_b)
+    needed = (
+        (best_score - rounding_margin(params, total, best_score)) * rows - term(params, all_a) - term(params, all_b)
+    ) / 2
+    reaches = needed <= 0
+    for side in range(1 + (cells[0, 0] + cells[0, 1] > 0)):
+        for a in (before[0], after[0]):
+            for b in (before[1], after[1]):
+                left_a, left_b = float(a - cells[0, 0] * side), float(b - cells[0, 1] * side)
+                deviation = left_a * all_b - left_b * all_a
+                reaches |= deviation * deviation > needed * (left_a + left_b) * (rows - left_a - left_b)
+    return reaches
 
 
 @step

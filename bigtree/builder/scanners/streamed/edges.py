@@ -22,6 +22,7 @@ class Edge(NamedTuple):
         bin: The first on its right, or 0 if there is no such cut.
         side: That of the missing rows.
         cuts: How many cuts were admissible.
+        may_reach: Whether any cut, also inside a bin, may reach the score that was asked for.
     """
 
     score: float
@@ -29,6 +30,7 @@ class Edge(NamedTuple):
     left_weight: int
     side: int
     cuts: int
+    may_reach: bool
 
 
 def rough_best_scores(
@@ -104,12 +106,13 @@ def best_edge(params: SplitParams, cells: np.ndarray, total: np.ndarray, best_sc
     """
     layout, size, left = params.layout, len(cells), spare[2, : params.layout.stats]
     best, winner, left_weight, winning_side, cuts = -np.inf, 0, 0, 0, 0
-    stop, sides = 1, missing_side_count(params, cells[0])
+    stop, reaches, sides = 1, False, missing_side_count(params, cells[0])
     while stop <= size:  # Band by band. The cut after all bins is a last band of its own.
         first = stop
         stop = min(first + band_width(size), size) + (first == size)
         if first < size and not may_reach(params, cells, first, stop, total, best_score, spare):
             continue
+        reaches |= first < size
         for number in range(first, stop):
             has_rows = number == size or rows_between(layout, cells, number, number + 1)
             for side in range(sides if has_rows and rows_between(layout, cells, 1, number) else 0):
@@ -119,7 +122,7 @@ def best_edge(params: SplitParams, cells: np.ndarray, total: np.ndarray, best_sc
                 cuts += candidate > -np.inf
                 if candidate > best:
                     best, winner, left_weight, winning_side = candidate, number, weight_in(layout, left), side
-    return Edge(best, winner, left_weight, winning_side, cuts)
+    return Edge(best, winner, left_weight, winning_side, cuts, reaches)
 
 
 @kernel

@@ -14,7 +14,7 @@ from bigtree.builder.scanners.streamed import joint
 from bigtree.builder.splits.subsets import Tally, fewest_unpooled_rows
 from bigtree.builder.splits.sums import STAT_BITS, STAT_MASK, FixedPointScales, Layout, RowStatsBuffer, rows_in
 from bigtree.lists.attribute_list import BinMap, BinnedBlock, bin_of, numbers_of
-from bigtree.lists.class_list import ClassListPiece, label_at, range_of, row_at, warm_cache
+from bigtree.lists.class_list import COPY_BITS, ClassListPiece, copies_at, label_at, range_of, row_at, warm_cache
 from bigtree.runtime.intrinsics import CACHE_LINE, prefetch
 from bigtree.runtime.jit import loop, step
 from bigtree.runtime.packing import drained
@@ -245,13 +245,28 @@ def add_labels(
     cells: np.ndarray,
 ) -> None:
     """Add one leaf's rows to its cells by their labels."""
-    if stats == 2:  # The same with constants, which is quicker.
-        same = ClassListPiece(piece.ranges, piece.entries, 1)
-        for i in range_of(same, leaf):
-            cells[bin_of(numbers, merged, row_at(same, i)) * np.uint64(2) + label_at(same, i)] += 1
+    ranges, entries, label_bits, copy_bits = piece
+    if stats == 2 and copy_bits:  # Each case is the same, but quicker with its constants.
+        _add_labels(ClassListPiece(ranges, entries, 1, COPY_BITS), leaf, numbers, merged, np.uint64(2), cells)
+    elif stats == 2:
+        _add_labels(ClassListPiece(ranges, entries, 1, 0), leaf, numbers, merged, np.uint64(2), cells)
+    elif copy_bits:
+        _add_labels(piece, leaf, numbers, merged, stats, cells)
     else:
-        for i in range_of(piece, leaf):
-            cells[bin_of(numbers, merged, row_at(piece, i)) * stats + label_at(piece, i)] += 1
+        _add_labels(ClassListPiece(ranges, entries, label_bits, 0), leaf, numbers, merged, stats, cells)
+
+
+@step
+def _add_labels(
+    piece: ClassListPiece,
+    leaf: int,
+    numbers: np.ndarray,
+    merged: np.ndarray | None,
+    stats: np.uint64,
+    cells: np.ndarray,
+) -> None:
+    for i in range_of(piece, leaf):
+        cells[bin_of(numbers, merged, row_at(piece, i)) * stats + label_at(piece, i)] += copies_at(piece, i)
 
 
 @loop

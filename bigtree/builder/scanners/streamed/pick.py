@@ -15,7 +15,7 @@ from bigtree.builder.splits.criteria import SplitParams
 from bigtree.builder.splits.records import SlotSplits
 from bigtree.builder.splits.sums import NO_ROW_STATS, row_stats_of_rows
 from bigtree.lists.attribute_list import BinMap, BinnedBlock, BinnedColumn, bin_of, numbers_of
-from bigtree.lists.class_list import ClassListPiece, range_of, row_at, warm_cache, word_at, word_type
+from bigtree.lists.class_list import ClassListPiece, copies_at, range_of, row_at, warm_cache, word_at, word_type
 from bigtree.lists.external_sort import Batch, Run, Segment, distribute, sort_batch
 from bigtree.lists.rounded_keys import RoundedKeys
 from bigtree.lists.shard import as_matrix
@@ -121,7 +121,7 @@ def sort_and_walk(
 def _candidate_rows(
     piece: ClassListPiece, leaves: np.ndarray, numbers: np.ndarray, merged: np.ndarray | None, bits: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Return these leaves' rows in candidate bins, and their words. `bits` is by leaf, not by slot."""
+    """Return these leaves' rows in candidate bins with all copies, and their words. `bits` is by leaf, not by slot."""
     places, ends, kept = np.empty(len(piece.entries) + 1, np.uint32), np.empty(len(leaves), np.uint64), np.uint64(0)
     warm_cache(piece, leaves, numbers)
     for number, leaf in enumerate(leaves):
@@ -129,9 +129,14 @@ def _candidate_rows(
             places[kept] = i
             kept += is_candidate(bits, np.uint64(leaf), bin_of(numbers, merged, row_at(piece, i)))
         ends[number] = kept
-    rows, words, start = np.empty(kept, np.int64), np.empty(kept, np.uint32), np.uint64(0)
+    size = np.int64(0)
+    for i in range(kept):
+        size += copies_at(piece, places[i])
+    rows, words, start, done = np.empty(size, np.int64), np.empty(size, np.uint32), np.uint64(0), np.uint64(0)
     for number, leaf in enumerate(leaves):
         for i in range(start, ends[number]):
-            rows[i], words[i] = row_at(piece, places[i]), word_at(piece, leaf, places[i])
+            for _ in range(copies_at(piece, places[i])):
+                rows[done], words[done] = row_at(piece, places[i]), word_at(piece, leaf, places[i])
+                done += np.uint64(1)
         start = ends[number]
     return rows, words
