@@ -1,4 +1,4 @@
-"""Forests that are put together from single trees, and a walker of the model file that predicts with them."""
+"""Small forests, and a walker of the model file that predicts with them."""
 
 import json
 
@@ -18,13 +18,7 @@ def loaded(document):
 
 
 def forest_of(table, trees=4, target="y", **options):
-    """Return a forest of trees that differ in their seeds."""
-    options = {"prune": "none", "max_features": "sqrt", "smoothing": 0} | options
-    options = options | {"smoothing": None} if options.get("task") == "regression" else options
-    documents = [document_of(bigtree.train(table, target, random_state=seed, **options)) for seed in range(trees)]
-    features = [max(alike, key=len) for alike in zip(*(each["features"] for each in documents), strict=True)]
-    header = {key: value for key, value in documents[0].items() if key != "nodes"}
-    return loaded(header | {"features": features, "trees": [{"nodes": each["nodes"]} for each in documents]})
+    return bigtree.train(table, target, trees=trees, **options)
 
 
 def walk(document, rows):

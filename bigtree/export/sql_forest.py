@@ -15,7 +15,8 @@ from bigtree.tree.model import Model
 
 _MOST_TREES = 900  # A sum nests once for each term, and DuckDB and SQLite allow a depth of 1,000.
 _MOST_CLASSES = 127  # SQLite and Trino allow a function so many arguments.
-_MOST_SPLITS = 200_000
+# DuckDB and SQLite take about a minute to prepare so many tests. The other engines are given DuckDB's limit.
+_MOST_TESTS = {"duckdb": 100_000, "sqlite": 50_000, "postgres": 500_000, "trino": trino_limits.MOST_TESTS}
 _WAY_OUT = "use 'bigtree predict' or --format python, or train fewer or smaller trees"
 
 
@@ -58,7 +59,7 @@ class _Means:
     def __init__(self, model: Model, dialect: str, target: int) -> None:
         self._model, self._dialect, self._engine, self._target = model, dialect, DIALECTS[dialect], target
         is_trino = self._engine.name == "trino"
-        self._room = self._most_tests = trino_limits.MOST_TESTS if is_trino else _MOST_SPLITS
+        self._room = self._most_tests = _MOST_TESTS.get(self._engine.name, _MOST_TESTS["duckdb"])
         if len(model.trees) > (most := trino_limits.MOST_IN_A_ROW if is_trino else _MOST_TREES):
             raise BigtreeError(f"The forest has {len(model.trees):,} trees, and {dialect} can add {most}; {_WAY_OUT}.")
 

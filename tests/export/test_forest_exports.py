@@ -32,7 +32,7 @@ def small():
 def test_sql_and_python_agree_with_predict_also_in_ties(engines, classes):
     table, rows = awkward_table(1, 120), awkward_table(99, 300, unseen=True)
     table = table.filter(np.isin(table["y"], table["y"].unique()[:classes]))
-    forest = forest_of(table, 6, categorical="code", min_samples_leaf=2)
+    forest = forest_of(table, 6, categorical="code", min_samples_leaf=1, max_depth=6)
     probabilities, positive = forest.predict_proba(rows), forest.classes[1]
     assert (np.diff(np.sort(probabilities)[:, -2:]) == 0).any()
     for options in ({}, {"positive": positive, "threshold": np.sort(probabilities[:, 1])[150]}):
@@ -79,7 +79,7 @@ def test_the_engines_add_as_many_trees_as_are_allowed(engines):
 def test_other_dialects_parse_and_too_many_tests_are_refused(small, monkeypatch):
     for dialect in ("spark", "trino", "snowflake", "bigquery"):
         assert isinstance(sqlglot.parse_one(small.export("sql", dialect=dialect), dialect), sqlglot.exp.Case)
-    monkeypatch.setattr(sql_forest, "_MOST_SPLITS", 10)
+    monkeypatch.setitem(sql_forest._MOST_TESTS, "duckdb", 10)
     with pytest.raises(BigtreeError, match=r"too many tests for duckdb.*--format python"):
         small.export("sql")
 

@@ -82,7 +82,10 @@ def test_each_tree_is_smoothed_and_importances_are_averaged():
 
 def test_data_of_other_types_meets_the_same_thresholds():
     table = pa.table({"x": 2**60 + np.arange(40), "f": np.arange(40) % 7 / 2, "y": np.arange(40) % 3})
-    forest, rows = forest_of(table, 3, max_features=1), table.set_column(1, "f", pa.array(np.arange(40) % 4))
+    forest, rows = (
+        forest_of(table, 3, max_features=1, bootstrap=False, min_samples_leaf=1),
+        table.set_column(1, "f", pa.array(np.arange(40) % 4)),
+    )
     assert np.array_equal(forest.apply(table), np.column_stack([tree.apply(table) for tree in forest.trees]))
     assert np.array_equal(forest.apply(rows), forest.apply(rows.set_column(1, "f", rows["f"].cast("double"))))
     assert (forest.predict(table) == table["y"].to_numpy()).all()
