@@ -1,7 +1,7 @@
 """Subsets of the encoded table's rows, such as a fold or the rows that are held out."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import partial
 from itertools import accumulate, chain, groupby
 from typing import NamedTuple
@@ -81,10 +81,10 @@ class Subset:
         """Return, for each block, how many of the subset's rows come before it."""
         return workers.derive(partial(_first_row, self._rows_before(workers)), self.pieces)
 
-    def numbered_rows(self, workers: Workers) -> Rows:
-        """Return the rows as `rows` does, with their numbers within the subset as the column `ROW_NUMBER`."""
-        before = self._rows_before(workers)
-        return _SubsetRows([], self.table.data.weight, subset=self, workers=workers, rows_before=before)
+    def numbered_rows(self, one_in: int, workers: Workers) -> Rows:
+        """Return a random one of every so many consecutive rows. Each has its number in the column `ROW_NUMBER`."""
+        numbering = _Numbering(self._rows_before(workers), one_in)
+        return _SubsetRows([], self.table.data.weight, subset=self, workers=workers, numbering=numbering)
 
     def _rows_before(self, workers: Workers) -> dict[int, int]:
         """Return the subset's rows before each block, by the block's place."""
@@ -100,19 +100,35 @@ def _first_row(rows_before: dict[int, int], piece: SubsetBlock) -> int:
     return rows_before[piece.block.place]
 
 
+class _Numbering(NamedTuple):
+    """A subset's rows before each block, by the block's place, and of how many consecutive rows one is taken."""
+
+    rows_before: dict[int, int]
+    one_in: int
+
+    def taken(self, first_row: int, chosen: np.ndarray) -> tuple[pa.Array, np.ndarray]:
+        """Return the numbers and the mask of the taken rows, given the first number and the mask of the subset's."""
+        places, mask = np.flatnonzero(chosen), np.zeros_like(chosen)
+        runs = np.arange(first_row // self.one_in, (first_row + len(places)) // self.one_in + 1)
+        numbers = runs * self.one_in + (splitmix64(0, runs) % self.one_in).astype(np.int64)
+        numbers = numbers[(numbers >= first_row) & (numbers < first_row + len(places))]
+        mask[places[numbers - first_row]] = True
+        return pa.array(numbers), mask
+
+
 @dataclass(frozen=True, kw_only=True)
 class _SubsetRows(Rows):
     """The rows of a subset, which are read by the workers that hold their blocks."""
 
     subset: Subset
     workers: Workers
-    rows_before: dict[int, int] = field(default_factory=dict)
+    numbering: _Numbering | None = None
 
     def map(self, function: Callable[[Readable], Result]) -> list[Result]:
         """Return the function's result for each thread's chunk of the rows."""
         table = self.subset.table
         task_bytes = reading_bytes(table.data.source.rows, len(table.codecs))
-        task = partial(_on_chunk, function, text_columns(table.codecs), self.rows_before)
+        task = partial(_on_chunk, function, text_columns(table.codecs), self.numbering)
         return self.workers.scan_large(task_bytes, task, self.subset.pieces, _span_start)
 
     def stream(self, function: Callable[[Readable], Iterable[Result]]) -> Iterator[Result]:
@@ -131,9 +147,9 @@ def _span_start(piece: SubsetBlock) -> int:
 
 
 def _on_chunk(
-    function: Callable[[Readable], Result], texts: _Texts, rows_before: dict[int, int], pieces: Sequence[SubsetBlock]
+    function: Callable[[Readable], Result], texts: _Texts, numbering: _Numbering | None, pieces: Sequence[SubsetBlock]
 ) -> Result:
-    return function(_SubsetChunk(pieces, texts, rows_before))
+    return function(_SubsetChunk(pieces, texts, numbering))
 
 
 def _in_turn(
@@ -161,12 +177,12 @@ class _SubsetChunk(NamedTuple):
     Attributes:
         pieces: The subset's rows in all blocks of some spans, in order.
         texts: The result of `text_columns`.
-        rows_before: The subset's rows before each block by its place, if the rows are numbered.
+        numbering: Which of the rows are taken, if they are to have numbers.
     """
 
     pieces: Sequence[SubsetBlock]
     texts: _Texts
-    rows_before: dict[int, int] | None = None
+    numbering: _Numbering | None = None
 
     def batches(self, names: list[str]) -> Iterator[pa.RecordBatch]:
         """Yield batches of these columns."""
@@ -181,17 +197,18 @@ class _SubsetChunk(NamedTuple):
             span = pieces[0].block.span
             with span.reader(span.source.row_groups) as reader:
                 others = reader.batches([name for name in names if name not in (*self.texts, ROW_NUMBER)])
-                next_row = self.rows_before[pieces[0].block.place] if self.rows_before else 0
+                next_row = self.numbering.rows_before[pieces[0].block.place] if self.numbering else 0
                 for block, start, chosen, batch in _by_block(others, pieces):
-                    columns = dict(zip(batch.schema.names, batch.filter(chosen).columns, strict=True))
+                    columns = {}
+                    if self.numbering:
+                        first_row, next_row = next_row, next_row + int(chosen.sum())
+                        columns[ROW_NUMBER], chosen = self.numbering.taken(first_row, chosen)
+                    columns |= zip(batch.schema.names, batch.filter(chosen).columns, strict=True)
                     for name in self.texts.keys() & names:
                         number, values = self.texts[name]
                         keys = block.keys[number].slice(start, start + len(chosen)).load()[chosen]
                         indices = pa.array(keys.astype(np.int32) - 1, mask=keys == MISSING)
                         columns[name] = pa.DictionaryArray.from_arrays(indices, values)
-                    if ROW_NUMBER in names:
-                        first_row, next_row = next_row, next_row + int(chosen.sum())
-                        columns[ROW_NUMBER] = pa.array(np.arange(first_row, next_row))
                     yield pa.record_batch(columns)
 
 

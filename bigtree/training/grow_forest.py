@@ -15,6 +15,7 @@ from bigtree.lists.randomness import splitmix64
 from bigtree.lists.subset import Subset, reading_bytes
 from bigtree.params import Params
 from bigtree.pruning import prune_model
+from bigtree.runtime.packing import drained
 from bigtree.runtime.resources import release_memory
 from bigtree.training.context import Context
 from bigtree.training.dataset import Dataset
@@ -26,6 +27,7 @@ from bigtree.training.root import root_shard
 from bigtree.training.tree_groups import GroupGrower, Table
 from bigtree.tree.flat_trees import predictor_bytes
 from bigtree.tree.model import Model, Schema
+from bigtree.tree.nodes import Nodes
 from bigtree.tree.spooled_trees import SpooledTrees
 
 _TREES_IN_MEMORY = 0.03  # of the free memory
@@ -62,13 +64,10 @@ def grow_forest(dataset: Dataset, rows: Subset, params: Params, context: Context
     bootstrap = bootstrap_of(params, setup.summary.rows)
     trees = SpooledTrees(int(context.resources.free * _TREES_IN_MEMORY), context.folder.local_scratch.path)
     grown_nodes, tested, sizes, leaks = 0, set[int](), [], dict[str, str]()
-    of_tree: Params = params | {"trees": None}
-    for tree in _key_trees(dataset, rows, params, context, setup, bootstrap):
-        model = prune_model(within_limits(as_model(tree, dataset, setup, of_tree), params, None), None)
-        trees.append(model.nodes)
-        grown_nodes, tested = grown_nodes + tree.nodes, tested | model.tested_features.keys()
-        sizes.append(predictor_bytes(model.nodes))
-        leaks = likely_leaks(model, dataset.row_numbers) | leaks
+    for tree in _finished_trees(dataset, rows, params, context, setup, bootstrap):
+        trees.append(tree.nodes)
+        sizes.append(tree.predictor_bytes)
+        grown_nodes, tested, leaks = grown_nodes + tree.grown_nodes, tested | tree.tested, tree.likely_leaks | leaks
     release_memory()
 
     features = [
@@ -80,16 +79,36 @@ def grow_forest(dataset: Dataset, rows: Subset, params: Params, context: Context
     return GrownForest(model, bootstrap, grown_nodes, sizes, leaks)
 
 
-def _key_trees(
+class _FinishedTree(NamedTuple):
+    """A pruned tree, with what `GrownForest` says of it and the numbers of the features that it tests."""
+
+    nodes: Nodes
+    grown_nodes: int
+    predictor_bytes: int
+    likely_leaks: dict[str, str]
+    tested: set[int]
+
+
+def _finished_trees(
     dataset: Dataset, rows: Subset, params: Params, context: Context, setup: Setup, bootstrap: Bootstrap
-) -> Iterator[KeyTree]:
+) -> Iterator[_FinishedTree]:
     """Yield the trees in order, from the journal or by growing them. A tree does not depend on how many there are."""
-    settings, total = recorded(params | {"trees": None}), params["trees"] or 0
-    journal = context.journal.within("forest", dataset.survey.trusts_footers, settings, rows.draws)
+    total, of_tree = params["trees"] or 0, params | {"trees": None}
+    journal = context.journal.within("forest", dataset.survey.trusts_footers, recorded(of_tree), rows.draws)
+
+    def finish(tree: KeyTree) -> _FinishedTree:
+        model = prune_model(within_limits(as_model(tree, dataset, setup, of_tree), params, None), None)
+        nodes, leaks = replace(model.nodes), likely_leaks(model, dataset.row_numbers)
+        return _FinishedTree(nodes, tree.nodes, predictor_bytes(nodes), leaks, set(model.tested_features))
+
+    def record_and_finish(number: int, tree: KeyTree) -> _FinishedTree:
+        journal.within(number).record(tree)
+        return finish(tree)
+
     done = 0
     while done < total and (tree := journal.within(done).recall(RECORDED)):
         done += 1
-        yield tree
+        yield finish(tree)
     if done:
         context.workers.progress.announce(f"{done:,} of {total:,} trees are from the work folder")
     if done == total:
@@ -97,10 +116,9 @@ def _key_trees(
 
     grower, recalled, started = _grower(dataset, rows, params, context, setup, bootstrap), done, time.perf_counter()
     while done < total:
-        for tree in grower.grow(range(done, total), journal):
-            journal.within(done).record(tree)
-            done += 1
-            yield tree
+        finished = grower.grow(range(done, total), journal, record_and_finish)
+        done += len(finished)
+        yield from drained(finished)
         seconds_left = (time.perf_counter() - started) / (done - recalled) * (total - done)
         time_left = f", {timedelta(seconds=round(seconds_left))} left" if done < total else ""
         context.workers.progress.announce(f"{done:,} of {total:,} trees{time_left}")

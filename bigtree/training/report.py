@@ -17,6 +17,8 @@ from bigtree.training.leaks import likely_leaks
 from bigtree.tree.model import Model
 from bigtree.tree.predictor import Predictor
 
+_OUT_OF_BAG_ROWS = 250_000  # More would change an accuracy by under 0.1 point, and take long.
+
 
 @dataclass(frozen=True)
 class Summary:
@@ -42,7 +44,7 @@ class Summary:
         bytes_read: From working files, whether the disk or the page cache served them.
         bytes_written: To working files.
         bytes_sent: Among the driver and the workers of a cluster.
-        out_of_bag: A forest's measures on its training rows, each predicted by the trees that left it out.
+        out_of_bag: A forest's measures on up to 250,000 training rows, each predicted by the trees that left it out.
         scored_trees: How many of a forest's trees the measures are of: all, unless the budget could not hold them.
     """
 
@@ -89,7 +91,8 @@ def summarize_forest(
             score = partial(compute_metrics, scored, predictor=Predictor(scored))
             test, validation = (score(held) if held else None for held in (test_rows, dataset.validation))
             if bootstrap.rate:
-                out_of_bag = score(rows.numbered_rows(workers), out_of_bag=OutOfBag(ROW_NUMBER, bootstrap.leaves_out))
+                sample = rows.numbered_rows(-(-bootstrap.rows // _OUT_OF_BAG_ROWS), workers)
+                out_of_bag = score(sample, out_of_bag=OutOfBag(ROW_NUMBER, bootstrap.leaves_out))
     return replace(
         _summarize_run(model, bootstrap.rows, forest.nodes, dataset, context, stopwatch),
         likely_leaks=forest.likely_leaks,

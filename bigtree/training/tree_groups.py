@@ -4,9 +4,11 @@ If the table fits in memory, each task grows a whole group by itself. Otherwise 
 block is read once for all of its trees. Neither the way nor the groups change any tree.
 """
 
-from collections.abc import Sequence
+import math
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import accumulate, chain
 from typing import NamedTuple
 
 import numpy as np
@@ -22,7 +24,8 @@ from bigtree.lists.partition import load_whole, without_repeats
 from bigtree.lists.randomness import splitmix64
 from bigtree.lists.ranks import RankedShard
 from bigtree.lists.shard import Block, Shard
-from bigtree.runtime.workers import INLINE, Distributed
+from bigtree.runtime.packing import drained
+from bigtree.runtime.workers import INLINE, Distributed, Result
 from bigtree.storage.journal import Journal
 from bigtree.storage.store import Store
 from bigtree.tree.criteria import ABSOLUTE
@@ -31,6 +34,8 @@ _ENTRIES_PER_TASK = 1 << 19  # With fewer, the work in Python for each level wou
 _TASKS_PER_THREAD = 4  # in one round
 _SPARE_ROWS = 1.05  # A bootstrap may have more rows than expected.
 _HELD_NODES = 0.25  # of the plan's, that the trees of one round may have
+
+Finish = Callable[[int, KeyTree], Result]  # is given a tree's number and the tree
 
 
 class Table(NamedTuple):
@@ -51,51 +56,57 @@ class GroupGrower:
     def __init__(self, problem: Problem, table: Table, bootstrap: Bootstrap, workspace: Workspace) -> None:
         self._problem, self._table, self._bootstrap, self._workspace = problem, table, bootstrap, workspace
         self._ranked: RankedShard | None = None
-        plan, self._entries = workspace.plan, bootstrap.expected_rows * _SPARE_ROWS
-        leaves = min(self._entries / problem.split_params.min_rows, 2.0 ** min(problem.limits.depth, 64))
-        self._most_nodes = self._usual_nodes = 2 * leaves + 1  # of one tree
+        self._largest = 0  # the nodes of the largest tree so far
+        plan, entries = workspace.plan, math.ceil(bootstrap.expected_rows * _SPARE_ROWS)
+        self._most_nodes = 2 * min(entries // problem.split_params.min_rows, 2 ** min(problem.limits.depth, 64)) + 1
+        self._most_at_once = 1 if problem.limits.leaves else math.inf  # Best-first growth ranks the leaves of one tree.
+        room = plan.ranked_entries if problem.scans_ranks else plan.bundle_rows * (table.shard.rows <= plan.bundle_rows)
+        fitting = min(room // entries, plan.nodes_in_memory // self._most_nodes)
+        self._trees_per_task = int(min(fitting, self._most_at_once, -(-_ENTRIES_PER_TASK // entries)))
 
-        task_entries = (
-            plan.ranked_entries if problem.scans_ranks else plan.bundle_rows * (table.shard.rows <= plan.bundle_rows)
-        )
-        self._trees_per_task = int(min(task_entries // self._entries, plan.nodes_in_memory // self._most_nodes))
+    def grow(self, trees: range, steps: Journal, finish: Finish[Result]) -> list[Result]:
+        """Grow the first few of some trees, and return what `finish` makes of each. `steps` lets a group resume."""
+        if self._trees_per_task:
+            groups = self._groups_for_tasks(trees)
+            return self._workspace.workers.retrying(partial(self._grow_in_tasks, groups, finish))
+        plan, problem = self._workspace.plan, self._problem
+        most = min(plan.trees_at_once, self._most_at_once, 2 * _HELD_NODES * plan.max_nodes // self._most_nodes)
+        group = trees[: 1 if problem.split_params.code == ABSOLUTE else _evened(len(trees), max(int(most), 1))]
+        with steps.until_done(list(group)) as journal:
+            grown = _grow_group(problem, self._bootstrap, replace(self._workspace, steps=journal), self._table, group)
+            return list(map(finish, group, drained(grown)))
 
-    def grow(self, trees: range, steps: Journal) -> list[KeyTree]:
-        """Return the first few of some trees. `steps` lets a streamed group resume."""
-        workers, plan = self._workspace.workers, self._workspace.plan
-        most_at_once = 1 if self._problem.limits.leaves else len(trees)  # Best-first growth ranks one tree's leaves.
-        if not self._trees_per_task:
-            has_room = 1 if self._problem.split_params.code == ABSOLUTE else plan.trees_at_once
-            size = min(has_room, most_at_once, plan.max_nodes * 2 * _HELD_NODES // self._most_nodes)
-            group = trees[: _evened(len(trees), max(int(size), 1))]
-            with steps.until_done(list(group)) as journal:
-                return _grow_group(
-                    self._problem, self._bootstrap, replace(self._workspace, steps=journal), self._table, group
-                )
+    def _groups_for_tasks(self, trees: range) -> list[range]:
+        """Return the groups of the next round of tasks, whose trees must all be held at once."""
+        workers, room = self._workspace.workers, _HELD_NODES * self._workspace.plan.max_nodes
+        size = _evened(-(-len(trees) // workers.threads), self._trees_per_task)
+        tasks = min(int(room // (size * (self._largest or self._most_nodes))), _TASKS_PER_THREAD * workers.threads)
+        tasks = max(tasks - tasks % workers.threads or tasks, -(-workers.threads // workers.processes))
+        return [trees[first : first + size] for first in range(0, len(trees), size)[:tasks]]
 
-        size = min(self._trees_per_task, most_at_once, -(-_ENTRIES_PER_TASK // self._entries))
-        size = _evened(-(-len(trees) // workers.threads), int(size))
-        tasks = min(plan.max_nodes * _HELD_NODES // (size * self._usual_nodes), _TASKS_PER_THREAD * workers.threads)
-        tasks = int(max(tasks // workers.threads * workers.threads or tasks, -(-workers.threads // workers.processes)))
-        groups = [trees[first : first + size] for first in range(0, len(trees), size)[:tasks]]
-        grown = [tree for group in workers.retrying(partial(self._grow_in_tasks, groups)) for tree in group]
-        self._usual_nodes = min(1.25 * max(tree.nodes for tree in grown), self._most_nodes)
-        return grown
-
-    def _grow_in_tasks(self, groups: list[range]) -> list[list[KeyTree]]:
-        """Return the trees of each group, from a task that has the whole table."""
+    def _grow_in_tasks(self, groups: list[range], finish: Finish[Result]) -> list[Result]:
+        """Grow each group in a task that has the whole table."""
         problem, shard, workers = self._problem, self._table.shard, self._workspace.workers
-        workspace = Workspace(self._workspace.plan, Store(), INLINE)
         ranked, self._ranked = self._ranked, None  # It is made anew if it is lost with a worker.
         if problem.scans_ranks and not ranked:
             with workers.progress.phase("sorting columns", shard.rows):
                 ranked = self._rank()
         with workers.progress.phase("growing trees", self._bootstrap.expected_rows * sum(map(len, groups))):
-            if not ranked:
-                return shard.map_whole(partial(_grow_on_copy, problem, self._bootstrap, workspace), groups, workers)
-            grown = workers.map(partial(_grow_on_ranks, problem, self._bootstrap, workspace, ranked), groups)
+            table = ranked or replace(shard, blocks=workers.gather(shard.blocks))
+            grow = partial(
+                _grow_alone, problem, self._bootstrap, Workspace(self._workspace.plan, Store(), INLINE), table
+            )
+
+            def finished(group: range, grown: list[KeyTree]) -> list[Result]:
+                self._largest = max(self._largest, *(tree.nodes for tree in grown))
+                return list(map(finish, group, drained(grown)))
+
+            if workers.share_memory:  # Finishing holds the GIL, so it is best done beside another thread's growth.
+                results = workers.map(lambda group: finished(group, grow(group)), groups)
+            else:
+                results = list(map(finished, groups, workers.map(grow, groups)))
         self._ranked = ranked
-        return grown
+        return list(chain.from_iterable(results))
 
     def _rank(self) -> RankedShard:
         """Return the ranked table. On a cluster one worker makes and holds it."""
@@ -110,19 +121,14 @@ def _evened(trees: int, most: int) -> int:
     return -(-trees // -(-trees // most))
 
 
-def _grow_on_ranks(
-    problem: Problem, bootstrap: Bootstrap, workspace: Workspace, ranked: RankedShard, trees: range
+def _grow_alone(
+    problem: Problem, bootstrap: Bootstrap, workspace: Workspace, table: RankedShard | Shard, trees: range
 ) -> list[KeyTree]:
-    grown = _grow_group(problem, bootstrap, workspace, Table(ranked.load(), [0]), trees)
-    return [tree.with_keys(ranked.rank_to_key) for tree in grown]
-
-
-def _grow_on_copy(
-    problem: Problem, bootstrap: Bootstrap, workspace: Workspace, shard: Shard, trees: range
-) -> list[KeyTree]:
-    shard = load_whole(shard)
-    first_rows = np.cumsum([0, *(block.class_list.size for block in shard.all_blocks[:-1])])
-    return _grow_group(problem, bootstrap, workspace, Table(shard, first_rows.tolist()), trees)
+    """Load the whole table, and grow some trees within one task."""
+    shard = table.load() if isinstance(table, RankedShard) else load_whole(table)
+    first_rows = list(accumulate((block.class_list.size for block in shard.all_blocks[:-1]), initial=0))
+    grown = _grow_group(problem, bootstrap, workspace, Table(shard, first_rows), trees)
+    return [tree.with_keys(table.rank_to_key) for tree in grown] if isinstance(table, RankedShard) else grown
 
 
 def _grow_group(
