@@ -32,6 +32,7 @@ def test_a_sorted_file_gives_what_shuffling_whole_columns_does(bench, monkeypatc
     monkeypatch.setattr(permutation, "_SAMPLE_VALUES", 12_000)
     training, table = sorted_table(1000, task), sorted_table(20_000, task)
     options = {"task": task, "ignore": "w", "max_depth": 5, "min_samples_leaf": 20}
+    options |= {"smoothing": 8} if task == "classification" else {}  # A few probabilities of 0 make the loss noisy.
     model = forest_of(training, trees, max_features=2, **options) if trees else bigtree.train(training, "y", **options)
     path = bench.write(table, row_group_size=1000)
     found = model.evaluate(path, permutation=True, weight="w", threads=2)["permutation"]

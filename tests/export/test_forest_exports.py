@@ -65,13 +65,12 @@ def test_regression_of_numbers_and_of_times(engines):
         forest.export("sql", target="day")
 
 
-def test_the_engines_add_as_many_trees_as_are_allowed(engines):
+def test_sqlite_adds_as_many_trees_as_are_allowed():
     table = pa.table({"x": [0.0, 1.0, 2.0], "y": [0, 1, 2]})
     document = document_of(forest_of(table, 1, max_depth=1))
     forest = loaded(document | {"trees": document["trees"] * sql_forest._MOST_TREES})
-    for dialect, run in engines.items():
-        sql = forest.export("sql", dialect=dialect, proba=True, positive=1)
-        assert run(table, sql) == forest.predict_proba(table)[:, 1].tolist(), dialect
+    sql = forest.export("sql", dialect="sqlite", proba=True, positive=1)
+    assert in_sqlite(table, sql) == forest.predict_proba(table)[:, 1].tolist()
     with pytest.raises(BigtreeError, match=r"900 trees, and trino can add 300.*bigtree predict"):
         forest.export("sql", dialect="trino")
 

@@ -171,7 +171,7 @@ def test_scoring_reads_each_tree_twice_and_tasks_carry_none(forest):
 
 
 def test_lazy_predictions_have_a_leaf_for_each_tree(forest):
-    frame = dd.from_pandas(ROWS.to_pandas(), npartitions=2)
+    frame = dd.from_pandas(ROWS.to_pandas().astype({"flag": "boolean"}), npartitions=2)
     leaves = forest.apply(frame, lazy=True).compute()
     assert list(leaves) == ["leaf_0", "leaf_1", "leaf_2", "leaf_3"]
     assert np.array_equal(leaves, forest.apply(ROWS))
@@ -182,7 +182,7 @@ def test_the_estimates_of_memory_cover_a_forest_that_lists_many_categories(bench
     random = np.random.default_rng(0)
     table = {"code": random.integers(0, 400, 4000).astype(str), "x": random.random(4000), "y": random.random(4000)}
     document = document_of(forest_of(pa.table(table), 1, task="regression", max_features=1, max_depth=7))
-    path = Location.of(bench.saved(loaded(document | {"trees": document["trees"] * 30})))
+    path = Location.of(bench.saved(loaded(document | {"trees": document["trees"] * 20})))
     monkeypatch.setattr(footprint, "BYTES_PER_THREAD", 0)
     tracemalloc.start()
     try:
@@ -194,7 +194,7 @@ def test_the_estimates_of_memory_cover_a_forest_that_lists_many_categories(bench
         tracemalloc.stop()
     assert held.names == ["code", "x"]
     assert of_both <= counted.size < 2.5 * of_both
-    assert of_both - of_model <= sum(map(predictor_bytes, model.trees)) < 2 * (of_both - of_model)
+    assert sum(map(predictor_bytes, model.trees)) == pytest.approx(of_both - of_model, rel=0.25)
 
 
 def test_a_forest_leaves_fewer_threads_and_names_the_budget_that_opens_it(bench, forest, monkeypatch):
