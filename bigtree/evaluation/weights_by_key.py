@@ -2,8 +2,8 @@
 
 import numpy as np
 
-_MOST_KEYS = 1 << 19
-_KEPT_BITS = 14
+_MOST_KEYS = 1 << 17
+_KEPT_BITS = 13
 _NEGLIGIBLE = 2.0**-53
 
 

@@ -15,8 +15,8 @@ from bigtree.tree.model import Model
 
 _MOST_TREES = 900  # A sum nests once for each term, and DuckDB and SQLite allow a depth of 1,000.
 _MOST_CLASSES = 127  # SQLite and Trino allow a function so many arguments.
-# DuckDB and SQLite take about a minute to prepare so many tests. The other engines are given DuckDB's limit.
-_MOST_TESTS = {"duckdb": 100_000, "sqlite": 50_000, "postgres": 500_000, "trino": trino_limits.MOST_TESTS}
+_MOST_TESTS = 100_000  # DuckDB takes over a minute to prepare so many.
+_FEWER_TESTS = {"sqlite": 50_000, "trino": trino_limits.MOST_TESTS}
 _WAY_OUT = "use 'bigtree predict' or --format python, or train fewer or smaller trees"
 
 
@@ -59,7 +59,7 @@ class _Means:
     def __init__(self, model: Model, dialect: str, target: int) -> None:
         self._model, self._dialect, self._engine, self._target = model, dialect, DIALECTS[dialect], target
         is_trino = self._engine.name == "trino"
-        self._room = self._most_tests = _MOST_TESTS.get(self._engine.name, _MOST_TESTS["duckdb"])
+        self._room = self._most_tests = _FEWER_TESTS.get(self._engine.name, _MOST_TESTS)
         if len(model.trees) > (most := trino_limits.MOST_IN_A_ROW if is_trino else _MOST_TREES):
             raise BigtreeError(f"The forest has {len(model.trees):,} trees, and {dialect} can add {most}; {_WAY_OUT}.")
 

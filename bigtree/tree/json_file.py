@@ -11,8 +11,8 @@ import io
 import json
 import zlib
 from collections.abc import Iterator
+from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import nullcontext
-from functools import partial
 from itertools import chain
 from typing import IO, Any
 
@@ -42,6 +42,7 @@ from bigtree.tree.model import Model, Schema
 VERSION = 2  # Format 1 is format 2 without the fields that it added.
 _GZIP, _ZSTD = b"\x1f\x8b", b"\x28\xb5\x2f\xfd"
 _BYTES_AT_ONCE = 1 << 18  # so that a block and its nodes stay in the processor's cache
+_BYTES_AHEAD = 1 << 21
 
 
 def save(model: Model, path: Location) -> None:
@@ -82,15 +83,15 @@ def _read_file(file: IO[bytes], path: str, footprint: Footprint) -> Model:
     file.seek(0)
     opener: Any = gzip.open if magic.startswith(_GZIP) else zstd.open if magic == _ZSTD else nullcontext
     try:
-        with opener(file) as text:
-            return _read(text, path, footprint)
+        with opener(file) as text, ThreadPoolExecutor(1) as reader:
+            return _read(_utf8(_blocks(text, reader)), path, footprint)
     except (EOFError, gzip.BadGzipFile, zlib.error, zstd.ZstdError) as error:
         raise _damaged(path, cause(error)) from error
 
 
-def _read(text: IO[bytes], path: str, footprint: Footprint) -> Model:
+def _read(blocks: Iterator[bytes], path: str, footprint: Footprint) -> Model:
     try:
-        stream = JsonStream(_utf8_blocks(text), footprint.longest_text, footprint.require)
+        stream = JsonStream(blocks, footprint.longest_text, footprint.require)
         shared = SharedValues()
         document = _read_object(stream, footprint, shared)
         stream.finish()
@@ -147,11 +148,20 @@ def _header_pieces(model: Model) -> Iterator[str]:
     yield f'"settings": {to_json(dict(sorted(model.settings.items())))},\n'
 
 
-def _utf8_blocks(text: IO[bytes]) -> Iterator[bytes]:
-    """Yield a text in blocks of UTF-8. An editor may have saved it with a byte order mark, or as UTF-16."""
-    start = text.read(4)
-    blocks = chain([start], iter(partial(text.read, _BYTES_AT_ONCE), b""))
-    return map(str.encode, codecs.iterdecode(blocks, json.detect_encoding(start)))
+def _blocks(text: IO[bytes], reader: Executor) -> Iterator[bytes]:
+    """Yield a text in blocks. The reader's thread decompresses the next ones while these are parsed."""
+    ahead = reader.submit(text.read, _BYTES_AHEAD)
+    while part := ahead.result():
+        ahead = reader.submit(text.read, _BYTES_AHEAD)
+        yield from (part[start : start + _BYTES_AT_ONCE] for start in range(0, len(part), _BYTES_AT_ONCE))
+
+
+def _utf8(blocks: Iterator[bytes]) -> Iterator[bytes]:
+    """Return the blocks of a text in UTF-8. An editor may have saved it with a byte order mark, or as UTF-16."""
+    start = b""
+    while len(start) < 4 and (block := next(blocks, None)):
+        start += block
+    return map(str.encode, codecs.iterdecode(chain([start], blocks), json.detect_encoding(start)))
 
 
 def _read_object(stream: JsonStream, footprint: Footprint, shared: SharedValues) -> Any:

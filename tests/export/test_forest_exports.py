@@ -78,7 +78,7 @@ def test_sqlite_adds_as_many_trees_as_are_allowed():
 def test_other_dialects_parse_and_too_many_tests_are_refused(small, monkeypatch):
     for dialect in ("spark", "trino", "snowflake", "bigquery"):
         assert isinstance(sqlglot.parse_one(small.export("sql", dialect=dialect), dialect), sqlglot.exp.Case)
-    monkeypatch.setitem(sql_forest._MOST_TESTS, "duckdb", 10)
+    monkeypatch.setattr(sql_forest, "_MOST_TESTS", 10)
     with pytest.raises(BigtreeError, match=r"too many tests for duckdb.*--format python"):
         small.export("sql")
 

@@ -130,7 +130,7 @@ def test_a_tally_of_many_scores_is_rounded_alike_however_they_come(monkeypatch):
     first.merge(second)
     assert np.array_equal(first.keys, whole.keys) and np.array_equal(first.weights, whole.weights)
     assert len(whole.keys) < 10_000
-    assert np.allclose(np.repeat(whole.keys, whole.weights.astype(int)), np.sort(scores), rtol=1e-4, atol=0)
+    assert np.allclose(np.repeat(whole.keys, whole.weights.astype(int)), np.sort(scores), rtol=2**-13, atol=0)
 
 
 def test_out_of_bag_rows_are_predicted_by_the_trees_that_left_them_out(forest, walked, monkeypatch):
