@@ -88,6 +88,8 @@ def _grow_in_memory(problem: Problem, workspace: Workspace, shard: Shard, roots:
         ranked = RankedShard.of(shard, [each.needs_sort for each in problem.attributes], Store(), INLINE)
         shard.blocks.clear()
         return _grow_in_memory(problem, workspace, ranked.load(), roots).with_keys(ranked.rank_to_key)
+    if shard.ranks is not None:
+        shard = replace(shard, best_keys=np.empty(shard.all_blocks[0].class_list.size, np.uint32))
     scanner = _scanner(problem, shard, workspace, in_memory=True)
     tree, level = grow(problem, _first_level(problem, shard, roots), scanner, workspace)
     del scanner

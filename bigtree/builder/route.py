@@ -14,7 +14,7 @@ from bigtree.lists.keys import BEYOND, MISSING
 from bigtree.lists.shard import Block, Shard
 from bigtree.runtime.intrinsics import prefetch
 from bigtree.runtime.jit import loop, step
-from bigtree.runtime.packing import starts_of
+from bigtree.runtime.packing import grouped_places, starts_of
 from bigtree.runtime.workers import Workers
 from bigtree.storage.store import Store
 
@@ -47,6 +47,7 @@ class _Routes(NamedTuple):
         first_child: [split]
         branches: [split] How many children it has.
         missing_branch: [split] The branch of its missing rows, which lies beyond the children if they are shared.
+        by_entry: Whether the keys come for each entry of the class list, and not for each row.
     """
 
     records: np.ndarray
@@ -56,6 +57,7 @@ class _Routes(NamedTuple):
     branches: np.ndarray
     missing_branch: np.ndarray
     multiway: bool
+    by_entry: bool
 
 
 class _Output(NamedTuple):
@@ -85,9 +87,10 @@ def route(
     records, branches = splits.records, problem.branches(splits.records).astype(np.int64)
     first_child, shared = starts_of(branches), records["missing"] == SHARED
     missing_branch = np.where(shared, branches.sum() + shared.cumsum() - 1 - first_child, records["missing"] == RIGHT)
-    routes = _Routes(*splits, parents, first_child, branches, missing_branch, problem.split_params.multiway)
+    multiway, by_entry = problem.split_params.multiway, shard.best_keys is not None
+    routes = _Routes(*splits, parents, first_child, branches, missing_branch, multiway, by_entry)
     leaves, labels = int(branches.sum() + shared.sum()), 1 if problem.layout.row_stats else problem.layout.width
-    task = partial(_route_blocks, leaves, labels, routes, store)
+    task = partial(_route_blocks, leaves, labels, routes, shard.best_keys, store)
     blocks, results = workers.update(task, shard.blocks)
     all_counts, all_gaps = zip(*results, strict=True)
 
@@ -99,12 +102,11 @@ def route(
 
 
 def _route_blocks(
-    leaves: int, labels: int, routes: _Routes, store: Store, blocks: Iterable[Block]
+    leaves: int, labels: int, routes: _Routes, best_keys: np.ndarray | None, store: Store, blocks: Iterable[Block]
 ) -> tuple[list[Block], tuple[np.ndarray, np.ndarray]]:
     """Return each block with its new class list, and the counts and the gaps of them all."""
-    order = routes.records["column"].argsort(kind="stable")
-    columns, starts = np.unique(routes.records["column"][order], return_index=True)
-    counts, gaps, routed = np.zeros((leaves, labels), np.int64), np.zeros(len(order), _GAPS), []
+    by_column = grouped_places(routes.records["column"]) if best_keys is None else {}
+    counts, gaps, routed = np.zeros((leaves, labels), np.int64), np.zeros(len(routes.records), _GAPS), []
     gaps["below"] = gaps["above"] = BEYOND
     sides = np.ones(routes.listed.max(initial=0) + 2, np.uint8)
     for block in blocks:
@@ -113,8 +115,10 @@ def _route_blocks(
         branches = np.empty(len(piece.entries), np.uint32)
         output = _Output(piece_in(array, leaves, piece.label_bits, piece.copy_bits), branches, gaps, sides)
         done = 0
-        for column, start, stop in zip(columns.tolist(), starts.tolist(), [*starts[1:], None], strict=True):
-            some, rounded = order[start:stop], block.rounded.get(column)
+        if best_keys is not None:
+            _send(routes, np.arange(len(gaps)), piece, best_keys, output, done)
+        for column, some in by_column.items():
+            rounded = block.rounded.get(column)
             keys = rounded.load(piece, routes.parents[some]) if rounded else block.keys[column].load()
             done = _send(routes, some, piece, keys, output, done)
         count_labels(output.piece, counts)
@@ -136,7 +140,7 @@ def _send(
             children, listed = new.entries[done:end], routes.listed[split["first_listed"] :][: split["listed"]]
             if len(listed):
                 sides[MISSING] = missing
-                middle, any_missing = _split_by_subset(listed, sides, parent, piece, keys, children)
+                middle, any_missing = _split_by_subset(routes, listed, sides, parent, piece, keys, children)
                 gaps[number]["any_missing"] |= any_missing
             else:
                 middle = _split_by_cut(routes, number, piece, keys, children, gaps[number])
@@ -144,7 +148,7 @@ def _send(
             ranges[0, 0], ranges[0, 1], ranges[1, 0], ranges[1, 1] = done, done + middle, done + middle, end
         else:
             for i in range_of(piece, parent):
-                branches[i] = _branch(routes, number, np.uint64(keys[row_at(piece, i)]), gaps[number])
+                branches[i] = _branch(routes, number, np.uint64(keys[_key_place(routes, piece, i)]), gaps[number])
             _split_in_many(routes, number, piece, output, done)
         done = end
     return done
@@ -162,8 +166,8 @@ def _split_by_cut(
     left, right, last = np.uint64(0), np.uint64(len(children)), np.uint64(len(piece.entries) - 1)
     below, above, one = gaps["below"], gaps["above"], np.uint64(1)
     for i in range_of(piece, leaf):
-        prefetch(keys, row_at(piece, min(i + _LOOK_AHEAD, last)))
-        entry, key = piece.entries[i], np.uint64(keys[row_at(piece, i)])
+        prefetch(keys, _key_place(routes, piece, min(i + _LOOK_AHEAD, last)))
+        entry, key = piece.entries[i], np.uint64(keys[_key_place(routes, piece, i)])
         if key == MISSING:
             goes_right, gaps["any_missing"] = np.uint64(missing), True
         else:
@@ -176,7 +180,13 @@ def _split_by_cut(
 
 @step
 def _split_by_subset(
-    listed: np.ndarray, sides: np.ndarray, leaf: int, piece: ClassListPiece, keys: np.ndarray, children: np.ndarray
+    routes: _Routes,
+    listed: np.ndarray,
+    sides: np.ndarray,
+    leaf: int,
+    piece: ClassListPiece,
+    keys: np.ndarray,
+    children: np.ndarray,
 ) -> tuple[np.int64, bool]:
     """Do as `_split_by_cut` does for a subset that lists these keys, and also return whether any key is missing."""
     left, right, last = np.uint64(0), np.uint64(len(children)), np.uint64(len(piece.entries) - 1)
@@ -184,14 +194,20 @@ def _split_by_subset(
     for place in range(len(listed)):
         sides[listed[place]] = 0
     for i in range_of(piece, leaf):
-        prefetch(keys, row_at(piece, min(i + _LOOK_AHEAD, last)))
-        key = np.uint64(keys[row_at(piece, i)])
+        prefetch(keys, _key_place(routes, piece, min(i + _LOOK_AHEAD, last)))
+        key = np.uint64(keys[_key_place(routes, piece, i)])
         goes_right, any_missing = np.uint64(sides[min(key, np.uint64(len(sides) - 1))]), any_missing | (key == MISSING)
         children[left] = children[right - one] = piece.entries[i]
         left, right = left + (goes_right ^ one), right - goes_right
     for place in range(len(listed)):
         sides[listed[place]] = 1
     return np.int64(left), any_missing
+
+
+@step
+def _key_place(routes: _Routes, piece: ClassListPiece, place: int | np.uint64) -> np.uint64:
+    """Return where the key of the entry at a place is."""
+    return np.uint64(place) if routes.by_entry else row_at(piece, place)
 
 
 @step

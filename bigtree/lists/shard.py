@@ -57,6 +57,7 @@ class Shard:
         entries: If the class list names rows more than once, as in a forest, how many entries it began with. It then
             has no words.
         ranks: [column, row] The keys of its only block, if they are those of a `RankedShard`.
+        best_keys: [entry] Where the scan of such a shard leaves the keys of each leaf's best column, for routing.
     """
 
     blocks: Distributed[Block]
@@ -66,6 +67,7 @@ class Shard:
     origin: object = field(default_factory=object)
     entries: int | None = None
     ranks: np.ndarray | None = None
+    best_keys: np.ndarray | None = None
 
     @property
     def size(self) -> int:

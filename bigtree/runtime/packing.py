@@ -48,3 +48,10 @@ def starts_of(sizes: np.ndarray) -> np.ndarray:
 def concatenated_ranges(starts: np.ndarray, sizes: np.ndarray) -> np.ndarray:
     """Return `range(start, start + size)` for each pair, in one array: [7, 2] and [2, 3] give [7, 8, 2, 3, 4]."""
     return np.repeat(starts - starts_of(sizes), sizes) + np.arange(sizes.sum())
+
+
+def grouped_places(numbers: np.ndarray) -> dict[int, np.ndarray]:
+    """Return where each of some numbers stands, from the lowest: [5, 2, 5] gives {2: [1], 5: [0, 2]}."""
+    order = numbers.astype(np.min_scalar_type(numbers.max())).argsort(kind="stable")  # Narrow types sort by radix.
+    different, starts = np.unique(numbers[order], return_index=True)
+    return dict(zip(different.tolist(), np.split(order, starts[1:]), strict=True))

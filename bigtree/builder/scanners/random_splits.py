@@ -23,6 +23,7 @@ from bigtree.lists.keys import BEYOND, MISSING, CategoryCodec, OrderedCodec
 from bigtree.lists.randomness import random_bits, splitmix64
 from bigtree.lists.shard import Block, Shard
 from bigtree.runtime.jit import loop
+from bigtree.runtime.packing import grouped_places
 from bigtree.storage.store import Store
 
 _KEY_BITS = np.uint64(20)  # enough for any category
@@ -88,9 +89,8 @@ class RandomScanner:
 
     def _draws(self, level: Level, columns: np.ndarray) -> dict[int, _Draws]:
         """Return the draws in each of the leaves' `columns` [slot, place]."""
-        order, by_column = columns.ravel().argsort(kind="stable"), {}
-        used, starts = np.unique(columns.ravel()[order], return_index=True)
-        for column, of_column in zip(used.tolist(), np.split(order, starts[1:]), strict=True):
+        by_column = {}
+        for column, of_column in grouped_places(columns.ravel()).items():
             (slots, places), codec = np.divmod(of_column, columns.shape[1]), self._codecs[column]
             seeds = splitmix64(level.leaves.seeds[level.open[slots]], _SPLIT_DRAWS + column)
             fingerprints = codec.fingerprints if isinstance(codec, CategoryCodec) else _NO_FINGERPRINTS

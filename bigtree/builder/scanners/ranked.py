@@ -41,6 +41,7 @@ class _Leaves(NamedTuple):
     Attributes:
         leaves, totals, records: [slot] Its number, its total and its best split so far.
         row_stats: [entry, row statistic]
+        best_keys: As in `Shard`.
     """
 
     piece: ClassListPiece
@@ -48,6 +49,7 @@ class _Leaves(NamedTuple):
     totals: np.ndarray
     records: np.ndarray
     row_stats: np.ndarray
+    best_keys: np.ndarray
 
 
 class _LeafRows(NamedTuple):
@@ -119,14 +121,17 @@ class RankedScanner:
         """Return the best splits of the open leaves."""
         raise_if_stopped()
         problem, (block,), ranks = self._problem, level.shard.all_blocks, level.shard.ranks
-        assert ranks is not None
+        best_keys = level.shard.best_keys
+        assert ranks is not None and best_keys is not None
         params, piece, sizes = problem.split_params, block.class_list.load(), level.sizes[level.open]
         most_listed = sizes.clip(max=self._most_categories)
         splits = Splits(Splits.none(len(sizes)).records, np.empty(most_listed.sum(), np.uint32))
         splits.records["first_listed"], row_stats = starts_of(most_listed), NO_ROW_STATS
         if problem.layout.row_stats:
             row_stats = row_stats_of_entries(problem.layout, level.leaves.scales, block, level.open)
-        leaves = _Leaves(piece, level.open, problem.totals(level.leaves, level.open), splits.records, row_stats)
+        leaves = _Leaves(
+            piece, level.open, problem.totals(level.leaves, level.open), splits.records, row_stats, best_keys
+        )
 
         # A column at a time stays in the cache. Those that often win come first, so that bounds rule more out.
         slots, offsets = level.slots_by_column(len(ranks))
@@ -171,6 +176,7 @@ def _scan_numbers(params: SplitParams, columns: _Columns, leaves: _Leaves, room:
             rows = _LeafRows(of_leaf, room.ranks[: stop - start], leaves.row_stats[start:stop])
             _gather(columns.ranks[column], rows)
             _offer_cut(params, column, rows, leaves.totals[slot], room, leaves.records[slot])
+            _keep_if_best(column, leaves.records[slot], rows.ranks, leaves.best_keys[start:stop])
 
 
 @loop
@@ -190,6 +196,7 @@ def _scan_categories(
                 size = _append_items(of_leaf, 0, place, room.items, size)
             items, total, split = room.items[:size], leaves.totals[slot], leaves.records[slot]
             scan_leaf_categories(params, column, items, rows.row_stats, tallies, total, split, listed)
+            _keep_if_best(number, split, rows.ranks, leaves.best_keys[start:stop])
 
 
 @step
@@ -197,6 +204,13 @@ def _gather(column: np.ndarray, rows: _LeafRows) -> None:
     """Fill in the rows' ranks. In so simple a loop, many load at once."""
     for place in range(np.uint64(len(rows.ranks))):
         rows.ranks[place] = column[row_at(rows.piece, place)]
+
+
+@step
+def _keep_if_best(column: int, split: np.void, ranks: np.ndarray, best_keys: np.ndarray) -> None:
+    """Copy a leaf's ranks if their column has its best split so far. That is far quicker than gathering them again."""
+    for place in range(np.uint64(len(ranks) if split["column"] == column else 0)):
+        best_keys[place] = ranks[place]
 
 
 @step
