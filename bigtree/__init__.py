@@ -1,7 +1,8 @@
 """Exact decision trees on Parquet data larger than RAM.
 
 `train` grows a `Tree` or a `Forest`, `load` reads a saved one, and `cv` measures options by cross-validation.
-With scikit-learn installed, `TreeClassifier` and `TreeRegressor` are estimators.
+With scikit-learn installed, `TreeClassifier`, `TreeRegressor`, `ForestClassifier` and `ForestRegressor` are
+estimators.
 """
 
 from importlib import import_module
@@ -11,18 +12,22 @@ from bigtree.errors import BigtreeError, TransientError, UnknownValuesWarning
 
 if TYPE_CHECKING:
     from bigtree.api import Forest, Tree, cv, load, train
+    from bigtree.estimators import ForestClassifier as ForestClassifier
+    from bigtree.estimators import ForestRegressor as ForestRegressor
     from bigtree.estimators import TreeClassifier as TreeClassifier
     from bigtree.estimators import TreeRegressor as TreeRegressor
 
 __version__ = "0.1.0"
 __all__ = ["BigtreeError", "Forest", "TransientError", "Tree", "UnknownValuesWarning", "cv", "load", "train"]
+# These are not in `__all__`, since scikit-learn is an extra.
+_ESTIMATORS = ["TreeClassifier", "TreeRegressor", "ForestClassifier", "ForestRegressor"]
 
 
 def __getattr__(name: str) -> Any:
     """Import a public name on first use, so that `bigtree --help` does not wait for numpy and pyarrow."""
     if name in __all__:
         return getattr(import_module("bigtree.api"), name)
-    if name in ("TreeClassifier", "TreeRegressor"):  # not in `__all__`, since scikit-learn is an extra
+    if name in _ESTIMATORS:
         return getattr(import_module("bigtree.estimators"), name)
     raise AttributeError(f"module 'bigtree' has no attribute {name!r}")
 

@@ -6,6 +6,7 @@ import pytest
 
 from bigtree.builder import build, costs, grow
 from bigtree.builder.plan import Plan
+from bigtree.builder.scanners.ranked import RankedScanner
 from bigtree.builder.scanners.streamed import binner, joint, sweeper, tallies
 from bigtree.builder.scanners.streamed.binner import Binner
 from bigtree.builder.scanners.streamed.scanner import StreamedScanner
@@ -13,12 +14,15 @@ from bigtree.lists.attribute_list import BinnedColumn
 from bigtree.lists.bins import BINS
 from bigtree.lists.rounded_keys import RoundedKeys
 from bigtree.storage.store import InFile
+from bigtree.training import tree_groups
 
 # way: the owner and name of a function, and what must hold of its result and arguments
 SPIES = {
     "stream": (build, "_grow_streamed", None),
     "grow in memory": (build, "_grow_in_memory", None),
     "partition": (build, "Partition", None),
+    "grow in tasks": (tree_groups, "_grow_alone", None),
+    "scan ranks": (RankedScanner, "candidates", None),
     "divide in memory": (Plan, "groups_in_memory", None),
     "read keys from disk": (grow, "route", lambda routed, *_: isinstance(routed.shard.blocks[0].keys[0], InFile)),
     "spill class lists": (
@@ -49,7 +53,10 @@ def _impossible_ways(problem):
         return _OF_BINS | _OF_HISTOGRAMS
     if problem.random_codecs:  # The scanner sees only the two sides of each random split.
         return _OF_BINS
-    return set() if problem.has_bounds else {"refine"}
+    ways = set() if problem.has_bounds else {"refine"}
+    if problem.is_forest:  # Its class list has no words.
+        ways.add("walk sorted lists")
+    return ways | {"route by rounded keys"} if problem.draws_first else ways
 
 
 @contextmanager

@@ -50,19 +50,62 @@ def best_split(columns, labels, categorical, criterion, min_samples_leaf):
     return best
 
 
-def grow(columns, labels, categorical, criterion="gini", max_depth=None, min_samples_split=2, min_samples_leaf=1):
-    """Breadth-first, each node as (its rows, the column that it tests or None)."""
-    nodes, queue = [], deque([(list(range(len(labels))), 0)])
+def grow(
+    columns,
+    labels,
+    categorical,
+    criterion="gini",
+    max_depth=None,
+    min_samples_split=2,
+    min_samples_leaf=1,
+    rows=None,
+    seed=0,
+    max_features=None,
+):
+    """Breadth-first, each node as (its rows, the column that it tests or None). `rows` may have repeats."""
+    nodes, queue = [], deque([(rows or list(range(len(labels))), 0, seed)])
     while queue:
-        rows, depth = queue.popleft()
+        rows, depth, seed = queue.popleft()
         node_labels, split = [labels[row] for row in rows], None
         if len(set(node_labels)) > 1 and len(rows) >= min_samples_split and depth != max_depth:
-            node_columns = {name: [values[row] for row in rows] for name, values in columns.items()}
-            split = best_split(node_columns, node_labels, categorical, criterion, min_samples_leaf)
+            for names in column_draws(list(columns), seed, max_features or len(columns)):
+                node_columns = {name: [columns[name][row] for row in rows] for name in names}
+                if split := best_split(node_columns, node_labels, categorical, criterion, min_samples_leaf):
+                    break
         nodes.append((rows, split and split[0]))
-        for side in (True, False) if split else ():
-            queue.append(([row for row in rows if (columns[split[0]][row] in split[1]) == side], depth + 1))
+        for branch, side in enumerate((True, False) if split else ()):
+            child_rows = [row for row in rows if (columns[split[0]][row] in split[1]) == side]
+            queue.append((child_rows, depth + 1, random_bits(seed, branch)))
     return nodes
+
+
+def random_bits(seed, number):
+    """The output of SplitMix64 with this number, counted from 0."""
+    bits = (seed + (number + 1) * 0x9E3779B97F4A7C15) % 2**64
+    for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
+        bits = (bits ^ bits >> shift) * factor % 2**64
+    return bits ^ bits >> 31
+
+
+def column_draws(names, seed, count):
+    """A node's columns, in the groups that it tries one after the other, as docs/forests.md defines them."""
+    order, tried = list(names), 0
+    for place in range(len(order)):
+        other = place + (random_bits(seed, 2**32 + place) >> 32) * (len(order) - place) // 2**32
+        order[place], order[other] = order[other], order[place]
+    while tried < len(order):
+        yield [name for name in names if name in order[tried : tried + (tried or count)]]
+        tried += tried or count
+
+
+def bootstrap(root_seed, rows, rate=1):
+    """The rows of a tree, with their repeats, as docs/forests.md defines them."""
+    seed, drawn = random_bits(root_seed, 2**34), []
+    below = list(accumulate(math.exp(-rate) * rate**count / math.factorial(count) for count in range(16)))
+    for row in range(rows):
+        count = sum(random_bits(seed, row) / 2**64 >= chance for chance in below)
+        drawn += [row] * max(count, row == seed % rows)
+    return drawn
 
 
 def weighted_loss(rows, criterion):

@@ -15,7 +15,7 @@ class Forcing(dict):
         self.ways = {*ways, *["stream"] * ("bundle_rows" in changes)}
 
 
-STREAMED = {"bundle_rows": 0, "memory_rows": 0}
+STREAMED = {"bundle_rows": 0, "memory_rows": 0, "ranked_entries": 0}
 PICKED = STREAMED | {"walked_rows": 0}  # with no room for sorted lists
 SPILLED = STREAMED | {"on_disk": True, "block_rows": 600, "segment_rows": 250, "always_sort": True}
 PLANS = {
@@ -33,7 +33,9 @@ PLANS = {
         SPILLED | {"class_list_rows": 0, "picked_rows": 0}, "spill class lists", "spill picked rows"
     ),
     "finished in memory": Forcing(
-        {"on_disk": True, "block_rows": 500, "bundle_rows": 20, "memory_rows": 60}, "partition", "grow in memory"
+        STREAMED | {"on_disk": True, "block_rows": 500, "bundle_rows": 20, "memory_rows": 60},
+        "partition",
+        "grow in memory",
     ),
     "few nodes": Forcing({"nodes_in_memory": 30}, "divide in memory"),
     "few histograms": Forcing(STREAMED | {"max_slots": 20}, "count in groups"),

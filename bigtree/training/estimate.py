@@ -17,11 +17,14 @@ from bigtree.runtime.workers import INLINE
 from bigtree.training.context import sample_of
 from bigtree.training.inputs import Inputs, open_inputs
 from bigtree.training.presets import make_params
+from bigtree.training.problems import bootstrap_of
 from bigtree.training.survey import Survey, look_at_columns
+from bigtree.training.tree_groups import GroupSizes
 from bigtree.tree.literals import to_texts
 
 _SAMPLED_GROUPS, _SAMPLED_VALUES, _SAMPLED_ROWS = 32, 20_000_000, 200_000
 _CLASSES_SHOWN = 12
+_NODE_BYTES = 64  # in a finished tree, without the numbers for each class
 
 
 @dataclass(frozen=True)
@@ -40,6 +43,9 @@ class Estimate:
         class_list_fits: Whether the class list of all rows would stay in memory.
         least_disk: The fewest bytes that the working files would take.
         most_disk: The most bytes that they would take.
+        trees: Those of a forest, or None.
+        most_nodes: The most nodes that one of them could have.
+        trees_per_pass: How many of them would share the passes over the table, or None if it stays in memory.
     """
 
     files: int
@@ -53,6 +59,9 @@ class Estimate:
     class_list_fits: bool
     least_disk: int
     most_disk: int
+    trees: int | None = None
+    most_nodes: int | None = None
+    trees_per_pass: int | None = None
 
     def __str__(self) -> str:
         shares = [f"{readable(name)} {share:.1%}" for name, share in list(self.class_shares.items())[:_CLASSES_SHOWN]]
@@ -68,9 +77,18 @@ class Estimate:
                 f"memory   {self.memory >> 20:,} MiB for {self.threads} threads; the class list "
                 f"{'fits' if self.class_list_fits else 'stays on disk until the rows are partitioned'}",
                 f"disk     {self.least_disk >> 20:,} to {(self.most_disk >> 20) + 1:,} MiB of working files",
+                *self._forest_lines(),
                 "columns",
                 *(f"  {readable(name):{width}}  {readable(role)}" for name, role in self.roles.items()),
             ]
+        )
+
+    def _forest_lines(self) -> list[str]:
+        way = f"{self.trees_per_pass} at a time from disk" if self.trees_per_pass else "in memory"
+        return (
+            [f"forest   {self.trees:,} trees of up to {self.most_nodes:,} nodes, which grow {way}"]
+            if self.trees
+            else []
         )
 
 
@@ -102,8 +120,9 @@ def _estimate(inputs: Inputs, params: Params, resources: Resources) -> Estimate:
         column.name: f"categorical, {codec.largest:,} values" if column.categorical else f"numeric, {column.dtype}"
         for column, codec in survey.codecs.items()
     }
-    least_disk, most_disk = scratch_bytes(labelled, survey.problem(params))
-    return Estimate(
+    problem, plan = survey.problem(params), survey.plan(params, resources)
+    least_disk, most_disk = scratch_bytes(labelled, problem)
+    found = Estimate(
         files=len(source.files),
         rows=source.rows,
         sampled_rows=sample.rows,
@@ -112,7 +131,16 @@ def _estimate(inputs: Inputs, params: Params, resources: Resources) -> Estimate:
         roles=roles | {name: f"left out ({reason})" for name, reason in survey.left_out.items()},
         memory=resources.memory,
         threads=resources.threads,
-        class_list_fits=labelled <= survey.plan(params, resources).class_list_rows,
+        class_list_fits=labelled <= plan.class_list_rows,
         least_disk=least_disk,
         most_disk=most_disk,
     )
+    if not (trees := params["trees"]):
+        return found
+    tree_rows = bootstrap_of(params, labelled).expected_rows
+    sizes = GroupSizes.of(problem, plan, labelled, tree_rows)
+    per_pass = None if sizes.in_task else min(sizes.streamed, trees)
+    # The finished trees wait on disk, and each tree of a pass may come to have a copy of its rows.
+    copies = scratch_bytes(tree_rows * (per_pass or 0), problem)[0]
+    most_disk += 2 * copies + trees * sizes.most_nodes * (_NODE_BYTES + 16 * problem.layout.stats)
+    return replace(found, most_disk=most_disk, trees=trees, most_nodes=sizes.most_nodes, trees_per_pass=per_pass)

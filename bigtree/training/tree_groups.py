@@ -16,6 +16,7 @@ import numpy as np
 from bigtree.builder.build import build
 from bigtree.builder.children import measure_roots
 from bigtree.builder.key_tree import KeyTree
+from bigtree.builder.plan import Plan
 from bigtree.builder.problem import Problem
 from bigtree.builder.workspace import Workspace
 from bigtree.lists.bootstrap import Bootstrap
@@ -50,37 +51,60 @@ class Table(NamedTuple):
     first_rows: Distributed[int]
 
 
+class GroupSizes(NamedTuple):
+    """How many trees the plan lets grow side by side.
+
+    Attributes:
+        most_nodes: That one tree can have.
+        in_task: The trees of a task that has the whole table, or 0 if that does not fit.
+        streamed: The trees that otherwise share the passes over the table.
+    """
+
+    most_nodes: int
+    in_task: int
+    streamed: int
+
+    @classmethod
+    def of(cls, problem: Problem, plan: Plan, table_rows: int, tree_rows: int) -> "GroupSizes":
+        """Return the sizes for trees that each draw about `tree_rows` rows of a table."""
+        entries, limits = math.ceil(tree_rows * _SPARE_ROWS), problem.limits
+        most_nodes = 2 * int(min(entries // problem.split_params.min_rows, 2 ** min(limits.depth, 64))) + 1
+        room = plan.ranked_entries if problem.scans_ranks else plan.bundle_rows * (table_rows <= plan.bundle_rows)
+        in_task = min(room // entries, plan.nodes_in_memory // most_nodes, -(-_ENTRIES_PER_TASK // entries))
+        streamed = max(min(plan.trees_at_once, int(2 * _HELD_NODES * plan.max_nodes // most_nodes)), 1)
+        if limits.leaves:  # Best-first growth ranks the leaves of one tree.
+            return cls(most_nodes, min(in_task, 1), streamed=1)
+        return cls(most_nodes, in_task, 1 if problem.split_params.code == ABSOLUTE else streamed)
+
+
 class GroupGrower:
     """Grows the next trees of a forest, as many at once as suits the plan."""
 
     def __init__(self, problem: Problem, table: Table, bootstrap: Bootstrap, workspace: Workspace) -> None:
         self._problem, self._table, self._bootstrap, self._workspace = problem, table, bootstrap, workspace
+        self._sizes = GroupSizes.of(problem, workspace.plan, table.shard.rows, bootstrap.expected_rows)
         self._ranked: RankedShard | None = None
         self._largest = 0  # the nodes of the largest tree so far
-        plan, entries = workspace.plan, math.ceil(bootstrap.expected_rows * _SPARE_ROWS)
-        self._most_nodes = 2 * min(entries // problem.split_params.min_rows, 2 ** min(problem.limits.depth, 64)) + 1
-        self._most_at_once = 1 if problem.limits.leaves else math.inf  # Best-first growth ranks the leaves of one tree.
-        room = plan.ranked_entries if problem.scans_ranks else plan.bundle_rows * (table.shard.rows <= plan.bundle_rows)
-        fitting = min(room // entries, plan.nodes_in_memory // self._most_nodes)
-        self._trees_per_task = int(min(fitting, self._most_at_once, -(-_ENTRIES_PER_TASK // entries)))
 
     def grow(self, trees: range, steps: Journal, finish: Finish[Result]) -> list[Result]:
         """Grow the first few of some trees, and return what `finish` makes of each. `steps` lets a group resume."""
-        if self._trees_per_task:
+        if self._sizes.in_task:
             groups = self._groups_for_tasks(trees)
             return self._workspace.workers.retrying(partial(self._grow_in_tasks, groups, finish))
-        plan, problem = self._workspace.plan, self._problem
-        most = min(plan.trees_at_once, self._most_at_once, 2 * _HELD_NODES * plan.max_nodes // self._most_nodes)
-        group = trees[: 1 if problem.split_params.code == ABSOLUTE else _evened(len(trees), max(int(most), 1))]
+        group = trees[: _evened(len(trees), self._sizes.streamed)]
         with steps.until_done(list(group)) as journal:
-            grown = _grow_group(problem, self._bootstrap, replace(self._workspace, steps=journal), self._table, group)
+            grown = _grow_group(
+                self._problem, self._bootstrap, replace(self._workspace, steps=journal), self._table, group
+            )
             return list(map(finish, group, drained(grown)))
 
     def _groups_for_tasks(self, trees: range) -> list[range]:
         """Return the groups of the next round of tasks, whose trees must all be held at once."""
         workers, room = self._workspace.workers, _HELD_NODES * self._workspace.plan.max_nodes
-        size = _evened(-(-len(trees) // workers.threads), self._trees_per_task)
-        tasks = min(int(room // (size * (self._largest or self._most_nodes))), _TASKS_PER_THREAD * workers.threads)
+        size = _evened(-(-len(trees) // workers.threads), self._sizes.in_task)
+        tasks = min(
+            int(room // (size * (self._largest or self._sizes.most_nodes))), _TASKS_PER_THREAD * workers.threads
+        )
         tasks = max(tasks - tasks % workers.threads or tasks, -(-workers.threads // workers.processes))
         return [trees[first : first + size] for first in range(0, len(trees), size)[:tasks]]
 

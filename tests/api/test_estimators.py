@@ -7,15 +7,17 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
+from sklearn.base import clone
 from sklearn.compose import make_column_transformer
 from sklearn.ensemble import AdaBoostClassifier
+from sklearn.metrics import r2_score
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
 from tables import random_table
 
-from bigtree import TreeClassifier, TreeRegressor
+from bigtree import ForestClassifier, ForestRegressor, TreeClassifier, TreeRegressor
 
 TABLE = random_table(0, rows=400, classes=2)
 X, Y = TABLE.drop_columns("y"), TABLE["y"].to_numpy()
@@ -24,6 +26,28 @@ X, Y = TABLE.drop_columns("y"), TABLE["y"].to_numpy()
 @parametrize_with_checks([TreeClassifier(), TreeRegressor()])
 def test_scikit_learns_own_checks(estimator, check):
     check(estimator)
+
+
+@parametrize_with_checks([ForestClassifier(trees=4), ForestRegressor(trees=4)])
+def test_scikit_learns_own_checks_of_forests(estimator, check):
+    if "sample_weight_equivalence" in repr(check):  # No bootstrap passes it, scikit-learn's own included.
+        estimator = clone(estimator).set_params(bootstrap=False)
+    check(estimator)
+
+
+def test_a_forest_estimator_is_the_forest_of_train_with_the_same_out_of_bag_score(bench):
+    expected, weights = bench.train(TABLE, trees=25), np.arange(400) % 7
+    estimator = ForestClassifier(n_estimators=25, oob_score=True).fit(X, Y)
+    assert np.array_equal(estimator.predict_proba(X), expected.predict_proba(X))
+    assert estimator.oob_score_ == expected.summary.out_of_bag["accuracy"]
+
+    regressor = ForestRegressor(trees=25, oob_score=True).fit(X, Y, weights)
+    assert regressor.oob_prediction_[weights == 0] == pytest.approx(regressor.predict(X)[weights == 0])
+    assert r2_score(Y, regressor.oob_prediction_, sample_weight=weights) == pytest.approx(
+        regressor.forest_.summary.out_of_bag["r2"]
+    )
+    with pytest.raises(ValueError, match="leave one of them out"):
+        ForestClassifier(trees=2, n_estimators=3).fit(X, Y)
 
 
 def test_every_kind_of_table_gives_the_tree_of_its_parquet_file(bench):

@@ -13,7 +13,7 @@ from bigtree.cli.commands import app
 from bigtree.options import flag, options_of
 from bigtree.params import GrowthOptions, PruningOptions, TrainOptions, TreeOptions
 
-PUBLIC = [*bigtree.__all__, "TreeClassifier", "TreeRegressor"]
+PUBLIC = [*bigtree.__all__, "TreeClassifier", "TreeRegressor", "ForestClassifier", "ForestRegressor"]
 DOCS = Path(__file__).parents[2] / "docs"
 
 
@@ -39,7 +39,7 @@ def test_every_public_name_has_a_docstring_whose_example_runs(name, tmp_path, mo
                 assert "Args:" in documented.__doc__, documented
             runner.run(example, clear_globs=False)
             names = example.globs
-            if name == "TreeRegressor":  # It shares the classifier's methods, and their examples.
+            if name in PUBLIC[-3:]:  # They share the first estimator's methods, and their examples.
                 names["model"] = bigtree.TreeClassifier().fit([[1], [9]], ["low", "high"])
     assert runner.failures == 0 < runner.tries
 

@@ -78,6 +78,15 @@ def test_any_number_of_workers_gives_the_same_bytes(cluster, bench, data, expect
     assert train_on(cluster.scale(workers), bench, data, PLAN | {"class_list_rows": class_list_rows}) == expected
 
 
+@pytest.mark.parametrize(("plan", "phase"), [(PLAN, "level 2"), ({}, "growing trees")])
+def test_a_forest_has_the_same_bytes_and_score_although_a_worker_dies(cluster, bench, data, plan, phase):
+    local, progress = bench.train(TABLE, trees=5, max_depth=5), DuringPhase(phase, cluster.scale(2).kill_worker)
+    forest = bench.train(data, plan, trees=5, max_depth=5, client=cluster.client, progress=progress)
+    progress.thread.join()
+    assert bench.saved(forest).read_bytes() == bench.saved(local).read_bytes()
+    assert forest.summary.out_of_bag["confusion"] == local.summary.out_of_bag["confusion"]
+
+
 @pytest.mark.parametrize("change", ["kill_worker", "add_worker"])
 def test_a_worker_may_die_or_join_in_mid_level(cluster, bench, data, expected, change):
     progress = DuringPhase("level 2", getattr(cluster.scale(2 if change == "kill_worker" else 1), change))

@@ -1,0 +1,280 @@
+"""What the estimators of trees and forests share."""
+
+import warnings
+from collections.abc import Mapping
+from typing import Annotated, Any, ClassVar, NamedTuple, Self
+
+import numpy as np
+import pyarrow as pa
+from scipy import sparse
+from sklearn.base import BaseEstimator, ClassifierMixin, MultiOutputMixin, RegressorMixin
+from sklearn.utils import Tags, check_consistent_length
+from sklearn.utils.class_weight import compute_sample_weight
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from bigtree.api import train
+from bigtree.data.tables import as_table, is_records
+from bigtree.errors import suggestion
+from bigtree.estimators.inputs import EstimatorError, are_numbers, column_of, names_of, row_weights, sklearn_errors
+from bigtree.options import Option
+from bigtree.params import BudgetOptions, GrowthOptions, PruningOptions, TreeOptions
+from bigtree.pruning import OWNERS
+
+
+class EstimatorOptions(TreeOptions, GrowthOptions, PruningOptions, BudgetOptions, total=False):
+    """The parameters of the estimators."""
+
+    categorical: Annotated[Any, Option("Further columns to treat as categories: names, numbers or a mask.")]
+
+
+class _Targets(NamedTuple):
+    """`y` and its weights, as `train` takes them."""
+
+    columns: list[np.ndarray]
+    row_weights: np.ndarray | None
+    class_weight: Any
+
+
+class Estimator(MultiOutputMixin, BaseEstimator):
+    """What all estimators share. They turn their input into a table, and call `train`."""
+
+    categorical: Any
+    class_weight: Any
+    _defaults: ClassVar[dict[str, Any]]
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(
+            self._defaults | state
+        )  # An earlier release's pickle lacks the parameters that came later.
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Grow the tree or the forest, and return the estimator.
+
+        Args:
+            X: An array, a list of rows or records, or a pandas, Polars or Arrow table. Text, categories and missing
+                values are taken as they are.
+            y: The target of each row, or a column for each of several targets.
+            sample_weight: How much each row counts.
+
+        Example:
+            >>> bigtree.TreeRegressor().fit([[1], [2], [9]], [1.0, 1.0, 4.0]).get_n_leaves()
+            2
+        """
+        given_names = names_of(y)
+        y = validate_data(self, y=y, multi_output=True, y_numeric=isinstance(self, RegressorMixin))
+        table = self._table(X, reset=True)
+        check_consistent_length(np.empty(len(table), bool), y)
+        y = y.toarray() if sparse.issparse(y) else y
+        self.n_outputs_, spare = y.size // len(y), "_" * max(map(len, table.column_names))
+        columns, weights, class_weight = self._targets(y.reshape(len(y), -1), row_weights(sample_weight, len(y)))
+        names = [name + spare * (name in table.column_names) for name in given_names or _numbered("y", self.n_outputs_)]
+        taken = [*table.column_names, *names]
+        weight = None if weights is None else "weight" + "_" * max(map(len, taken)) * ("weight" in taken)
+        for name, column in zip([*names, weight], [*columns, weights], strict=True):
+            table = table.append_column(name, [column]) if name else table
+        with sklearn_errors(self):
+            trained = train(table, names, weight=weight, **self._options(class_weight))
+        self._keep(trained, table, y)
+        for name, reason in trained.summary.left_out.items() if trained.summary else ():
+            if name != weight:
+                warnings.warn(f"The column {name!r} was left out ({reason}).", stacklevel=2)
+        return self
+
+    @property
+    def feature_importances_(self) -> np.ndarray:
+        """Each column's share of the impurity that a tree removes, in the order of `X`."""
+        check_is_fitted(self)
+        shares, by_column = self._trained.feature_importances, dict.fromkeys(self._names, 0.0)
+        for feature in self._trained.model.features:  # The fields of a struct count for it.
+            by_column[feature.path[0] if feature.path else feature.name] += shares[feature.name]
+        return np.array(list(by_column.values()))
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        return tags
+
+    def _set_parameters(self, options: Mapping[str, Any]) -> None:
+        for name in options.keys() - self._defaults.keys():
+            raise TypeError(f"{type(self).__name__} has no parameter {name!r}; {suggestion(name, self._defaults)}")
+        self.__dict__.update(self._defaults | dict(options))
+
+    @property
+    def _trained(self) -> Any:
+        """The `Tree` or the `Forest`."""
+        raise NotImplementedError
+
+    def _keep(self, trained: Any, table: pa.Table, y: np.ndarray) -> None:
+        """Set the fitted attributes, given what `train` has made of the table."""
+        raise NotImplementedError
+
+    def _targets(self, y: np.ndarray, weights: np.ndarray | None) -> _Targets:
+        raise NotImplementedError
+
+    def _options(self, class_weight: Any) -> dict[str, Any]:
+        """Return the parameters as the options of `train`."""
+        options = self.get_params() | {"task": "regression" if isinstance(self, RegressorMixin) else "classification"}
+        if isinstance(seed := options["random_state"], np.random.RandomState):
+            options["random_state"] = seed.randint(2**31)
+        if options["prune"] == "none" and any(options[name] is not None for name in OWNERS.keys() & options.keys()):
+            del options["prune"]
+        return options | {"class_weight": class_weight, "categorical": self._categorical}
+
+    @property
+    def _categorical(self) -> list[str]:
+        named, names = np.atleast_1d([] if self.categorical is None else self.categorical), np.array(self._names)
+        try:
+            return list(names[named] if named.dtype.kind in "biu" else named)
+        except IndexError as error:
+            raise EstimatorError(f"categorical does not fit the {len(names)} columns ({error}).") from error
+
+    @property
+    def _names(self) -> list[str]:
+        return list(getattr(self, "feature_names_in_", [f"x{number}" for number in range(self.n_features_in_)]))
+
+    def _table(self, X: Any, reset: bool) -> pa.Table:
+        """Return `X` as an Arrow table. Columns are matched by position, as everywhere in scikit-learn."""
+        if not hasattr(X, "columns") and not is_records(X):
+            return self._table_of_array(X, reset)
+        with sklearn_errors(self):
+            table = as_table(X, index=False)
+        if is_records(X):  # Their keys have no order.
+            known = list(getattr(self, "feature_names_in_", []))
+            X = table = table.select(known) if not reset and {*known} == {*table.column_names} else table
+        if not table.num_rows or not table.num_columns:
+            raise EstimatorError(f"The table has {table.num_rows} rows and {table.num_columns} columns; it needs both.")
+        # Older releases of scikit-learn find no names in a Polars frame.
+        validate_data(self, X if hasattr(X, "iloc") else table, reset=reset, skip_check_array=True)
+        return table.rename_columns(self._names)
+
+    def _table_of_array(self, X: Any, reset: bool) -> pa.Table:
+        kind = np.asarray(X).dtype.kind
+        if kind == "U" and isinstance(X, list | tuple):  # numpy would make text of the numbers beside text.
+            X = np.array(X, object)
+        X = validate_data(self, X, reset=reset, ensure_all_finite=False, dtype=None if kind in "OU" else "numeric")
+        with sklearn_errors(self):
+            table = pa.table(list(map(column_of, self._names, np.asfortranarray(X).T)), self._names)
+        for name in table.column_names if reset and X.dtype.kind == "U" else ():
+            if name not in self._categorical and are_numbers(table[name]):
+                raise EstimatorError(
+                    f"The column {name!r} holds numbers as text, such as {table[name][0].as_py()!r}; make the array "
+                    "with dtype=object, or name the column in categorical."
+                )
+        return table
+
+    def _ask(self, method: str, X: Any) -> Any:
+        """Return what a method of the trained model gives for these rows."""
+        check_is_fitted(self)
+        with sklearn_errors(self):
+            return getattr(self._trained, method)(self._table(X, reset=False))
+
+
+class Classifier(ClassifierMixin, Estimator):
+    """What the estimators for classes share."""
+
+    def predict(self, X: Any) -> np.ndarray:
+        """Return each row's likeliest class. With several targets, the array has a column for each.
+
+        Args:
+            X: Rows with the columns that `fit` had, in that order.
+
+        Example:
+            >>> model.predict([[0], [10]]).tolist()
+            ['low', 'high']
+        """
+        return self._likeliest(self.predict_proba(X))
+
+    def predict_proba(self, X: Any) -> Any:
+        """Return each row's probabilities, with a column for each of `classes_`. Several targets give a list of such.
+
+        Args:
+            X: Rows with the columns that `fit` had, in that order.
+
+        Example:
+            >>> model.predict_proba([[0]])
+            array([[0., 1.]])
+        """
+        return self._padded(self._ask("predict_proba", X))
+
+    def predict_log_proba(self, X: Any) -> Any:
+        """Return the natural logarithms of `predict_proba`.
+
+        Args:
+            X: Rows with the columns that `fit` had, in that order.
+
+        Example:
+            >>> model.predict_log_proba([[0]])
+            array([[-inf,   0.]])
+        """
+        shares = self.predict_proba(X)
+        with np.errstate(divide="ignore"):
+            return list(map(np.log, shares)) if self.n_outputs_ > 1 else np.log(shares)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_label = True
+        return tags
+
+    def _likeliest(self, probabilities: Any) -> np.ndarray:
+        if self.n_outputs_ == 1:
+            return self.classes_[probabilities.argmax(axis=1)]
+        pairs = zip(self.classes_, probabilities, strict=True)
+        return np.column_stack([classes[of_target.argmax(axis=1)] for classes, of_target in pairs])
+
+    def _padded(self, probabilities: Any) -> Any:
+        if self.n_outputs_ == 1:
+            return _for_all_classes(probabilities, self._trained.classes, self.classes_)
+        return list(map(_for_all_classes, probabilities, self._trained.classes, self.classes_))
+
+    def _targets(self, y: np.ndarray, weights: np.ndarray | None) -> _Targets:
+        check_classification_targets(y if self.n_outputs_ > 1 else y[:, 0])
+        classes, numbers = zip(*(np.unique(labels, return_inverse=True) for labels in y.T), strict=True)
+        self.classes_: Any = list(classes) if self.n_outputs_ > 1 else classes[0]
+        self.n_classes_ = list(map(len, classes)) if self.n_outputs_ > 1 else len(classes[0])
+        columns = [_storable(known)[of_rows] for known, of_rows in zip(classes, numbers, strict=True)]
+        if self.class_weight is None:
+            return _Targets(columns, weights, None)
+        if not (kept := compute_sample_weight(self.class_weight, y) > 0).all():  # A class of no weight is left out.
+            weights = kept * (1.0 if weights is None else weights)
+        options = self.class_weight if isinstance(self.class_weight, list) else [self.class_weight] * self.n_outputs_
+        by_class, rows = [], np.arange(len(y)) if weights is None else np.flatnonzero(weights)
+        for option, labels, column in zip(options, y.T, columns, strict=True):
+            present, first = np.unique(column[rows], return_index=True)
+            by_class.append(dict(zip(present, compute_sample_weight(option, labels)[rows[first]], strict=True)))
+        return _Targets(columns, weights, by_class if self.n_outputs_ > 1 else by_class[0])
+
+
+class Regressor(RegressorMixin, Estimator):
+    """What the estimators for regression share."""
+
+    def predict(self, X: Any) -> np.ndarray:
+        """Return each row's predicted value. With several targets, the array has a column for each.
+
+        Args:
+            X: Rows with the columns that `fit` had, in that order.
+
+        Example:
+            >>> bigtree.TreeRegressor(max_depth=1).fit([[1], [2], [9]], [1.0, 2.0, 9.0]).predict([[0]])
+            array([1.5])
+        """
+        return self._ask("predict", X)
+
+    def _targets(self, y: np.ndarray, weights: np.ndarray | None) -> _Targets:
+        return _Targets(list(np.asfortranarray(y, np.float64).T), weights, self.class_weight)
+
+
+def _for_all_classes(probabilities: np.ndarray, known: np.ndarray, classes: np.ndarray) -> np.ndarray:
+    """Return probabilities with a column for each of `classes`. The tree knows only those that had some weight."""
+    padded = np.zeros((len(probabilities), len(classes)))
+    padded[:, np.searchsorted(_storable(classes), known)] = probabilities
+    return padded
+
+
+def _storable(classes: np.ndarray) -> np.ndarray:
+    """Return an array of objects in the one type that they all have."""
+    return np.array(classes.tolist()) if classes.dtype == object else classes
+
+
+def _numbered(name: str, count: int) -> list[str]:
+    return [f"{name}{number}" for number in range(count)] if count > 1 else [name]
