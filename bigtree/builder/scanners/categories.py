@@ -102,7 +102,7 @@ def _scan(
             scan_leaf_categories(params, column, items, row_stats, room, totals[slot], split, listed)
 
 
-@loop
+@kernel
 def scan_leaf_categories(
     params: SplitParams,
     column: CategoryColumn,

@@ -179,7 +179,7 @@ def _scan_numbers(params: SplitParams, columns: _Columns, leaves: _Leaves, room:
             _keep_if_best(column, leaves.records[slot], rows.ranks, leaves.best_keys[start:stop])
 
 
-@loop
+@kernel
 def _scan_categories(
     params: SplitParams, columns: _Columns, leaves: _Leaves, room: _Room, tallies: TallyRoom, listed: np.ndarray
 ) -> None:
