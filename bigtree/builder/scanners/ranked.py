@@ -25,7 +25,7 @@ from bigtree.builder.splits.sweep import LeafSums, SortedRows, add_row, best_cut
 from bigtree.lists.class_list import COPY_BITS, MOST_COPIES, ClassListPiece, copies_at, label_at, row_at
 from bigtree.lists.keys import BEYOND, MISSING
 from bigtree.lists.radix import SortRoom, sort_in
-from bigtree.runtime.jit import loop, step
+from bigtree.runtime.jit import kernel, loop, step
 from bigtree.runtime.packing import starts_of
 from bigtree.runtime.stopping import raise_if_stopped
 
