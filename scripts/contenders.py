@@ -1,10 +1,11 @@
-"""Train one tree with bigtree or a peer, and print the measurements as JSON. `benchmark.py` runs this.
+"""Train a tree or a forest with bigtree or a peer, and print the measurements as JSON. `benchmark.py` runs this.
 
 The clock runs from the Parquet files to the fitted tree, which bigtree also saves; imports and scoring are outside it.
 Peers get every core, and one float32 matrix, which is their fastest way in. The boosters grow a single unshrunk
 squared-error tree, which on two classes is the Gini tree.
 """
 
+import importlib
 import json
 import os
 import sys
@@ -69,8 +70,10 @@ def bigtree(depth, scratch, details, **options):
 
     def fit(data):
         tree = bigtree.train(data, "target", max_depth=depth, **options)
+        grown = time.perf_counter()
         tree.save(scratch / "tree.json")
-        details.update(phases=tree.summary.seconds_by_phase)
+        details.update(phases=tree.summary.seconds_by_phase, saving=time.perf_counter() - grown)
+        details.update(nodes=tree.node_count, out_of_bag=tree.summary.out_of_bag, disk=tree.summary.peak_disk)
         return tree.predict
 
     return fit
@@ -138,17 +141,39 @@ def sklearn(depth, *_):
     return lambda data: on_matrix(fit(*matrix(data)).predict)
 
 
+def named(x):
+    return {f"x{number}": column for number, column in enumerate(x.T)}
+
+
 def ydf(depth, *_):
     from ydf import CartLearner, Task
-
-    def named(x):
-        return {f"x{number}": column for number, column in enumerate(x.T)}
 
     def fit(data):
         x, y = matrix(data)
         levels = depth + 1 if depth else -1  # It counts the leaves' level too.
         learner = CartLearner("y", task=Task.REGRESSION, max_depth=levels, min_examples=1, validation_ratio=0.0)
         model = learner.train(named(x) | {"y": y.astype(np.float32)}, verbose=0)
+        return on_matrix(lambda x: model.predict(named(x)))
+
+    return fit
+
+
+def forest(module, depth, *_, trees, min_samples_leaf):
+    """scikit-learn's forest, or oneDAL's binned one with the same interface."""
+    kind = importlib.import_module(module).RandomForestClassifier
+    learner = kind(trees, max_depth=depth, min_samples_leaf=min_samples_leaf, n_jobs=-1, random_state=0)
+    return lambda data: on_matrix(learner.fit(*matrix(data)).predict)
+
+
+def ydf_forest(depth, *_, trees, min_samples_leaf):
+    from ydf import RandomForestLearner
+
+    shape = {"num_trees": trees, "max_depth": depth + 1, "min_examples": min_samples_leaf}
+    learner = RandomForestLearner("y", winner_take_all=False, compute_oob_performances=False, **shape)
+
+    def fit(data):
+        x, y = matrix(data)
+        model = learner.train(named(x) | {"y": y}, verbose=0)
         return on_matrix(lambda x: model.predict(named(x)))
 
     return fit
@@ -183,6 +208,9 @@ CONTENDERS = {
     "sklearn": sklearn,
     "ydf": ydf,
     "spark": spark,
+    "sklearn-forest": partial(forest, "sklearn.ensemble"),
+    "onedal-forest": partial(forest, "sklearnex.ensemble"),
+    "ydf-forest": ydf_forest,
 }
 
 

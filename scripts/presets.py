@@ -45,14 +45,18 @@ def preset(algorithm, task, train, test):
     return found.get("accuracy", found.get("r2")), found["nodes"]
 
 
-def sklearn(estimator, train, test):
-    """It takes only numbers. Text becomes a column for each value or, from 50 values on, arbitrary codes."""
+def as_numbers(train, test):
+    """Both as a matrix and labels. Text becomes a column for each value or, from 50 values on, arbitrary codes."""
     both, columns = pa.concat_tables([train, test]), []
     for column in both.drop_columns("target"):
         column = peers.codes(column) if (text := column.type == pa.string()) else column
         numbers = column.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
         columns.append(numbers[:, None] == np.unique(numbers) if text and len(column.unique()) < 50 else numbers)
-    x, y = np.column_stack(columns), both["target"].to_numpy()
+    return np.column_stack(columns), both["target"].to_numpy()
+
+
+def sklearn(estimator, train, test):
+    x, y = as_numbers(train, test)
     fitted = estimator.fit(x[: len(train)], y[: len(train)])
     return fitted.score(x[len(train) :], y[len(train) :]), getattr(fitted, "best_estimator_", fitted).tree_.node_count
 
