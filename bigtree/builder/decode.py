@@ -2,12 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import cache
+from itertools import pairwise
 
 import numpy as np
 
 from bigtree.builder.key_tree import KeyTree
 from bigtree.builder.splits.criteria import SplitParams
-from bigtree.builder.splits.records import RIGHT, UNSEEN
+from bigtree.builder.splits.records import RIGHT, UNSEEN, Splits
 from bigtree.lists.keys import BEYOND, MISSING, CategoryCodec, Codec
 from bigtree.lists.survey import FEW_CATEGORIES
 from bigtree.runtime.packing import concatenated_ranges, starts_of
@@ -34,18 +36,19 @@ def decode(tree: KeyTree, codecs: Sequence[Codec], known: Sequence[np.ndarray], 
                 codec.decode(below) if params.c45 else codec.halfway(below, records["cut"][splits])
             )
             continue
-        runs = [tree.splits.listed[first:][:size] for first, size in records[["first_listed", "listed"]][splits]]
-        used, values = _category_values(codec, [*runs, known[column][: FEW_CATEGORIES if params.multiway else 0]])
-        # [key] A list of its value alone, which all multiway splits share.
-        singletons = np.full(len(values) if params.multiway else 0, None)
-        for key in used if params.multiway else ():
+        of_column = tree.splits.take(splits)
+        keys = np.append(of_column.listed, known[column][: FEW_CATEGORIES if params.multiway else 0])
+        used, values = _category_values(codec, keys)
+        if not params.multiway:
+            test[inner[splits]] = _subset_tests(of_column, values)
+            continue
+        singletons = np.full(len(values), None)  # [key] A list of its value alone, which all multiway splits share.
+        for key in used:
             singletons[key] = [] if key == MISSING else [values[key]]
-        for split, node, keys in zip(splits, inner[splits], runs, strict=True):
-            if params.multiway:
-                test[node], places, missing[node] = _multiway_test(singletons, keys, known[column], heaviest[split])
-                children[node] = np.where(places < 0, -1, shape.first_child[node] + places)
-            else:
-                test[node] = Categories([values[keys].tolist(), []], otherwise=1)
+        runs = np.split(of_column.listed, of_column.records["first_listed"][1:])
+        for split, node, keys in zip(splits, inner[splits], runs, strict=False):
+            test[node], places, missing[node] = _multiway_test(singletons, keys, known[column], heaviest[split])
+            children[node] = np.where(places < 0, -1, shape.first_child[node] + places)
     if params.c45:
         missing[inner] = ALL_BRANCHES
     nodes = Nodes(tree.stats, tree.branches, feature, test, missing, np.zeros(tree.nodes, bool))
@@ -61,14 +64,25 @@ def decoded_node_count(tree: KeyTree, known: Sequence[np.ndarray], params: Split
     return tree.nodes + int(np.where(sizes[records["column"]] <= FEW_CATEGORIES, absent, 1).clip(0).sum())
 
 
-def _category_values(codec: CategoryCodec, listed: list[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
+def _category_values(codec: CategoryCodec, listed: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Return the keys that are listed, and [key] their values. No other is decoded, since Python objects are large."""
     values, is_listed = np.full(codec.largest + 1, None), np.zeros(codec.largest + 1, bool)
-    for keys in listed:
-        is_listed[keys] = True
+    is_listed[listed] = True
     present = np.flatnonzero(is_listed[1:]) + 1
     values[present] = codec.decode(present)
     return np.flatnonzero(is_listed), values
+
+
+def _subset_tests(splits: Splits, values: np.ndarray) -> np.ndarray:
+    """Return the tests of some subsets, given [key] its value. Equal ones are one object, since many repeat."""
+
+    @cache
+    def test_of(keys: bytes) -> Categories:
+        return Categories([values[np.frombuffer(keys, splits.listed.dtype)].tolist(), []], otherwise=1)
+
+    listed, edges = splits.listed.tobytes(), np.append(0, splits.records["listed"].cumsum()) * splits.listed.itemsize
+    tests = (test_of(listed[start:stop]) for start, stop in pairwise(edges.tolist()))
+    return np.fromiter(tests, object, len(splits.records))
 
 
 def _heaviest_branches(shape: Topology) -> np.ndarray:
