@@ -26,7 +26,7 @@ _IN_MEMORY = 0.45  # Growth in memory takes the place of the four above.
 _RESIDENT_LISTS = 0.1
 _NODES = 0.15
 _MEDIANS = 0.7
-_RANKED_TABLE = 0.6  # A forest's table in memory, with the threads' class lists, takes the place of all but the nodes.
+_RANKED_TABLE = 0.75  # A forest's table in memory, with the threads' class lists, takes the place of all but the nodes.
 
 # More than this gains no speed.
 _BLOCK_ROWS, _SEGMENT_ROWS, _BUNDLE_BYTES, _SLOTS = 1 << 19, 1 << 20, 48 << 20, 1 << 13
@@ -34,6 +34,7 @@ _BLOCK_ROWS, _SEGMENT_ROWS, _BUNDLE_BYTES, _SLOTS = 1 << 19, 1 << 20, 48 << 20, 
 LEVELS_AHEAD = 4  # for which histograms must have room
 _MERGED_BINS = 64  # that a numeric column can come down to
 _CLASS_LIST_BYTES = 4  # for each row
+_RANK_BYTES = 6  # exact and rough
 _SORTING_BYTES = 44  # for each row, while a column is ranked or a ranked leaf is scanned
 _BYTES_PER_REFERENCE = 700  # to one array of one block
 _MARGIN = 16 << 20  # in the estimate of what reading takes
@@ -259,7 +260,7 @@ def _bytes_per_row_in_memory(problem: Problem, key_bytes: int, node_bytes: int) 
     layout, params = problem.layout, problem.split_params
     # Keys, and for each column an item or a wide key, and perhaps a candidate; then the sort, class lists and a tally.
     size = key_bytes + sum((8 if each.kind == NUMERIC else 4) + 24 * params.by_column for each in problem.attributes)
-    size += key_bytes * problem.scans_ranks  # for the key of each rank
+    size += (key_bytes + 2 * len(problem.attributes)) * problem.scans_ranks  # for rough ranks, and each rank's key
     size += 76 + layout.stats + 16 * layout.row_stats
     if params.multiway:
         size += node_bytes
@@ -273,7 +274,7 @@ def _bytes_per_row_in_memory(problem: Problem, key_bytes: int, node_bytes: int) 
 def _ranked_entries(resources: Resources, rows: int, problem: Problem) -> int:
     """Return how many entries each thread has room for beside the ranks of a whole table. Ranking must fit too."""
     layout, copies = problem.layout, resources.threads if resources.processes > 1 else 1  # Each task fetches its own.
-    table_bytes = copies * rows * (4 * len(problem.attributes) + layout.outcome_bytes + _CLASS_LIST_BYTES)
+    table_bytes = copies * rows * (_RANK_BYTES * len(problem.attributes) + layout.outcome_bytes + _CLASS_LIST_BYTES)
     room = (resources.free * _RANKED_TABLE - table_bytes) / resources.threads
     entries = int(room / (_SORTING_BYTES + layout.outcome_bytes + 16 * layout.row_stats))
     return entries if problem.scans_ranks and room >= rows * _SORTING_BYTES else 0

@@ -44,6 +44,14 @@ class Block(NamedTuple):
         return as_matrix(self.outcomes.load())
 
 
+class Ranks(NamedTuple):
+    """The `exact` and the `rough` ranks [column, row] of a shard, and the `shifts` [column] between them."""
+
+    exact: np.ndarray
+    rough: np.ndarray
+    shifts: np.ndarray
+
+
 @dataclass(frozen=True)
 class Shard:
     """The rows of some leaves of one level.
@@ -56,7 +64,7 @@ class Shard:
         origin: Is the same object in all shards that have the same keys, and differ only in their class lists.
         entries: If the class list names rows more than once, as in a forest, how many entries it began with. It then
             has no words.
-        ranks: [column, row] The keys of its only block, if they are those of a `RankedShard`.
+        ranks: The keys of its only block, if it comes from a `RankedShard`.
         best_keys: [entry] Where the scan of such a shard leaves the keys of each leaf's best column, for routing.
     """
 
@@ -66,7 +74,7 @@ class Shard:
     label_bits: int
     origin: object = field(default_factory=object)
     entries: int | None = None
-    ranks: np.ndarray | None = None
+    ranks: Ranks | None = None
     best_keys: np.ndarray | None = None
 
     @property

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
-from itertools import accumulate, chain, groupby
+from itertools import accumulate, chain, groupby, islice
 from typing import NamedTuple
 
 import numpy as np
@@ -186,7 +186,8 @@ class _SubsetChunk(NamedTuple):
 
     def batches(self, names: list[str]) -> Iterator[pa.RecordBatch]:
         """Yield batches of these columns."""
-        for batch in small_batches(self._with_encoded_text(names)):
+        batches = self._with_encoded_text(names)
+        for batch in small_batches(_joined(batches, self.numbering.one_in) if self.numbering else batches):
             columns = [batch[name].dictionary_decode() if name in self.texts else batch[name] for name in names]
             yield pa.record_batch(columns, names)
 
@@ -210,6 +211,12 @@ class _SubsetChunk(NamedTuple):
                         indices = pa.array(keys.astype(np.int32) - 1, mask=keys == MISSING)
                         columns[name] = pa.DictionaryArray.from_arrays(indices, values)
                     yield pa.record_batch(columns)
+
+
+def _joined(batches: Iterator[pa.RecordBatch], count: int) -> Iterator[pa.RecordBatch]:
+    """Yield every so many batches as one."""
+    while some := list(islice(batches, count)):
+        yield from pa.Table.from_batches(some).combine_chunks().to_batches()
 
 
 def _by_block(

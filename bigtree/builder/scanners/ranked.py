@@ -3,6 +3,9 @@
 Dividing every column's sorted list at every level would then be mostly in vain. So the lists are kept as ranks, which
 never move. For each leaf and drawn column, the rows' ranks are gathered and taken through the steps of a streamed
 level: count them in bins that fit the leaf, bound each bin, and sort and sweep only the candidate bins.
+
+Counting needs only rough ranks. The exact ones are fetched for the rows in candidate bins, which is also enough for
+routing, by the argument of `lists/rounded_keys.py`.
 """
 
 import math
@@ -22,9 +25,10 @@ from bigtree.builder.splits.criteria import SplitParams
 from bigtree.builder.splits.records import Splits, beats
 from bigtree.builder.splits.sums import NO_ROW_STATS, Layout, row_stats_of_entries
 from bigtree.builder.splits.sweep import LeafSums, SortedRows, add_row, best_cut, pack, value_of
-from bigtree.lists.class_list import COPY_BITS, MOST_COPIES, ClassListPiece, copies_at, label_at, row_at
+from bigtree.lists.class_list import COPY_BITS, MOST_COPIES, ClassListPiece, copies_at, label_at, row_at, warm_cache
 from bigtree.lists.keys import BEYOND, MISSING
 from bigtree.lists.radix import SortRoom, sort_in
+from bigtree.lists.shard import Ranks
 from bigtree.runtime.jit import kernel, loop, step
 from bigtree.runtime.packing import starts_of
 from bigtree.runtime.stopping import raise_if_stopped
@@ -58,6 +62,14 @@ class _LeafRows(NamedTuple):
     piece: ClassListPiece
     ranks: np.ndarray
     row_stats: np.ndarray
+
+
+class _Column(NamedTuple):
+    """One numeric column: its number, its exact ranks [row], and the bits that its rough ranks lack."""
+
+    number: int
+    exact: np.ndarray
+    shift: int
 
 
 class _Bins(NamedTuple):
@@ -134,17 +146,18 @@ class RankedScanner:
         )
 
         # A column at a time stays in the cache. Those that often win come first, so that bounds rule more out.
-        slots, offsets = level.slots_by_column(len(ranks))
+        slots, offsets = level.slots_by_column(len(problem.attributes))
         order = np.argsort(-self._wins, kind="stable")
         kinds, bins = np.array([(each.kind, each.bins) for each in problem.attributes]).T.copy()
         room = _Room.of(problem.layout, int(sizes.max()), leaves.totals.shape[1])
+        columns = _Columns(order, kinds, bins, ranks, slots, offsets, level.open[slots])
         if len(numeric := order[kinds[order] == NUMERIC]):
-            _scan_numbers(params, _Columns(numeric, kinds, bins, ranks, slots, offsets), leaves, room)
+            _scan_numbers(params, columns._replace(numbers=numeric), leaves, room)
         if len(categorical := order[kinds[order] != NUMERIC]):
-            columns = _Columns(categorical, kinds, bins, ranks, slots, offsets)
+            columns = columns._replace(numbers=categorical)
             tallies = TallyRoom.of(self._most_categories, int(sizes.max()), problem.layout.stats)
             _scan_categories(params, columns, leaves, room, tallies, splits.listed)
-        self._wins += np.bincount(splits.records["column"], sizes * splits.found, len(ranks))
+        self._wins += np.bincount(splits.records["column"], sizes * splits.found, len(kinds))
         return splits
 
 
@@ -153,16 +166,18 @@ class _Columns(NamedTuple):
 
     Attributes:
         numbers: Theirs, in the order of scanning.
-        kinds, bins, ranks: [column] For all columns.
+        kinds, bins: [column] For all columns.
         slots, offsets: As `Level.slots_by_column` gives them.
+        leaves: The leaf of each of `slots`.
     """
 
     numbers: np.ndarray
     kinds: np.ndarray
     bins: np.ndarray
-    ranks: np.ndarray
+    ranks: Ranks
     slots: np.ndarray
     offsets: np.ndarray
+    leaves: np.ndarray
 
 
 @loop
@@ -170,12 +185,14 @@ def _scan_numbers(params: SplitParams, columns: _Columns, leaves: _Leaves, room:
     """Offer each leaf the best cut of each numeric column that it drew."""
     piece = leaves.piece
     for column in columns.numbers:
+        exact, rough, shift = columns.ranks.exact[column], columns.ranks.rough[column], columns.ranks.shifts[column]
+        warm_cache(piece, columns.leaves[columns.offsets[column] : columns.offsets[column + 1]], rough)
         for slot in columns.slots[columns.offsets[column] : columns.offsets[column + 1]]:
             start, stop = piece.ranges[leaves.leaves[slot], 0], piece.ranges[leaves.leaves[slot], 1]
             of_leaf = ClassListPiece(piece.ranges, piece.entries[start:stop], piece.label_bits, piece.copy_bits)
             rows = _LeafRows(of_leaf, room.ranks[: stop - start], leaves.row_stats[start:stop])
-            _gather(columns.ranks[column], rows)
-            _offer_cut(params, column, rows, leaves.totals[slot], room, leaves.records[slot])
+            _gather_rough(rough, shift, rows)
+            _offer_cut(params, _Column(column, exact, shift), rows, leaves.totals[slot], room, leaves.records[slot])
             _keep_if_best(column, leaves.records[slot], rows.ranks, leaves.best_keys[start:stop])
 
 
@@ -191,8 +208,8 @@ def _scan_categories(
             start, stop = piece.ranges[leaves.leaves[slot], 0], piece.ranges[leaves.leaves[slot], 1]
             of_leaf = ClassListPiece(piece.ranges, piece.entries[start:stop], piece.label_bits, piece.copy_bits)
             rows, size = _LeafRows(of_leaf, room.ranks[: stop - start], leaves.row_stats[start:stop]), np.uint64(0)
-            _gather(columns.ranks[number], rows)
             for place in range(len(rows.ranks)):
+                rows.ranks[place] = columns.ranks.exact[number, row_at(of_leaf, place)]
                 size = _append_items(of_leaf, 0, place, room.items, size)
             items, total, split = room.items[:size], leaves.totals[slot], leaves.records[slot]
             scan_leaf_categories(params, column, items, rows.row_stats, tallies, total, split, listed)
@@ -200,10 +217,12 @@ def _scan_categories(
 
 
 @step
-def _gather(column: np.ndarray, rows: _LeafRows) -> None:
-    """Fill in the rows' ranks. In so simple a loop, many load at once."""
-    for place in range(np.uint64(len(rows.ranks))):
-        rows.ranks[place] = column[row_at(rows.piece, place)]
+def _gather_rough(rough: np.ndarray, shift: int, rows: _LeafRows) -> None:
+    """Give each row the lowest rank that has its rough rank."""
+    for place in range(np.uint64(len(rows.ranks))):  # In so simple a loop, many rows load at once.
+        rows.ranks[place] = rough[row_at(rows.piece, place)]
+    for place in range(np.uint64(len(rows.ranks) if shift else 0)):
+        rows.ranks[place] = max(np.int32(rows.ranks[place] << shift), np.int32((1 << shift) - 1)) - ((1 << shift) - 1)
 
 
 @step
@@ -229,10 +248,10 @@ def _bin_of(bins: _Bins, rank: np.uint32) -> np.uint64:
 
 @step
 def _offer_cut(
-    params: SplitParams, column: int, rows: _LeafRows, total: np.ndarray, room: _Room, split: np.void
+    params: SplitParams, scanned: _Column, rows: _LeafRows, total: np.ndarray, room: _Room, split: np.void
 ) -> None:
     """Replace `split` if one of a column's cuts beats it."""
-    bins = _choose_bins(params, rows.ranks)
+    column, bins = scanned.number, _choose_bins(params, rows.ranks, scanned.shift)
     if not bins.size:
         return
     cells = room.cells[: bins.size]
@@ -247,7 +266,7 @@ def _offer_cut(
     # The sweep also tries the cuts between candidate bins, so it finds the lowest of all that tie.
     offer = room.offer[0]
     offer["score"] = to_beat = split["score"] if column > split["column"] else np.nextafter(split["score"], -np.inf)
-    _pick(bins, rows, room)
+    _pick(scanned, bins, rows, room)
     _sweep(params, rows, cells, total, room)
     if offer["score"] > to_beat:
         _take_cut(split, column, offer["score"], offer["cut"], offer["missing"])
@@ -259,8 +278,8 @@ def _take_cut(split: np.void, column: int, score: float, cut: np.uint64, side: i
 
 
 @loop
-def _choose_bins(params: SplitParams, ranks: np.ndarray) -> _Bins:
-    """Return the bins for a leaf's ranks, or none if all rows are alike.
+def _choose_bins(params: SplitParams, ranks: np.ndarray, shift: int) -> _Bins:
+    """Return the bins for a leaf's ranks, which lack `shift` bits, or none if all rows are alike.
 
     On noise, a bound rules a bin out if it has fewer rows than about the square root of the leaf's.
     """
@@ -269,9 +288,9 @@ def _choose_bins(params: SplitParams, ranks: np.ndarray) -> _Bins:
         rank = ranks[place]
         below_lowest = min(below_lowest, np.uint32(rank - np.uint32(1)))  # Missing wraps around.
         least, highest = min(least, rank), max(highest, rank)
-    if least == highest:
+    if least == highest and (highest == MISSING or not shift):
         return _Bins(least, least, 0)
-    span, stats, shift = np.int64(highest) - np.int64(below_lowest) - 1, params.layout.stats, 0
+    span, stats = np.int64(highest) - np.int64(below_lowest) - 1, params.layout.stats
     wanted = 1
     if params.has_bounds and len(ranks) >= _FEWEST_BINNED_ROWS:
         wanted = int(_BINS_PER_ROOT * math.sqrt(len(ranks)) / stats)
@@ -324,12 +343,14 @@ def _mark_candidates(params: SplitParams, cells: np.ndarray, total: np.ndarray, 
 
 
 @loop
-def _pick(bins: _Bins, rows: _LeafRows, room: _Room) -> None:
-    """Write the ranks and places of the rows in candidate bins, bin by bin."""
+def _pick(column: _Column, bins: _Bins, rows: _LeafRows, room: _Room) -> None:
+    """Write the exact ranks and the places of the rows in candidate bins, bin by bin."""
     cursors, kept, chosen = room.cursors, np.uint64(0), room.items
     for place in range(np.uint64(len(rows.ranks))):  # Writing every place is cheaper than guessing.
         chosen[kept] = place
         kept += np.uint64(cursors[_bin_of(bins, rows.ranks[place])] >= 0)
+    for i in range(kept if column.shift else np.uint64(0)):
+        rows.ranks[np.uint64(chosen[i])] = column.exact[row_at(rows.piece, np.uint64(chosen[i]))]
     for i in range(kept):
         rank = rows.ranks[np.uint64(chosen[i])]
         number = _bin_of(bins, rank)
