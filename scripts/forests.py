@@ -48,9 +48,8 @@ def speed(data, options):
     print(" ", at_most(max(each["peak_mib"] for each in ours), MEMORY_MIB, "MiB"))
     for name, results in runs.items():
         ratio = at_least(median(each["seconds"] for each in results) / seconds, TARGETS[name], "times as fast")
-        print(
-            f"{name}: {ratio}, {at_most(100 * (ours[0]['error'] - results[0]['error']), ERROR_MARGIN, 'points more error')}"
-        )
+        more_error = at_most(100 * (ours[0]["error"] - results[0]["error"]), ERROR_MARGIN, "points more error")
+        print(f"{name}: {ratio}, {more_error}")
 
 
 def out_of_core(data, options):

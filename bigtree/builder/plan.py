@@ -41,7 +41,7 @@ _MARGIN = 16 << 20  # in the estimate of what reading takes
 # So many entries in splits' lists take as much memory as a node, and so many different categories among them.
 _LISTED_PER_NODE, _CATEGORIES_PER_NODE = 10, 3
 _MEMORY_GROUPS = 8  # into which a shard in memory is divided when it outgrows its room
-_FEWEST_TREES, _MOST_TREES = 4, 8  # for which a block has room in a forest
+_FEWEST_TREES, _MOST_TREES = 3, 8  # for which a block has room in a forest
 _MAX_SHARDS = 256  # More would make each block's stretch of a new shard too short to read quickly.
 
 
