@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field, replace
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -60,6 +61,7 @@ class TrainedColumn(Column):
         categories: All its categories, in order. A model keeps them only for the columns that it tests.
         path: For a field of a struct, the names that lead to it.
         is_uuid: Whether its text was made from UUIDs.
+        category_rows: The training rows of each of its `categories`, or None if the model does not say.
     """
 
     spelling: Spelling = field(default_factory=Spelling)
@@ -67,3 +69,4 @@ class TrainedColumn(Column):
     categories: pa.Array | None = field(default=None, compare=False, repr=False)
     path: tuple[str, ...] = ()
     is_uuid: bool = False
+    category_rows: np.ndarray | None = field(default=None, compare=False, repr=False)

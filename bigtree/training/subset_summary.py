@@ -1,8 +1,9 @@
 """Which classes, columns and categories a subset of the table has, as if the table held no other rows."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import groupby
 from typing import NamedTuple
 
 import numpy as np
@@ -12,12 +13,15 @@ from bigtree.errors import BigtreeError
 from bigtree.lists.keys import MISSING, CategoryCodec, Codec, FloatCodec
 from bigtree.lists.subset import Subset, SubsetBlock
 from bigtree.lists.survey import FEW_CATEGORIES, why_left_out
+from bigtree.runtime.packing import starts_of
 from bigtree.runtime.workers import Workers, added
+from bigtree.storage.store import Stored
 from bigtree.training.problems import all_keys
 from bigtree.training.survey import Survey
 from bigtree.tree.target import Target
 
 _MANY_COPIES = 1_000_000
+_KEYS_AT_ONCE = 1 << 18  # Every task returns a count for each key.
 
 
 class SubsetSummary(NamedTuple):
@@ -68,19 +72,23 @@ class SubsetSummary(NamedTuple):
 def summarize(survey: Survey, subset: Subset, workers: Workers) -> SubsetSummary:
     """Count what a subset holds."""
     targets, features, codecs = survey.targets, list(survey.codecs), list(survey.codecs.values())
-    # The survey has already judged the columns of the whole table. Floats are never left out.
-    judged = [n for n, codec in enumerate(codecs) if subset.draws and not isinstance(codec, FloatCodec)]
-    sizes = {column: len(all_keys(codecs[column])) or 1 for column in judged}
-    task = partial(_count, [target.width for target in targets], sizes)
-    nulls, *counts = added(workers.scan(task, subset.pieces))
+    nulls, *class_rows = added(workers.scan(partial(_count_rows, [target.width for target in targets]), subset.pieces))
+    described = [replace(feature, nulls=int(count)) for feature, count in zip(features, nulls, strict=True)]
+    known = dict(enumerate(map(all_keys, codecs)))
 
-    class_rows, known = counts[: len(targets)], dict(enumerate(map(all_keys, codecs)))
-    for column, rows_by_key in zip(judged, counts[len(targets) :], strict=True):
-        present = np.flatnonzero(rows_by_key[1:]) + 1
-        if why_left_out(len(present), rows_by_key[1:].sum()):
+    # The survey has already judged the columns of the whole table. Floats are never left out.
+    sizes = {
+        column: len(known[column]) or 1
+        for column, codec in enumerate(codecs)
+        if isinstance(codec, CategoryCodec) or (subset.draws and not isinstance(codec, FloatCodec))
+    }
+    for column, rows_by_key in _rows_by_key(sizes, subset, workers):
+        present, codec = np.flatnonzero(rows_by_key[1:]) + 1, codecs[column]
+        if subset.draws and why_left_out(len(present), rows_by_key[1:].sum()):
             del known[column]
-        elif isinstance(codecs[column], CategoryCodec):
-            known[column] = present
+        elif isinstance(codec, CategoryCodec):
+            known[column] = present if subset.draws else known[column]
+            described[column] = _with_categories(described[column], codec, known[column], rows_by_key)
     if not known:
         raise BigtreeError("No column is left to learn from once rows are held out; hold out fewer.")
 
@@ -94,21 +102,28 @@ def summarize(survey: Survey, subset: Subset, workers: Workers) -> SubsetSummary
             for target, kept in zip(targets, classes, strict=True)
         ],
         columns=list(known),
-        features=[
-            _described(features[column], codecs[column], keys, int(nulls[column])) for column, keys in known.items()
-        ],
+        features=[described[column] for column in known],
         codecs=[codecs[column] for column in known],
         known=list(known.values()),
     )
 
 
-def _described(column: TrainedColumn, codec: Codec, known: np.ndarray, nulls: int) -> TrainedColumn:
-    """Return a column as the model keeps it: with its nulls, and the categories whose keys are `known`."""
-    if not isinstance(codec, CategoryCodec):
-        return replace(column, nulls=nulls)
+def _with_categories(
+    column: TrainedColumn, codec: CategoryCodec, known: np.ndarray, rows_by_key: np.ndarray
+) -> TrainedColumn:
+    """Return a column with the categories whose keys are `known`, and with their rows."""
     categories = codec.values if len(known) == codec.largest else codec.values.take(known - 1)
-    spelling = column.spelling.with_categories(categories, nulls > 0)
-    return replace(column, nulls=nulls, categories=categories, spelling=spelling)
+    spelling = column.spelling.with_categories(categories, bool(column.nulls))
+    rows = rows_by_key[known].astype(np.min_scalar_type(rows_by_key.max()))
+    return replace(column, categories=categories, category_rows=rows, spelling=spelling)
+
+
+def _rows_by_key(sizes: dict[int, int], subset: Subset, workers: Workers) -> Iterator[tuple[int, np.ndarray]]:
+    """Yield each of some columns with the rows of each of its keys. Keys above the column's size count as that."""
+    starts = dict(zip(sizes, starts_of(np.array(list(sizes.values()), np.int64)), strict=True))
+    for _, columns in groupby(sizes, lambda column: starts[column] // _KEYS_AT_ONCE):
+        some = {column: sizes[column] for column in columns}
+        yield from zip(some, added(workers.scan(partial(_count_keys, some), subset.pieces)), strict=True)
 
 
 def _count_nulls(piece: SubsetBlock) -> list[int]:
@@ -119,15 +134,24 @@ def _count_nulls(piece: SubsetBlock) -> list[int]:
     return [nulls and int(np.count_nonzero(chosen & (keys.load() == MISSING))) for keys, nulls in pairs]
 
 
-def _count(widths: list[int], sizes: dict[int, int], pieces: Sequence[SubsetBlock]) -> list[np.ndarray]:
-    """Return each column's nulls, the rows of each class, and those of each key up to a size.
-
-    In regression, all rows are of one class.
-    """
-    counts = [np.zeros(size, np.int64) for size in (*widths, *(size + 1 for size in sizes.values()))]
+def _count_rows(widths: list[int], pieces: Sequence[SubsetBlock]) -> list[np.ndarray]:
+    """Return each column's nulls, and then each target's rows of each class. In regression, all are of one class."""
+    counts = [np.zeros(width, np.int64) for width in widths]
     for piece in pieces:
-        chosen = slice(None) if piece.sides is None else piece.chosen()
-        arrays = [*piece.block.targets, *(piece.block.keys[column] for column in sizes)]
-        for total, stored in zip(counts, arrays, strict=True):
-            total += np.bincount(stored.load()[chosen].clip(0, len(total) - 1).astype(np.intp), minlength=len(total))
+        _add_counts(counts, piece.block.targets, piece)
     return [np.sum(list(map(_count_nulls, pieces)), axis=0), *counts]
+
+
+def _count_keys(sizes: dict[int, int], pieces: Sequence[SubsetBlock]) -> list[np.ndarray]:
+    """Return, for each of some columns, the rows of each key up to its size."""
+    counts = [np.zeros(size + 1, np.int64) for size in sizes.values()]
+    for piece in pieces:
+        _add_counts(counts, [piece.block.keys[column] for column in sizes], piece)
+    return counts
+
+
+def _add_counts(counts: list[np.ndarray], arrays: list[Stored], piece: SubsetBlock) -> None:
+    """Count the values that each array has in the piece's rows. Values out of range count as the nearest."""
+    chosen = slice(None) if piece.sides is None else piece.chosen()
+    for total, stored in zip(counts, arrays, strict=True):
+        total += np.bincount(stored.load()[chosen].clip(0, len(total) - 1).astype(np.intp), minlength=len(total))
