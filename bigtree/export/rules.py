@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bigtree.export.paths import Paths
-from bigtree.export.wording import Wording, rows_text
+from bigtree.export.wording import Wording, percent_text, rows_text
 from bigtree.tree.model import Model
 from bigtree.tree.nodes import ALL_BRANCHES
 
@@ -52,9 +52,8 @@ def export(model: Model, max_depth: int | None = None) -> Iterator[str]:
         if confidence is None or lift is None or not nodes.stats.rows[node]:
             details = f"({words.support(node)})"
         else:
-            rows = rows_text((nodes.stats.rows if nodes.stats.is_weighted else nodes.stats.weight)[node])
-            details = (
-                f"({rows}: {words.counts(node)}), confidence{subject} {confidence[node]:.1%}, lift {lift[node]:.2f}"
-            )
-        yield f"{rank}. IF {words.rule(paths.to(node))} THEN {words.targets} = {words.prediction(node)}\n"
+            rows = f"{rows_text(words.rows(node))}: {words.counts(node)}"
+            details = f"({rows}), confidence{subject} {percent_text(confidence[node])}, lift {lift[node]:.2f}"
+        rate = f" ({words.rate(node)})" if model.positive is not None and nodes.stats.rows[node] else ""
+        yield f"{rank}. IF {words.rule(paths.to(node))} THEN {words.targets} = {words.prediction(node)}{rate}\n"
         yield f"   support {support[node]:.1%} {details} [{node}]\n"

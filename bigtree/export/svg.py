@@ -1,83 +1,57 @@
-"""A flowchart as SVG. A small tree grows downwards. A large one grows to the right, so that it scrolls like a page."""
+"""A flowchart as SVG."""
 
-import unicodedata
-from collections.abc import Iterator
 from html import escape
 
 import numpy as np
 
-from bigtree.export.flowchart import Box, boxes
-from bigtree.runtime.packing import starts_of
+from bigtree.export.flowchart import Box
+from bigtree.export.layout import FONT_SIZE, LEAVES_ACROSS, Layout, Text, lay_out
 from bigtree.tree.model import Model
-from bigtree.tree.nodes import Nodes
 
-_LETTER, _LINE = 7.2, 15  # the width of a letter and the height of a line, in pixels like all lengths here
-_PADDING, _GAP, _REACH = 9, 14, 34  # inside a box, between neighbours, and between levels
-_LEAVES_ACROSS = 12  # the most in a tree that grows downwards
+_NOTE_WIDTH, _NOTE_HEIGHT = 420, 22
 _NAMESPACE = "http://www.w3.org/2000/svg"
-_STYLE = """text { font: 12px Helvetica, Arial, sans-serif; text-anchor: middle; fill: #111; white-space: pre }
-.t { font-weight: bold } .e { fill: #444 } rect, ellipse, path { stroke: #555 } path { fill: none }"""
+# Every rule is tied to the picture's class, since a notebook may put the picture into its own page.
+_STYLE = f""".bigtree text {{ font: {FONT_SIZE}px Helvetica, Arial, sans-serif; text-anchor: middle; fill: #111 }}
+.bigtree text {{ white-space: pre }} .bigtree .title {{ font-weight: bold }} .bigtree .edge {{ fill: #444 }}
+.bigtree rect, .bigtree ellipse, .bigtree polyline {{ stroke: #555 }} .bigtree polyline {{ fill: none }}"""
 
 
 def export(model: Model, max_depth: int | None = None) -> str:
     """Return the flowchart as an SVG document."""
-    model = model.cut_at(max_depth)
-    nodes, node_boxes = model.nodes, boxes(model)
-    down = int(nodes.leaves <= _LEAVES_ACROSS)  # the axis along which the tree grows
-    sizes = np.array(
-        [(_extent(box.title + box.details) + 2 * _PADDING) * (1.2 if box.is_leaf else 1) for box in node_boxes]
-    )
-    labels = np.array([_extent(box.edge) + 6 for box in node_boxes])
-    centres, forks = np.empty((len(nodes), 2)), np.empty(len(nodes))
-    centres[:, 1 - down] = _across(nodes, np.maximum(sizes, labels)[:, 1 - down] + _GAP, centred=bool(down))
-    edge = _GAP - _REACH - 6
-    for level in nodes.levels():
-        forks[level], start = edge + _REACH / 2, edge + _REACH + labels[level, down].max()
-        centres[level, down], edge = start + sizes[level, down] / 2, start + sizes[level, down].max()
-
-    width, height = ((centres + np.maximum(sizes, labels) / 2).max(axis=0) + _GAP).round()
-    lines = [f'<svg xmlns="{_NAMESPACE}" width="{width}" height="{height}" viewBox="0 0 {width} {height}">']
-    lines += [f"<style>{_STYLE}</style>", f'<path d="M0 0H{width}V{height}H0z" style="fill: #fff; stroke: none"/>']
-    along, sideways = "HV"[down], "VH"[down]
-    for node in range(1, len(nodes)):  # An edge forks, leaves a gap for its label, and ends in an arrow.
-        (x, y), gap, label = centres[nodes.parent[node]], labels[node, down], centres[node].copy()
-        label[down] -= sizes[node, down] / 2 + 8 + gap / 2
-        turns = f"{along}{forks[node]:.0f}{sideways}{label[1 - down]:.0f}{along}{label[down] - gap / 2:.0f}"
-        arrow = f"m0 {gap:.0f}v8l-3-5m3 5l3-5" if down else f"m{gap:.0f} 0h8l-5-3m5 3l-5 3"
-        lines += [f'<path d="M{x:.0f} {y:.0f}{turns}{arrow}"/>', *_text(node_boxes[node].edge, "eeee", label)]
-    for box, centre, size in zip(node_boxes, centres, sizes, strict=True):
-        lines += [_shape(box, centre, size), *_text(box.title + box.details, "t" * len(box.title) + "dddd", centre)]
-    return "\n".join([*lines, "</svg>"]) + "\n"
+    return _document(lay_out(model.cut_at(max_depth)))
 
 
-def _across(nodes: Nodes, widths: np.ndarray, centred: bool) -> np.ndarray:
-    """Return the position of each node across the direction in which the tree grows, given the nodes' widths.
-
-    Each subtree has a band of its own. If `centred`, a node lies between its outer children. Otherwise it is level with
-    its first, which keeps the root of a large tree in the corner where a viewer starts.
-    """
-    bands, starts, positions = widths.copy(), np.full(len(nodes), _GAP / 2), np.empty(len(nodes))
-    inner = np.flatnonzero(nodes.branches).tolist()
-    for node in inner[::-1]:
-        bands[node] = max(widths[node], bands[nodes.children(node)].sum())
-    for node in inner:
-        child_bands = bands[nodes.children(node)]
-        starts[nodes.children(node)] = starts[node] + (bands[node] - child_bands.sum()) / 2 + starts_of(child_bands)
-    positions[:] = starts + bands / 2
-    for node in inner[::-1]:
-        children, slack = nodes.children(node), (bands[node] - widths[node]) / 2
-        wanted = (positions[children[0]] + positions[children[-1 if centred else 0]]) / 2
-        positions[node] += np.clip(wanted - positions[node], -slack, slack)
-    return positions
+def preview(model: Model) -> str:
+    """Return the flowchart of as many levels as fit in a notebook's cell, with a note if the tree has more."""
+    nodes = model.nodes
+    leaves = 1 + np.bincount(nodes.depths, (nodes.branches - 1).clip(min=0)).cumsum()  # if cut below each depth
+    depth = max(1, int((leaves <= LEAVES_ACROSS).sum()))
+    layout = lay_out(model.cut_at(depth))
+    if depth >= nodes.depth:
+        return _document(layout)
+    width, height = max(layout.width, _NOTE_WIDTH), layout.height + _NOTE_HEIGHT
+    words = f"Cut at depth {depth} of {nodes.depth}. The whole tree has {nodes.leaves:,} leaves."
+    note = Text(words, "edge", width / 2, height - FONT_SIZE)
+    return _document(layout._replace(width=width, height=height, texts=[*layout.texts, note]))
 
 
-def _extent(lines: list[str]) -> np.ndarray:
-    """Return an estimate of the width and the height of some lines of text."""
-    letters = (
-        sum(2 if unicodedata.east_asian_width(letter) in "WF" else 1.2 if letter.isupper() else 0.95 for letter in line)
-        for line in lines
-    )
-    return np.array([_LETTER * max(letters, default=0), _LINE * len(lines)])
+def _document(layout: Layout) -> str:
+    width, height = layout.width, layout.height
+    elements = [
+        f'<svg xmlns="{_NAMESPACE}" class="bigtree" width="{width}" height="{height}" viewBox="0 0 {width} {height}">',
+        f"<style>{_STYLE}</style>",
+        f'<path d="M0 0H{width}V{height}H0z" fill="#fff"/>',
+        *map(_line, layout.lines),
+        *map(_shape, layout.boxes, layout.centres, layout.sizes),
+        *(f'<text class="{style}" x="{x:.0f}" y="{y:.0f}">{escape(text)}</text>' for text, style, x, y in layout.texts),
+        "</svg>",
+    ]
+    return "\n".join(elements) + "\n"
+
+
+def _line(points: np.ndarray) -> str:
+    corners = " ".join(f"{x:.0f},{y:.0f}" for x, y in points.tolist())
+    return f'<polyline points="{corners}"/>'
 
 
 def _shape(box: Box, centre: np.ndarray, size: np.ndarray) -> str:
@@ -87,10 +61,3 @@ def _shape(box: Box, centre: np.ndarray, size: np.ndarray) -> str:
         return f'<ellipse cx="{x:.0f}" cy="{y:.0f}" rx="{width / 2:.0f}" ry="{height / 2:.0f}" fill="{box.colour}"/>'
     corner = f'x="{x - width / 2:.0f}" y="{y - height / 2:.0f}"'
     return f'<rect {corner} width="{width:.0f}" height="{height:.0f}" fill="{box.colour}"/>'
-
-
-def _text(lines: list[str], styles: str, centre: np.ndarray) -> Iterator[str]:
-    """Yield an element for each line. `styles` has a letter for each, its class: t for title, d detail, e edge."""
-    for number, (line, style) in enumerate(zip(lines, styles, strict=False)):
-        y = centre[1] + _LINE * (number - len(lines) / 2) + 11.5
-        yield f'<text class="{style}" x="{centre[0]:.0f}" y="{y:.0f}">{escape(line)}</text>'

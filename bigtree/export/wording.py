@@ -1,19 +1,23 @@
 """Conditions, values and counts in words, for every format that people read."""
 
 import json
+import re
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import cache, cached_property, lru_cache
 
 import numpy as np
 import pyarrow as pa
 
-from bigtree.data.types import Column, Plain
+from bigtree.data.schema import TrainedColumn
+from bigtree.data.types import Column, Plain, to_plain
 from bigtree.export.paths import Allowed, Interval, Path, allowed_by
 from bigtree.tree.literals import to_text, to_texts
 from bigtree.tree.model import Model
 from bigtree.tree.target import Target
 
 _COUNTS_SHOWN = 6
+_SECONDS = {"days": 86_400, "h": 3600, "min": 60, "s": 1, "ms": 1e-3, "us": 1e-6, "ns": 1e-9}
 
 
 def readable(text: str) -> str:
@@ -28,6 +32,36 @@ def readable(text: str) -> str:
 def number_text(number: float) -> str:
     """Return a number with four significant digits, or with all those before the point."""
     return f"{number:,.0f}" if 1000 <= abs(number) < 1e15 else f"{number:.4g}"
+
+
+def percent_text(share: float) -> str:
+    """Return a share as a percentage with one decimal or, below 1%, with two significant digits."""
+    decimals = 1 - int(f"{100 * share:.1e}".partition("e")[2]) if 1e-8 <= share < 0.01 else 1
+    return f"{share:.{decimals}%}"
+
+
+def class_text(name: str) -> str:
+    """Return a class's name as it reads after a number, such as "true" or "class 1"."""
+    return f"class {name}" if re.match(r"[-+.]?\d", name) else name
+
+
+def share_of_class(share: float, name: str) -> str:
+    """Return a text such as "3.1% true"."""
+    return f"{percent_text(share)} {class_text(name)}"
+
+
+def error_text(target: Target, error: float) -> str:
+    """Return an error in the target's units. That of dates and times has the largest unit of time that suits it."""
+    if not pa.types.is_temporal(target.dtype) or not error:
+        return number_text(error)
+    seconds = error * _SECONDS[tick_name(target.dtype)]
+    unit = next((unit for unit, size in _SECONDS.items() if seconds >= size), "ns")
+    return f"{number_text(seconds / _SECONDS[unit])} {unit}"
+
+
+def tick_name(dtype: pa.DataType) -> str:
+    """Return the unit in which a type of dates or times counts."""
+    return {pa.date32(): "days", pa.date64(): "ms"}.get(dtype) or dtype.unit
 
 
 def rows_text(rows: float) -> str:
@@ -62,6 +96,19 @@ class Wording:
         """The names of the targets, joined by commas."""
         return ", ".join(readable(target.name) for target in self.model.targets)
 
+    @property
+    def error_name(self) -> str:
+        """The name of a regression tree's error, which is in the target's units."""
+        return "MAE" if self.model.criterion.power == 1 else "RMSE"
+
+    @property
+    def weighing(self) -> str:
+        """The words " by weight" if the shares of classes are not those of the rows, and otherwise nothing."""
+        model = self.model
+        return " by weight" * bool(
+            model.nodes.stats.is_weighted if model.positive is None else model.settings.get("weight")
+        )
+
     def branch(self, node: int, branch: int) -> str:
         """Return the condition of one branch of a node."""
         nodes = self.model.nodes
@@ -75,9 +122,9 @@ class Wording:
         ]
         return " AND ".join(parts) or "always"
 
-    def condition(self, column: Column, allowed: Allowed, bracketed: bool = False) -> str:
+    def condition(self, column: TrainedColumn, allowed: Allowed, bracketed: bool = False) -> str:
         """Return a condition on a column. If `bracketed`, one that has an "or" is put in brackets."""
-        name, extras = readable(column.name), ["missing"] if allowed.missing else []
+        name, extras = readable(column.name), ["missing"] if allowed.missing and column.nulls != 0 else []
         if isinstance(allowed, Interval):
             text = self._between(name, allowed, column.dtype)
         elif allowed.seen:
@@ -97,23 +144,35 @@ class Wording:
         model, predicted = self.model, self.model.prediction[node]
         if not model.is_regression:
             return ", ".join(names[label] for names, label in zip(self.classes, predicted, strict=True))
-        spreads = model.nodes.stats.impurity[node] ** (1 / model.criterion.power)
-        return ", ".join(map(_regression_value, model.targets, predicted, spreads))
+        return ", ".join(map(_regression_value, model.targets, predicted, self._errors(node)))
+
+    def rows(self, node: int) -> float:
+        """Return a node's number of training rows. Those that C4.5 divides count as fractions, unless weighted."""
+        stats = self.model.nodes.stats
+        return (stats.rows if self.model.is_regression or stats.is_weighted else stats.weight)[node].item()
+
+    def shares(self, node: int) -> np.ndarray:
+        """Return the [target, class] shares of a node's weight. With a positive class, class weights are taken out."""
+        weights = self._class_weights[node]
+        return weights / (weights[0].sum() or 1)
+
+    def rate(self, node: int) -> str:
+        """Return the positive class's share of a node, such as "3.1% true"."""
+        positive = self.model.positive_class("A rate")
+        return share_of_class(self.shares(node)[0, positive], self.classes[0][positive])
 
     def support(self, node: int) -> str:
-        """Return a node's number of training rows, and how well its prediction fits them."""
-        model, stats = self.model, self.model.nodes.stats
+        """Return a node's number of training rows, with the rate of the positive class or else how well it fits."""
+        model, stats, rows = self.model, self.model.nodes.stats, rows_text(self.rows(node))
         if not stats.rows[node]:
             return "no rows"
         if model.is_regression:
             weight = f" of weight {number_text(stats.weight[node])}" if model.settings.get("weight") else ""
-            errors = ", ".join(map(number_text, stats.impurity[node]))
-            return f"{rows_text(stats.rows[node])}{weight}, {self._error_name} {errors}"
-        weights = stats.value[node, np.arange(len(model.targets)), model.prediction[node]]
-        shares = ", ".join(f"{weight / stats.weight[node]:.1%}" for weight in weights)
-        if stats.is_weighted:
-            return f"{shares} by weight; {rows_text(stats.rows[node])}"
-        return f"{shares} of {rows_text(stats.weight[node])}"
+            return f"{rows}{weight}, {self.error_name} {', '.join(map(error_text, model.targets, self._errors(node)))}"
+        if model.positive is not None:
+            return f"{self.rate(node)}{self.weighing}; {rows}"
+        shares = ", ".join(map(percent_text, self.shares(node)[np.arange(len(model.targets)), model.prediction[node]]))
+        return f"{shares}{self.weighing}; {rows}" if self.weighing else f"{shares} of {rows}"
 
     def counts(self, node: int) -> str:
         """Return the rows, not the weights, of a node's commonest classes."""
@@ -128,9 +187,25 @@ class Wording:
             texts.append(", ".join(shown))
         return "; ".join(texts)
 
-    @property
-    def _error_name(self) -> str:
-        return "MAE" if self.model.criterion.power == 1 else "MSE"
+    def categories(self, column: Column, values: Iterable[Plain], most: int | None = None) -> list[str]:
+        """Return the texts of some categories, or of the first `most`: the commonest first, if the model knows."""
+        rows = self._category_rows(column.name)
+        commonest = sorted(values, key=lambda value: -rows.get(value, 0))
+        return [self._value(value, column.dtype) for value in commonest[:most]]
+
+    @cached_property
+    def _category_rows(self) -> Callable[[str], dict[Plain, int]]:
+        """A function from a column's name to the training rows of its categories, which works each out once."""
+        columns = {column.name: column for column in self.model.features}
+        return cache(lambda name: _rows_by_category(columns[name]))
+
+    @cached_property
+    def _class_weights(self) -> np.ndarray:
+        return self.model.nodes.stats.value if self.model.positive is None else self.model.value_without_class_weights
+
+    def _errors(self, node: int) -> np.ndarray:
+        """Return a regression node's [target] errors, in the targets' units."""
+        return self.model.nodes.stats.impurity[node] ** (1 / self.model.criterion.power)
 
     def _between(self, name: str, interval: Interval, dtype: pa.DataType) -> str:
         """Return a text such as "1 < x <= 2"."""
@@ -144,7 +219,7 @@ class Wording:
         """Return the end of a condition on categories, such as "= 1" or "not in {1, 2}"."""
         if len(values) == 1 and negated and isinstance(values[0], bool):
             values, negated = (not values[0],), False
-        shown = [self._value(value, column.dtype) for value in values[: self.most_values]]
+        shown = self.categories(column, values, self.most_values)
         if len(values) == 1:
             return f"{'!=' if negated else '='} {shown[0]}"
         more = [f"and {len(values) - len(shown):,} more"] if len(values) > len(shown) else []
@@ -154,6 +229,12 @@ class Wording:
         if isinstance(value, str):
             return _quoted(value)
         return f"{value:.{self.digits}g}" if self.digits and isinstance(value, float) else _with_unit(value, dtype)
+
+
+def _rows_by_category(column: TrainedColumn) -> dict[Plain, int]:
+    if column.categories is None or column.category_rows is None:
+        return {}
+    return dict(zip(to_plain(column.categories), column.category_rows.tolist(), strict=True))
 
 
 @lru_cache(maxsize=1 << 14)  # Rules repeat the same categories many times.

@@ -88,7 +88,7 @@ def test_balanced_classes_keep_their_true_counts(bench):
     tree = bench.reloaded(
         bench.train({"x": [0] * 80 + [1] * 20, "y": ["no"] * 95 + ["yes"] * 5}, class_weight="balanced")
     )
-    assert tree.export().splitlines()[2] == "`-- x > 0 or missing: yes (86.4% by weight; 20 rows: no 15, yes 5) [2]"
+    assert tree.export().splitlines()[2] == "`-- x > 0: yes (25.0% yes; 20 rows: no 15, yes 5) [2]"
     assert (bench.nodes(tree)[0]["counts"], bench.nodes(tree)[0]["value"]) == ([95, 5], pytest.approx([50, 50]))
 
 

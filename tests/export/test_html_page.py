@@ -1,11 +1,16 @@
 """The HTML export, in a real browser."""
 
+import re
+
 import numpy as np
 import pytest
 from conftest import program
 from engines import in_duckdb
 from playwright.sync_api import expect, sync_playwright
 from tables import random_table, rows_of_nodes
+
+DESKTOP, PHONE = 1280, 390
+at_both_widths = pytest.mark.parametrize("width", [DESKTOP, PHONE])
 
 
 @pytest.fixture(scope="module")
@@ -15,36 +20,188 @@ def browser():
         yield playwright.chromium.launch(executable_path=program("chromium"), args=flags)
 
 
+@pytest.fixture(scope="module")
+def tab(browser):
+    return browser.new_page(offline=True)
+
+
 @pytest.fixture
-def visit(browser, tmp_path):
+def visit(tab, tmp_path):
     """Opens a tree's page, offline. It must ask for nothing, and raise no error."""
-    page, path, trouble = browser.new_page(offline=True), tmp_path / "tree.html", []
-    page.on("request", lambda request: request.url == path.as_uri() or trouble.append(request.url))
-    page.on("pageerror", trouble.append)
+    path, requests, errors = tmp_path / "tree.html", [], []
+    listeners = {"request": lambda request: requests.append(request.url), "pageerror": lambda e: errors.append(e)}
 
-    def visit(tree):
-        path.write_text(tree.export("html"), "utf-8")
-        page.goto(path.as_uri())
-        return page
+    def visit(tree, width=DESKTOP, link="", **options):
+        path.write_text(tree.export("html", **options), "utf-8")
+        tab.set_viewport_size({"width": width, "height": 800})
+        tab.goto(path.as_uri() + link)
+        return tab
 
+    for event, listener in listeners.items():
+        tab.on(event, listener)
     yield visit
-    page.close()
-    assert trouble == []
+    for event, listener in listeners.items():
+        tab.remove_listener(event, listener)
+    assert (set(requests), errors) == ({path.as_uri()}, [])
 
 
-def test_the_page_folds_and_gives_each_node_its_counts_and_its_sql(bench, visit):
+def selected(page):
+    """The number of the node whose details are shown, which must be the tree's active row."""
+    heading, active = page.evaluate(
+        "[number.textContent, document.getElementById('tree').getAttribute('aria-activedescendant')]"
+    )
+    assert active == f"tree-{heading.split()[1]}"
+    return int(heading.split()[1])
+
+
+def groups(**rows_and_hits):
+    """A table in which `y` is true in so many of each group's rows."""
+    pairs = [(name, row < hits) for name, (rows, hits) in rows_and_hits.items() for row in range(rows)]
+    return dict(zip(["group", "y"], zip(*pairs, strict=True), strict=True))
+
+
+@pytest.mark.parametrize(
+    ("width", "options"),
+    [(DESKTOP, {}), (PHONE, {"target": "few", "task": "regression"}), (PHONE, {"algorithm": "id3", "max_depth": 3})],
+)
+def test_the_sql_of_each_node_selects_the_rows_that_it_shows(bench, visit, width, options):
     table = random_table(3, rows=600)
-    tree = bench.train(table, max_depth=4)
-    page, nodes = visit(tree), bench.nodes(tree)
-    for number, rows in list(enumerate(rows_of_nodes(nodes, tree.apply(table))))[::-3]:
-        page.click("#expand")
-        page.click(f".row[data-node='{number}'] .prediction")
-        assert np.flatnonzero(in_duckdb(table, f"coalesce({page.inner_text('#sql')}, false)")).tolist() == rows.tolist()
-        assert f"{max(nodes[number]['value'])} · " in page.inner_text("#classes")
+    table = table.filter(table["few"].is_valid())
+    tree = bench.train(table, **{"max_depth": 4} | options)
+    shown = visit(tree, width).evaluate(
+        'nodes.map(node => (select(node), [$("support").innerText, $("sql").innerText]))'
+    )
+    chosen = np.array(in_duckdb(table, f"[{', '.join(f'coalesce({sql}, false)' for _, sql in shown)}]")).T
+    for (support, _), mask, rows in zip(
+        shown, chosen, rows_of_nodes(bench.nodes(tree), tree.apply(table)), strict=True
+    ):
+        assert np.flatnonzero(mask).tolist() == rows.tolist()
+        assert re.search(r"(\w+) rows?", support)[1] == str(len(rows) or "no")
+
+
+def test_rows_fold_and_nodes_have_links(bench, visit):
+    tree = bench.train(random_table(3, rows=600), max_depth=5)
+    last = tree.node_count - 1
+    page = visit(tree, link=f"#node-{last}")
+    assert selected(page) == last
+    expect(page.locator(f"#tree-{last}")).to_be_in_viewport()
     page.click("#collapse")
     expect(page.locator(".row")).to_have_count(1)
     page.click(".toggle")
     expect(page.locator(".row")).to_have_count(3)
+    page.click("#tree-2 .prediction")
+    assert (page.url.partition("#")[2], page.get_attribute("#number", "href")) == ("node-2", "#node-2")
+    page.evaluate("location.hash = 'node-5'")
+    expect(page.locator("#tree-5")).to_have_attribute("aria-selected", "true")
+
+
+@at_both_widths
+def test_leaves_are_sorted_and_filtered_and_select_their_node(bench, visit, width):
+    tree = bench.train(groups(a=(100, 2), b=(10, 4), c=(50, 10)), algorithm="id3")
+    page = visit(tree, width)
+    if width == PHONE:
+        page.click("#views [value=leaves]")
+
+    def column(name):
+        return page.locator(f".entry .{name}").all_inner_texts()
+
+    assert (column("value"), column("lift")) == (["40.0% true", "20.0% true", "2.0% true"], ["4.00", "2.00", "0.20"])
+    for key, rows in [("rows", ["100", "50", "10"]), ("rows", ["10", "50", "100"]), ("lift", ["10", "50", "100"])]:
+        page.click(f"#leaf-columns [value={key}]")
+        assert column("rows") == rows
+    page.fill("#minimum", "50")
+    assert (column("rows"), page.inner_text("#leaf-count")) == (["50", "100"], "2 of 3")
+    page.click(".entry >> nth=0")
+    assert (selected(page), page.inner_text("#baseline")) == (3, "Lift 2.00. All rows: 10.0% true.")
+    page.keyboard.press("ArrowDown")
+    assert selected(page) == 1
+
+
+def test_the_dearest_leaf_comes_first(bench, visit):
+    page = visit(bench.train({"x": range(4), "y": [10.0, 50.0, 15.0, 25.0]}, task="regression"))
+    assert page.locator(".entry .value").all_inner_texts() == ["50", "25", "15", "10"]
+    assert page.inner_text(".entry .lift") == "2.00"
+
+
+@at_both_widths
+def test_conditions_and_predictions_stay_in_view_at_any_depth(bench, visit, width):
+    x = np.arange(80)
+    words = np.where(x < 48, "", np.char.add("a rather long name of a category ", (x % 16).astype(str)))
+    tree = bench.train({"x": x.clip(max=48), "word": words, "y": np.where(x < 48, x % 2, x % 16 < 8) > 0})
+    assert tree.depth > 20
+    page = visit(tree, width, f"#node-{tree.node_count - 1}")
+    page.click("#expand")
+    for top in (0, 600, 10**6):
+        parts = page.evaluate(
+            """async top => {
+                const tree = document.getElementById("tree");
+                tree.scrollTop = top;
+                await new Promise(requestAnimationFrame);
+                return [...tree.querySelectorAll(".label, .prediction, .decision")].map(part => {
+                    const {left, right} = part.getBoundingClientRect();
+                    const isLegible = part.clientWidth >= Math.min(part.scrollWidth, 200);
+                    return [left >= 0, right <= tree.clientWidth, isLegible];
+                });
+            }""",
+            top,
+        )
+        assert len(parts) > 30
+        assert np.all(parts)
+    assert page.evaluate("document.documentElement.scrollWidth") <= width
+
+
+def test_the_tree_follows_the_keyboard(bench, visit):
+    page = visit(bench.train({"a": [0, 0, 1, 1], "b": [0, 1, 0, 1], "y": list("pqrs")}))
+    page.focus("#collapse")
+    page.keyboard.press("Enter")
+    page.keyboard.press("Tab")
+    # Node 0 has the children 1 and 2, which have 3 and 4, and 5 and 6.
+    steps = """ArrowRight 0 3  ArrowRight 1 3  ArrowRight 1 5  ArrowRight 3 5  ArrowRight 3 5  ArrowDown 4 5
+        ArrowLeft 1 5  ArrowLeft 1 3  End 2 3  * 2 7  End 6 7  ArrowUp 5 7  Home 0 7  ArrowUp 0 7  b 3 7  b 4 7
+        Home 0 7  Enter 0 1"""
+    for key, node, rows in np.reshape(steps.split(), (-1, 3)).tolist():
+        page.keyboard.press(key)
+        assert (selected(page), page.locator(".row").count()) == (int(node), int(rows)), key
+    expect(page.get_by_role("treeitem", level=1, expanded=False, selected=True)).to_have_css("outline-style", "solid")
+
+
+@at_both_widths
+def test_search_says_why_and_goes_both_ways_from_its_place(bench, visit, width):
+    x = np.arange(64)
+    tree = bench.train(
+        {"age": x % 32, "town": np.where(x < 32, "Aden", "Bern"), "y": np.where(x < 32, x // 4, 8).astype(str)}
+    )
+    page = visit(tree, width)
+    page.fill("#search", "ag")
+    order = [selected(page)]
+    for _ in range(2):
+        page.press("#search", "Enter")
+        order.append(selected(page))
+    expect(page.locator(f"#tree-{order[2]} mark")).to_be_in_viewport()
+    assert page.inner_text("#result") == f"3 of 7 · node {order[2]} splits on age"
+    page.press("#tree", "Home")
+    page.fill("#search", "age")
+    assert selected(page) == order[2]
+    page.press("#tree", "Home")
+    page.click("#previous")
+    assert selected(page) == order[1]
+    for _ in range(2):
+        page.press("#search", "Shift+Enter")
+    assert page.inner_text("#found") == "7 of 7"
+    for text, result in [
+        ("ade", '1 of 1 · node 0 lists "Aden"'),
+        ("8", "1 of 1 · node 2 predicts 8"),
+        ("?", "no match"),
+    ]:
+        page.fill("#search", text)
+        assert page.inner_text("#result").strip() == result
+
+
+@pytest.mark.parametrize("classes", [[False, True], ["other", "usual"]])
+def test_one_share_is_one_number(bench, visit, classes):
+    page = visit(bench.train({"x": [0] * 103, "y": np.repeat(classes, [5, 98])}))  # 95.146% must not round twice.
+    assert set(re.findall(r"9\d\.\d%", page.inner_text("body"))) == {"95.1%"}
+    assert "98 · 95.1%" in page.inner_text("#classes")
 
 
 def test_the_page_stays_light_at_20000_nodes_and_finds_columns(bench, visit):
@@ -54,14 +211,14 @@ def test_the_page_stays_light_at_20000_nodes_and_finds_columns(bench, visit):
     assert tree.node_count > 20_000
     page.click("#expand")
     page.evaluate("document.getElementById('tree').scrollTop = 1e9")
-    expect(page.locator(".row[data-node='0']")).to_have_count(0)
-    assert 10 < page.locator(".row").count() < 60
+    expect(page.locator("#tree-1")).to_have_count(0)
+    assert 20 < page.locator(".row, .entry").count() < 80
     page.fill("#search", "AG")
     page.press("#search", "Enter")
     expect(page.locator("#found")).to_have_text(f"2 of {tested.count(1):,}")
     expect(page.locator(".row.match[aria-selected=true]")).to_be_in_viewport()
     page.click("#importances button:has-text('amount')")
-    expect(page.locator("#found")).to_have_text(f"1 of {tested.count(0):,}")
+    expect(page.locator("#found")).to_contain_text(f" of {tested.count(0):,}")
 
 
 def test_the_page_keeps_text_as_text(bench, visit):
@@ -70,3 +227,5 @@ def test_the_page_keeps_text_as_text(bench, visit):
     page.click(".row[data-node='1']")
     assert (page.title(), page.inner_text("#prediction"), page.locator("img").count()) == (label, label, 0)
     assert page.inner_text("#sql") == f"\"{name}\" IN ('{name}')"
+    page.fill("#search", "<img")
+    assert (page.inner_text("#reason"), page.locator("img").count()) == (f"· node 0 splits on {name}", 0)

@@ -27,7 +27,7 @@ def test_rules_merge_their_conditions_and_put_the_best_first(bench):
         "y": np.where((x >= 20) & (x < 40) & (x % 2 == 1), "rare", "usual"),
     }
     assert bench.train(table, class_weight="balanced").export("rules").splitlines()[:2] == [
-        '1. IF (20 < x <= 39 or missing) AND (kind != "even" or missing) THEN y = rare',
+        '1. IF 20 < x <= 39 AND kind != "even" THEN y = rare',
         "   support 10.0% (10 rows: rare 10), confidence 100.0%, lift 10.00 [6]",
     ]
 

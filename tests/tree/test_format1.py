@@ -1,6 +1,7 @@
 """Model files of format 1, saved by bigtree 0.1.0, give the answers that it gave. `format1/make.py` wrote them."""
 
 import json
+import re
 from pathlib import Path
 
 import pyarrow as pa
@@ -64,10 +65,15 @@ def test_predictions_and_measures(name, tree, answers):
     check_measures(tree.evaluate(data), answers["evaluate"])
 
 
-def test_exports_keep_their_text(tree, answers):
-    for format in ("text", "rules", "table", "dot", "svg"):
+def test_exports_keep_their_text(name, tree, answers):
+    """Such a file does not say which columns had nulls, or which categories are common."""
+    assert tree.export("table") == answers["table"]
+    if name in ("regression", "weights"):  # They now show the RMSE, and the rate of the positive class.
+        assert re.findall("-- (.*?): ", tree.export()) == re.findall("-- (.*?): ", answers["text"])
+        return
+    for format in ("text", "rules", "dot"):
         assert tree.export(format) == answers[format], format
-    assert answers["html"] in tree.export("html")
+    assert sorted(re.findall(">(.*)</text>", tree.export("svg"))) == sorted(re.findall(">(.*)</text>", answers["svg"]))
 
 
 def test_exported_python(tree, answers, rows):

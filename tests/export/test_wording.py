@@ -1,0 +1,102 @@
+"""How nodes are put in words: rates, categories, missing values, errors, and lines that fit a terminal."""
+
+import re
+from collections import Counter
+
+import numpy as np
+import pyarrow as pa
+import pytest
+from engines import in_duckdb
+from rich.cells import cell_len
+from tables import codes_table
+
+from bigtree.export.text import importance_lines, tree_lines
+from bigtree.export.wording import percent_text
+from bigtree.training import subset_summary
+
+RARE = {"x": [0] * 900 + [1] * 100, "y": [False] * 897 + [True] * 23 + [False] * 80}
+
+
+@pytest.mark.parametrize("class_weight", [None, {True: 2}])
+def test_a_positive_class_is_shown_by_its_rate_among_the_rows(bench, class_weight):
+    tree = bench.train(RARE, class_weight=class_weight)
+    assert tree.export().splitlines() == [
+        "y: false (2.3% true; 1,000 rows: false 977, true 23) [0]",
+        "|-- x <= 0: false (0.33% true; 900 rows: false 897, true 3) [1]",
+        "`-- x > 0: false (20.0% true; 100 rows: false 80, true 20) [2]",
+    ]
+    assert "x > 0: false (80.0% false; 100 rows" in tree.export(positive=False)
+    assert tree.export("rules", positive=True).splitlines()[:2] == [
+        "1. IF x > 0 THEN y = false (20.0% true)",
+        "   support 10.0% (100 rows: false 80, true 20), confidence of true 20.0%, lift 8.70 [2]",
+    ]
+
+
+def test_a_share_says_when_it_is_by_weight(bench):
+    tree = bench.train({"x": [0, 0], "w": [1, 3], "y": [0, 1]}, weight="w")
+    assert tree.export() == "y: 1 (75.0% class 1 by weight; 2 rows: 0 1, 1 1) [0]\n"
+    tree = bench.train({"x": [0, 0], "y": ["a", "b"]}, class_weight={"b": 3})
+    assert tree.export() == "y: b (75.0% by weight; 2 rows: a 1, b 1) [0]\n"
+
+
+def test_small_shares_keep_two_digits():
+    shares = [0, 0.0000123, 0.00099999, 0.0058, 0.009999, 0.25, 1]
+    assert list(map(percent_text, shares)) == ["0.0%", "0.0012%", "0.10%", "0.58%", "1.0%", "25.0%", "100.0%"]
+
+
+def test_the_commonest_categories_come_first(bench):
+    codes = np.repeat(np.arange(30), np.arange(30) + 10)
+    tree = bench.train({"code": codes, "y": (codes % 2).astype(str)}, categorical="code")
+    assert "code in {28, 26, 24, 22, 20, 18, 16, 14, 12, 10, 8, 6, and 3 more}:" in tree.export()
+    assert "code in {28, 26, 24, 22, 20, and 10" in tree.export("dot")
+    assert "10, 8, 6, 4, 2, 0} THEN" in tree.export("rules")
+
+
+@pytest.mark.parametrize("test_fraction", [None, 0.25])
+def test_the_rows_of_categories_are_counted_a_few_columns_at_a_time(bench, monkeypatch, test_fraction):
+    monkeypatch.setattr(subset_summary, "_KEYS_AT_ONCE", 100)
+    table = codes_table(0, 2000, classes=3)
+    tree = bench.train(table, test_fraction=test_fraction, max_depth=6)
+    for column in tree.model.features[:2]:
+        counted = Counter(dict(zip(column.categories.to_pylist(), column.category_rows.tolist(), strict=True)))
+        assert counted <= Counter(table[column.name].drop_null().to_pylist())
+        assert counted.total() + column.nulls == tree.summary.rows == (1500 if test_fraction else 2000)
+
+
+def test_missing_values_are_named_only_where_training_had_some_but_sql_routes_all(bench):
+    tree = bench.train({"whole": [0, 0, 0, 0, 1, 1], "holed": [0, 0, None, 1, 1, 1], "y": list("aaabcc")})
+    for format in ("text", "rules"):
+        assert re.search(r"holed \S+ 0 or missing", tree.export(format))
+        assert not re.search(r"whole \S+ 0 or missing", tree.export(format))
+    assert tree.export("dot").count("or missing") == 1
+    later = pa.table({"whole": pa.array([None], pa.int64()), "holed": [1]})
+    assert in_duckdb(later, tree.export("sql", leaf=True)) == tree.apply(later).tolist()
+
+
+@pytest.mark.parametrize(
+    ("values", "criterion", "error"),
+    [
+        (pa.array([0.0, 6.0]), "squared_error", "RMSE 3"),
+        (pa.array([0.0, 6.0]), "absolute_error", "MAE 3"),
+        (pa.array([0, 6], pa.date32()), "squared_error", "RMSE 3 days"),
+        (pa.array([0, 10_800_000], pa.timestamp("ms")), "squared_error", "RMSE 1.5 h"),
+    ],
+)
+def test_errors_are_in_the_targets_units(bench, values, criterion, error):
+    tree = bench.train({"x": [0, 0], "y": values}, task="regression", criterion=criterion)
+    assert tree.export().endswith(f"(2 rows, {error}) [0]\n")
+
+
+@pytest.mark.parametrize("width", [40, 80, 120])
+def test_lines_fit_the_terminal_and_keep_every_node(bench, width):
+    x = np.arange(120)
+    words = np.char.add("日本の長い名前 and more ", (x % 30).astype(str))
+    labels = np.where(x < 60, x % 2, x % 30 < 15) > 0
+    model = bench.train({"x" * 50: x.clip(max=60), "word": np.where(x < 60, "", words), "y": labels}).model
+    assert model.nodes.depth > 30
+    lines, whole = list(tree_lines(model, width=width)), list(tree_lines(model))
+    assert max(map(cell_len, whole)) > width >= max(map(cell_len, [*lines, *importance_lines(model, width)]))
+    for figure in (r"\[\d+\]", r"[\d.]+%"):
+        assert re.findall(figure, "\n".join(lines)) == re.findall(figure, "\n".join(whole))
+    assert any(line.startswith(f"depth {model.nodes.depth} ") for line in lines)
+    assert list(tree_lines(model, 1, 1000)) == list(tree_lines(model, 1))
