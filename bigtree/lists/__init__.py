@@ -9,5 +9,7 @@ In the order in which training uses them:
     subset, draws          folds and held-out rows
     shard, class_list      the rows of one level of a tree, with their leaves and labels
     bins, attribute_list   each column's bins and sorted list, made by `external_sort` and `radix`
+    ranks                  the sorted lists of a shard in memory, for leaves that draw their columns
+    bootstrap              the rows that each tree of a forest draws
     partition              new shards from the rows of an old one
 """
