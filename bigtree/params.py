@@ -16,7 +16,7 @@ FOLDS = count(2, 10_000)
 
 # These are spelled out, since importing their tables would slow the help down. A test keeps them complete.
 _ALGORITHMS = "sliq, cart, id3, c45 or cls"
-_CRITERIA = "gini, entropy, gain_ratio, error, squared_error, friedman_mse or absolute_error"
+_CRITERIA = "gini, entropy, gain_ratio, error, squared_error, friedman_mse, absolute_error or poisson"
 _METHODS = "none, mdl, mdl-full, mdl-partial, mdl-hybrid, cost-complexity, pessimistic, reduced-error or chi-square"
 _DIALECTS = "duckdb, sqlite, postgresql, spark, trino, snowflake, snowflake-quoted or bigquery"
 
@@ -59,7 +59,13 @@ class GrowthOptions(TypedDict, total=False):
     max_leaf_nodes: Annotated[int | None, Option("Grow best-first, up to so many leaves.", "N", count(2))]
     min_samples_split: Annotated[float, Option("Fewest rows in a node to split, or a fraction.", "N", _SPLIT_ROWS, 2)]
     min_samples_leaf: Annotated[
-        float, Option("Fewest rows in a leaf, or a fraction.", "N", _LEAF_ROWS, otherwise="the preset's; in a forest, by the table's size")
+        float,
+        Option(
+            "Fewest rows in a leaf, or a fraction.",
+            "N",
+            _LEAF_ROWS,
+            otherwise="the preset's; in a forest, by the table's size",
+        ),
     ]
     min_weight_fraction_leaf: Annotated[float, Option("Least share of all weight in a leaf.", "X", _UP_TO_HALF, 0.0)]
     min_impurity_decrease: Annotated[
@@ -72,6 +78,17 @@ class GrowthOptions(TypedDict, total=False):
         float | str | None, Option("Columns drawn for each node: a count, a fraction, sqrt or log2.", "N", _FEATURES)
     ]
     splitter: Annotated[str, Option("best, or random for one random split of each column.", "NAME", _SPLITTER, "best")]
+    max_categories: Annotated[int | None, Option("Most categories that a split lists.", "N", count(1, 1000))]
+
+
+class ConstraintOptions(TypedDict, total=False):
+    """How the prediction must follow some columns."""
+
+    increasing: Annotated[Names, Option("The prediction never falls as this column rises.", "COLUMN", repeated=True)]
+    decreasing: Annotated[Names, Option("The prediction never rises as this column does.", "COLUMN", repeated=True)]
+    positive: Annotated[
+        Any, Option("The class of interest, whose probability is constrained.", "CLASS", otherwise="true, 1 or yes")
+    ]
 
 
 class ForestOptions(TypedDict, total=False):
@@ -126,7 +143,7 @@ class RowOptions(TypedDict, total=False):
     test_fraction: Annotated[float | None, Option("Hold out this share of the rows, and score on it.", "X", FRACTION)]
 
 
-class Params(TreeOptions, GrowthOptions, ForestOptions, PruningOptions, RowOptions, total=False):
+class Params(TreeOptions, GrowthOptions, ConstraintOptions, ForestOptions, PruningOptions, RowOptions, total=False):
     """What to learn: all that decides the tree, besides the rows and the columns. The model records it."""
 
 
@@ -181,6 +198,15 @@ class RuntimeOptions(BudgetOptions, total=False):
 
 class TrainOptions(ColumnOptions, Params, ValidationOptions, RuntimeOptions, total=False):
     """The options of `train` and `cv`."""
+
+    start_from: Annotated[Any, Option("Keep this tree's splits, and grow on from its leaves.", "MODEL")]
+
+
+class RefitOptions(RuntimeOptions, total=False):
+    """The options of `refit`, which counts a tree's nodes anew."""
+
+    round: Annotated[int | None, Option("Round thresholds to so many significant digits.", "DIGITS", count(1, 17))]
+    weight: Annotated[str | None, options_of(RowOptions)["weight"]._replace(otherwise="that of training")]
 
 
 class PruneOptions(StrengthOptions, RuntimeOptions, total=False):

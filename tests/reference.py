@@ -118,6 +118,9 @@ def weighted_loss(rows, criterion):
         if criterion == "squared_error":
             mean = sum(w * y for w, y in pairs) / weight
             losses.append(sum(w * (y - mean) ** 2 for w, y in pairs))
+        elif criterion == "poisson":
+            mean = sum(w * y for w, y in pairs) / weight
+            losses.append(sum(w * y * math.log(y / mean) for w, y in pairs if y))
         elif criterion == "absolute_error":
             ordered = sorted(classes)
             middle = next(
@@ -171,6 +174,11 @@ def rows_by_branch(values, rows, branches):
     return [[row for value, row in zip(values, rows, strict=True) if value in branch] for branch in branches]
 
 
+def has_events(rows):
+    """Whether each target is above 0 in some row."""
+    return all(map(any, zip(*(ys for _, ys in rows), strict=True)))
+
+
 def best_by_column(columns, rows, categorical, criterion, multiway=False, min_rows=1, min_weight=0):
     """{column: (gain, information, branches)} for its best split; of equal cuts, the lowest."""
     whole, weight, best, ties = weighted_loss(rows, criterion), sum(w for w, _ in rows), {}, {}
@@ -178,6 +186,8 @@ def best_by_column(columns, rows, categorical, criterion, multiway=False, min_ro
         for branches in column_splits(values, name in categorical, multiway):
             parts = rows_by_branch(values, rows, branches)
             weights = [sum(w for w, _ in part) for part in parts]
+            if criterion == "poisson" and not all(map(has_events, parts)):
+                continue
             if min(map(len, parts)) >= min_rows and min(weights) >= min_weight:
                 gain = whole - sum(weighted_loss(part, criterion) for part in parts)
                 ahead = gain - best[name][0] if name in best else math.inf

@@ -48,7 +48,7 @@ PLANS = {
 }
 OTHER_PLANS = list(PLANS.values())[1:]  # all but the one that a small table gets anyway
 CRITERIA = [name for name in criteria.CRITERIA if name != "friedman_mse"]  # That is squared error by another name.
-REGRESSION_CRITERIA = [name for name in CRITERIA if criteria.CRITERIA[name].power]
+REGRESSION_CRITERIA = [name for name in CRITERIA if criteria.CRITERIA[name].is_regression]
 
 
 def random_table(seed, rows, classes=None, categories=6):
@@ -110,7 +110,10 @@ def with_outcomes(table, seed, regression, targets, weights):
 def table_for(criterion, seed, rows, weights, targets=1, categories=4):
     """A random table whose targets suit the criterion."""
     table = random_table(seed, rows, categories=categories)
-    return with_outcomes(table, seed, criterion in REGRESSION_CRITERIA, targets, weights)
+    table = with_outcomes(table, seed, criterion in REGRESSION_CRITERIA, targets, weights)
+    for name in "yz"[: targets * (criterion == "poisson")]:  # Many are then 0.
+        table = table.set_column(table.column_names.index(name), name, [table[name].to_numpy().clip(min=0)])
+    return table
 
 
 J48_SETS = ["weather_numeric", "contact_lenses", "vote", "mushroom", "hypothyroid", "german_credit"]

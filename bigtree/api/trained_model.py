@@ -9,6 +9,8 @@ from typing import TYPE_CHECKING, Any, Literal, Unpack, overload
 import numpy as np
 
 from bigtree.api.lazy import predict_lazily
+from bigtree.api.monitoring import Monitoring
+from bigtree.api.refitting import Refitting
 from bigtree.data.rows import Rows
 from bigtree.data.source import Source
 from bigtree.errors import BigtreeError
@@ -36,7 +38,7 @@ if TYPE_CHECKING:
 _ROWS_FOR_THREADS = 1_000_000  # Fewer, counted once for each tree, are predicted sooner than Dask is imported.
 
 
-class TrainedModel:
+class TrainedModel(Monitoring, Refitting):
     """A trained tree or forest. The examples of its methods go on from that of `Tree`."""
 
     def __init__(self, model: Model, summary: "Summary | None" = None) -> None:

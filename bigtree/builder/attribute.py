@@ -15,11 +15,13 @@ class Attribute(NamedTuple):
     Attributes:
         kind: NUMERIC, CATEGORICAL, or MANY_VALUED for a categorical column whose rare categories are pooled.
         crowded: Whether it has nearly as many categories as there are rows.
+        direction: That of its monotonic constraint, as in `bigtree.tree.monotone`.
     """
 
     kind: int
     largest_key: int
     crowded: bool = False
+    direction: int = 0
 
     @property
     def needs_sort(self) -> bool:

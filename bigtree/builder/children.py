@@ -9,16 +9,20 @@ from bigtree.builder.problem import Problem
 from bigtree.builder.route import Routed
 from bigtree.builder.splits.records import SHARED, Splits
 from bigtree.builder.workspace import Workspace
+from bigtree.lists.keys import BEYOND
 from bigtree.lists.randomness import splitmix64
 from bigtree.lists.shard import Shard
 from bigtree.runtime.packing import starts_of
 from bigtree.runtime.workers import Workers
+from bigtree.tree.monotone import UNBOUNDED, bounds_of_children
 
 
 def measure_roots(problem: Problem, shard: Shard, counts: np.ndarray, seeds: np.ndarray, workers: Workers) -> Roots:
     """Return the roots of some trees with these seeds, whose shard has `counts` [tree, label] rows."""
     stats, sums, scales = measure(problem, shard, counts, workers)
-    leaves = Leaves(stats, sums, scales, seeds, priority=np.full(len(seeds), np.inf))
+    leaves = Leaves(
+        stats, sums, scales, seeds, priority=np.full(len(seeds), np.inf), bounds=UNBOUNDED.repeat(len(seeds), axis=0)
+    )
     return Roots(leaves, depth=0, top_priorities=np.empty(0))
 
 
@@ -46,7 +50,10 @@ def next_level(
     seeds = splitmix64(split_leaves.seeds[child_to_split], child_to_branch)
     gains = (split_leaves.stats.loss - np.bincount(child_to_split, stats.loss, len(parents))).clip(min=0)
     priority = np.minimum(split_leaves.priority, gains)
-    children, depth = Leaves(stats, sums, scales, seeds, priority[child_to_split]), level.depth + 1
+    directions = problem.directions[splits.records["column"]] * (splits.records["cut"] != BEYOND)
+    values = stats.value[:, 0, -1] / (1 if problem.layout.regression else stats.weight)
+    bounds = bounds_of_children(split_leaves.bounds, branches, directions, values)
+    children, depth = Leaves(stats, sums, scales, seeds, priority[child_to_split], bounds), level.depth + 1
 
     may_split, top_priorities = problem.may_split(children, depth), level.top_priorities
     if max_leaves := problem.limits.leaves:

@@ -11,7 +11,7 @@ from bigtree.builder.scanners.absolute import without_tie_break
 from bigtree.builder.scanners.drawing import are_drawn
 from bigtree.builder.splits.criteria import unsplit_scores
 from bigtree.builder.splits.records import Splits
-from bigtree.tree.criteria import ABSOLUTE
+from bigtree.tree.criteria import ABSOLUTE, POISSON
 
 _ROUNDING = 1e-9
 _NEARLY_AVERAGE = 1e-3  # bits, as in Weka's J48
@@ -50,7 +50,7 @@ def _gains(problem: Problem, level: Level, records: np.ndarray) -> np.ndarray:
         return without_tie_break(gains, level.leaves.stats.loss[level.open, None])
     if problem.layout.regression:
         unit = (scales.value * scales.fineness)[:, None]
-        return gains / scales.weight[:, None] / unit / unit
+        return gains / scales.weight[:, None] / unit / (1 if problem.split_params.code == POISSON else unit)
     if problem.split_params.c45:
         unsplit = records["baseline"]
     else:

@@ -20,6 +20,7 @@ class Leaves:
         scales: The fixed-point scale of each leaf's sums.
         seeds: [leaf] For its random draws, derived from the path to it.
         priority: [leaf] The lowest gain on that path, which says when best-first growth gets there.
+        bounds: [leaf, 2] Those of the monotonic constraints.
     """
 
     stats: Stats
@@ -27,13 +28,19 @@ class Leaves:
     scales: FixedPointScales
     seeds: np.ndarray
     priority: np.ndarray
+    bounds: np.ndarray
 
     def __len__(self) -> int:
         return len(self.stats)
 
     def __getitem__(self, leaves: np.ndarray) -> "Leaves":
         return Leaves(
-            self.stats[leaves], self.sums[leaves], self.scales.take(leaves), self.seeds[leaves], self.priority[leaves]
+            self.stats[leaves],
+            self.sums[leaves],
+            self.scales.take(leaves),
+            self.seeds[leaves],
+            self.priority[leaves],
+            self.bounds[leaves],
         )
 
 

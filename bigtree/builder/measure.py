@@ -1,5 +1,6 @@
 """Measure a shard's leaves: the sums that splits are scored from, and the statistics that the model keeps."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
@@ -18,11 +19,12 @@ from bigtree.builder.splits.sums import (
     choose_scales,
     scale_below_one,
 )
+from bigtree.errors import BigtreeError
 from bigtree.lists.class_list import ClassListPiece, range_of, warm_cache
 from bigtree.lists.shard import Block, Shard
 from bigtree.runtime.jit import kernel, loop, step
 from bigtree.runtime.workers import Workers, added
-from bigtree.tree.criteria import ABSOLUTE, TINY
+from bigtree.tree.criteria import ABSOLUTE, POISSON, TINY
 from bigtree.tree.stats import Stats
 
 
@@ -38,14 +40,16 @@ class _MomentScales(NamedTuple):
     """The fixed point for means and variances, which is each leaf's own. That of the search may be coarser.
 
     Attributes:
-        lows: [leaf, target or weight] The lowest value.
+        origins: [leaf, target or weight] The lowest value or, for the Poisson loss, 0.
         factors: [leaf, target or weight] What brings the values below 1.
         limb: [leaf] Each sum has a whole and a fractional limb, both in units of 1 / this.
+        is_poisson: Whether the second moment is that of `-value × log(value)`, and not of the square.
     """
 
-    lows: np.ndarray
+    origins: np.ndarray
     factors: np.ndarray
     limb: np.ndarray
+    is_poisson: bool
 
 
 def measure(
@@ -63,10 +67,15 @@ def measure(
 
     extremes, rows = workers.scan(partial(_extremes, shard.leaves, layout), shard.blocks), counts[:, 0]
     lows, highs = np.min([low for low, _ in extremes], axis=0), np.max([high for _, high in extremes], axis=0)
-    scales, spreads = choose_scales(layout, rows, lows, highs, parent_scales), highs - lows
+    if (is_poisson := problem.split_params.code == POISSON) and lows.min() < 0:
+        raise BigtreeError(f"--criterion poisson is for counts and rates, and the target holds {lows.min():g}.")
+    origins = np.zeros_like(lows) if is_poisson else lows
+    scales, spreads = choose_scales(layout, rows, origins, highs, parent_scales), highs - origins
     if layout.weighted:
         spreads[:, -1] = highs[:, -1]
-    moment_scales = _MomentScales(lows, scale_below_one(spreads), np.ldexp(1.0, np.minimum(61 - np.frexp(rows)[1], 52)))
+    moment_scales = _MomentScales(
+        origins, scale_below_one(spreads), np.ldexp(1.0, np.minimum(61 - np.frexp(rows)[1], 52)), is_poisson
+    )
     sums, details = added(workers.scan(partial(_sums, layout, scales, moment_scales), shard.blocks))
     sums[:, 0] = rows
 
@@ -75,7 +84,7 @@ def measure(
         if layout.weighted:
             value = value / scales.weight[:, None, None]
         return Measured(Stats.of_classes(problem.criterion, value, details if layout.weighted else None), sums, scales)
-    stats = _regression_stats(layout, rows, details, moment_scales, highs)
+    stats = _regression_stats(layout, rows, details, moment_scales, lows, highs)
     if problem.split_params.code == ABSOLUTE:
         ((medians, errors),) = shard.map_whole(medians_of, [layout], workers)
         stats = replace(stats, value=medians[:, :, None], impurity=np.maximum(errors, TINY) * (stats.impurity > 0))
@@ -83,18 +92,32 @@ def measure(
 
 
 def _regression_stats(
-    layout: Layout, rows: np.ndarray, moments: np.ndarray, moment_scales: _MomentScales, highs: np.ndarray
+    layout: Layout,
+    rows: np.ndarray,
+    moments: np.ndarray,
+    moment_scales: _MomentScales,
+    lows: np.ndarray,
+    highs: np.ndarray,
 ) -> Stats:
-    """Return the leaves' weights, means and variances, from their moments [leaf, target, limb]."""
+    """Return the leaves' weights, means and impurities, from their moments [leaf, target, limb]."""
     limb, targets = moment_scales.limb[:, None, None], slice(0, layout.targets)
     weights, first, second = ((moments[:, :, ::2] + moments[:, :, 1::2] / limb) / limb).transpose(2, 0, 1)
     weights = weights if layout.weighted else rows[:, None]
-    lows, highs, factors = moment_scales.lows[:, targets], highs[:, targets], moment_scales.factors[:, targets]
+    lows, highs, factors = lows[:, targets], highs[:, targets], moment_scales.factors[:, targets]
     mean = first / weights
-    variance = np.maximum((second / weights - mean**2) / factors / factors, TINY) * (highs > lows)
+    if moment_scales.is_poisson:
+        impurity = -(second / weights + mean * np.log(mean.clip(min=TINY))) / factors
+    else:
+        impurity = (second / weights - mean**2) / factors / factors
     weight = weights[:, 0] / moment_scales.factors[:, -1] if layout.weighted else rows
-    means = np.minimum(lows + mean / factors, highs)
-    return Stats(rows, weight, variance, means[:, :, None], np.empty((*means.shape, 0), np.int64))
+    means = (moment_scales.origins[:, targets] + mean / factors).clip(lows, highs)
+    return Stats(
+        rows,
+        weight,
+        np.maximum(impurity, TINY) * (highs > lows),
+        means[:, :, None],
+        np.empty((*means.shape, 0), np.int64),
+    )
 
 
 def _extremes(leaves: int, layout: Layout, blocks: Sequence[Block]) -> tuple[np.ndarray, np.ndarray]:
@@ -168,14 +191,15 @@ def _add_moments(
     for leaf in range(len(moments)):
         limb, weight_factor = moment_scales.limb[leaf], moment_scales.factors[leaf, -1]
         for target in range(layout.targets):
-            low, factor = moment_scales.lows[leaf, target], moment_scales.factors[leaf, target]
+            low, factor = moment_scales.origins[leaf, target], moment_scales.factors[leaf, target]
             weights = firsts = seconds = (0, 0)
             for i in range_of(piece, leaf):
                 weight = outcomes[layout.targets, i] * weight_factor if layout.weighted else 1.0
                 value = (outcomes[target, i] - low) * factor
                 weights = _add_to_limbs(weights, weight, limb) if layout.weighted else weights
                 firsts = _add_to_limbs(firsts, weight * value, limb)
-                seconds = _add_to_limbs(seconds, weight * value * value, limb)
+                times = -math.log(max(value, TINY)) if moment_scales.is_poisson else value
+                seconds = _add_to_limbs(seconds, weight * value * times, limb)
             for place, increment in enumerate(weights + firsts + seconds):
                 moments[leaf, target, place] += increment
 

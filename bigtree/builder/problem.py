@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -69,6 +70,11 @@ class Problem:
         """The layout of the sums."""
         return self.split_params.layout
 
+    @cached_property
+    def directions(self) -> np.ndarray:
+        """Each column's direction."""
+        return np.array([attribute.direction for attribute in self.attributes])
+
     @property
     def candidate_groups(self) -> int:
         """How many candidates a leaf has: one for each column, or one for all."""
@@ -117,7 +123,9 @@ class Problem:
     def totals(self, leaves: Leaves, some: np.ndarray) -> np.ndarray:
         """Return the totals of some of the leaves, as `splits.criteria` describes them."""
         ample_weight = c45.ample_weight(self.unit_weight)
-        return make_totals(leaves.sums[some], leaves.scales.take(some), self.limits.leaf_weight, ample_weight)
+        return make_totals(
+            leaves.sums[some], leaves.scales.take(some), self.limits.leaf_weight, ample_weight, leaves.bounds[some]
+        )
 
     def branches(self, records: np.ndarray) -> np.ndarray:
         """Return [split] how many children it makes."""

@@ -4,7 +4,6 @@ import gc
 import json
 import sys
 import warnings
-from collections.abc import Iterable
 from itertools import chain
 from typing import Annotated, Any
 
@@ -12,8 +11,9 @@ import typer
 from typer import Argument, Option
 
 import bigtree
+from bigtree.cli.app import REQUIREMENT_UNMET, app, load_model, print_lines, protect, warn_of
 from bigtree.cli.parameters import OUTPUT, AsJson, Data, ModelFile, Quiet, Targets, taking
-from bigtree.errors import BigtreeError, TransientError, UnknownValuesWarning, cause, without_secrets
+from bigtree.errors import BigtreeError, UnknownValuesWarning, without_secrets
 from bigtree.options import checked
 from bigtree.params import (
     METHOD,
@@ -21,28 +21,10 @@ from bigtree.params import (
     EvaluateOptions,
     ExportOptions,
     InspectOptions,
-    PredictOptions,
     PruneOptions,
     TrainOptions,
     ViewOptions,
 )
-
-_REQUIREMENT_UNMET = 3  # the exit code
-
-app = typer.Typer(add_completion=False, no_args_is_help=True, rich_markup_mode=None, pretty_exceptions_enable=False)
-
-
-def _print_version(asked: bool) -> None:
-    if asked:
-        print(f"bigtree {bigtree.__version__}")
-        raise typer.Exit
-
-
-@app.callback()
-def _root(
-    version: Annotated[bool, Option("--version", callback=_print_version, help="Print the version.")] = False,
-) -> None:
-    """Exact decision trees on Parquet data larger than RAM."""
 
 
 @app.command()
@@ -60,9 +42,9 @@ def train(
     from bigtree.cli.display import display, say
     from bigtree.cli.reports import summary_lines
 
-    _protect([output, report], options)
+    protect([output, report], options)
     if dry_run:
-        _print([str(bigtree.train(data, target, dry_run=True, **options))])
+        print_lines([str(bigtree.train(data, target, dry_run=True, **options))])
         return
     if output is None:
         raise BigtreeError("Say where to save the tree, with -o FILE.")
@@ -91,7 +73,7 @@ def cv(
 
     with display(quiet) as progress:
         scores = bigtree.cv(data, target, folds=folds, progress=progress, **options)
-    _print([json.dumps(scores)] if as_json else fold_lines(scores))
+    print_lines([json.dumps(scores)] if as_json else fold_lines(scores))
 
 
 @app.command()
@@ -113,10 +95,10 @@ def prune(
 
     if path == (output is not None):
         raise BigtreeError("Say where to save the tree with -o FILE, or else ask for --path.")
-    _protect([output], options)
-    tree = _load(model_file, options)
+    protect([output], options)
+    tree = load_model(model_file, options)
     if output is None:
-        _print(path_lines(tree))
+        print_lines(path_lines(tree))
         return
     pruned = tree.prune(data=data, **options)
     pruned.save(output)
@@ -138,8 +120,8 @@ def explain(
     from bigtree.cli.reports import explanation_lines
 
     with display(quiet=not sys.stderr.isatty()) as progress:
-        splits = _load(model_file, options).explain(data, node, progress=progress, **options)
-    _print([json.dumps(splits)] if as_json else explanation_lines(splits))
+        splits = load_model(model_file, options).explain(data, node, progress=progress, **options)
+    print_lines([json.dumps(splits)] if as_json else explanation_lines(splits))
 
 
 @app.command()
@@ -154,9 +136,9 @@ def show(model_file: ModelFile, **options: Any) -> None:
 
     given = checked(options, ViewOptions)
     model = load(Location.of(model_file)).chosen(given.get("tree"), "--max-depth" if "max_depth" in given else None)
-    _print(forest_lines(model) if model.is_forest else tree_lines(model, given.get("max_depth")))
+    print_lines(forest_lines(model) if model.is_forest else tree_lines(model, given.get("max_depth")))
     if importances := list(importance_lines(model)):
-        _print(["", "Importance:", *importances])
+        print_lines(["", "Importance:", *importances])
 
 
 @app.command()
@@ -176,7 +158,7 @@ def evaluate(
     from bigtree.cli.reports import evaluation_lines, leaf_lines, permutation_lines
     from bigtree.evaluation.requirements import Requirement
 
-    tree, given = _load(model_file, options), checked(options, EvaluateOptions)
+    tree, given = load_model(model_file, options), checked(options, EvaluateOptions)
     model = tree.model.with_positive(given.get("positive"), given.get("threshold"))
     requirements = [Requirement.of(text, model) for text in require or []]
     with (
@@ -185,53 +167,11 @@ def evaluate(
     ):
         metrics = tree.evaluate(data, progress=progress, **options)
     lines = chain(evaluation_lines(metrics), permutation_lines(metrics), leaf_lines(model, metrics))
-    _print([json.dumps(metrics)] if as_json else lines)
-    _warn_of(metrics["unknown_values"])
+    print_lines([json.dumps(metrics)] if as_json else lines)
+    warn_of(metrics["unknown_values"])
     if failures := [failure for each in requirements if (failure := each.failure(model, metrics))]:
         say("\n".join(f"Failed: {failure}." for failure in failures))
-        raise typer.Exit(_REQUIREMENT_UNMET)
-
-
-@app.command()
-@taking(PredictOptions)
-def predict(
-    model_file: ModelFile,
-    data: Data,
-    output: Annotated[
-        str,
-        Option("--output", "-o", metavar="PATH", help="A file, or a folder/ for the workers to write in parallel."),
-    ],
-    keep: Annotated[
-        list[str] | None, Option(metavar="COLUMN", help="Copy this column to the output. Repeat it for more.")
-    ] = None,
-    proba: Annotated[bool, Option("--proba", help="Add each class's probability.")] = False,
-    leaf: Annotated[bool, Option("--leaf", help="Add the number of the leaf, in each tree.")] = False,
-    quiet: Quiet = False,
-    **options: Any,
-) -> None:
-    """Write a prediction for every row, in order, as Parquet."""
-    from bigtree.cli.display import display
-    from bigtree.evaluation.inputs import open_for_model
-    from bigtree.evaluation.output_columns import OutputColumns
-    from bigtree.evaluation.output_folder import check_folder, is_folder
-    from bigtree.evaluation.writing import write_file, write_folder
-    from bigtree.runtime.runtime import Runtime
-    from bigtree.storage.location import Location
-
-    location = Location.of(output)
-    if to_folder := is_folder(location):
-        check_folder(location, map(Location.of, [model_file, *data]))
-    elif output.lower().endswith((".csv", ".tsv")):
-        raise BigtreeError(f"Predictions are written as Parquet, which {output} would hide; end it in .parquet.")
-    else:
-        _protect([output], options, model_file)
-    given = checked(options, PredictOptions)
-    model = _load(model_file, given).model.with_positive(given.get("positive"), given.get("threshold"))
-    names = [column.name for column in model.tested_features.values()]
-    write, columns = write_folder if to_folder else write_file, OutputColumns(predicted=True, proba=proba, leaf=leaf)
-    with display(quiet) as progress, open_for_model(model, data, given, names, kept=keep or []) as (source, _):
-        unknown = write(model, source, location, keep or [], columns, Runtime.of(given), progress)
-    _warn_of(unknown.shares)
+        raise typer.Exit(REQUIREMENT_UNMET)
 
 
 @app.command()
@@ -253,7 +193,7 @@ def export(
     pieces = export_pieces(model, format, given)
     if output is None:
         sys.stdout.reconfigure(encoding="utf-8")  # type: ignore[union-attr]
-        _print(pieces, end="")
+        print_lines(pieces, end="")
         return
     with replacing(Location.of(output)) as file:
         if format == "table" and output.lower().endswith((".parquet", ".pq")):
@@ -274,8 +214,8 @@ def plot(
     **options: Any,
 ) -> None:
     """Draw decision regions, importances, or error along the pruning path."""
-    tree = _load(model_file, options)
-    _protect([output], options, model_file)
+    tree = load_model(model_file, options)
+    protect([output], options, model_file)
     tree.plot(kind, output, data or None, x=x, y=y, **options)
 
 
@@ -292,44 +232,3 @@ def compile_kernels(quiet: Quiet = False, **options: Any) -> None:
         folders = install_kernels(Resources.local(given.get("memory"), given.get("threads")), progress)
     if not quiet:
         say("\n".join(f"The kernels are in {folder.path}" for folder in folders))
-
-
-def _load(model_file: str, options: dict[str, Any]) -> "bigtree.Tree | bigtree.Forest":
-    """Load a model, unless it is too large for the memory budget. `options` then have the threads that fit too."""
-    from bigtree.api.loading import tree_or_forest
-    from bigtree.evaluation.scoring import load_within
-    from bigtree.runtime.runtime import Runtime
-    from bigtree.storage.location import Location
-
-    model, threads = load_within(Location.of(model_file), Runtime.of(options))
-    if threads is not None:
-        options["threads"] = threads
-    return tree_or_forest(model)
-
-
-def _warn_of(unknown_values: dict[str, dict[str, float]]) -> None:
-    """Print a warning for each tested column that has values which training never saw."""
-    from bigtree.cli.display import say
-    from bigtree.tree.unknown_values import warning_sentences
-
-    for sentence in warning_sentences(unknown_values):
-        say(f"Warning: {sentence}")
-
-
-def _protect(outputs: list[str | None], options: dict[str, Any], *models: str) -> None:
-    """Refuse outputs that cannot be written or are a model that is read. `options` then guard the data's files too."""
-    from bigtree.storage.output import check_outputs
-
-    check_outputs(outputs, models)
-    options["outputs"] = [output for output in outputs if output is not None]
-
-
-def _print(lines: Iterable[str], end: str = "\n") -> None:
-    """Write lines to standard output as they are made."""
-    try:
-        sys.stdout.writelines(line + end for line in lines)
-        sys.stdout.flush()
-    except BrokenPipeError:
-        raise  # as under `head`, which Typer ends quietly
-    except OSError as error:
-        raise TransientError(f"Cannot write the output ({cause(error)}).") from error

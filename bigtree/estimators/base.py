@@ -26,6 +26,9 @@ class EstimatorOptions(TreeOptions, GrowthOptions, PruningOptions, BudgetOptions
     """The parameters of the estimators."""
 
     categorical: Annotated[Any, Option("Further columns to treat as categories: names, numbers or a mask.")]
+    monotonic_cst: Annotated[
+        Any, Option("1, -1 or 0 for each column, or a dict by name: the prediction only rises with it, or only falls.")
+    ]
 
 
 class _Targets(NamedTuple):
@@ -119,7 +122,23 @@ class Estimator(MultiOutputMixin, BaseEstimator):
             options["random_state"] = seed.randint(2**31)
         if options["prune"] == "none" and any(options[name] is not None for name in OWNERS.keys() & options.keys()):
             del options["prune"]
-        return options | {"class_weight": class_weight, "categorical": self._categorical}
+        constraints = self._constraints(options.pop("monotonic_cst"))
+        return options | constraints | {"class_weight": class_weight, "categorical": self._categorical}
+
+    def _constraints(self, directions: Any) -> dict[str, Any]:
+        """Return `monotonic_cst` as the options of `train`."""
+        if directions is None:
+            return {}
+        if not isinstance(directions, Mapping):
+            if len(directions) != len(self._names):
+                raise EstimatorError(f"monotonic_cst has {len(directions)} items for {len(self._names)} columns.")
+            directions = dict(zip(self._names, directions, strict=True))
+        if set(directions.values()) - {-1, 0, 1}:
+            raise EstimatorError("monotonic_cst may hold only -1, 0 and 1.")
+        return {
+            option: [name for name, direction in directions.items() if direction == sign]
+            for option, sign in (("increasing", 1), ("decreasing", -1))
+        }
 
     @property
     def _categorical(self) -> list[str]:
@@ -215,6 +234,11 @@ class Classifier(ClassifierMixin, Estimator):
         tags = super().__sklearn_tags__()
         tags.classifier_tags.multi_label = True
         return tags
+
+    def _constraints(self, directions: Any) -> dict[str, Any]:
+        """As in scikit-learn, they are on the probability of the second class."""
+        options = super()._constraints(directions)
+        return options | {"positive": self.classes_[-1]} if any(options.values()) and self.n_outputs_ == 1 else options
 
     def _likeliest(self, probabilities: Any) -> np.ndarray:
         if self.n_outputs_ == 1:

@@ -65,13 +65,11 @@ def no_labels_error(model: Model) -> BigtreeError:
 
 
 def row_losses(model: Model, truth: np.ndarray, predicted: np.ndarray) -> np.ndarray:
-    """Return each row's loss, summed over the targets: its wrong classes, or its squared or absolute errors.
+    """Return each row's loss, summed over the targets: its wrong classes, or its losses under the criterion.
 
     `truth` and `predicted` are [row, target].
     """
-    if not model.is_regression:
-        return (truth != predicted).sum(axis=1)
-    return (abs(truth - predicted) ** model.criterion.power).sum(axis=1)
+    return (model.criterion.losses or np.not_equal)(truth, predicted).sum(axis=1)
 
 
 def with_class_weights(model: Model, truth: np.ndarray, weights: np.ndarray) -> np.ndarray:

@@ -99,7 +99,7 @@ class Wording:
     @property
     def error_name(self) -> str:
         """The name of a regression tree's error, which is in the target's units."""
-        return "MAE" if self.model.criterion.power == 1 else "RMSE"
+        return self.model.criterion.error_name
 
     @property
     def weighing(self) -> str:

@@ -10,13 +10,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from bigtree.pruning.pruner import Pruner, worthwhile_splits
-from bigtree.tree.criteria import FEW_CLASSES, Criterion
+from bigtree.tree.criteria import FEW_CLASSES, POISSON, TINY, Criterion
 from bigtree.tree.model import Model
 from bigtree.tree.nodes import Categories, Nodes
 from bigtree.tree.stats import Stats
 from bigtree.tree.topology import Topology
 
 _ROUNDING = 1e-6  # bits
+_LARGEST_EXPONENT = 100
 _SCATTERED_CLASSES = 4
 _SMALL_SIDE_BITS = 50  # for a side of one row, since the best of all cuts tends to split off a few outliers
 
@@ -34,7 +35,9 @@ def make_pruner(root: Stats, features: int, criterion: Criterion, plain: bool) -
 
     `plain` says that there is one target and that every row weighs 1, which lets more leaves be known as hopeless.
     """
-    if criterion.power:
+    if criterion.code == POISSON:
+        return _PoissonPruner(root.row_weight, features, criterion.power)
+    if criterion.is_regression:
         return _RegressionPruner(root.row_weight, features, criterion.power)
     classes = np.count_nonzero(root.value[0], axis=1).tolist()
     return _ClassPruner(root.row_weight, features, float(root.weight[0] / root.row_weight), classes, plain)
@@ -148,7 +151,20 @@ class _RegressionPruner(Pruner):
         rows = nodes.weight / self.row_weight
         bits = 2 + math.log2(self.features) + np.maximum(np.log2(rows.clip(min=1)) / 2, listed)
         bits += _SMALL_SIDE_BITS * self.row_weight / lighter
-        return bits * self.power * math.log(2) * (remaining_loss + nodes.loss / rows) / rows
+        return bits * math.log(2) * self._loss_per_nat(nodes, (remaining_loss + nodes.loss / rows) / rows)
+
+    def _loss_per_nat(self, nodes: Stats, row_loss: np.ndarray) -> np.ndarray:
+        """Return the loss that one nat is worth in each node, if a row has this loss on average."""
+        return self.power * row_loss
+
+
+class _PoissonPruner(_RegressionPruner):
+    """A pruner for counts, in which a nat is worth their dispersion: the variance over the mean."""
+
+    def _loss_per_nat(self, nodes: Stats, row_loss: np.ndarray) -> np.ndarray:
+        """Estimate the dispersion. Large counts lose half of it a row, and rare events `mean × log(it / mean)`."""
+        mean = (nodes.value.mean(axis=(1, 2)) * self.row_weight).clip(min=TINY)
+        return np.maximum(2 * row_loss, mean * np.expm1((row_loss / mean).clip(max=_LARGEST_EXPONENT)))
 
 
 def _label_bits(counts: np.ndarray, classes: int) -> np.ndarray:

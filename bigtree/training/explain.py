@@ -34,6 +34,7 @@ from bigtree.tree.target import Target
 
 # The tree's settings that decide a column's best split. The others only end growth.
 _KEPT = ["algorithm", "criterion", "weight", "class_weight", "min_samples_leaf", "min_weight_fraction_leaf"]
+_KEPT += ["max_categories", "increasing", "decreasing", "positive"]
 
 
 def explain(model: Model, node: int, data: Any, given: Mapping[str, Any], progress: Progress) -> dict[str, Any]:
@@ -80,7 +81,7 @@ def _stumps(model: Model, dataset: Dataset, params: Params, context: Context) ->
     summary = summary._replace(targets=targets, classes=[np.arange(target.width) for target in targets])
     for place in range(len(summary.columns)):
         alone = summary.only(place)
-        problem = make_problem(params, targets, alone.codecs, alone.known, int(root.rows[0]))
+        problem = make_problem(params, targets, alone.features, alone.codecs, alone.known, int(root.rows[0]))
         problem = replace(problem, choice="gain", split_params=problem.split_params._replace(by_column=True))
         stump = grow_tree(dataset, dataset.rows, params, context, setup=Setup(alone, problem, root))
         if model.criterion.by_ratio and problem.split_params.c45:  # Report the gain by which splits compete.

@@ -120,7 +120,9 @@ def make_setup(dataset: Dataset, rows: Subset, params: Params, context: Context)
         summary = summary._replace(targets=targets)
     for name, copies in summary.copied_nulls().items() if preset_of(params).c45 else ():
         context.workers.progress.announce(f"C4.5 may be slow: a split on {name!r} makes {copies:,} copies of its nulls")
-    return Setup(summary, make_problem(params, summary.targets, summary.codecs, summary.known, summary.rows))
+    return Setup(
+        summary, make_problem(params, summary.targets, summary.features, summary.codecs, summary.known, summary.rows)
+    )
 
 
 def as_model(tree: KeyTree, dataset: Dataset, setup: Setup, params: Params) -> Model:

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple, cast
 
 from bigtree.errors import BigtreeError
-from bigtree.options import choice, defaults_of, flag, options_of
+from bigtree.options import choice, defaults_of, flag, names_in, options_of
 from bigtree.params import Params, default_of
 from bigtree.pruning import HELD_OUT, METHODS, check_method, method_settings
 from bigtree.training.class_weights import checked_class_weight
@@ -53,10 +53,12 @@ def make_params(given: Mapping[str, Any]) -> Params:
         values["criterion"] = _ALIASES.get(criterion, criterion)
     if "class_weight" in given:
         values["class_weight"] = checked_class_weight(given["class_weight"]) or None
+    values |= {name: sorted(set(names_in(values[name]))) or None for name in ("increasing", "decreasing")}
     if "trees" in given:  # The least size of a leaf then depends on the table.
         values |= {"min_samples_leaf": given.get("min_samples_leaf"), "bootstrap": values["bootstrap"] and None}
     params = cast(Params, values | method_settings(given, "none" if "trees" in given else preset.prune))
     _check_forest(params)
+    _check_shape(params)
     _check_combinations(params, validations=len(given.keys() & {"validation", "validation_filter"}))
     return params
 
@@ -71,7 +73,7 @@ def for_task(params: Params, regression: bool, targets: int) -> Params:
         "smoothing": params["smoothing"],
     }
     unfit = [name for name, is_set in is_for_classes.items() if is_set and regression]
-    if bool(CRITERIA[criterion].power) != regression:
+    if CRITERIA[criterion].is_regression != regression:
         unfit.append("criterion")
     if unfit:
         task, other = TASKS[regression], TASKS[not regression]
@@ -125,6 +127,22 @@ def _check_forest(params: Params) -> None:
             f"{what} would judge each tree of a forest on rows by itself; for smaller trees, give --min-samples-leaf, "
             "--max-depth or --ccp-alpha."
         )
+
+
+def _check_shape(params: Params) -> None:
+    """Refuse monotonic constraints and a limit on categories where the search for splits cannot keep to them."""
+    increasing, decreasing = names_in(params["increasing"]), names_in(params["decreasing"])
+    for name in set(increasing) & set(decreasing):
+        raise BigtreeError(f"{name!r} is both --increasing and --decreasing; to leave it out, use --ignore.")
+    if (increasing or decreasing) and params["splitter"] == "random":
+        raise BigtreeError("--increasing and --decreasing need the best allowed split; leave out --splitter random.")
+    if params["max_categories"] and preset_of(params).multiway:
+        raise BigtreeError(
+            f"{params['algorithm']} lists every category, whatever --max-categories; choose sliq or cart."
+        )
+    if params["criterion"] == "absolute_error" and (increasing or decreasing or params["max_categories"]):
+        option = "--max-categories" if params["max_categories"] else "A monotonic constraint"
+        raise BigtreeError(f"{option} does not work with absolute_error; choose squared_error or poisson.")
 
 
 def _check_combinations(params: Params, validations: int) -> None:

@@ -10,6 +10,7 @@ from bigtree.builder.attribute import CATEGORICAL, MANY_VALUED, NUMERIC, Attribu
 from bigtree.builder.problem import Limits, Problem
 from bigtree.builder.splits.criteria import SplitParams
 from bigtree.builder.splits.sums import Layout
+from bigtree.data.schema import TrainedColumn
 from bigtree.lists.bootstrap import Bootstrap
 from bigtree.lists.keys import CategoryCodec, Codec
 from bigtree.lists.survey import FEW_CATEGORIES
@@ -18,6 +19,7 @@ from bigtree.pruning import cost_complexity, mdl
 from bigtree.pruning.pruner import Pruner
 from bigtree.training.presets import preset_of
 from bigtree.tree.criteria import ABSOLUTE, CRITERIA
+from bigtree.tree.monotone import directions_of
 from bigtree.tree.stats import Stats
 from bigtree.tree.target import Target
 
@@ -26,16 +28,23 @@ _MANY_ROWS, _WEAKEST = 500_000, 1e-6
 
 
 def make_problem(
-    params: Params, targets: list[Target], codecs: list[Codec], known: list[np.ndarray], rows: int
+    params: Params,
+    targets: list[Target],
+    features: list[TrainedColumn],
+    codecs: list[Codec],
+    known: list[np.ndarray],
+    rows: int,
 ) -> Problem:
     """Return all of the problem that does not depend on the root's statistics.
 
     `known` has, for each column, the keys of its categories among these rows.
     """
     preset, criterion, attributes = preset_of(params), params["criterion"], []
-    for codec, keys in zip(codecs, known, strict=True):
+    for codec, keys, direction in zip(codecs, known, directions_of(params, targets[0], features), strict=True):
         kind = MANY_VALUED if preset.pools and len(keys) > FEW_CATEGORIES else CATEGORICAL
-        attributes.append(Attribute(kind if len(keys) else NUMERIC, codec.largest, len(keys) >= _CROWDED * rows))
+        attributes.append(
+            Attribute(kind if len(keys) else NUMERIC, codec.largest, len(keys) >= _CROWDED * rows, direction)
+        )
 
     classes = None if targets[0].classes is None else [target.width for target in targets]
     layout = Layout.of(classes, len(targets), bool(params["weight"] or params["class_weight"] or preset.c45))
@@ -44,6 +53,7 @@ def make_problem(
     min_rows = 1 if preset.c45 else in_rows(params["min_samples_leaf"], rows)
     by_column = choice != "gain" or preset.c45 or (columns is not None and CRITERIA[criterion].code == ABSOLUTE)
     split_params = SplitParams.of(layout, criterion, rows, min_rows, preset.multiway, preset.c45, by_column)
+    split_params = split_params._replace(max_listed=params["max_categories"] or split_params.max_listed)
     limits = Limits(
         depth=params["max_depth"] or math.inf,
         split_rows=in_rows(params["min_samples_split"], rows),

@@ -17,6 +17,7 @@ from bigtree.pruning.raising import require_room
 from bigtree.runtime.resources import Resources
 from bigtree.runtime.workers import Workers
 from bigtree.storage.store import Store
+from bigtree.training.constraints import with_checked_constraints
 from bigtree.training.context import Context, sample_of
 from bigtree.training.inputs import Inputs
 from bigtree.training.presets import for_task, needs_held_out_rows, preset_of
@@ -84,6 +85,7 @@ class Survey:
         has_many_values = any(len(all_keys(codec)) > FEW_CATEGORIES for codec in self.codecs.values())
         if not params["criterion"] and preset_of(params).pools and has_many_classes and has_many_values:
             params = params | {"criterion": "entropy"}
+        params = with_checked_constraints(params, self.targets, self.inputs.roles.features)
         if params["trees"]:
             rows = bootstrap_of(params, self.labels.rows).expected_rows
             params = params | {
@@ -95,7 +97,9 @@ class Survey:
     def problem(self, params: Params) -> Problem:
         """Return the problem of all the rows, which is at least as large as that of any subset."""
         codecs = list(self.codecs.values())
-        return make_problem(params, self.targets, codecs, list(map(all_keys, codecs)), self.labels.rows)
+        return make_problem(
+            params, self.targets, list(self.codecs), codecs, list(map(all_keys, codecs)), self.labels.rows
+        )
 
     def plan(self, params: Params, resources: Resources, many_trees: bool = False) -> Plan:
         """Return the memory plan. With `many_trees`, each is applied to held-out rows."""

@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-GINI, ENTROPY, ERROR, SQUARED, ABSOLUTE = range(5)  # Kernels of `bigtree.runtime.jit` have these compiled in.
+# Kernels of `bigtree.runtime.jit` have these compiled in.
+GINI, ENTROPY, ERROR, SQUARED, ABSOLUTE, POISSON = range(6)
 FEW_CLASSES = 16  # Among more, subsets are searched and noise is pruned in other ways.
 TINY = float(np.finfo(np.float64).tiny)  # the smallest normal double, to keep logarithms and quotients finite
 
@@ -22,6 +23,18 @@ def _error(shares: np.ndarray) -> np.ndarray:
     return 1 - shares.max(axis=-1)
 
 
+def _squared_errors(truth: np.ndarray, predicted: np.ndarray) -> np.ndarray:
+    return (truth - predicted) ** 2
+
+
+def _absolute_errors(truth: np.ndarray, predicted: np.ndarray) -> np.ndarray:
+    return abs(truth - predicted)
+
+
+def _half_deviances(truth: np.ndarray, predicted: np.ndarray) -> np.ndarray:
+    return truth * (np.log(truth.clip(min=TINY)) - np.log(predicted.clip(min=TINY))) - truth + predicted
+
+
 class Criterion(NamedTuple):
     """A measure of impurity by which splits are compared.
 
@@ -29,7 +42,9 @@ class Criterion(NamedTuple):
         code: The number by which kernels know it.
         measure: What reports call its impurity.
         impurity: In classification, the function from [..., class] shares to [...] impurities.
-        power: In regression, the power to which a row's error is raised. It is 0 in classification.
+        losses: In regression, the function from true and predicted values to each one's loss.
+        power: The power of the target's unit that such a loss has.
+        error_name: What reports call the mean loss, in the target's unit.
         by_ratio: Whether columns are compared by gain ratio, and not by gain.
         has_bounds: Whether `bounds.py` and the sweep's estimates know this criterion, and may skip cuts under it.
             If not, every cut is scored, which is right for any criterion.
@@ -38,18 +53,27 @@ class Criterion(NamedTuple):
     code: int
     measure: str
     impurity: Callable[[np.ndarray], np.ndarray] | None = None
-    power: int = 0
+    losses: Callable[[np.ndarray, np.ndarray], np.ndarray] | None = None
+    power: int = 1
+    error_name: str = ""
     by_ratio: bool = False
     has_bounds: bool = False
 
+    @property
+    def is_regression(self) -> bool:
+        """Whether it is for numbers, and not for classes."""
+        return self.losses is not None
+
+
+_SQUARED_ERROR = Criterion(SQUARED, "squared error", None, _squared_errors, 2, "RMSE", has_bounds=True)
 
 CRITERIA = {
     "gini": Criterion(GINI, "gini", _gini, has_bounds=True),
     "entropy": Criterion(ENTROPY, "entropy", _entropy, has_bounds=True),
     "gain_ratio": Criterion(ENTROPY, "entropy", _entropy, by_ratio=True, has_bounds=True),
     "error": Criterion(ERROR, "error", _error),  # Most cuts make the same errors, so bounds would rule few out.
-    "squared_error": Criterion(SQUARED, "squared error", power=2, has_bounds=True),
-    # It ranks one node's cuts in the same order as squared error.
-    "friedman_mse": Criterion(SQUARED, "squared error", power=2, has_bounds=True),
-    "absolute_error": Criterion(ABSOLUTE, "absolute error", power=1),
+    "squared_error": _SQUARED_ERROR,
+    "friedman_mse": _SQUARED_ERROR,  # It ranks one node's cuts in the same order.
+    "absolute_error": Criterion(ABSOLUTE, "absolute error", None, _absolute_errors, 1, "MAE"),
+    "poisson": Criterion(POISSON, "Poisson loss", None, _half_deviances, 1, "Poisson loss", has_bounds=True),
 }

@@ -220,10 +220,14 @@ def _read_model(document: Json, shared: SharedValues) -> Model:
     task, settings = document["task"], dict(document["settings"])
     expect(document["version"] in (1, VERSION) and task in ("classification", "regression"), "its kind is unknown")
     expect(settings["criterion"] in CRITERIA, "its criterion is unknown")
-    expect(bool(CRITERIA[settings["criterion"]].power) == (task == "regression"), "its criterion is for another task")
+    expect(CRITERIA[settings["criterion"]].is_regression == (task == "regression"), "its criterion is for another task")
     targets = [read_target(record, task == "regression") for record in document["targets"]]
     features = [read_feature(record) for record in document["features"]]
     expect(len({feature.name for feature in features}) == len(features), "two features have one name")
+    for names in filter(None, map(settings.get, ["increasing", "decreasing"])):
+        expect(
+            isinstance(names, list) and len(targets) == 1 and targets[0].width <= 2, "its constraints are impossible"
+        )
     smoothing = settings.get("smoothing", 0)
     expect(0 <= smoothing <= MOST_SMOOTHING and not (smoothing and task == "regression"), "its smoothing is impossible")
     schema, trees = Schema(targets, features, read_csv(document.get("csv", {}))), []

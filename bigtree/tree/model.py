@@ -12,12 +12,11 @@ from bigtree.data.schema import TrainedColumn
 from bigtree.errors import BigtreeError, suggestion
 from bigtree.tree.criteria import CRITERIA, Criterion
 from bigtree.tree.literals import to_texts
+from bigtree.tree.monotone import clipped_values, directions_of
 from bigtree.tree.nodes import Nodes
 from bigtree.tree.overview import Overview
 from bigtree.tree.smoothing import smoothed_probabilities
 from bigtree.tree.target import Target
-
-_NO_AND_YES = [["false", "true"], ["0", "1"], ["0.0", "1.0"], ["-1", "1"], ["no", "yes"], ["n", "y"]]
 
 
 @dataclass(frozen=True)
@@ -110,8 +109,9 @@ class Model:
     def prediction(self) -> np.ndarray:
         """The value, or the number of the class, that each node predicts as a leaf, as [node, target]."""
         if self.is_regression:
-            return self.nodes.stats.value[self.nodes.predicting_node, :, 0]
-        if self.threshold is None and not self.settings.get("smoothing"):
+            values = self.nodes.stats.value[self.nodes.predicting_node, :, 0]
+            return clipped_values(self.nodes, self.directions, values[:, 0])[:, None] if self.is_monotone else values
+        if self.threshold is None and not self.settings.get("smoothing") and not self.is_monotone:
             return self.nodes.stats.value.argmax(axis=2)[self.nodes.predicting_node]
         return self.decide(self.probabilities)
 
@@ -119,8 +119,23 @@ class Model:
     def probabilities(self) -> np.ndarray:
         """The probabilities that each node predicts as a leaf, as [node, target, class]."""
         if strength := self.settings.get("smoothing"):
-            return smoothed_probabilities(self.nodes, strength)
-        return self.nodes.probabilities(np.arange(len(self.nodes)))
+            probabilities = smoothed_probabilities(self.nodes, strength)
+        else:
+            probabilities = self.nodes.probabilities(np.arange(len(self.nodes)))
+        if self.is_monotone:  # Both classes follow from one number, so that rounding keeps both in order.
+            second = clipped_values(self.nodes, self.directions, probabilities[:, 0, 1])
+            return np.column_stack([1 - second, second])[:, None]
+        return probabilities
+
+    @cached_property
+    def directions(self) -> np.ndarray:
+        """Each feature's direction, as `monotone.py` defines it."""
+        return np.array(directions_of(self.settings, self.targets[0], self.features))
+
+    @property
+    def is_monotone(self) -> bool:
+        """Whether some feature has a monotonic constraint."""
+        return bool(self.directions.any())
 
     @property
     def estimates(self) -> np.ndarray:
@@ -189,7 +204,7 @@ class Model:
     def with_positive(self, positive: Any, threshold: float | None) -> "Model":
         """Return the model with a positive class, and a threshold on that class's probability.
 
-        `positive` is a class, or its text. It may be None where the two classes are a no and a yes.
+        `positive` is a class, or its text. It may be None if training named one, or the classes are a no and a yes.
         """
         if self.is_regression or len(self.targets) > 1:
             if positive is not None or threshold is not None:
@@ -197,9 +212,10 @@ class Model:
                     "--positive and --threshold are for a tree with one target of classes; leave them out."
                 )
             return self
-        texts = to_texts(self.targets[0].classes)
+        if positive is None and self.settings.get("positive") in to_texts(self.targets[0].classes):
+            positive = self.settings["positive"]
         if positive is None:
-            number = 1 if [text.lower() for text in texts] in _NO_AND_YES else None
+            number = self.targets[0].evident_positive
         else:
             number = self.targets[0].class_number(str(positive), "--positive")
         model = replace(self, positive=number, threshold=threshold)

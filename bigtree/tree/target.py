@@ -12,6 +12,7 @@ from bigtree.errors import BigtreeError, suggestion
 from bigtree.tree.encoding import CategoryEncoder, ColumnReader
 from bigtree.tree.literals import to_texts
 
+_NO_AND_YES = [["false", "true"], ["0", "1"], ["0.0", "1.0"], ["-1", "1"], ["no", "yes"], ["n", "y"]]
 _AS_BOOLEAN = {"0": "false", "1": "true"}
 
 
@@ -43,6 +44,11 @@ class Target:
     def width(self) -> int:
         """How many numbers make up a node's value: one for each class, or one in regression."""
         return 1 if self.classes is None else len(self.classes)
+
+    @property
+    def evident_positive(self) -> int | None:
+        """The number of the positive class, if the classes are a no and a yes."""
+        return 1 if self.width == 2 and [text.lower() for text in to_texts(self.classes)] in _NO_AND_YES else None
 
     @property
     def predicted_type(self) -> pa.DataType:

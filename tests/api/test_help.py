@@ -9,7 +9,7 @@ import pytest
 import typer
 
 import bigtree
-from bigtree.cli.commands import app
+from bigtree.cli.main import app
 from bigtree.options import flag, options_of
 from bigtree.params import GrowthOptions, PruningOptions, TrainOptions, TreeOptions
 

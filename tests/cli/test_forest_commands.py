@@ -12,7 +12,7 @@ from tables import random_table
 from typer.testing import CliRunner
 
 from bigtree import BigtreeError
-from bigtree.cli.commands import app
+from bigtree.cli.main import app
 
 TABLE = random_table(0, rows=300, classes=2)
 

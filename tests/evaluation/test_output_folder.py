@@ -17,7 +17,7 @@ from servers import DaskCluster, s3_options, s3_server
 
 import bigtree
 from bigtree import BigtreeError, TransientError
-from bigtree.cli.commands import app
+from bigtree.cli.main import app
 from bigtree.data.opening import open_data
 from bigtree.data.reading import Reading
 from bigtree.evaluation import parts, writing

@@ -215,7 +215,9 @@ def _offer_subset(rows: _Rows, leaf: _Leaf, column: _SortedColumn, split: np.voi
     if kind == MANY_VALUED:
         gain -= (size - 1) * leaf.loss / len(keys)
     if gain > -np.inf and (gain >= 0 or kind != MANY_VALUED):
-        list_subset(np.int64(split["column"]), gain, group_keys[:unpooled], weights[:size], chosen, split, listed)
+        list_subset(
+            np.int64(split["column"]), gain, group_keys[:unpooled], weights[:size], chosen[:size], size, split, listed
+        )
 
 
 @kernel

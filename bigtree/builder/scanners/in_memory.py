@@ -15,7 +15,7 @@ from bigtree.builder.level import Level
 from bigtree.builder.plan import Plan
 from bigtree.builder.problem import Problem
 from bigtree.builder.scanners.categories import CategoryColumns, LeafLists, scan_categories
-from bigtree.builder.splits.criteria import SplitParams, split_score
+from bigtree.builder.splits.criteria import SplitParams, set_direction, split_score
 from bigtree.builder.splits.records import RIGHT, Splits, record_cut
 from bigtree.builder.splits.sums import NO_ROW_STATS, row_stats_of_shard, rows_in, weight_in
 from bigtree.builder.splits.sweep import (
@@ -66,7 +66,7 @@ class MemoryScanner:
             row_stats = row_stats_of_shard(problem.layout, level.leaves.scales, shard)
         leaves = LeafLists(self._lists, row_stats, starts, totals, records.reshape(len(starts), -1))
         if len(numeric):
-            _scan_numbers(params, numeric, leaves, np.empty((4, totals.shape[1]), np.int64))
+            _scan_numbers(params, numeric, problem.directions, leaves, np.empty((4, totals.shape[1]), np.int64))
         if self._categories:
             scan_categories(params, self._categories, leaves, splits.listed)
 
@@ -134,13 +134,16 @@ def _split_lists(
 
 
 @loop
-def _scan_numbers(params: SplitParams, columns: np.ndarray, leaves: LeafLists, spare: np.ndarray) -> None:
+def _scan_numbers(
+    params: SplitParams, columns: np.ndarray, directions: np.ndarray, leaves: LeafLists, spare: np.ndarray
+) -> None:
     """Find each leaf's best cut in the numeric columns. A cut is given as the row after it."""
     lists, row_stats, starts, totals, records = leaves
     for place, column in enumerate(columns):
         for slot in range(len(starts)):
             items = lists[place, starts[slot] : starts[slot] + rows_in(params.layout, totals[slot])]
             split = records[slot, column if params.by_column else 0]
+            set_direction(totals[slot], directions[column])
             is_varied = value_of(items[0]) != value_of(items[-1])
             if is_varied and _offer_cut(params, items, row_stats, totals[slot], spare, split):
                 split["column"] = column

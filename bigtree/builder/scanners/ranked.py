@@ -21,7 +21,7 @@ from bigtree.builder.scanners.categories import CategoryColumn, TallyRoom, scan_
 from bigtree.builder.scanners.streamed.bounds import band_width, may_reach
 from bigtree.builder.scanners.streamed.edges import best_edge
 from bigtree.builder.scanners.streamed.histograms import rows_between
-from bigtree.builder.splits.criteria import SplitParams
+from bigtree.builder.splits.criteria import SplitParams, set_direction
 from bigtree.builder.splits.records import Splits, beats
 from bigtree.builder.splits.sums import NO_ROW_STATS, Layout, row_stats_of_entries
 from bigtree.builder.splits.sweep import LeafSums, SortedRows, add_row, best_cut, pack, value_of
@@ -150,7 +150,7 @@ class RankedScanner:
         order = np.argsort(-self._wins, kind="stable")
         kinds, bins = np.array([(each.kind, each.bins) for each in problem.attributes]).T.copy()
         room = _Room.of(problem.layout, int(sizes.max()), leaves.totals.shape[1])
-        columns = _Columns(order, kinds, bins, ranks, slots, offsets, level.open[slots])
+        columns = _Columns(order, kinds, bins, problem.directions, ranks, slots, offsets, level.open[slots])
         if len(numeric := order[kinds[order] == NUMERIC]):
             _scan_numbers(params, columns._replace(numbers=numeric), leaves, room)
         if len(categorical := order[kinds[order] != NUMERIC]):
@@ -166,7 +166,7 @@ class _Columns(NamedTuple):
 
     Attributes:
         numbers: Theirs, in the order of scanning.
-        kinds, bins: [column] For all columns.
+        kinds, bins, directions: [column] For all columns.
         slots, offsets: As `Level.slots_by_column` gives them.
         leaves: The leaf of each of `slots`.
     """
@@ -174,6 +174,7 @@ class _Columns(NamedTuple):
     numbers: np.ndarray
     kinds: np.ndarray
     bins: np.ndarray
+    directions: np.ndarray
     ranks: Ranks
     slots: np.ndarray
     offsets: np.ndarray
@@ -192,6 +193,7 @@ def _scan_numbers(params: SplitParams, columns: _Columns, leaves: _Leaves, room:
             of_leaf = ClassListPiece(piece.ranges, piece.entries[start:stop], piece.label_bits, piece.copy_bits)
             rows = _LeafRows(of_leaf, room.ranks[: stop - start], leaves.row_stats[start:stop])
             _gather_rough(rough, shift, rows)
+            set_direction(leaves.totals[slot], columns.directions[column])
             _offer_cut(params, _Column(column, exact, shift), rows, leaves.totals[slot], room, leaves.records[slot])
             _keep_if_best(column, leaves.records[slot], rows.ranks, leaves.best_keys[start:stop])
 

@@ -7,11 +7,12 @@ count c, or c·log2(c). A split's **score** is the sum of its sides' purities, s
 Every score that decides something comes from `split_score`, which sees only integer sums. That is why the tree
 does not depend on the order in which rows arrive.
 
-A leaf's **total** is its sums, followed by three numbers that depend on its fixed-point scale. They share one array so
-that a hot loop needs one pointer for the leaf. `make_totals` writes them, and the three functions after it read them.
+A leaf's **total** is its sums, followed by a few numbers that limit its splits. They share one array so that a hot loop
+needs one pointer for the leaf. `make_totals` writes them, and the functions after it read them.
 """
 
 import math
+import sys
 from functools import cache
 from typing import NamedTuple
 
@@ -20,10 +21,12 @@ import numpy as np
 from bigtree.builder.c45 import min_side_weight_for_cuts
 from bigtree.builder.splits.sums import FixedPointScales, Layout, rows_in, weight_in
 from bigtree.runtime.jit import kernel, step
-from bigtree.tree.criteria import CRITERIA, ENTROPY, ERROR, GINI, SQUARED
+from bigtree.tree.criteria import CRITERIA, ENTROPY, ERROR, GINI, POISSON, SQUARED
+from bigtree.tree.monotone import UNBOUNDED
 
 _TABLE_SIZE = 1 << 16
 _ROUNDED_BELOW = 4096  # rows
+_TOLERANCE = 2.0**-40  # by which a value may miss a constraint, since equal ones are common
 
 
 class SplitParams(NamedTuple):
@@ -38,6 +41,7 @@ class SplitParams(NamedTuple):
         by_column: Whether each column's own best split is wanted, with its split information.
         rounded_below: Leaves with fewer rows have their scores rounded; see `rounded`.
         tie_break: What Gini counts for beside the misclassified weight: so little that it only breaks ties.
+        max_listed: The most categories that a subset may list.
         entropy_terms: [count] A table of c·log2(c), if the criterion is entropy.
     """
 
@@ -50,6 +54,7 @@ class SplitParams(NamedTuple):
     by_column: bool
     rounded_below: int
     tie_break: float
+    max_listed: int
     entropy_terms: np.ndarray
 
     @classmethod
@@ -77,14 +82,40 @@ class SplitParams(NamedTuple):
             by_column,
             rounded_below,
             min(2**-20, 0.25 / rows),
+            sys.maxsize,
             terms,
         )
 
 
-def make_totals(sums: np.ndarray, scales: FixedPointScales, min_weight: float, ample_weight: float) -> np.ndarray:
-    """Return the totals [leaf, statistic + 3] of some leaves. The two weights are in the table's own units."""
+def make_totals(
+    sums: np.ndarray, scales: FixedPointScales, min_weight: float, ample_weight: float, bounds: np.ndarray = UNBOUNDED
+) -> np.ndarray:
+    """Return the totals [leaf, statistic + 6] of some leaves. The weights and bounds are in the table's own units."""
     weights = np.ceil(scales.weight[:, None] * [min_weight, ample_weight]).clip(max=2**62)
-    return np.column_stack([sums, weights.astype(np.int64), scales.fineness.astype(np.int64)])
+    origins = scales.origins[:, :1] if scales.origins.size else np.zeros((len(sums), 1))
+    bounds = (bounds - origins) * scales.value[:, None] * scales.fineness[:, None]
+    limits = [np.zeros(len(sums), np.int64), bounds.view(np.int64), weights.astype(np.int64)]
+    return np.column_stack([sums, *limits, scales.fineness.astype(np.int64)])
+
+
+def with_direction(totals: np.ndarray, direction: int) -> np.ndarray:
+    """Return some totals for the cuts of a column that has this direction."""
+    if direction:
+        totals = totals.copy()
+        totals[:, -6] = direction
+    return totals
+
+
+@step
+def set_direction(total: np.ndarray, direction: int) -> None:
+    """Do as `with_direction` does, in place."""
+    total[-6] = direction
+
+
+@step
+def direction_of(total: np.ndarray) -> int:
+    """Return the direction of the column whose cuts are being scored."""
+    return total[-6]
 
 
 @step
@@ -163,6 +194,11 @@ def raw_score(params: SplitParams, left: np.ndarray, total: np.ndarray, left_wei
             deviation = float(left[first]) * float(weight) - float(total[first]) * float(left_weight)
             result += deviation * deviation / (float(left_weight) * float(max(right_weight, 1)) * float(weight))
             continue
+        if params.code == POISSON:
+            if left[first] == 0 or left[first] == total[first]:  # A side would predict 0.
+                return -np.inf
+            result += poisson_gain(left[first], left_weight, total[first], weight)
+            continue
         left_terms, right_terms = terms_of(params, left, total, first)
         target_score = score(params, left_weight, left_terms, right_weight, right_terms)
         if params.code == ERROR:  # Most cuts change no error, and the lowest of them would only peel off a row.
@@ -175,10 +211,20 @@ def raw_score(params: SplitParams, left: np.ndarray, total: np.ndarray, left_wei
 
 
 @step
+def poisson_gain(left: int, left_weight: int, total: int, weight: int) -> float:
+    """Return by how much a split lowers the Poisson loss, given the target's sums. It is convex in the left side's."""
+    right, right_weight = total - left, weight - left_weight
+    if (left and not left_weight) or (right and not right_weight):
+        return np.inf
+    on_left = left * math.log(float(left) * weight / (float(total) * left_weight)) if left else 0.0
+    return on_left + (right * math.log(float(right) * weight / (float(total) * right_weight)) if right else 0.0)
+
+
+@step
 def unsplit_score(params: SplitParams, sums: np.ndarray) -> float:
     """Return the score of leaving these rows together. A split's gain is its score less this."""
     weight = weight_in(params.layout, sums)
-    return raw_score(params, sums, sums, weight, weight)
+    return 0.0 if params.layout.regression else raw_score(params, sums, sums, weight, weight)
 
 
 @step
@@ -195,12 +241,31 @@ def split_score(params: SplitParams, left: np.ndarray, total: np.ndarray) -> flo
 
 
 @step
+def cut_score(params: SplitParams, left: np.ndarray, total: np.ndarray) -> float:
+    """Return the `split_score` of a cut, or minus infinity if it breaks its column's monotonic constraint."""
+    if direction_of(total):
+        layout, stat = params.layout, params.layout.first + params.layout.width - 1
+        left_weight = weight_in(layout, left)
+        on_left = left[stat] / max(left_weight, 1)
+        on_right = (total[stat] - left[stat]) / max(weight_in(layout, total) - left_weight, 1)
+        low, high, slack = (
+            np.int64(total[-5]).view(np.float64),
+            np.int64(total[-4]).view(np.float64),
+            _TOLERANCE * fineness_of(total),
+        )
+        lower, higher = (on_left, on_right) if direction_of(total) > 0 else (on_right, on_left)
+        if lower > higher + slack or lower < low - slack or higher > high + slack:
+            return -np.inf
+    return split_score(params, left, total)
+
+
+@step
 def rounded(params: SplitParams, number: float, rows: int, weight: int) -> float:
     """Return a score, rounded to 32 bits if its leaf is small.
 
     Equal scores are common in small leaves, and must tie although their sums were rounded.
     """
-    if rows >= params.rounded_below:
+    if rows >= params.rounded_below or number == -np.inf:
         return number
     flawless = float(weight) * params.layout.targets if params.code in (GINI, ERROR) else 0.0
     loss = number - flawless  # This is what is rounded, so that a heavy pure class does not swamp it.
@@ -257,7 +322,13 @@ def category_penalty(params: SplitParams, total: np.ndarray) -> float:
     layout, penalty = params.layout, 0.0
     rows, weight = rows_in(layout, total), weight_in(layout, total)
     if layout.regression:
-        return squared_error_bound(layout, total, fineness_of(total)) / rows
+        penalty = squared_error_bound(layout, total, fineness_of(total)) / rows
+        if params.code != POISSON:
+            return penalty
+        events = 0.0  # Near the mean, the Poisson loss is the squared error over twice the mean.
+        for stat in range(layout.first, layout.stats - 1):
+            events += total[stat]
+        return penalty * layout.targets * weight / (2 * max(events, 1.0))
     for first in range(layout.first, layout.stats, layout.width):
         share = total[largest_stat(total, first, first + layout.width)] / weight
         penalty += 2 * share * (1 - share) if params.code == GINI else 1.0
@@ -268,7 +339,10 @@ def category_penalty(params: SplitParams, total: np.ndarray) -> float:
 def rounding_margin(params: SplitParams, total: np.ndarray, to_beat: float) -> float:
     """Return a margin well above the rounding error of any score, estimate or bound near `to_beat`."""
     layout = params.layout
-    return 2.0**-28 * (abs(to_beat) if layout.regression else float(weight_in(layout, total)) * layout.targets)
+    margin = 2.0**-28 * (abs(to_beat) if layout.regression else float(weight_in(layout, total)) * layout.targets)
+    for stat in range(layout.first, layout.stats - 1 if params.code == POISSON else 0):
+        margin += 2.0**-44 * total[stat]
+    return margin
 
 
 @kernel

@@ -23,11 +23,12 @@ from bigtree.builder.splits.criteria import (
     unsplit_score,
 )
 from bigtree.builder.splits.records import LEFT, RIGHT, SHARED, beats
+from bigtree.builder.splits.short_subsets import best_greedy_short, best_of_all_short, listed_count
 from bigtree.builder.splits.sums import Layout, add_sums, rows_in, weight_in
 from bigtree.lists.keys import MISSING
 from bigtree.lists.radix import stable_argsort
 from bigtree.runtime.jit import kernel, loop, step
-from bigtree.tree.criteria import ENTROPY, FEW_CLASSES
+from bigtree.tree.criteria import ENTROPY, FEW_CLASSES, POISSON
 
 EXHAUSTIVE_UP_TO = 10  # categories
 
@@ -91,15 +92,23 @@ def offer_categories(
     if kind == MANY_VALUED:
         penalty, least = (len(sums) - 1) * category_penalty(params, total), unsplit_score(params, total)
     needed = max(to_beat, least) + penalty
-    if params.has_bounds and _upper_bound(params, sums, total) < needed - rounding_margin(params, total, needed):
+    has_bound = params.has_bounds and params.code != POISSON
+    if has_bound and _upper_bound(params, sums, total) < needed - rounding_margin(params, total, needed):
         return
     best, chosen = _search(params, sums, total)
+    keys, most = tally.keys[:unpooled], params.max_listed
+    if unpooled > most and listed_count(keys, chosen, _listed_side(keys, chosen, most, True)) > most:
+        if len(sums) <= EXHAUSTIVE_UP_TO:
+            best = best_of_all_short(params, keys, sums, total, chosen)
+        else:
+            stat = largest_stat(total, params.layout.first, params.layout.first + params.layout.width)
+            best = best_greedy_short(params, keys, sums, total, stat, chosen)
     best -= penalty
     if best >= least and beats(best, column, split):
         weights = np.empty(len(sums))
         for category in range(len(sums)):
             weights[category] = weight_in(params.layout, sums[category])
-        list_subset(column, best, tally.keys[:unpooled], weights, chosen, split, listed)
+        list_subset(column, best, keys, weights, chosen, most, split, listed)
 
 
 @loop
@@ -109,12 +118,14 @@ def list_subset(
     keys: np.ndarray,
     weights: np.ndarray,
     chosen: np.ndarray,
+    most: int,
     split: np.void,
     listed: np.ndarray,
 ) -> None:
     """Write the subset that is `chosen` [category] into `split`, and the keys of its left side to `listed`.
 
-    Unseen categories go right. So the right side is that of the pool, which has no key, or else the heavier one.
+    Unseen categories go right. So the right side is that of the pool, which has no key, or else the heavier one,
+    unless the other has more than the `most` categories.
     """
     inside, outside = 0.0, 0.0
     for category in range(len(weights)):
@@ -122,12 +133,8 @@ def list_subset(
             inside += weights[category]
         else:
             outside += weights[category]
-    if len(keys) < len(weights):
-        goes_left = not chosen[len(keys)]
-    elif abs(inside - outside) <= 2.0**-40 * inside:
-        goes_left = chosen[0]
-    else:
-        goes_left = inside < outside
+    is_lighter = chosen[0] if abs(inside - outside) <= 2.0**-40 * inside else inside < outside
+    goes_left = _listed_side(keys, chosen, most, is_lighter)
     split["score"], split["cut"], split["listed"], split["missing"], split["column"] = score, 0, 0, RIGHT, column
     split["information"] = split_info(inside, inside + outside) + split_info(outside, inside + outside)
     for category in range(len(keys)):
@@ -136,6 +143,14 @@ def list_subset(
         elif chosen[category] == goes_left:
             listed[split["first_listed"] + split["listed"]] = keys[category]
             split["listed"] += 1
+
+
+@step
+def _listed_side(keys: np.ndarray, chosen: np.ndarray, most: int, preferred: bool) -> bool:
+    """Return whether the chosen categories are listed, and not the others. The pool's side never is."""
+    if len(keys) < len(chosen):
+        return not chosen[len(keys)]
+    return preferred if listed_count(keys, chosen, preferred) <= most else not preferred
 
 
 @loop
@@ -203,7 +218,12 @@ def _search(params: SplitParams, sums: np.ndarray, total: np.ndarray) -> tuple[f
         return cluster(params, sums, total, chosen), chosen
     order = _order_by_share(layout, sums, _take_largest(unused))
     # With two classes or one regression target, and no limits, the best subset is a prefix of this order (Breiman).
-    if layout.targets == 1 and classes <= 2 and params.min_rows == 1 and min_side_weight(total) == 0:
+    has_limits = (
+        params.min_rows > 1
+        or min_side_weight(total) > 0
+        or (params.code == POISSON and not sums[order[0], layout.first])
+    )
+    if layout.targets == 1 and classes <= 2 and not has_limits:
         return _best_prefix(params, sums, total, order, -np.inf, chosen, left), chosen
     if len(sums) <= EXHAUSTIVE_UP_TO:
         return _best_of_all(params, sums, total, order, chosen, left), chosen

@@ -13,15 +13,16 @@ import numpy as np
 
 from bigtree.builder.splits.criteria import (
     SplitParams,
+    cut_score,
+    direction_of,
     min_side_weight,
     missing_side_count,
     rounding_margin,
     score,
-    split_score,
     term_rise,
     terms_of,
     total_of_known,
-    unsplit_score,
+    uncut_score,
 )
 from bigtree.builder.splits.records import record_cut
 from bigtree.builder.splits.sums import STAT_BITS, STAT_MASK, Layout, rows_in, weight_in
@@ -111,7 +112,7 @@ def best_cut(params: SplitParams, rows: SortedRows, sums: LeafSums, spare: np.nd
             left[stat] = passed[stat] + side * missing[stat]
         if _has_one_deviation(params):
             best, after, left_weight = _try_by_deviation(params, rows, left, known, to_beat)
-        elif params.layout.row_stats or not params.has_bounds:
+        elif params.layout.row_stats or not params.has_bounds or direction_of(known):
             best, after, left_weight = _try_all(params, rows, left, known, to_beat, split)
         else:
             best, after, left_weight = _try_by_estimate(params, rows, left, known, to_beat)
@@ -133,7 +134,7 @@ def _try_all(
     after, left_weight, cuts = -1, 0, 0
     for i in range(len(items)):
         if value_of(items[i]) != previous:
-            exact = split_score(params, left, total)
+            exact = cut_score(params, left, total)
             cuts += exact > -np.inf
             if exact > to_beat:
                 to_beat, after, left_weight = exact, i, weight_in(params.layout, left)
@@ -162,7 +163,7 @@ def _try_by_estimate(
             estimate = score(params, before + i, left_terms, size - before - i, right_terms)
             if estimate >= highest - margin and value != previous and min(before + i, size - before - i) >= least_rows:
                 highest = max(highest, estimate)
-                exact = split_score(params, left, total) if is_exact else -np.inf
+                exact = cut_score(params, left, total) if is_exact else -np.inf
                 if exact > to_beat:
                     to_beat, after = exact, i
             on_left, on_right = left[label], total[label] - left[label]
@@ -193,7 +194,7 @@ def _try_by_deviation(
     layout, size = params.layout, len(items)
     stat, weight, left_weight = layout.first + layout.width - 1, weight_in(layout, total), weight_in(layout, left)
     mean, error, left_sum = total[stat] / weight, 2.0**-48 * total[stat], left[stat]
-    unsplit, scale = unsplit_score(params, total), 1 / (layout.width * weight)
+    unsplit, scale = uncut_score(params, total), 1 / (layout.width * weight)
     margin, after, best_weight, added = (to_beat - rounding_margin(params, total, to_beat) - unsplit) * scale, -1, 0, 0
     for start in range(0, size, _STRIDE):
         prefetch(items, start + LOOK_AHEAD)
@@ -216,7 +217,7 @@ def _try_by_deviation(
                         add_row(layout, left, items[behind], row_stats)
                 else:
                     left[0], left[1] = left_weight - left_sum, left_sum
-                exact, added = split_score(params, left, total), i
+                exact, added = cut_score(params, left, total), i
                 if exact > to_beat:
                     to_beat, after, best_weight = exact, i, left_weight
                     margin = (to_beat - rounding_margin(params, total, to_beat) - unsplit) * scale

@@ -17,6 +17,7 @@ from bigtree.builder.splits.criteria import (
     SplitParams,
     fineness_of,
     missing_side_count,
+    poisson_gain,
     purity,
     rounding_margin,
     score,
@@ -28,7 +29,7 @@ from bigtree.builder.splits.sums import Layout, weight_in
 from bigtree.lists.bins import may_differ
 from bigtree.runtime.jit import kernel, step
 from bigtree.storage.store import InMemory, Stored
-from bigtree.tree.criteria import GINI
+from bigtree.tree.criteria import GINI, POISSON
 
 
 class CandidateBins(NamedTuple):
@@ -182,6 +183,8 @@ def _two_classes_may_reach(
 def _upper_bound(params: SplitParams, below: np.ndarray, inside: np.ndarray, total: np.ndarray) -> float:
     """Return at least the score of any cut that sends left the rows `below` and some of those `inside`."""
     layout, bound = params.layout, 0.0
+    if params.code == POISSON:
+        return _poisson_bound(layout, below, inside, total)
     if layout.regression:
         return _regression_bound(layout, below, inside, total)
     for target in range(layout.targets):
@@ -214,6 +217,19 @@ def _regression_bound(layout: Layout, below: np.ndarray, inside: np.ndarray, tot
     # At a leaf's ends a side may weigh next to nothing. But no cut gains more than
     # separating the rows before, those after, and each row within.
     return start * start / max(before, 1) + end * end / max(after, 1) + (start + end) ** 2 / within + squared_error
+
+
+@step
+def _poisson_bound(layout: Layout, below: np.ndarray, inside: np.ndarray, total: np.ndarray) -> float:
+    """Return the upper bound for the Poisson loss. No value is negative, so a side's weight and sum fill a box."""
+    before, within, weight, bound = weight_in(layout, below), weight_in(layout, inside), weight_in(layout, total), 0.0
+    for stat in range(layout.first, layout.stats - 1):
+        best = 0.0
+        for corner in range(4):
+            left, left_weight = below[stat] + inside[stat] * (corner & 1), before + within * (corner >> 1)
+            best = max(best, poisson_gain(left, left_weight, total[stat], weight))
+        bound += best
+    return bound
 
 
 @step

@@ -4,10 +4,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bigtree.builder.attribute import NUMERIC
+from bigtree.builder.attribute import NUMERIC, Attribute
 from bigtree.builder.scanners.streamed.bounds import band_width, may_reach
 from bigtree.builder.scanners.streamed.histograms import Histogram, rows_between, write_tally
-from bigtree.builder.splits.criteria import SplitParams, missing_side_count, split_score, total_of_known
+from bigtree.builder.splits.criteria import (
+    SplitParams,
+    cut_score,
+    missing_side_count,
+    split_score,
+    total_of_known,
+    with_direction,
+)
 from bigtree.builder.splits.records import SlotSplits, Splits, record_cut, scores_to_beat
 from bigtree.builder.splits.subsets import LeafCategories, Tally, offer_categories
 from bigtree.builder.splits.sums import weight_in
@@ -34,32 +41,34 @@ class Edge(NamedTuple):
 
 
 def rough_best_scores(
-    params: SplitParams, totals: np.ndarray, columns: set[int], histogram: Histogram
+    params: SplitParams, totals: np.ndarray, directions: dict[int, int], histogram: Histogram
 ) -> np.ndarray | None:
-    """Return [slot] a score that one of these numeric columns reaches: the best of the cuts between its bands."""
-    if histogram.column not in columns:
+    """Return [slot] a score that a column of `directions` reaches: the best of the cuts between its bands."""
+    if histogram.column not in directions:
         return None
-    return _between_bands(params, histogram.cells(), totals[histogram.slots])
+    return _between_bands(
+        params, histogram.cells(), with_direction(totals[histogram.slots], directions[histogram.column])
+    )
 
 
 def best_edges(
-    params: SplitParams, totals: np.ndarray, best_scores: np.ndarray, task: tuple[int, Histogram]
+    params: SplitParams, totals: np.ndarray, best_scores: np.ndarray, task: tuple[Attribute, Histogram]
 ) -> SlotSplits:
-    """Return each slot's best such split of one column, given as its kind and its histogram.
+    """Return each slot's best such split of one column, given as its attribute and its histogram.
 
     A split that scores below `best_scores` [slot, candidate group] may be missed.
     """
-    kind, histogram = task
+    attribute, histogram = task
     slots, totals = np.arange(len(totals))[histogram.slots], totals[histogram.slots]
     records, cells = Splits.none(len(totals), histogram.column).records, histogram.cells()
     to_beat = scores_to_beat(best_scores[slots], histogram.column)
-    if kind == NUMERIC:
-        _best_cuts(params, cells, histogram.starts(), totals, to_beat, records)
+    if attribute.kind == NUMERIC:
+        _best_cuts(params, cells, histogram.starts(), with_direction(totals, attribute.direction), to_beat, records)
         return SlotSplits(slots, Splits(records))
     categories, stats = cells.shape[1:]
     rows = cells[: len(totals), -1, : 1 if params.layout.row_stats else stats].sum(axis=1)
     listed, tally = np.empty(rows.clip(max=categories).sum(), np.uint32), Tally.with_room(categories, stats)
-    used = _best_subsets(params, kind, cells, totals, to_beat, tally, records, listed)
+    used = _best_subsets(params, attribute.kind, cells, totals, to_beat, tally, records, listed)
     return SlotSplits(slots, Splits(records, listed[:used].copy()))
 
 
@@ -72,7 +81,7 @@ def _between_bands(params: SplitParams, histogram: np.ndarray, totals: np.ndarra
         for number in range(band_width(size), size, band_width(size)):
             for stat in range(len(left)):
                 left[stat] = histogram[slot, number, stat] - histogram[slot, 0, stat]
-            scores[slot] = max(scores[slot], split_score(params, left, totals[slot]))
+            scores[slot] = max(scores[slot], cut_score(params, left, totals[slot]))
     return scores
 
 
@@ -118,7 +127,7 @@ def best_edge(params: SplitParams, cells: np.ndarray, total: np.ndarray, best_sc
             for side in range(sides if has_rows and rows_between(layout, cells, 1, number) else 0):
                 for stat in range(layout.stats):
                     left[stat] = cells[np.uint64(number - 1), stat] - cells[0, stat] * (1 - side)
-                candidate = split_score(params, left, total)
+                candidate = cut_score(params, left, total) if number < size else split_score(params, left, total)
                 cuts += candidate > -np.inf
                 if candidate > best:
                     best, winner, left_weight, winning_side = candidate, number, weight_in(layout, left), side

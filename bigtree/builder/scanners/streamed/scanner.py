@@ -104,7 +104,9 @@ class StreamedScanner:
         self._binner.note(candidate_bins)
 
         # Sweep the candidate bins.
-        leaves = OpenLeaves(totals, self._best_scores(best), level.leaf_to_slot, level.leaves.scales)
+        leaves = OpenLeaves(
+            totals, self._best_scores(best), level.leaf_to_slot, level.leaves.scales, self._problem.directions
+        )
         return improved(best, self._sweeper.sweep(level, leaves, candidate_bins, whole))
 
     def _prepare(self, shard: Shard) -> None:
@@ -120,7 +122,7 @@ class StreamedScanner:
     def _count(self, level: Level, whole: bool, totals: np.ndarray) -> tuple[Histograms, np.ndarray]:
         """Return the histograms, and scores [slot, candidate group] that a few of their cuts reach."""
         problem, groups = self._problem, self._problem.candidate_groups
-        numeric = {n for n, attribute in enumerate(problem.attributes) if attribute.needs_sort and self._bounds}
+        numeric = {n: each.direction for n, each in enumerate(problem.attributes) if each.needs_sort and self._bounds}
         judge = partial(rough_best_scores, problem.split_params, totals, numeric)
         histograms, by_column = self._counter.count(level, whole, judge)
         best_scores = np.full((len(totals), groups), -np.inf)
@@ -136,7 +138,7 @@ class StreamedScanner:
 
     def _edges(self, totals: np.ndarray, best_scores: np.ndarray, histograms: Histograms) -> list[SlotSplits]:
         """Return each column's best splits among those that its histogram settles."""
-        tasks = [(self._problem.attributes[column].kind, histogram) for column, histogram in histograms.items()]
+        tasks = [(self._problem.attributes[column], histogram) for column, histogram in histograms.items()]
         return self._workspace.workers.map(partial(best_edges, self._problem.split_params, totals, best_scores), tasks)
 
     def _bound(self, totals: np.ndarray, best: Splits, histograms: Histograms) -> list[CandidateBins]:

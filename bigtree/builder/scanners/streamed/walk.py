@@ -11,7 +11,7 @@ import numpy as np
 
 from bigtree.builder.scanners.streamed.bounds import CandidateBins, is_candidate
 from bigtree.builder.scanners.streamed.histograms import Histogram
-from bigtree.builder.splits.criteria import SplitParams
+from bigtree.builder.splits.criteria import SplitParams, with_direction
 from bigtree.builder.splits.records import SlotSplits, Splits, scores_to_beat
 from bigtree.builder.splits.sums import FixedPointScales
 from bigtree.builder.splits.sweep import LeafSums, SortedRows, add_row, best_cut, pack, place_of, value_of
@@ -31,19 +31,22 @@ class OpenLeaves(NamedTuple):
         best_scores: [slot, candidate group] The score of the best split that it has.
         leaf_to_slot: As `Level` gives it.
         scales: The fixed-point scale of each leaf.
+        directions: [column]
     """
 
     totals: np.ndarray
     best_scores: np.ndarray
     leaf_to_slot: np.ndarray
     scales: FixedPointScales
+    directions: np.ndarray
 
     def of_histogram(self, histogram: Histogram) -> "OpenLeaves":
         """Return the leaves that a histogram has, with its numbers for their slots."""
-        totals = self.totals[histogram.slots]
+        totals = with_direction(self.totals[histogram.slots], self.directions[histogram.column])
         new_slots = np.full(len(self.totals) + 1, len(totals), np.uint32)
         new_slots[:-1][histogram.slots] = np.arange(len(totals))
-        return OpenLeaves(totals, self.best_scores[histogram.slots], new_slots[self.leaf_to_slot], self.scales)
+        best_scores = self.best_scores[histogram.slots]
+        return self._replace(totals=totals, best_scores=best_scores, leaf_to_slot=new_slots[self.leaf_to_slot])
 
 
 class Lookup(NamedTuple):

@@ -1,0 +1,138 @@
+"""The best subset that lists at most `--max-categories` of a leaf's categories.
+
+Missing is never listed, and so is free to join the subset. The pool cannot join it.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from bigtree.builder.splits.criteria import SplitParams, split_score
+from bigtree.builder.splits.sums import add_sums, rows_in, weight_in
+from bigtree.lists.keys import MISSING
+from bigtree.runtime.jit import kernel, loop, step
+
+_SWAPPING_ROUNDS = 3
+_TOO_SMALL = 1e200  # times the rows that a subset lacks, so that it ranks below every score
+
+
+class _Subset(NamedTuple):
+    """A subset that is being changed.
+
+    Attributes:
+        keys: Those of the categories that may join it.
+        sums: [category, statistic]
+        chosen: [category] Whether it has joined.
+        left: The sums of those that have.
+    """
+
+    keys: np.ndarray
+    sums: np.ndarray
+    total: np.ndarray
+    chosen: np.ndarray
+    left: np.ndarray
+
+
+@step
+def listed_count(keys: np.ndarray, chosen: np.ndarray, side: bool) -> int:
+    """Return how many categories one side of a subset would list."""
+    count = 0
+    for category in range(len(keys)):
+        count += chosen[category] == side and keys[category] != MISSING
+    return count
+
+
+@kernel
+def best_of_all_short(
+    params: SplitParams, keys: np.ndarray, sums: np.ndarray, total: np.ndarray, chosen: np.ndarray
+) -> float:
+    """Try every short subset of a few categories, mark the best in `chosen`, and return its score."""
+    subset, best, winner = _empty_subset(params, keys, sums, total), -np.inf, 0
+    for bits in range(1, 1 << len(keys)):
+        for category in range(len(keys)):
+            if subset.chosen[category] != bits >> category & 1:
+                _move(subset, category)
+        if listed_count(keys, subset.chosen, True) <= params.max_listed:
+            candidate = split_score(params, subset.left, total)
+            if candidate > best:
+                best, winner = candidate, bits
+    for category in range(len(chosen)):
+        chosen[category] = winner >> category & 1
+    return best
+
+
+@kernel
+def best_greedy_short(
+    params: SplitParams, keys: np.ndarray, sums: np.ndarray, total: np.ndarray, stat: int, chosen: np.ndarray
+) -> float:
+    """Search a short subset of many categories, mark it in `chosen`, and return its score.
+
+    One search starts from the best category that is rich in the statistic `stat`, and one from the best that is poor in
+    it. Each adds the best category for as long as that helps, and then tries to replace each by another, or by none.
+    """
+    best = -np.inf
+    for sign in (1, -1):
+        subset, merit = _empty_subset(params, keys, sums, total), -np.inf
+        while (higher := _add_best(params, subset, merit, stat, sign * (merit == -np.inf))) > merit:
+            merit = higher
+        for _ in range(_SWAPPING_ROUNDS):
+            before = merit
+            for category in range(len(keys)):
+                if subset.chosen[category]:
+                    _move(subset, category)
+                    without = _merit(params, subset)
+                    higher = _add_best(params, subset, max(merit, without), stat, 0)
+                    if higher == merit:
+                        _move(subset, category)
+                    merit = higher
+            if merit == before:
+                break
+        if (candidate := split_score(params, subset.left, total)) > best:
+            best = candidate
+            for category in range(len(chosen)):
+                chosen[category] = subset.chosen[category]
+    return best
+
+
+@kernel
+def _empty_subset(params: SplitParams, keys: np.ndarray, sums: np.ndarray, total: np.ndarray) -> _Subset:
+    return _Subset(keys, sums, total, np.zeros(len(sums), np.bool_), np.zeros(params.layout.stats, np.int64))
+
+
+@step
+def _move(subset: _Subset, category: int) -> None:
+    """Move a category to the other side."""
+    add_sums(subset.left, subset.sums[category], -1 if subset.chosen[category] else 1)
+    subset.chosen[category] = not subset.chosen[category]
+
+
+@loop
+def _merit(params: SplitParams, subset: _Subset) -> float:
+    """Return the subset's score. One that is not admissible is the better, the nearer it has half of the rows."""
+    score, layout = split_score(params, subset.left, subset.total), params.layout
+    lacking = abs(rows_in(layout, subset.total) - 2 * rows_in(layout, subset.left)) + 1
+    return score if score > -np.inf else -_TOO_SMALL * lacking
+
+
+@loop
+def _add_best(params: SplitParams, subset: _Subset, to_beat: float, stat: int, sign: int) -> float:
+    """Add the best category if that beats a merit, and return the higher of the two merits.
+
+    With a `sign`, only the categories count whose share of one statistic differs from the leaf's in that way.
+    """
+    layout, (keys, sums, total, chosen, _), winner = params.layout, subset, -1
+    is_full, mean = listed_count(keys, chosen, True) >= params.max_listed, total[stat] / weight_in(layout, total)
+    for category in range(len(keys)):
+        has_room = not is_full or keys[category] == MISSING
+        if (
+            has_room
+            and not chosen[category]
+            and sign * (sums[category, stat] / weight_in(layout, sums[category]) - mean) >= 0
+        ):
+            _move(subset, category)
+            if (merit := _merit(params, subset)) > to_beat:
+                to_beat, winner = merit, category
+            _move(subset, category)
+    if winner >= 0:
+        _move(subset, winner)
+    return to_beat

@@ -1,0 +1,55 @@
+"""The command `predict`."""
+
+from typing import Annotated, Any
+
+from typer import Option
+
+from bigtree.cli.app import app, load_model, protect, warn_of
+from bigtree.cli.parameters import Data, ModelFile, Quiet, taking
+from bigtree.errors import BigtreeError
+from bigtree.options import checked
+from bigtree.params import (
+    PredictOptions,
+)
+
+
+@app.command()
+@taking(PredictOptions)
+def predict(
+    model_file: ModelFile,
+    data: Data,
+    output: Annotated[
+        str,
+        Option("--output", "-o", metavar="PATH", help="A file, or a folder/ for the workers to write in parallel."),
+    ],
+    keep: Annotated[
+        list[str] | None, Option(metavar="COLUMN", help="Copy this column to the output. Repeat it for more.")
+    ] = None,
+    proba: Annotated[bool, Option("--proba", help="Add each class's probability.")] = False,
+    leaf: Annotated[bool, Option("--leaf", help="Add the number of the leaf, in each tree.")] = False,
+    quiet: Quiet = False,
+    **options: Any,
+) -> None:
+    """Write a prediction for every row, in order, as Parquet."""
+    from bigtree.cli.display import display
+    from bigtree.evaluation.inputs import open_for_model
+    from bigtree.evaluation.output_columns import OutputColumns
+    from bigtree.evaluation.output_folder import check_folder, is_folder
+    from bigtree.evaluation.writing import write_file, write_folder
+    from bigtree.runtime.runtime import Runtime
+    from bigtree.storage.location import Location
+
+    location = Location.of(output)
+    if to_folder := is_folder(location):
+        check_folder(location, map(Location.of, [model_file, *data]))
+    elif output.lower().endswith((".csv", ".tsv")):
+        raise BigtreeError(f"Predictions are written as Parquet, which {output} would hide; end it in .parquet.")
+    else:
+        protect([output], options, model_file)
+    given = checked(options, PredictOptions)
+    model = load_model(model_file, given).model.with_positive(given.get("positive"), given.get("threshold"))
+    names = [column.name for column in model.tested_features.values()]
+    write, columns = write_folder if to_folder else write_file, OutputColumns(predicted=True, proba=proba, leaf=leaf)
+    with display(quiet) as progress, open_for_model(model, data, given, names, kept=keep or []) as (source, _):
+        unknown = write(model, source, location, keep or [], columns, Runtime.of(given), progress)
+    warn_of(unknown.shares)

@@ -1,0 +1,32 @@
+"""Check `--increasing`, `--decreasing` and `--positive` against the table."""
+
+from collections.abc import Sequence
+
+from bigtree.data.schema import TrainedColumn
+from bigtree.errors import BigtreeError, suggestion
+from bigtree.params import Params
+from bigtree.tree.literals import to_texts
+from bigtree.tree.target import Target
+
+
+def with_checked_constraints(params: Params, targets: list[Target], features: Sequence[TrainedColumn]) -> Params:
+    """Return the params with the positive class as the model spells it. What the table cannot meet is refused."""
+    target, by_name = targets[0], {feature.name: feature for feature in features}
+    if params["positive"] is not None:
+        if target.classes is None or len(targets) > 1:
+            raise BigtreeError("--positive is for one target of classes; leave it out.")
+        params = params | {
+            "positive": to_texts(target.classes)[target.class_number(str(params["positive"]), "--positive")]
+        }
+    for option, names in (("--increasing", params["increasing"]), ("--decreasing", params["decreasing"])):
+        for name in names or ():
+            if name not in by_name:
+                raise BigtreeError(f"{option} {name} is not a column to learn from; {suggestion(name, by_name)}")
+            if by_name[name].categorical:
+                raise BigtreeError(f"{option} needs an order, and {name!r} holds categories; cast it to numbers.")
+            if len(targets) > 1 or target.width > 2:
+                raise BigtreeError(f"{option} is for one target of numbers or of two classes; leave it out.")
+            if target.width == 2 and params["positive"] is None and target.evident_positive is None:
+                first, second = to_texts(target.classes)
+                raise BigtreeError(f"{option} needs to know whose probability; give --positive {first} or {second}.")
+    return params
