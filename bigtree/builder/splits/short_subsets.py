@@ -72,9 +72,10 @@ def best_greedy_short(
     """
     best = -np.inf
     for sign in (1, -1):
-        subset, merit = _empty_subset(params, keys, sums, total), -np.inf
-        while (higher := _add_best(params, subset, merit, stat, sign * (merit == -np.inf))) > merit:
-            merit = higher
+        subset = _empty_subset(params, keys, sums, total)
+        before, merit = -np.inf, _add_best(params, subset, -np.inf, stat, sign)
+        while merit > before:
+            before, merit = merit, _add_best(params, subset, merit, stat, 0)
         for _ in range(_SWAPPING_ROUNDS):
             before = merit
             for category in range(len(keys)):
@@ -87,7 +88,8 @@ def best_greedy_short(
                     merit = higher
             if merit == before:
                 break
-        if (candidate := split_score(params, subset.left, total)) > best:
+        candidate = split_score(params, subset.left, total)
+        if candidate > best:
             best = candidate
             for category in range(len(chosen)):
                 chosen[category] = subset.chosen[category]
@@ -100,7 +102,7 @@ def _empty_subset(params: SplitParams, keys: np.ndarray, sums: np.ndarray, total
 
 
 @step
-def _move(subset: _Subset, category: int) -> None:
+def _move(subset: _Subset, category: int | np.int64) -> None:
     """Move a category to the other side."""
     add_sums(subset.left, subset.sums[category], -1 if subset.chosen[category] else 1)
     subset.chosen[category] = not subset.chosen[category]
@@ -120,19 +122,18 @@ def _add_best(params: SplitParams, subset: _Subset, to_beat: float, stat: int, s
 
     With a `sign`, only the categories count whose share of one statistic differs from the leaf's in that way.
     """
-    layout, (keys, sums, total, chosen, _), winner = params.layout, subset, -1
-    is_full, mean = listed_count(keys, chosen, True) >= params.max_listed, total[stat] / weight_in(layout, total)
+    layout, keys, sums, total, winner = params.layout, subset.keys, subset.sums, subset.total, np.int64(-1)
+    is_full = listed_count(keys, subset.chosen, True) >= params.max_listed
+    mean, best = total[stat] / weight_in(layout, total), to_beat
     for category in range(len(keys)):
-        has_room = not is_full or keys[category] == MISSING
-        if (
-            has_room
-            and not chosen[category]
-            and sign * (sums[category, stat] / weight_in(layout, sums[category]) - mean) >= 0
-        ):
-            _move(subset, category)
-            if (merit := _merit(params, subset)) > to_beat:
-                to_beat, winner = merit, category
-            _move(subset, category)
+        excess = sums[category, stat] / weight_in(layout, sums[category]) - mean
+        if subset.chosen[category] or sign * excess < 0 or (is_full and keys[category] != MISSING):
+            continue
+        _move(subset, category)
+        merit = _merit(params, subset)
+        _move(subset, category)
+        if merit > best:
+            best, winner = merit, np.int64(category)
     if winner >= 0:
         _move(subset, winner)
-    return to_beat
+    return best

@@ -22,7 +22,7 @@ from bigtree.builder.splits.criteria import (
     term_rise,
     terms_of,
     total_of_known,
-    uncut_score,
+    unsplit_score,
 )
 from bigtree.builder.splits.records import record_cut
 from bigtree.builder.splits.sums import STAT_BITS, STAT_MASK, Layout, rows_in, weight_in
@@ -194,7 +194,7 @@ def _try_by_deviation(
     layout, size = params.layout, len(items)
     stat, weight, left_weight = layout.first + layout.width - 1, weight_in(layout, total), weight_in(layout, left)
     mean, error, left_sum = total[stat] / weight, 2.0**-48 * total[stat], left[stat]
-    unsplit, scale = uncut_score(params, total), 1 / (layout.width * weight)
+    unsplit, scale = unsplit_score(params, total), 1 / (layout.width * weight)
     margin, after, best_weight, added = (to_beat - rounding_margin(params, total, to_beat) - unsplit) * scale, -1, 0, 0
     for start in range(0, size, _STRIDE):
         prefetch(items, start + LOOK_AHEAD)
