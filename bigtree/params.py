@@ -59,7 +59,13 @@ class GrowthOptions(TypedDict, total=False):
     max_leaf_nodes: Annotated[int | None, Option("Grow best-first, up to so many leaves.", "N", count(2))]
     min_samples_split: Annotated[float, Option("Fewest rows in a node to split, or a fraction.", "N", _SPLIT_ROWS, 2)]
     min_samples_leaf: Annotated[
-        float, Option("Fewest rows in a leaf, or a fraction.", "N", _LEAF_ROWS, otherwise="the preset's; in a forest, by the table's size")
+        float,
+        Option(
+            "Fewest rows in a leaf, or a fraction.",
+            "N",
+            _LEAF_ROWS,
+            otherwise="the preset's; in a forest, by the table's size",
+        ),
     ]
     min_weight_fraction_leaf: Annotated[float, Option("Least share of all weight in a leaf.", "X", _UP_TO_HALF, 0.0)]
     min_impurity_decrease: Annotated[

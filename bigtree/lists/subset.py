@@ -20,6 +20,7 @@ from bigtree.storage.store import Stored
 
 ROW_NUMBER = "\0row number"  # No column that Arrow reads has such a name.
 _TURNS = 8
+_MOST_JOINED = 8  # small batches. Each that is held keeps the allocator from reusing the room of a whole one.
 
 _Texts = dict[str, tuple[int, pa.Array]]
 
@@ -187,7 +188,9 @@ class _SubsetChunk(NamedTuple):
     def batches(self, names: list[str]) -> Iterator[pa.RecordBatch]:
         """Yield batches of these columns."""
         batches = self._with_encoded_text(names)
-        for batch in small_batches(_joined(batches, self.numbering.one_in) if self.numbering else batches):
+        for batch in small_batches(
+            _joined(batches, min(self.numbering.one_in, _MOST_JOINED)) if self.numbering else batches
+        ):
             columns = [batch[name].dictionary_decode() if name in self.texts else batch[name] for name in names]
             yield pa.record_batch(columns, names)
 
