@@ -10,6 +10,7 @@ from bigtree.builder.scanners.ranked import RankedScanner
 from bigtree.builder.scanners.streamed import binner, joint, sweeper, tallies
 from bigtree.builder.scanners.streamed.binner import Binner
 from bigtree.builder.scanners.streamed.scanner import StreamedScanner
+from bigtree.lists import ranks
 from bigtree.lists.attribute_list import BinnedColumn
 from bigtree.lists.bins import BINS
 from bigtree.lists.rounded_keys import RoundedKeys
@@ -63,7 +64,7 @@ def _impossible_ways(problem):
 def checked(ways):
     """Assert that the run inside the block takes all of these ways that its kind of tree has.
 
-    A small table gets fewer bins. Otherwise each value would have its own, and nothing would be left to sweep.
+    A small table gets fewer bins and rough ranks. Otherwise each value would have its own, and none would be swept.
     """
     taken, impossible, plan_of = set(), set(), Plan.of
 
@@ -73,6 +74,7 @@ def checked(ways):
         patch.setattr(binner, "BINS", bins)
         patch.setattr(costs, "_FINE_BINS", 2 * bins)
         patch.setattr(costs, "_FEWEST_BINS", bins // 4 + 2)
+        patch.setattr(ranks, "_HIGHEST_ROUGH", 2 * bins)
         return plan_of(resources, rows, problem)
 
     def spying(way, function, holds):

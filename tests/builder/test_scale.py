@@ -7,7 +7,7 @@ import pytest
 from tables import random_table
 
 from bigtree import BigtreeError
-from bigtree.builder.attribute import NUMERIC
+from bigtree.builder.attribute import NUMERIC, Attribute
 from bigtree.builder.scanners.streamed.edges import best_edges
 from bigtree.builder.scanners.streamed.histograms import Histogram
 from bigtree.builder.splits.criteria import SplitParams, make_totals
@@ -34,7 +34,7 @@ def test_counts_may_pass_2_to_the_32(criterion):
     histogram = Histogram(0, 2, 4, InMemory(np.arange(4, dtype=np.uint64)), InMemory(cells.ravel()))
     params = SplitParams.of(Layout.of([2], 1, False), criterion, cells[-1].sum())
     totals = make_totals(cells[-1:], FixedPointScales.ones(1), min_weight=0, ample_weight=0)
-    (split,) = best_edges(params, totals, np.full((1, 1), -np.inf), (NUMERIC, histogram)).records
+    (split,) = best_edges(params, totals, np.full((1, 1), -np.inf), (Attribute(NUMERIC, 3), histogram)).splits.records
     assert split["cut"] == 3
 
 

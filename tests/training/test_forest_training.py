@@ -92,7 +92,7 @@ def test_a_run_that_fails_resumes_from_its_finished_trees(bench):
 
 def test_a_forest_beyond_the_budget_is_saved_whole_and_scored_by_its_first_trees(bench, monkeypatch):
     expected, first = bench.train(TABLE, trees=6), bench.train(TABLE, trees=2)
-    monkeypatch.setattr(grow_forest, "_TREES_IN_MEMORY", 1e-9)
+    monkeypatch.setattr(grow_forest, "_TREES_IN_MEMORY", 1e-6)
     monkeypatch.setattr(grow_forest, "predictor_bytes", lambda nodes: 300 << 20)
     forest = bench.train(TABLE, trees=6, memory="1GiB")
     assert bench.document(forest) == bench.document(expected)

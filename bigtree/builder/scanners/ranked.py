@@ -1,14 +1,10 @@
 """The scanner for a shard in memory whose leaves each draw a few columns.
 
 Dividing every column's sorted list at every level would then be mostly in vain. So the lists are kept as ranks, which
-never move. For each leaf and drawn column, the rows' ranks are gathered and taken through the steps of a streamed
-level: count them in bins that fit the leaf, bound each bin, and sort and sweep only the candidate bins.
-
-Counting needs only rough ranks. The exact ones are fetched for the rows in candidate bins, which is also enough for
-routing, by the argument of `lists/rounded_keys.py`.
+never move. For each leaf and drawn column, the rows' ranks are gathered, and `ranked_cuts` or `categories` does the
+rest.
 """
 
-import math
 from typing import NamedTuple
 
 import numpy as np
@@ -18,25 +14,15 @@ from bigtree.builder.level import Level
 from bigtree.builder.plan import Plan
 from bigtree.builder.problem import Problem
 from bigtree.builder.scanners.categories import CategoryColumn, TallyRoom, scan_leaf_categories
-from bigtree.builder.scanners.streamed.bounds import band_width, may_reach
-from bigtree.builder.scanners.streamed.edges import best_edge
-from bigtree.builder.scanners.streamed.histograms import rows_between
+from bigtree.builder.scanners.ranked_cuts import CutRoom, LeafRows, RankedColumn, append_items, offer_cut
 from bigtree.builder.splits.criteria import SplitParams, set_direction
-from bigtree.builder.splits.records import Splits, beats
-from bigtree.builder.splits.sums import NO_ROW_STATS, Layout, row_stats_of_entries
-from bigtree.builder.splits.sweep import LeafSums, SortedRows, add_row, best_cut, pack, value_of
-from bigtree.lists.class_list import COPY_BITS, MOST_COPIES, ClassListPiece, copies_at, label_at, row_at, warm_cache
-from bigtree.lists.keys import BEYOND, MISSING
-from bigtree.lists.radix import SortRoom, sort_in
+from bigtree.builder.splits.records import Splits
+from bigtree.builder.splits.sums import NO_ROW_STATS, row_stats_of_entries
+from bigtree.lists.class_list import ClassListPiece, row_at, warm_cache
 from bigtree.lists.shard import Ranks
 from bigtree.runtime.jit import kernel, loop, step
 from bigtree.runtime.packing import starts_of
 from bigtree.runtime.stopping import raise_if_stopped
-
-_MOST_CELLS = 1 << 13  # of one histogram, which then stays in the processor's cache
-_FEWEST_BINNED_ROWS = 24  # Fewer are sorted at once.
-_BINS_PER_ROOT = 4.0  # for each unit of the square root of a leaf's rows, if the sums have one statistic
-_FEW_VALUES = 256  # Up to so many, each gets a bin.
 
 
 class _Leaves(NamedTuple):
@@ -56,69 +42,24 @@ class _Leaves(NamedTuple):
     best_keys: np.ndarray
 
 
-class _LeafRows(NamedTuple):
-    """The rows of one leaf: a piece with only their entries, their ranks in one column, and their row statistics."""
-
-    piece: ClassListPiece
-    ranks: np.ndarray
-    row_stats: np.ndarray
-
-
-class _Column(NamedTuple):
-    """One numeric column: its number, its exact ranks [row], and the bits that its rough ranks lack."""
-
-    number: int
-    exact: np.ndarray
-    shift: int
-
-
-class _Bins(NamedTuple):
-    """Bins of equal width over one leaf's ranks. Bin 0 has the missing rows, and bin 1 starts at `lowest`."""
-
-    lowest: np.uint32
-    shift: np.uint32
-    size: int
-
-
-class _Room(NamedTuple):
-    """The buffers for one leaf and column at a time.
+class _Columns(NamedTuple):
+    """Some columns to scan.
 
     Attributes:
-        ranks: [row of the leaf]
-        cells, flat_cells: The cumulative histogram, as [bin, statistic] and as [bin × statistic].
-        cursors: [bin] Where its next picked row goes, or -1 unless it is a candidate.
-        values, places, items: [picked row]
-        spare: Room for four totals.
-        offer: One record.
+        numbers: Theirs, in the order of scanning.
+        kinds, bins, directions: [column] For all columns.
+        slots, offsets: As `Level.slots_by_column` gives them.
+        leaves: The leaf of each of `slots`.
     """
 
-    ranks: np.ndarray
-    cells: np.ndarray
-    flat_cells: np.ndarray
-    cursors: np.ndarray
-    values: np.ndarray
-    places: np.ndarray
-    items: np.ndarray
-    sorting: SortRoom
-    spare: np.ndarray
-    offer: np.ndarray
-
-    @classmethod
-    def of(cls, layout: Layout, rows: int, total_size: int) -> "_Room":
-        """Return room for leaves of up to so many rows."""
-        bins = max(_MOST_CELLS // layout.stats, 2) + 1
-        return cls(
-            np.empty(rows, np.uint32),
-            cells := np.empty((bins, layout.stats), np.int64),
-            cells.ravel(),
-            np.empty(bins, np.int64),
-            np.empty(rows, np.uint64),
-            np.empty(rows, np.uint32),
-            np.empty(rows + MOST_COPIES, np.int64),
-            SortRoom.of(rows),
-            np.empty((4, total_size), np.int64),
-            Splits.none(1).records,
-        )
+    numbers: np.ndarray
+    kinds: np.ndarray
+    bins: np.ndarray
+    directions: np.ndarray
+    ranks: Ranks
+    slots: np.ndarray
+    offsets: np.ndarray
+    leaves: np.ndarray
 
 
 class RankedScanner:
@@ -149,7 +90,7 @@ class RankedScanner:
         slots, offsets = level.slots_by_column(len(problem.attributes))
         order = np.argsort(-self._wins, kind="stable")
         kinds, bins = np.array([(each.kind, each.bins) for each in problem.attributes]).T.copy()
-        room = _Room.of(problem.layout, int(sizes.max()), leaves.totals.shape[1])
+        room = CutRoom.of(problem.layout, int(sizes.max()), leaves.totals.shape[1])
         columns = _Columns(order, kinds, bins, problem.directions, ranks, slots, offsets, level.open[slots])
         if len(numeric := order[kinds[order] == NUMERIC]):
             _scan_numbers(params, columns._replace(numbers=numeric), leaves, room)
@@ -161,28 +102,8 @@ class RankedScanner:
         return splits
 
 
-class _Columns(NamedTuple):
-    """Some columns to scan.
-
-    Attributes:
-        numbers: Theirs, in the order of scanning.
-        kinds, bins, directions: [column] For all columns.
-        slots, offsets: As `Level.slots_by_column` gives them.
-        leaves: The leaf of each of `slots`.
-    """
-
-    numbers: np.ndarray
-    kinds: np.ndarray
-    bins: np.ndarray
-    directions: np.ndarray
-    ranks: Ranks
-    slots: np.ndarray
-    offsets: np.ndarray
-    leaves: np.ndarray
-
-
 @loop
-def _scan_numbers(params: SplitParams, columns: _Columns, leaves: _Leaves, room: _Room) -> None:
+def _scan_numbers(params: SplitParams, columns: _Columns, leaves: _Leaves, room: CutRoom) -> None:
     """Offer each leaf the best cut of each numeric column that it drew."""
     piece = leaves.piece
     for column in columns.numbers:
@@ -191,16 +112,16 @@ def _scan_numbers(params: SplitParams, columns: _Columns, leaves: _Leaves, room:
         for slot in columns.slots[columns.offsets[column] : columns.offsets[column + 1]]:
             start, stop = piece.ranges[leaves.leaves[slot], 0], piece.ranges[leaves.leaves[slot], 1]
             of_leaf = ClassListPiece(piece.ranges, piece.entries[start:stop], piece.label_bits, piece.copy_bits)
-            rows = _LeafRows(of_leaf, room.ranks[: stop - start], leaves.row_stats[start:stop])
+            rows = LeafRows(of_leaf, room.ranks[: stop - start], leaves.row_stats[start:stop])
             _gather_rough(rough, shift, rows)
             set_direction(leaves.totals[slot], columns.directions[column])
-            _offer_cut(params, _Column(column, exact, shift), rows, leaves.totals[slot], room, leaves.records[slot])
+            offer_cut(params, RankedColumn(column, exact, shift), rows, leaves.totals[slot], room, leaves.records[slot])
             _keep_if_best(column, leaves.records[slot], rows.ranks, leaves.best_keys[start:stop])
 
 
 @kernel
 def _scan_categories(
-    params: SplitParams, columns: _Columns, leaves: _Leaves, room: _Room, tallies: TallyRoom, listed: np.ndarray
+    params: SplitParams, columns: _Columns, leaves: _Leaves, room: CutRoom, tallies: TallyRoom, listed: np.ndarray
 ) -> None:
     """Offer each leaf the best split of each categorical column that it drew."""
     piece = leaves.piece
@@ -209,17 +130,17 @@ def _scan_categories(
         for slot in columns.slots[columns.offsets[number] : columns.offsets[number + 1]]:
             start, stop = piece.ranges[leaves.leaves[slot], 0], piece.ranges[leaves.leaves[slot], 1]
             of_leaf = ClassListPiece(piece.ranges, piece.entries[start:stop], piece.label_bits, piece.copy_bits)
-            rows, size = _LeafRows(of_leaf, room.ranks[: stop - start], leaves.row_stats[start:stop]), np.uint64(0)
+            rows, size = LeafRows(of_leaf, room.ranks[: stop - start], leaves.row_stats[start:stop]), np.uint64(0)
             for place in range(len(rows.ranks)):
                 rows.ranks[place] = columns.ranks.exact[number, row_at(of_leaf, place)]
-                size = _append_items(of_leaf, 0, place, room.items, size)
+                size = append_items(of_leaf, 0, place, room.items, size)
             items, total, split = room.items[:size], leaves.totals[slot], leaves.records[slot]
             scan_leaf_categories(params, column, items, rows.row_stats, tallies, total, split, listed)
             _keep_if_best(number, split, rows.ranks, leaves.best_keys[start:stop])
 
 
 @step
-def _gather_rough(rough: np.ndarray, shift: int, rows: _LeafRows) -> None:
+def _gather_rough(rough: np.ndarray, shift: int, rows: LeafRows) -> None:
     """Give each row the lowest rank that has its rough rank."""
     for place in range(np.uint64(len(rows.ranks))):  # In so simple a loop, many rows load at once.
         rows.ranks[place] = rough[row_at(rows.piece, place)]
@@ -232,155 +153,3 @@ def _keep_if_best(column: int, split: np.void, ranks: np.ndarray, best_keys: np.
     """Copy a leaf's ranks if their column has its best split so far. That is far quicker than gathering them again."""
     for place in range(np.uint64(len(ranks) if split["column"] == column else 0)):
         best_keys[place] = ranks[place]
-
-
-@step
-def _append_items(piece: ClassListPiece, value: int, place: int, items: np.ndarray, size: np.uint64) -> np.uint64:
-    """Write an item for each copy of one entry after the first `size` items, and return how many there are now."""
-    item = pack(value, label_at(piece, np.uint64(place)), place)
-    for copy in range(MOST_COPIES):  # Writing too many spares a guess.
-        items[size + np.uint64(copy)] = item
-    return size + np.uint64(copies_at(piece, np.uint64(place)))
-
-
-@step
-def _bin_of(bins: _Bins, rank: np.uint32) -> np.uint64:
-    return np.uint64(np.uint32(rank - bins.lowest) >> bins.shift) + np.uint64(1) if rank != MISSING else np.uint64(0)
-
-
-@step
-def _offer_cut(
-    params: SplitParams, scanned: _Column, rows: _LeafRows, total: np.ndarray, room: _Room, split: np.void
-) -> None:
-    """Replace `split` if one of a column's cuts beats it."""
-    column, bins = scanned.number, _choose_bins(params, rows.ranks, scanned.shift)
-    if not bins.size:
-        return
-    cells = room.cells[: bins.size]
-    _count(params.layout, bins, rows, room)
-    edge = best_edge(params, cells, total, split["score"] if params.has_bounds else -np.inf, room.spare)
-    if beats(edge.score, column, split):
-        start = np.uint64(bins.lowest) + (np.uint64(edge.bin - 1) << np.uint64(bins.shift))
-        _take_cut(split, column, edge.score, start if edge.bin < bins.size else BEYOND, edge.side)
-    if not (bins.shift and edge.may_reach) or not _mark_candidates(params, cells, total, split["score"], room):
-        return
-
-    # The sweep also tries the cuts between candidate bins, so it finds the lowest of all that tie.
-    offer = room.offer[0]
-    offer["score"] = to_beat = split["score"] if column > split["column"] else np.nextafter(split["score"], -np.inf)
-    _pick(scanned, bins, rows, room)
-    _sweep(params, rows, cells, total, room)
-    if offer["score"] > to_beat:
-        _take_cut(split, column, offer["score"], offer["cut"], offer["missing"])
-
-
-@step
-def _take_cut(split: np.void, column: int, score: float, cut: np.uint64, side: int) -> None:
-    split["score"], split["cut"], split["missing"], split["column"], split["listed"] = score, cut, side, column, 0
-
-
-@loop
-def _choose_bins(params: SplitParams, ranks: np.ndarray, shift: int) -> _Bins:
-    """Return the bins for a leaf's ranks, which lack `shift` bits, or none if all rows are alike.
-
-    On noise, a bound rules a bin out if it has fewer rows than about the square root of the leaf's.
-    """
-    below_lowest, least, highest = np.uint32(0xFFFFFFFF), np.uint32(0xFFFFFFFF), np.uint32(0)
-    for place in range(np.uint64(len(ranks))):
-        rank = ranks[place]
-        below_lowest = min(below_lowest, np.uint32(rank - np.uint32(1)))  # Missing wraps around.
-        least, highest = min(least, rank), max(highest, rank)
-    if least == highest and (highest == MISSING or not shift):
-        return _Bins(least, least, 0)
-    span, stats = np.int64(highest) - np.int64(below_lowest) - 1, params.layout.stats
-    wanted = 1
-    if params.has_bounds and len(ranks) >= _FEWEST_BINNED_ROWS:
-        wanted = int(_BINS_PER_ROOT * math.sqrt(len(ranks)) / stats)
-    if span < min(_FEW_VALUES, 2 * len(ranks) // stats):
-        wanted = _FEW_VALUES
-    while span >> shift >= max(min(wanted, _MOST_CELLS // stats), 1):
-        shift += 1
-    return _Bins(np.uint32(below_lowest + np.uint32(1)), np.uint32(shift), int(span >> shift) + 2)
-
-
-@loop
-def _count(layout: Layout, bins: _Bins, rows: _LeafRows, room: _Room) -> None:
-    """Write the cumulative histogram of a leaf's rows."""
-    cells, flat, stats = room.cells, room.flat_cells[: bins.size * layout.stats], np.uint64(layout.stats)
-    for cell in range(len(flat)):
-        flat[cell] = 0
-    if layout.row_stats:
-        for place in range(np.uint64(len(rows.ranks))):
-            add_row(layout, cells[_bin_of(bins, rows.ranks[place])], pack(0, 0, place), rows.row_stats)
-    elif stats == 2 and rows.piece.copy_bits:  # The same with constants, which is quicker.
-        _add_labels(
-            ClassListPiece(rows.piece.ranges, rows.piece.entries, 1, COPY_BITS), rows.ranks, bins, np.uint64(2), flat
-        )
-    else:
-        _add_labels(rows.piece, rows.ranks, bins, stats, flat)
-    for cell in range(stats, np.uint64(len(flat))):
-        flat[cell] += flat[cell - stats]
-
-
-@step
-def _add_labels(piece: ClassListPiece, ranks: np.ndarray, bins: _Bins, stats: np.uint64, cells: np.ndarray) -> None:
-    for place in range(np.uint64(len(ranks))):
-        cells[_bin_of(bins, ranks[place]) * stats + label_at(piece, place)] += copies_at(piece, place)
-
-
-@loop
-def _mark_candidates(params: SplitParams, cells: np.ndarray, total: np.ndarray, best_score: float, room: _Room) -> int:
-    """Set the cursors of the candidate bins, with room for all copies, and return their rows."""
-    size, picked, best_score = len(cells), 0, best_score if params.has_bounds else -np.inf
-    room.cursors[0] = -1
-    for first in range(1, size, band_width(size)):
-        stop = min(first + band_width(size), size)
-        band_reaches = may_reach(params, cells, first, stop, total, best_score, room.spare)
-        for number in range(first, stop):
-            room.cursors[number] = -1
-            if band_reaches and may_reach(params, cells, number, number + 1, total, best_score, room.spare):
-                room.cursors[number] = picked
-                picked += rows_between(params.layout, cells, number, number + 1)
-    return picked
-
-
-@loop
-def _pick(column: _Column, bins: _Bins, rows: _LeafRows, room: _Room) -> None:
-    """Write the exact ranks and the places of the rows in candidate bins, bin by bin."""
-    cursors, kept, chosen = room.cursors, np.uint64(0), room.items
-    for place in range(np.uint64(len(rows.ranks))):  # Writing every place is cheaper than guessing.
-        chosen[kept] = place
-        kept += np.uint64(cursors[_bin_of(bins, rows.ranks[place])] >= 0)
-    for i in range(kept if column.shift else np.uint64(0)):
-        rows.ranks[np.uint64(chosen[i])] = column.exact[row_at(rows.piece, np.uint64(chosen[i]))]
-    for i in range(kept):
-        rank = rows.ranks[np.uint64(chosen[i])]
-        number = _bin_of(bins, rank)
-        position = np.uint64(cursors[number])
-        room.values[position], room.places[position] = rank, chosen[i]
-        cursors[number] += 1
-
-
-@loop
-def _sweep(params: SplitParams, rows: _LeafRows, cells: np.ndarray, total: np.ndarray, room: _Room) -> None:
-    """Sort and sweep each run of neighbouring candidate bins, and write to the offer any cut that beats it."""
-    layout, offer, start, number = params.layout, room.offer[0], 0, 1
-    passed, missing = room.spare[2, : layout.stats], room.spare[3, : layout.stats]
-    while number < len(cells):
-        first, size = number, np.uint64(0)
-        while number < len(cells) and room.cursors[number] >= 0:
-            values, places = room.values[start : room.cursors[number]], room.places[start : room.cursors[number]]
-            sort_in(values, places, room.sorting)
-            for i in range(np.uint64(len(values))):
-                size = _append_items(rows.piece, values[i], places[i], room.items, size)
-            start, number = start + rows_between(layout, cells, number, number + 1), number + 1
-        number, items = number + 1, room.items[:size]
-        if not size:
-            continue
-        for stat in range(layout.stats):
-            missing[stat], passed[stat] = cells[0, stat], cells[first - 1, stat] - cells[0, stat]
-        previous = MISSING if rows_between(layout, cells, 1, first) else value_of(items[0])
-        sums = LeafSums(passed, missing, total)
-        after = best_cut(params, SortedRows(items, rows.row_stats, previous), sums, room.spare, offer)
-        if after >= 0:
-            offer["cut"] = value_of(items[after])
