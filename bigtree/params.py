@@ -248,7 +248,13 @@ class OneTreeOptions(TypedDict, total=False):
 
 
 class InspectOptions(OneTreeOptions, RuntimeOptions, total=False):
-    """The options of `explain` and `plot`."""
+    """The options of `explain`."""
+
+
+class PlotOptions(InspectOptions, total=False):
+    """The options of `plot`."""
+
+    positive: Annotated[Any, options_of(DecisionOptions)["positive"]]
 
 
 class ViewOptions(OneTreeOptions, DecisionOptions, total=False):

@@ -1,7 +1,7 @@
 """What `Tree` and `Forest` have in common."""
 
 import json
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import asdict
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal, Unpack, overload
@@ -19,7 +19,15 @@ from bigtree.evaluation.metrics import compute_metrics
 from bigtree.evaluation.output_columns import OutputColumns
 from bigtree.export import export_pieces, model_to_export
 from bigtree.options import checked, choice, spelled_out
-from bigtree.params import EvaluateOptions, ExportOptions, InspectOptions, PredictOptions, RuntimeOptions, ViewOptions
+from bigtree.params import (
+    EvaluateOptions,
+    ExportOptions,
+    InspectOptions,
+    PlotOptions,
+    PredictOptions,
+    RuntimeOptions,
+    ViewOptions,
+)
 from bigtree.runtime.progress import SILENT, Progress
 from bigtree.storage.location import Location, PathOrUrl, StorageOptions
 from bigtree.storage.output import replacing
@@ -275,12 +283,18 @@ class TrainedModel(Monitoring, Refitting):
         given = checked(options, InspectOptions)
         return explain(self.model.chosen(given.pop("tree", None), "explain"), node, data, given, progress or SILENT)
 
+    @overload
+    def export(self, format: Literal["png"], **options: Unpack[ExportOptions]) -> bytes: ...  # type: ignore[overload-overlap]
+
+    @overload
+    def export(self, format: str = "text", **options: Unpack[ExportOptions]) -> str: ...
+
     @spelled_out
-    def export(self, format: str = "text", **options: Unpack[ExportOptions]) -> str:
-        """Return the model as text of some format. A whole forest has only "table", "sql" and "python".
+    def export(self, format: str = "text", **options: Unpack[ExportOptions]) -> str | bytes:
+        """Return the model as text of some format, or as PNG. A whole forest has only "table", "sql" and "python".
 
         Args:
-            format: "text", "rules", "table" (CSV), "sql", "python", "dot", "svg" or "html".
+            format: "text", "rules", "table" (CSV), "sql", "python", "dot", "svg", "png" (bytes) or "html".
             {options}
 
         Example:
@@ -290,7 +304,8 @@ class TrainedModel(Monitoring, Refitting):
               ELSE 'no'
             END
         """
-        return "".join(export_pieces(self.model, format, checked(options, ExportOptions)))
+        pieces: Iterable[Any] = export_pieces(self.model, format, checked(options, ExportOptions))
+        return b"".join(pieces) if format == "png" else "".join(pieces)
 
     @spelled_out
     def to_table(self, **options: Unpack[ViewOptions]) -> "pa.Table":
@@ -301,7 +316,7 @@ class TrainedModel(Monitoring, Refitting):
 
         Example:
             >>> tree.to_table()["rule"].to_pylist()
-            ['always', 'rain <= 4', 'rain > 4 or missing']
+            ['always', 'rain <= 4', 'rain > 4']
         """
         from bigtree.export.table import node_table
 
@@ -312,14 +327,14 @@ class TrainedModel(Monitoring, Refitting):
     def plot(
         self,
         kind: str,
-        path: PathOrUrl,
+        path: PathOrUrl | None = None,
         data: Any = None,
         *,
         x: str | None = None,
         y: str | None = None,
-        **options: Unpack[InspectOptions],
-    ) -> None:
-        """Save a plot. This needs the `plot` extra.
+        **options: Unpack[PlotOptions],
+    ) -> Any:
+        """Save a plot or, without a path, return it as a matplotlib figure. This needs the `plot` extra.
 
         Args:
             kind: "boundary" for the prediction over two columns, "importance" for the features' importances, or
@@ -328,16 +343,21 @@ class TrainedModel(Monitoring, Refitting):
             data: The points of the boundary plot, or held-out rows for the pruning plot.
             x: The boundary plot's first column. By default it is the most important.
             y: Its second column. By default it is the next.
+            positive: The class whose probability it shows. It can be left out for true, 1 or yes.
             tree: Plot only this tree of a forest.
 
         Example:
             >>> tree.plot("boundary", "regions.png", days)
+            >>> tree.plot("importance").axes[0].get_title()
+            'What predicts play'
         """
         from bigtree.export import plots
 
-        kind, given = choice("plot", kind, ["boundary", "importance", "pruning"]), checked(options, InspectOptions)
+        kind, given = choice("plot", kind, ["boundary", "importance", "pruning"]), checked(options, PlotOptions)
         model = self.model.chosen(given.get("tree"), "The pruning plot" if kind == "pruning" else None)
-        output = Location.of(path, given.get("storage_options"))
+        output = None if path is None else Location.of(path, given.get("storage_options"))
+        if kind != "boundary" and "positive" in given:
+            raise BigtreeError(f"The {kind} plot takes no --positive; leave that out.")
         if kind != "boundary" and (x is not None or y is not None or (kind == "importance" and data is not None)):
             unwanted = "data, --x or --y" if kind == "importance" else "--x or --y"
             raise BigtreeError(f"The {kind} plot takes no {unwanted}; leave that out.")
@@ -348,7 +368,7 @@ class TrainedModel(Monitoring, Refitting):
         needed = [column.name for column in model.tested_features.values() if kind == "pruning"]
         with open_for_model(model, data, given, needed, only=False) as (source, _):
             if kind == "boundary":
-                return plots.boundary(model, source, x, y, output)
+                return plots.boundary(model.with_positive(given.get("positive"), None), source, x, y, output)
             return plots.pruning(model, Rows([source], source.optional(self.settings.get("weight"))), output)
 
     @cached_property

@@ -38,6 +38,12 @@ class Tree(TrainedModel):
     def __repr__(self) -> str:
         return f"<bigtree.Tree for {', '.join(map(repr, self.targets))}: {self.node_count:,} nodes, depth {self.depth}>"
 
+    def _repr_svg_(self) -> str:
+        """Return the flowchart of the top levels, which a notebook shows."""
+        from bigtree.export import svg
+
+        return svg.preview(self.model.with_positive(None, None))
+
     def __reduce__(self) -> tuple:
         """Pickle the tree as its model file, so that later releases can read it."""
         return _from_json, (json_file.dumps(self.model),)

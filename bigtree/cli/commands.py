@@ -4,6 +4,7 @@ import gc
 import json
 import sys
 import warnings
+from collections.abc import Iterable
 from itertools import chain
 from typing import Annotated, Any
 
@@ -21,6 +22,7 @@ from bigtree.params import (
     EvaluateOptions,
     ExportOptions,
     InspectOptions,
+    PlotOptions,
     PruneOptions,
     TrainOptions,
     ViewOptions,
@@ -125,19 +127,21 @@ def explain(
 
 
 @app.command()
-@taking(ViewOptions, without=["positive", "threshold"])
+@taking(ViewOptions)
 def show(model_file: ModelFile, **options: Any) -> None:
     """Print a tree, or the summary of a forest, and the importance of its columns."""
     gc.disable()  # Imports and a model make many objects, and no garbage.
     from bigtree.export.forest_text import forest_lines
+    from bigtree.export.terminal import terminal_width
     from bigtree.export.text import importance_lines, tree_lines
     from bigtree.storage.location import Location
     from bigtree.tree.json_file import load
 
     given = checked(options, ViewOptions)
     model = load(Location.of(model_file)).chosen(given.get("tree"), "--max-depth" if "max_depth" in given else None)
-    print_lines(forest_lines(model) if model.is_forest else tree_lines(model, given.get("max_depth")))
-    if importances := list(importance_lines(model)):
+    model, width = model.with_positive(given.get("positive"), given.get("threshold")), terminal_width(sys.stdout)
+    print_lines(forest_lines(model, width) if model.is_forest else tree_lines(model, given.get("max_depth"), width))
+    if importances := list(importance_lines(model, width)):
         print_lines(["", "Importance:", *importances])
 
 
@@ -178,7 +182,7 @@ def evaluate(
 @taking(ExportOptions)
 def export(
     model_file: ModelFile,
-    format: Annotated[str, Option(metavar="NAME", help="rules, table, sql, python, dot, svg, html or text.")],
+    format: Annotated[str, Option(metavar="NAME", help="rules, table, sql, python, dot, svg, png, html or text.")],
     output: Annotated[str | None, OUTPUT] = None,
     **options: Any,
 ) -> None:
@@ -190,7 +194,9 @@ def export(
 
     given, model = checked(options, ExportOptions), bigtree.load(model_file).model
     check_outputs([output], [model_file])
-    pieces = export_pieces(model, format, given)
+    if format == "png" and output is None:
+        raise BigtreeError("Say where to save the picture, with -o FILE.")
+    pieces: Iterable[Any] = export_pieces(model, format, given)
     if output is None:
         sys.stdout.reconfigure(encoding="utf-8")  # type: ignore[union-attr]
         print_lines(pieces, end="")
@@ -199,11 +205,11 @@ def export(
         if format == "table" and output.lower().endswith((".parquet", ".pq")):
             write_parquet(model_to_export(model, format, given), file, given.get("max_depth"))
         else:
-            file.writelines(piece.encode() for piece in pieces)
+            file.writelines(piece.encode() if isinstance(piece, str) else piece for piece in pieces)
 
 
 @app.command()
-@taking(InspectOptions)
+@taking(PlotOptions)
 def plot(
     kind: Annotated[str, Argument(metavar="boundary|importance|pruning")],
     model_file: ModelFile,

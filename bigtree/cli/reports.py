@@ -1,13 +1,16 @@
 """The reports of the command line, as lines for people to read."""
 
+import sys
 from collections.abc import Iterator
+from itertools import accumulate
 from statistics import stdev
 from typing import Any
 
 from bigtree.api import Forest, Tree
 from bigtree.evaluation.metrics import SCORES, Metrics
-from bigtree.export.forest_text import size_lines, task_line
-from bigtree.export.wording import Wording, number_text, readable
+from bigtree.export.forest_text import LABEL_WIDTH, size_lines, task_line
+from bigtree.export.terminal import terminal_width, text_width, wrapped, wrapped_after
+from bigtree.export.wording import Wording, error_text, number_text, readable
 from bigtree.tree.criteria import CRITERIA
 from bigtree.tree.model import Model
 from bigtree.tree.unknown_values import warning_sentences
@@ -26,15 +29,19 @@ _TITLES = {
     "rmse": "RMSE",
     "mae": "MAE",
     "r2": "R2",
+    "poisson_deviance": "deviance",
 }
 
 
 def summary_lines(tree: Tree | Forest, output: str) -> Iterator[str]:
-    """Yield the report of `bigtree train` on a model that was saved as `output`."""
+    """Return the report of `bigtree train` on a model that was saved as `output`."""
+    return _saved_lines(output, _summary_fields(tree))
+
+
+def _summary_fields(tree: Tree | Forest) -> Iterator[str]:
     summary = tree.summary
     assert summary is not None
     tested = [readable(name) for name, share in tree.feature_importances.items() if share]
-    yield f"Saved {output}"
     yield f"  {task_line(tree.model)}"
     yield f"  rows         {summary.rows:,}"
     for rows, why in (
@@ -63,8 +70,8 @@ def summary_lines(tree: Tree | Forest, output: str) -> Iterator[str]:
     ):
         if scores:
             shown = [
-                f"{_TITLES.get(metric, metric)} {_score(metric, scores[metric])}"
-                for metric in ("accuracy", "auc", "mse", "r2")
+                f"{_TITLES.get(metric, metric)} {_with_baseline(metric, scores)}"
+                for metric in ("accuracy", "auc", "rmse", "r2")
                 if scores.get(metric) is not None
             ]
             yield f"  {name:13}{', '.join(shown)}, on {scores['rows']:,} rows"
@@ -76,12 +83,21 @@ def summary_lines(tree: Tree | Forest, output: str) -> Iterator[str]:
 
 
 def pruned_lines(before: Tree | Forest, tree: Tree, output: str) -> Iterator[str]:
-    """Yield the report of `bigtree prune`, which compares the tree with the one before."""
-    yield f"Saved {output}"
+    """Return the report of `bigtree prune`, which compares the tree with the one before."""
+    return _saved_lines(output, _pruned_fields(before, tree))
+
+
+def _pruned_fields(before: Tree | Forest, tree: Tree) -> Iterator[str]:
     yield f"  nodes        {before.node_count:,} before, {tree.node_count:,} now, {tree.leaf_count:,} of them leaves"
     yield from _alpha_lines(tree)
     if tree.settings.get("subtree_raising") is False:
         yield "  raising      no subtree was raised; that needs the training rows, in --data"
+
+
+def _saved_lines(output: str, fields: Iterator[str]) -> Iterator[str]:
+    """Yield the name of a saved model and some indented fields, to fit standard error."""
+    yield f"Saved {output}"
+    yield from wrapped_after(2 + LABEL_WIDTH, fields, terminal_width(sys.stderr))
 
 
 def path_lines(tree: Tree | Forest) -> Iterator[str]:
@@ -92,8 +108,8 @@ def path_lines(tree: Tree | Forest) -> Iterator[str]:
 
 
 def fold_lines(scores: Metrics) -> Iterator[str]:
-    """Yield the scores of cross-validation as a table: each fold's, their mean, and their standard deviation."""
-    folds, names = scores["folds"], [name for name in SCORES if scores.get(name) is not None]
+    """Yield the scores of cross-validation as a table: each fold's, their mean and deviation, and the baselines."""
+    folds, names = scores["folds"], [name for name in SCORES if name != "baseline" and scores.get(name) is not None]
 
     def cells(metrics: Metrics) -> list[str]:
         sizes = [number_text(metrics[size]) for size in ("rows", "nodes")]
@@ -105,13 +121,15 @@ def fold_lines(scores: Metrics) -> Iterator[str]:
         *([str(number), *cells(fold)] for number, fold in enumerate(folds, 1)),
         ["mean", *cells(scores)],
         ["std", *cells({name: stdev(values) for name, values in known.items() if len(values) > 1})],
+        ["baseline", "", "", *(_score(name, scores["baselines"][name]) for name in names)],
     )
 
 
 def explanation_lines(explanation: dict[str, Any]) -> Iterator[str]:
     """Yield the report of `bigtree explain`: a node, and each column's best split of it."""
     measure, impurity = CRITERIA[explanation["criterion"]].measure, _fixed(explanation["impurity"])
-    yield f"Node {explanation['node']}: {_rows_and_weight(explanation)}, {measure} {impurity}"
+    heading = f"Node {explanation['node']}: {_rows_and_weight(explanation)}, {measure} {impurity}"
+    yield from wrapped(heading, terminal_width(sys.stdout))
     yield ""
     rows = [["column", "impurity", "gain", "gain ratio"]]
     for column in explanation["columns"]:
@@ -128,13 +146,13 @@ def evaluation_lines(metrics: Metrics) -> Iterator[str]:
     """Yield the report of `bigtree evaluate`."""
     yield f"rows      {metrics['rows']:,}"
     if metrics["unlabelled_rows"]:
-        yield f"          {metrics['unlabelled_rows']:,} more have no label and were left out"
+        yield from _field("", f"{metrics['unlabelled_rows']:,} more have no label and were left out")
     if "trees" in metrics:
         yield f"trees     {metrics['trees']:,}"
     yield f"nodes     {metrics['nodes']:,}"
     yield from _score_lines(metrics)
     for name, target_metrics in metrics.get("targets", {}).items():
-        yield from ["", f"target    {readable(name)}", *_score_lines(target_metrics)]
+        yield from ["", *_field("target", readable(name)), *_score_lines(target_metrics)]
 
 
 def permutation_lines(metrics: Metrics) -> Iterator[str]:
@@ -152,14 +170,21 @@ def leaf_lines(model: Model, metrics: Metrics) -> Iterator[str]:
     """Yield a table of the leaves, if the metrics have them. Those whose share has changed the most come first."""
     if "leaves" not in metrics:
         return
-    words, error = Wording(model), _fixed if model.is_regression else _percent
+    words = Wording(model)
+    title = words.error_name or "error"
+
+    def error(loss: float | None) -> str:
+        if loss is None or not model.is_regression:
+            return _percent(loss)
+        size = loss ** (1 / model.criterion.power)
+        return error_text(model.targets[0], size) if len(model.targets) == 1 else number_text(size)
 
     def cells(leaf: Metrics, prefix: str) -> list[str]:
         return [f"{leaf[prefix + 'rows']:,}", _percent(leaf[prefix + "share"]), error(leaf[prefix + "error"])]
 
     yield ""
     yield from _table(
-        ["leaf", "prediction", "rows", "share", "error", "training rows", "share", "error"],
+        ["leaf", "prediction", "rows", "share", title, "training rows", "share", title],
         *(
             [str(leaf["leaf"]), words.prediction(leaf["leaf"]), *cells(leaf, ""), *cells(leaf, "training_")]
             for leaf in sorted(metrics["leaves"], key=lambda leaf: -abs(leaf["share"] - leaf["training_share"]))
@@ -170,13 +195,12 @@ def leaf_lines(model: Model, metrics: Metrics) -> Iterator[str]:
 def _score_lines(metrics: Metrics) -> Iterator[str]:
     """Yield the scores of one target, or the means of several."""
     if "positive" in metrics:
-        yield f"positive  {_class_name(metrics['positive'])}"
+        yield from _field("positive", _class_name(metrics["positive"]))
     for name in SCORES:
         if name != "baseline" and metrics.get(name) is not None:
-            baseline = f" (majority baseline {metrics['baseline']:.2%})" if name == "accuracy" else ""
-            yield f"{_TITLES.get(name, name):10}{_score(name, metrics[name])}{baseline}"
+            yield from _field(_TITLES.get(name, name), _with_baseline(name, metrics))
     if metrics.get("unseen_class_rows"):
-        yield f"          {metrics['unseen_class_rows']:,} rows of classes unseen in training count as errors"
+        yield from _field("", f"{metrics['unseen_class_rows']:,} rows of classes unseen in training count as errors")
     if "classes" in metrics:
         yield from _class_lines(metrics)
 
@@ -195,10 +219,21 @@ def _class_lines(metrics: Metrics) -> Iterator[str]:
     )
     yield ""
     if len(classes) > _LARGEST_MATRIX:
-        yield "The confusion matrix is too wide to print; --json has it."
+        yield from wrapped("The confusion matrix is too wide to print; --json has it.", terminal_width(sys.stdout))
     else:
         rows = ([name, *map(number_text, row)] for name, row in zip(classes, metrics["confusion"], strict=True))
         yield from _table(["actual \\ predicted", *classes], *rows)
+
+
+def _field(label: str, text: str) -> list[str]:
+    """Return a label and a text of `bigtree evaluate`, in lines that fit standard output."""
+    return wrapped(text, terminal_width(sys.stdout), f"{label:10}", " " * 10)
+
+
+def _with_baseline(name: str, metrics: Metrics) -> str:
+    """Return a text such as "0.8120 (baseline 0.5000)"."""
+    kind = "majority baseline" if name == "accuracy" else "baseline"
+    return f"{_score(name, metrics[name])} ({kind} {_score(name, metrics['baselines'][name])})"
 
 
 def _class_name(literal: Any) -> str:
@@ -237,7 +272,19 @@ def _percent(share: float | None) -> str:
 
 
 def _table(*rows: list[str]) -> Iterator[str]:
-    """Yield rows of cells as aligned lines. The first column is flush left, and the others are flush right."""
-    first, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
+    """Yield rows of cells as aligned lines. The first column is flush left, and the others are flush right.
+
+    On a terminal that is too narrow, the first column is wrapped, and the last ones go on in another table below.
+    """
+    first, *widths = (max(map(text_width, column)) for column in zip(*rows, strict=True))
+    shown = len(widths)
+    if room := terminal_width(sys.stdout):
+        first = min(first, max(room // 3, room - sum(widths) - 2 * shown))
+        shown = max(1, sum(end <= room - first for end in accumulate(width + 2 for width in widths)))
     for name, *cells in rows:
-        yield "  ".join([name.ljust(first), *map(str.rjust, cells, widths)])
+        *above, last = wrapped(name, first, hanging="    ")
+        padded = (" " * (width - text_width(cell)) + cell for cell, width in zip(cells[:shown], widths, strict=False))
+        yield from [*above, "  ".join([last + " " * (first - text_width(last)), *padded])]
+    if shown < len(widths):
+        yield ""
+        yield from _table(*([name, *cells[shown:]] for name, *cells in rows))

@@ -70,3 +70,7 @@ class TrainedColumn(Column):
     path: tuple[str, ...] = ()
     is_uuid: bool = False
     category_rows: np.ndarray | None = field(default=None, compare=False, repr=False)
+
+    def without_categories(self) -> "TrainedColumn":
+        """Return the column as a model keeps it if no node tests it."""
+        return replace(self, categories=None, category_rows=None)

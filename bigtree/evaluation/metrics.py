@@ -10,6 +10,7 @@ from bigtree.data.rows import Readable, Rows
 from bigtree.evaluation.labelled_rows import Predicted, labelled_batches, no_labels_error, predict_labelled, row_losses
 from bigtree.evaluation.out_of_bag import OutOfBag
 from bigtree.evaluation.weights_by_key import WeightsByKey, WeightsByProbability
+from bigtree.tree.criteria import POISSON
 from bigtree.tree.literals import to_literals
 from bigtree.tree.model import Model
 from bigtree.tree.predictor import Predictor
@@ -17,6 +18,7 @@ from bigtree.tree.unknown_values import UnknownValues
 
 Metrics = dict[str, Any]
 SCORES = ["accuracy", "baseline", "log_loss", "auc", "pr_auc", "lift", "lift_1", "mse", "rmse", "mae", "r2"]
+SCORES += ["poisson_deviance"]
 
 LEAST_PROBABILITY = float(np.finfo(np.float64).eps)  # in the log loss, as in scikit-learn
 _LIFT_SHARES = {"lift": 0.1, "lift_1": 0.01}  # the shares of the rows, with the highest scores, that a lift is of
@@ -45,13 +47,15 @@ def compute_metrics(
     """Return a model's metrics on some rows and, if asked, those of each leaf of a tree.
 
     With several targets, each has its metrics under `targets`, and those at the top are their means.
+    `baselines` has the scores of giving every row the same prediction, that of all training rows.
 
     Args:
         out_of_bag: Predict each row by only the trees that left it out, and drop those that none did. If that leaves
             no row, the result is None.
         predictor: The model's predictor, if the caller has made it already.
     """
-    scorer = _Scorer(model.for_tasks(), predictor or Predictor(model), model.overview.roots.value[0, :, 0], out_of_bag)
+    centers = model.overview.roots.value[:, :, 0].mean(axis=0)
+    scorer = _Scorer(model.for_tasks(), predictor or Predictor(model), centers, out_of_bag)
     total = reduce(_Tally.merged, rows.map(partial(_tally_chunk, scorer, rows.weight, by_leaf)))
     if not total.rows:
         if out_of_bag:
@@ -76,7 +80,7 @@ def compute_metrics(
 def metric_names(model: Model) -> list[str]:
     """Return the names of a model's metrics that are single numbers. Precision and recall are the positive class's."""
     if model.is_regression:
-        return ["rows", "nodes", "mse", "rmse", "mae", "r2"]
+        return ["rows", "nodes", "mse", "rmse", "mae", "r2"] + ["poisson_deviance"] * (model.criterion.code == POISSON)
     names = ["rows", "nodes", "accuracy", "baseline", "log_loss"]
     if model.positive is not None:
         return [*names, "auc", "pr_auc", *_LIFT_SHARES, "precision", "recall"]
@@ -84,6 +88,11 @@ def metric_names(model: Model) -> list[str]:
 
 
 def mean_scores(results: list[Metrics]) -> Metrics:
+    """Return the mean of each score that all the results have, and the means of their baselines."""
+    return _means(results) | {"baselines": _means([metrics["baselines"] for metrics in results])}
+
+
+def _means(results: list[Metrics]) -> Metrics:
     """Return the mean of each score that all the results have. A score that is None in some is the others' mean."""
     names = [name for name in SCORES if all(name in metrics for metrics in results)]
     known = {name: [metrics[name] for metrics in results if metrics[name] is not None] for name in names}
@@ -94,7 +103,7 @@ class _Scorer(NamedTuple):
     """What a task needs to predict labelled rows.
 
     Attributes:
-        centers: [target] In regression, a value near its mean.
+        centers: [target] In regression, what the roots predict.
     """
 
     model: Model
@@ -165,7 +174,7 @@ class _RegressionTally:
     """The sums from which the metrics of one regression target follow."""
 
     def __init__(self, target: int, center: float) -> None:
-        self._target, self._center, self._sums, self._rows = target, center, np.zeros(5), 0
+        self._target, self._center, self._sums, self._rows = target, center, np.zeros(8), 0
 
     def add(self, model: Model, rows: Predicted, predicted: np.ndarray) -> None:
         """Add some rows, given their [row, target] predicted values."""
@@ -173,19 +182,32 @@ class _RegressionTally:
         error = truth - predicted[:, self._target]
         offset = truth - self._center  # so that the variance stays precise
         self._rows += len(truth)
-        self._sums += [(rows.weights * term).sum() for term in (1, error**2, abs(error), offset, offset**2)]
+        self._sums[:6] += [
+            (rows.weights * term).sum() for term in (1, error**2, abs(error), offset, offset**2, abs(offset))
+        ]
+        if model.criterion.code == POISSON:
+            counts = np.where(truth < 0, np.nan, truth)[:, None]  # A negative value has no deviance.
+            for place, guesses in enumerate([predicted[:, [self._target]], np.full_like(counts, self._center)], 6):
+                self._sums[place] += 2 * (rows.weights * row_losses(model, counts, guesses)).sum()
 
     def merged(self, other: "_RegressionTally") -> "_RegressionTally":
         """Add another tally to this one, and return this one."""
         self._sums, self._rows = self._sums + other._sums, self._rows + other._rows
         return self
 
-    def metrics(self, _: Model) -> Metrics:
+    def metrics(self, model: Model) -> Metrics:
         """Return the target's metrics."""
-        _, mse, mae, offset, squared_offset = (self._sums / self._sums[0]).tolist()
+        _, mse, mae, offset, squared_offset, absolute_offset, *deviances = (self._sums / self._sums[0]).tolist()
         variance = squared_offset - offset**2
-        r2 = 1 - mse / variance if variance > 1e-13 * squared_offset else float(not mse)  # as in scikit-learn
-        return {"mse": mse, "rmse": mse**0.5, "mae": mae, "r2": r2 if self._rows > 1 else None}
+
+        def scores(mse: float, mae: float, deviance: float) -> Metrics:
+            r2 = 1 - mse / variance if variance > 1e-13 * squared_offset else float(not mse)  # as in scikit-learn
+            found = {"mse": mse, "rmse": mse**0.5, "mae": mae, "r2": r2 if self._rows > 1 else None}
+            if model.criterion.code == POISSON:
+                found["poisson_deviance"] = None if np.isnan(deviance) else deviance
+            return found
+
+        return scores(mse, mae, deviances[0]) | {"baselines": scores(squared_offset, absolute_offset, deviances[1])}
 
 
 class _ClassTally:
@@ -228,19 +250,26 @@ class _ClassTally:
         hits, actual, total = confusion.diagonal(), confusion[:-1].sum(axis=1), float(weights.sum())
         log_loss = -(self._likelihood.weights * np.log(self._likelihood.keys.clip(min=LEAST_PROBABILITY))).sum()
         stats, classes = model.overview.roots, to_literals(target.classes)
-        commonest = (stats.counts if target.class_weights else stats.value)[:, self._target].sum(axis=0).argmax()
+        trained = (stats.counts if target.class_weights else stats.value)[:, self._target, : target.width].sum(axis=0)
+        prior = np.append(trained / (trained.sum() or 1), 0).clip(min=LEAST_PROBABILITY)
+        baselines = {
+            "accuracy": float(actual[trained.argmax()]) / total,
+            "log_loss": float(-(confusion.sum(axis=1) * np.log(prior)).sum()) / total + 0.0,
+        }
         metrics: Metrics = {
             "unseen_class_rows": self._unseen_rows,
             "accuracy": float(hits.sum()) / total,
-            "baseline": float(actual[commonest]) / total,
+            "baseline": baselines["accuracy"],
             "log_loss": float(log_loss) / total + 0.0,  # The sum turns -0.0 into 0.0.
         }
         self._negatives.round_alike(self._positives)
         if target.width == 2 or model.positive is not None:
-            metrics["auc"] = _auc(self._negatives, self._positives)
+            metrics["auc"], baselines["auc"] = _auc(self._negatives, self._positives), 0.5
         if model.positive is not None:
             metrics |= {"positive": classes[model.positive], **_ranking_metrics(self._negatives, self._positives)}
+            baselines |= {"pr_auc": float(actual[model.positive]) / total, **dict.fromkeys(_LIFT_SHARES, 1.0)}
         return metrics | {
+            "baselines": baselines,
             "classes": classes,
             "precision": _shares(hits, confusion.sum(axis=0)),
             "recall": _shares(hits, actual),

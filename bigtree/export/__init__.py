@@ -1,7 +1,7 @@
 """Exports of a model: text, rules, tables, code and pictures.
 
 Each format is a module whose `export` takes a model and the format's options. It returns the text or, where that
-can be far larger than the model, yields it in pieces.
+can be far larger than the model, yields it in pieces. PNG is bytes.
 """
 
 import inspect
@@ -15,11 +15,11 @@ from bigtree.params import DecisionOptions
 from bigtree.tree.model import Model
 
 _DECISION = options_of(DecisionOptions).keys()
-FORMATS = ["text", "rules", "table", "sql", "python", "dot", "svg", "html"]  # modules that have an `export`
+FORMATS = ["text", "rules", "table", "sql", "python", "dot", "svg", "png", "html"]  # modules that have an `export`
 _FOREST_FORMATS = ["table", "sql", "python"]
 
 
-def export_pieces(model: Model, format: str, options: dict[str, Any]) -> Iterable[str]:
+def export_pieces(model: Model, format: str, options: dict[str, Any]) -> Iterable[str] | Iterable[bytes]:
     """Return the text of a format in pieces, which are made as they are read. Any refusal comes before the first."""
     write = import_module(f"bigtree.export.{choice('format', format, FORMATS)}").export
     model = model_to_export(model, format, options)
@@ -27,15 +27,15 @@ def export_pieces(model: Model, format: str, options: dict[str, Any]) -> Iterabl
     if others := given.keys() - inspect.signature(write).parameters.keys():
         raise BigtreeError(f"{flag(min(others))} does not apply to the format {format}; leave it out.")
     text = write(model, **given)
-    return [text] if isinstance(text, str) else text
+    return [text] if isinstance(text, str | bytes) else text
 
 
 def model_to_export(model: Model, format: str, options: dict[str, Any]) -> Model:
     """Return the model, or the chosen one of its trees, with its positive class.
 
-    A rule is judged by the class that it predicts, unless one is named.
+    The table judges a node by the class that it predicts, unless one is named.
     """
     model = model.chosen(options.get("tree"), None if format in _FOREST_FORMATS else f"The format {format}")
-    if format in ("rules", "table") and options.keys().isdisjoint(_DECISION):
+    if format == "table" and options.keys().isdisjoint(_DECISION):
         return model
     return model.with_positive(options.get("positive"), options.get("threshold"))

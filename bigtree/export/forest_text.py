@@ -2,20 +2,21 @@
 
 from collections.abc import Iterator
 
+from bigtree.export.terminal import wrapped, wrapped_after
 from bigtree.export.wording import readable
 from bigtree.tree.model import Model
 
+LABEL_WIDTH = 13
 
-def forest_lines(model: Model) -> Iterator[str]:
-    """Yield what `bigtree show` says of a whole forest."""
-    yield task_line(model)
-    yield f"columns      {len(model.features):,} learned from, {len(model.tested_features):,} used"
-    yield from size_lines(model)
-    yield "settings     " + ", ".join(
-        f"{name} {readable(str(value))}" for name, value in sorted(model.settings.items())
-    )
+
+def forest_lines(model: Model, width: int | None = None) -> Iterator[str]:
+    """Yield what `bigtree show` says of a whole forest, in lines of at most `width` columns."""
+    columns = f"columns      {len(model.features):,} learned from, {len(model.tested_features):,} used"
+    settings = ", ".join(f"{name} {readable(str(value))}" for name, value in sorted(model.settings.items()))
+    lines = [task_line(model), columns, *size_lines(model), f"settings     {settings}"]
+    yield from wrapped_after(LABEL_WIDTH, lines, width)
     yield ""
-    yield f"For one tree, add --tree N, from 0 to {len(model.trees) - 1}."
+    yield from wrapped(f"For one tree, add --tree N, from 0 to {len(model.trees) - 1}.", width)
 
 
 def task_line(model: Model) -> str:

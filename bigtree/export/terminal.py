@@ -1,7 +1,15 @@
 """Text that fits the width of a terminal."""
 
+import os
 import textwrap
 import unicodedata
+from collections.abc import Iterable, Iterator
+from typing import TextIO
+
+
+def terminal_width(stream: TextIO) -> int | None:
+    """Return the columns of the terminal that a stream writes to, or None if there is none or it does not say."""
+    return os.get_terminal_size(stream.fileno()).columns or None if stream.isatty() else None
 
 
 def text_width(text: str) -> int:
@@ -19,3 +27,9 @@ def wrapped(text: str, width: int | None, indent: str = "", hanging: str = "") -
         lines = textwrap.wrap(text, letters, initial_indent=indent, subsequent_indent=hanging, break_on_hyphens=False)
         lines, letters = lines or [indent], letters - 1
     return lines
+
+
+def wrapped_after(labels: int, lines: Iterable[str], width: int | None) -> Iterator[str]:
+    """Yield lines that start with labels of so many columns, each wrapped so that its text stays beside them."""
+    for line in lines:
+        yield from wrapped(line[labels:], width, line[:labels], " " * labels)

@@ -1,9 +1,11 @@
 """The `targets`, `features` and `csv` of the model file: writing them, and reading them with checks."""
 
 import json
+import math
 from dataclasses import asdict, fields
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 
 from bigtree.data.reading import CsvFormat
@@ -22,8 +24,9 @@ def feature_json(column: TrainedColumn) -> Json:
     kind = "categorical" if column.categorical else "numeric"
     record = {"name": column.name, "type": str(column.dtype), "kind": kind, "path": list(column.path) or None}
     categories = None if column.categories is None else to_literals(column.categories)
+    rows = None if categories is None or column.category_rows is None else column.category_rows.tolist()
     seen = {"uuid": column.is_uuid or None, "nulls": column.nulls, **_spelling_json(column.spelling, column.dtype)}
-    return _without_nulls(record | seen | {"categories": categories})
+    return _without_nulls(record | seen | {"categories": categories, "category_rows": rows})
 
 
 def target_json(target: Target) -> Json:
@@ -47,9 +50,8 @@ def read_feature(record: Json) -> TrainedColumn:
     expect(categorical or categories is None, f"column {name!r} is numeric, and has categories")
     nulls, path = record.get("nulls"), _read_texts(record.get("path", []))
     expect(nulls is None or type(nulls) is int, f"column {name!r} has no count of nulls")
-    return TrainedColumn(
-        name, dtype, categorical, _read_spelling(record, dtype), nulls, categories, path, "uuid" in record
-    )
+    spelling, rows = _read_spelling(record, dtype), _read_category_rows(record)
+    return TrainedColumn(name, dtype, categorical, spelling, nulls, categories, path, "uuid" in record, rows)
 
 
 def read_target(record: Json, regression: bool) -> Target:
@@ -60,6 +62,7 @@ def read_target(record: Json, regression: bool) -> Target:
     classes = from_literals(record["classes"], column.dtype)
     weights = list(map(float, record["class_weights"])) if "class_weights" in record else None
     expect(weights is None or len(weights) == len(classes), "its class weights do not match its classes")
+    expect(all(0 < weight < math.inf for weight in weights or []), "a class weight is not above 0")
     return Target(column.name, column.dtype, classes, weights, column.spelling)
 
 
@@ -89,6 +92,15 @@ def _read_spelling(record: Json, dtype: pa.DataType) -> Spelling:
     missing = tuple(from_literal(literal, dtype) for literal in record.get("missing", []))
     from_plain(list(missing), dtype)  # They must fit the type.
     return Spelling(spaces, missing, _read_texts(record.get("words", [])), day_first)
+
+
+def _read_category_rows(record: Json) -> np.ndarray | None:
+    if "categories" not in record or "category_rows" not in record:
+        return None
+    rows = np.array(record["category_rows"])
+    are_counts = rows.shape == (len(record["categories"]),) and rows.dtype.kind == "i" and rows.min() >= 0
+    expect(are_counts, f"the category_rows of {record['name']!r} do not match its categories")
+    return rows.astype(np.min_scalar_type(rows.max()))
 
 
 def _read_texts(literals: list) -> tuple[str, ...]:

@@ -177,9 +177,7 @@ class Model:
     def with_nodes(self, nodes: Nodes) -> "Model":
         """Return the model with other nodes, and without the categories of columns that are no longer tested."""
         tested = set(np.unique(nodes.feature).tolist())
-        features = [
-            feature if n in tested else replace(feature, categories=None) for n, feature in enumerate(self.features)
-        ]
+        features = [feature if n in tested else feature.without_categories() for n, feature in enumerate(self.features)]
         return replace(self, schema=replace(self.schema, features=features), trees=[nodes])
 
     @property

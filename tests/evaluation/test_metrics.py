@@ -44,6 +44,27 @@ def test_weighted_metrics_of_several_targets_equal_scikit_learns(bench, regressi
         )
 
 
+def test_baselines_are_the_scores_of_a_tree_without_splits(bench):
+    for regression in (False, True):
+        train, test = (with_outcomes(random_table(seed, 300, classes=2), 1, regression, 1, "real") for seed in (7, 8))
+        tree = bench.fit(train, max_depth=3)
+        baselines, root = tree.evaluate(test, weight="w")["baselines"], tree.prune(ccp_alpha=1e9)
+        constant = root.evaluate(test, weight="w")
+        assert (root.node_count, len(baselines)) == (1, 4 if regression else 6)
+        assert baselines == pytest.approx({name: constant[name] for name in baselines})
+
+
+def test_poisson_deviance_equals_scikit_learns(bench):
+    random = np.random.default_rng(0)
+    table = {"x": (x := random.random(400)), "y": random.poisson(1 + 3 * x), "w": random.random(400)}
+    tree = bench.train(table, task="regression", criterion="poisson", max_depth=2)
+    measured = tree.evaluate(table, weight="w")
+    for scores, predicted in ((measured, tree.predict(table)), (measured["baselines"], [table["y"].mean()] * 400)):
+        expected = metrics.mean_poisson_deviance(table["y"], predicted, sample_weight=table["w"])
+        assert scores["poisson_deviance"] == pytest.approx(expected)
+    assert tree.evaluate({"x": [0.5], "y": [-1]})["poisson_deviance"] is None
+
+
 def test_unseen_classes_are_errors_and_null_labels_are_left_out(bench):
     measured = bench.train({"x": [1, 2], "y": ["a", "b"]}).evaluate({"x": [1, 1, 2], "y": ["a", "new", None]})
     assert (measured["rows"], measured["unseen_class_rows"], measured["unlabelled_rows"], measured["accuracy"]) == (

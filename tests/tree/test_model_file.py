@@ -49,6 +49,13 @@ def test_the_file_alone_says_where_each_row_goes(bench):
     assert tree.apply(rows).tolist() == [leaf(row) for row in rows.to_pylist()]
 
 
+def test_the_rows_of_categories_are_kept_while_their_column_is_tested(bench):
+    tree = bench.train({"x": list("abbcccd"), "y": [0, 0, 0, 1, 1, 1, 1]})
+    assert bench.document(bench.reloaded(tree))["features"][0]["category_rows"] == [1, 2, 3, 1]
+    assert '{"b", "a"}' in bench.reloaded(tree).export() == tree.export()
+    assert bench.document(tree.prune(ccp_alpha=1))["features"][0].keys().isdisjoint(["categories", "category_rows"])
+
+
 def key_paths(value, path=()):
     """Yield the keys that lead to each value in a JSON document, at any depth."""
     children = value.items() if isinstance(value, dict) else enumerate(value) if isinstance(value, list) else ()
