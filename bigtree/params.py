@@ -153,6 +153,9 @@ class ColumnOptions(TypedDict, total=False):
     feature: Annotated[Names, Option("Learn from this column, and not from all.", "COLUMN", repeated=True)]
     ignore: Annotated[Names, Option("Leave this column out.", "COLUMN", repeated=True)]
     categorical: Annotated[Names, Option("Treat this column's values as categories.", "COLUMN", repeated=True)]
+    date_parts: Annotated[
+        Names, Option("Learn from this column's time of day, weekday, day and month.", "COLUMN", repeated=True)
+    ]
     task: Annotated[str | None, Option("classification or regression.", "NAME", otherwise="inferred")]
 
 

@@ -6,6 +6,6 @@
 - `source` is the result. `spans` reads its rows from single files (`parquet/`), and `selection` narrows it to the
   rows that meet a filter (`filters/`).
 - `roles` says which columns are targets and features, and `schema` what a model remembers of them. `columns`,
-  `types` and `values` deal with Arrow's schemas, types and arrays.
+  `types` and `values` deal with Arrow's schemas, types and arrays. `date_parts` computes columns such as a weekday.
 - `rows` is the small interface through which a tree is measured on rows.
 """

@@ -70,7 +70,8 @@ def open_data(data: Any, reading: Reading, folder: WorkFolder, workers: LazyWork
             needed = [*reading.named, *(condition.names if condition else [])]
         source = TableSource.of(_with_uuids(as_table(data, needed), reading.uuids))
     source = _with_fields_of_null_structs(source, reading.expected)
-    return where(source, condition, partial(workers.scan, "filtering")) if condition else source
+    source = where(source, condition, partial(workers.scan, "filtering")) if condition else source
+    return source.with_date_parts(reading.date_parts)
 
 
 def _with_uuids(table: pa.Table, names: Iterable[str]) -> pa.Table:

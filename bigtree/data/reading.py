@@ -6,6 +6,7 @@ from typing import Any
 
 import pyarrow as pa
 
+from bigtree.data.date_parts import DatePart
 from bigtree.data.schema import Spelling, TrainedColumn
 from bigtree.errors import BigtreeError
 from bigtree.options import names_in
@@ -70,6 +71,7 @@ class Reading:
         spellings: How the values of each were written in training.
         empty_or_null: Those that had both empty text and nulls.
         uuids: Those whose text was made from UUIDs.
+        date_parts: The columns to compute, by name.
     """
 
     filter: str | None = None
@@ -90,6 +92,7 @@ class Reading:
     spellings: Mapping[str, Spelling] = field(default_factory=dict)
     empty_or_null: tuple[str, ...] = ()
     uuids: tuple[str, ...] = ()
+    date_parts: Mapping[str, DatePart] = field(default_factory=dict)
 
     @classmethod
     def of(cls, given: Mapping[str, Any], **needs: Any) -> "Reading":
@@ -119,10 +122,14 @@ class Reading:
         return replace(self, optional=(*self.optional, *(name for name in names if not self.uses(name))))
 
     def expecting(self, columns: Iterable[TrainedColumn]) -> "Reading":
-        """Return this reading, with these columns read as they were in training."""
-        by_name = {column.name: column for column in columns}
+        """Return this reading, with these columns read as they were in training. Date parts need their origins."""
+        columns = list(columns)
+        by_name = {column.origin.name: column.origin for column in columns}
+        parts = {column.name: column.date_part for column in columns if column.date_part}
         return replace(
             self,
+            named=tuple(dict.fromkeys(parts[name].column if name in parts else name for name in self.named)),
+            date_parts=parts,
             expected={name: column.dtype for name, column in by_name.items()},
             spellings={name: column.spelling for name, column in by_name.items()},
             uuids=tuple(name for name, column in by_name.items() if column.is_uuid),

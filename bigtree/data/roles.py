@@ -2,11 +2,12 @@
 
 import json
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import pyarrow as pa
 
 from bigtree.data.csv.findings import Findings
+from bigtree.data.date_parts import PART_TYPES, VALUE_NAMES, DatePart, has_parts, part_name, time_zone
 from bigtree.data.files.writing import DICTIONARIES
 from bigtree.data.parquet.file import footer_of
 from bigtree.data.reading import CsvFormat
@@ -51,7 +52,8 @@ def assign_roles(
 ) -> Roles:
     """Return the role of each column, from the options of the same names. Options that conflict are an error.
 
-    Features keep the order of the data's own columns, which is the order that breaks ties.
+    Features keep the order of the data's own columns, which is the order that breaks ties. Date parts come last, and
+    take the place of their column, unless `feature` names that.
     """
     feature, ignore, categorical = map(source.with_fields, (feature, ignore, categorical))
     other_roles = {name: why for name, why in ((weight, "the weight"), (group, "the group")) if name is not None}
@@ -77,16 +79,25 @@ def assign_roles(
     csv = findings.completing(csv) if findings else CsvFormat()
 
     def column(name: str, is_categorical: bool) -> TrainedColumn:
-        spelling = findings.spellings.get(name, Spelling()) if findings else Spelling()
-        path, is_uuid = source.paths.get(name, ()), name in source.uuids
-        return TrainedColumn(name, source.type_of(name), is_categorical, spelling, path=path, is_uuid=is_uuid)
+        part = source.date_parts.get(name)
+        origin = part.column if part else name
+        spelling = findings.spellings.get(origin, Spelling()) if findings else Spelling()
+        spelling = replace(spelling, missing=()) if part else spelling
+        path, is_uuid = source.paths.get(origin, ()), name in source.uuids
+        return TrainedColumn(
+            name, source.type_of(name), is_categorical, spelling, path=path, is_uuid=is_uuid, date_part=part
+        )
 
     roles = Roles([column(name, True) for name in targets], [], {}, weight, group, csv)
+    categorical += [name for name, each in source.date_parts.items() if each.part in VALUE_NAMES]
+    taken_apart = {part.column for part in source.date_parts.values()}
     for name in source.with_fields(source.types):
         if name in targets or (feature and name not in feature):
             continue
         if name in ignore or (name in other_roles and not feature):
             roles.left_out[name] = other_roles.get(name, "ignored")
+        elif name in taken_apart and not feature:
+            roles.left_out[name] = "replaced by its date parts"
         elif name.startswith("__index_level_") and not feature:
             roles.left_out[name] = "a pandas index"
         elif family(dtype := source.type_of(name)) is None:
@@ -94,6 +105,33 @@ def assign_roles(
         else:
             roles.features.append(column(name, name in categorical or not is_ordered(dtype)))
     return roles
+
+
+def date_parts_of(source: Source, names: Sequence[str]) -> dict[str, DatePart]:
+    """Return the parts of the columns that `--date-parts` names, in the data's order. A date has no time of day."""
+    for name in names:
+        if not has_parts(dtype := source.type_of(name)):
+            raise BigtreeError(f"--date-parts needs dates or timestamps, and {name!r} is {dtype}; convert it.")
+    spellings = findings.spellings if (findings := Findings.of(source)) else {}
+    return {
+        part_name(name, part): DatePart(
+            name, dtype, part, _zone_of(source, name), spellings.get(name, Spelling()).missing
+        )
+        for name, dtype in source.types.items()
+        for part in (PART_TYPES if name in names else ())
+        if part != "time_of_day" or pa.types.is_timestamp(dtype)
+    }
+
+
+def _zone_of(source: Source, name: str) -> str | None:
+    """Return the time zone in which a column is stored, or None if it holds dates or local times."""
+    if not getattr(source.types[name], "tz", None):
+        return None
+    stored = source.stored_types[name]
+    if not (zone := getattr(getattr(stored, "value_type", stored), "tz", None)):
+        raise BigtreeError(f"--date-parts needs one time zone, and the files have {name!r} in several; convert it.")
+    time_zone(zone)
+    return zone
 
 
 def declared_categorical(source: Source) -> list[str]:

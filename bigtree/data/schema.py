@@ -6,6 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from bigtree.data.date_parts import DatePart
 from bigtree.data.types import Column, Plain
 
 # Among numbers, dates and booleans these mean missing. Among text they may be categories.
@@ -62,6 +63,8 @@ class TrainedColumn(Column):
         path: For a field of a struct, the names that lead to it.
         is_uuid: Whether its text was made from UUIDs.
         category_rows: The training rows of each of its `categories`, or None if the model does not say.
+        date_part: How it is computed from another column, if it is. `path` is then that column's, and so is
+            `spelling`, but for the missing values, which the part has.
     """
 
     spelling: Spelling = field(default_factory=Spelling)
@@ -70,6 +73,15 @@ class TrainedColumn(Column):
     path: tuple[str, ...] = ()
     is_uuid: bool = False
     category_rows: np.ndarray | None = field(default=None, compare=False, repr=False)
+    date_part: DatePart | None = None
+
+    @property
+    def origin(self) -> "TrainedColumn":
+        """The column that a table must have: the one that a date part is computed from, and otherwise this one."""
+        if self.date_part is None:
+            return self
+        spelling = replace(self.spelling, missing=self.date_part.missing)
+        return TrainedColumn(self.date_part.column, self.date_part.dtype, False, spelling, path=self.path)
 
     def without_categories(self) -> "TrainedColumn":
         """Return the column as a model keeps it if no node tests it."""

@@ -9,11 +9,13 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 
 from bigtree.data.columns import CommonSchema, PartitionValues, StoredColumn
+from bigtree.data.date_parts import PART_TYPES, DatePart
 from bigtree.data.filters.conditions import Condition
 from bigtree.data.parquet.column_stream import BATCH_ROWS, ColumnStream
 from bigtree.data.parquet.columns import with_agreed_zones, with_stored_zones
 from bigtree.data.parquet.file import File, footer_and_columns, open_parquet, parquet_errors, stored_columns
 from bigtree.data.spans import Cleaners, OpenFile, RowGroup, Span, SpanReader
+from bigtree.data.types import family
 from bigtree.errors import BigtreeError
 from bigtree.storage.location import Location
 
@@ -33,6 +35,7 @@ class Source(CommonSchema):
         condition: The filter that its rows meet, if any. `selection.where` sets it.
         sampled: Whether each row group stands only for its first rows.
         cleaners: For some columns, a function that their values pass through once the condition has been applied.
+        date_parts: The columns that are computed from others after that, by name.
     """
 
     files: list[File] = field(default_factory=list)
@@ -40,6 +43,7 @@ class Source(CommonSchema):
     condition: Condition | None = None
     sampled: bool = False
     cleaners: Cleaners = field(default_factory=dict)
+    date_parts: Mapping[str, DatePart] = field(default_factory=dict)
 
     @classmethod
     def open(cls, files: Sequence[File], expected: Mapping[str, pa.DataType] | None = None, run: Run = map) -> "Source":
@@ -87,6 +91,24 @@ class Source(CommonSchema):
         """Return the same source, in which these columns keep the type that they have in the files."""
         stored = {name: self.stored_types[name] for name in names if self.stored_types[name] is not None}
         return replace(self, types=self.types | stored)
+
+    def with_date_parts(self, parts: Mapping[str, DatePart]) -> "Source":
+        """Return the source with these computed columns too. One that it cannot give is an error once it is needed."""
+        if not (new := {name: part for name, part in parts.items() if name not in self.date_parts}):
+            return self
+        types, conflicts = {name: PART_TYPES[part.part] for name, part in new.items()}, dict(self.conflicts)
+        for name, part in new.items():
+            try:
+                self._check_date_part(name, part)
+            except BigtreeError as error:
+                conflicts[name] = str(error)
+        return replace(
+            self,
+            types=self.types | types,
+            stored_types=self.stored_types | types,
+            conflicts=conflicts,
+            date_parts={**self.date_parts, **new},
+        )
 
     def sample(self, groups: int, rows_each: int) -> "Source":
         """Return a source of the first rows of a few row groups that are spread over the data."""
@@ -139,8 +161,16 @@ class Source(CommonSchema):
             with self.reader(span) as reader:
                 yield from reader.batches(names)
 
+    def _check_date_part(self, name: str, part: DatePart) -> None:
+        if name in self.types:
+            raise BigtreeError(f"Column {name!r} has the name of a date part of {part.column!r}; rename it.")
+        if not pa.types.is_null(dtype := self.type_of(part.column)) and family(dtype) != family(part.dtype):
+            raise BigtreeError(
+                f"Column {part.column!r} is {dtype} in the data, but held {family(part.dtype)} in training; convert it."
+            )
+
     def _reader_of(self, files: list[OpenFile]) -> SpanReader:
-        return SpanReader(files, self.types, self.condition, self.cleaners, self.sampled)
+        return SpanReader(files, self.types, self.condition, self.cleaners, self.date_parts, self.sampled)
 
 
 class _Footer(NamedTuple):

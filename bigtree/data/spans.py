@@ -11,6 +11,7 @@ from typing import NamedTuple, Protocol
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from bigtree.data.date_parts import DatePart
 from bigtree.data.filters.conditions import Condition
 from bigtree.data.parquet.column_stream import BATCH_ROWS, PLAIN_TEXT
 from bigtree.data.parquet.file import File, parquet_errors
@@ -94,6 +95,7 @@ class SpanReader:
     types: Mapping[str, pa.DataType]
     condition: Condition | None
     cleaners: Cleaners
+    date_parts: Mapping[str, DatePart]
     sampled: bool
 
     def batches(self, names: list[str], indexed: bool = False) -> Iterator[pa.RecordBatch]:
@@ -101,6 +103,18 @@ class SpanReader:
 
         A single column that is `indexed` is read more quickly, and its text may come as dictionary arrays.
         """
+        if self.date_parts.keys().isdisjoint(names):
+            return self._read_batches(names, indexed)
+        origins = (self.date_parts[name].column if name in self.date_parts else name for name in names)
+        batches = self._read_batches(list(dict.fromkeys(origins)), indexed=False)
+        return (pa.record_batch([self._computed(batch, name) for name in names], names=names) for batch in batches)
+
+    def _computed(self, batch: pa.RecordBatch, name: str) -> pa.Array:
+        part = self.date_parts.get(name)
+        return part.compute(batch[part.column]) if part else batch[name]
+
+    def _read_batches(self, names: list[str], indexed: bool) -> Iterator[pa.RecordBatch]:
+        """Do as `batches` does, for columns that are not computed."""
         indexed = indexed and names[0] not in self.cleaners
         for opened in self.files:
             unread = sum(group.rows for group in opened.groups)

@@ -19,7 +19,7 @@ FORMATS = ["text", "rules", "table", "sql", "python", "dot", "svg", "png", "html
 _FOREST_FORMATS = ["table", "sql", "python"]
 
 
-def export_pieces(model: Model, format: str, options: dict[str, Any]) -> Iterable[str] | Iterable[bytes]:
+def export_pieces(model: Model, format: str, options: dict[str, Any]) -> Iterable[str | bytes]:
     """Return the text of a format in pieces, which are made as they are read. Any refusal comes before the first."""
     write = import_module(f"bigtree.export.{choice('format', format, FORMATS)}").export
     model = model_to_export(model, format, options)

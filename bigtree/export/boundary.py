@@ -8,13 +8,14 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from bigtree.data.schema import TrainedColumn
 from bigtree.data.source import Source
-from bigtree.data.types import Column, from_plain, to_floats, to_plain
+from bigtree.data.types import from_plain, to_floats, to_plain
 from bigtree.data.values import normalized
 from bigtree.errors import BigtreeError
 from bigtree.export.figures import BLUE, ORANGE, matplotlib, new_axes
 from bigtree.export.flowchart import PALETTE, class_colours
-from bigtree.export.wording import Wording, class_text, readable
+from bigtree.export.wording import Wording, class_text, readable, value_names
 from bigtree.options import choice
 from bigtree.storage.location import Location
 from bigtree.tree.encoding import cleaned
@@ -101,13 +102,13 @@ class _Axis:
         points: Where the sampled rows lie on it.
     """
 
-    column: Column
+    column: TrainedColumn
     values: pa.Array
     positions: np.ndarray
     points: np.ndarray
 
     @classmethod
-    def of(cls, column: Column, array: pa.Array, steps: int, random: np.random.Generator) -> "_Axis":
+    def of(cls, column: TrainedColumn, array: pa.Array, steps: int, random: np.random.Generator) -> "_Axis":
         """Return the axis for a sample of a column: its commonest categories, or `steps` values across its extent."""
         jitter = random.uniform(-0.35, 0.35, len(array))  # Equal values would hide each other.
         if column.categorical:
@@ -136,7 +137,8 @@ class _Axis:
         """Set the title and the ticks of one of matplotlib's axes."""
         axis.set_label_text(readable(self.column.name))
         if self.column.categorical:
-            axis.set_ticks(self.positions, [readable(text)[:24] for text in to_texts(self.values)])
+            names, texts = value_names(self.column), zip(to_plain(self.values), to_texts(self.values), strict=True)
+            axis.set_ticks(self.positions, [names.get(value) or readable(text)[:24] for value, text in texts])
         elif pa.types.is_temporal(self.values.type):
             ticks = np.linspace(0, len(self.positions) - 1, 5).astype(int)
             axis.set_ticks(

@@ -15,6 +15,7 @@ from bigtree.data.types import Column, tick_size
 from bigtree.errors import BigtreeError
 from bigtree.export import sql_names
 from bigtree.export.paths import Allowed, Interval, Members, with_missing_values
+from bigtree.export.sql_date_parts import date_part_sql
 from bigtree.export.sql_names import NameRules
 from bigtree.tree.literals import to_text
 
@@ -56,7 +57,7 @@ class Dialect(NamedTuple):
 
     def condition(self, column: TrainedColumn, allowed: Allowed) -> str:
         """Return SQL that is true for the allowed values, and otherwise false or null. It can stand beside an AND."""
-        name = self._value(column)
+        name = self.value(column)
         allowed, exceptions = with_missing_values(allowed, column.spelling.always_missing)
         sql = self._condition(name, column, allowed)
         if not exceptions:
@@ -64,8 +65,13 @@ class Dialect(NamedTuple):
         listed = self._condition(name, column, Members(exceptions, negated=not allowed.missing, missing=False))
         return f"({sql} OR {listed})" if allowed.missing else f"{sql} AND {listed}"
 
-    def _value(self, column: TrainedColumn) -> str:
+    def value(self, column: TrainedColumn) -> str:
         """Return SQL for a column's value as the tree tests it. Without structs, a field is a column of its name."""
+        if column.date_part:
+            whole = self.value(column.origin)
+            if column.date_part.missing:
+                whole = f"(CASE WHEN {self.condition(column.origin, Members((), True, False))} THEN {whole} END)"
+            return date_part_sql(column.date_part, whole, self.name, self._string)
         path = column.path if column.path and self.field else [column.name]
         value = reduce((self.field or "").format, map(self._identifier, path))
         if column.is_uuid:

@@ -72,7 +72,7 @@ def _records(model: Model, dialect: Dialect) -> Iterator[list]:
             label = brief.branch(parent, node - nodes.first_child[parent])
             condition, sql = whole.condition(column, allowed), None
             with suppress(BigtreeError):  # The page says that there is no SQL, and is still of use.
-                sql = None if column.name in unclear else dialect.condition(column, allowed)
+                sql = None if column.origin.name in unclear else dialect.condition(column, allowed)
         split = [parent, int(nodes.feature[node]), _listed(whole, node), label, condition, sql]
         outcome = [whole.prediction(node), whole.support(node), colour, _classes(whole, node)]
         lift = f"{lifts[node]:.2f}" if np.isfinite(lifts[node]) else ""

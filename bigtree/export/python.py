@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from bigtree.data.date_parts import DatePart, fixed_offset
 from bigtree.data.schema import TRIMMED, TrainedColumn
 from bigtree.data.types import Column, family, tick_size
 from bigtree.tree.model import Model
@@ -32,6 +33,7 @@ None and NaN are missing. A value of another kind than in training, such as text
 
 import datetime
 import uuid
+import zoneinfo
 from decimal import Decimal
 
 inf = float("inf")
@@ -115,17 +117,19 @@ def _look_up(row, name, path):
 def _read(row):
     """Return the row's values for the columns that the splits test, with None for a missing one."""
     values = {}
-    for name, (convert, kind, path, missing_values) in COLUMNS.items():
+    for name, (column, convert, kind, path, missing_values, date_part) in COLUMNS.items():
         try:
-            value = _look_up(row, name, path)
+            value = _look_up(row, column, path)
         except LookupError:  # It is an error only once a split needs it.
             continue
         missing = _is_missing(value)
         values[name] = None if missing else convert(value)
         if values[name] is None and not missing:
-            raise TypeError(f"Column {name!r} is {value!r} in the row, but held {kind} in training; convert it.")
+            raise TypeError(f"Column {column!r} is {value!r} in the row, but held {kind} in training; convert it.")
         if _child(values[name], dict.fromkeys(missing_values, True), False):
             values[name] = None
+        if date_part and values[name] is not None:
+            values[name] = date_part(values[name])
     return values
 
 
@@ -160,6 +164,22 @@ def _reached(values, splits):
             waiting.append((_child(values[name], test, otherwise), share))
         else:
             waiting.append((otherwise - _passes(values[name], test), share))
+'''
+
+_DATE_PART_CODE = '''
+
+def _date_part(part, zone):
+    """Return a function from nanoseconds since the epoch to a part. The zone is a name, or seconds ahead of UTC."""
+    rules = zoneinfo.ZoneInfo(zone) if isinstance(zone, str) else datetime.timezone(datetime.timedelta(0, zone))
+    epoch = datetime.datetime(1970, 1, 1, tzinfo=datetime.timezone.utc)
+
+    def compute(nanoseconds):
+        local = (epoch + datetime.timedelta(seconds=nanoseconds // 10**9)).astimezone(rules)
+        if part == "time_of_day":
+            return _time(local.time())
+        return local.isoweekday() if part == "weekday" else getattr(local, part)
+
+    return compute
 '''
 
 _TREE_CODE = '''
@@ -240,11 +260,16 @@ def predict(row):
 
 def export(model: Model) -> Iterator[str]:
     """Yield the source of the module: the fixed code above, and then the model as tables."""
-    yield _COMMON_CODE + (_FOREST_CODE if model.is_forest else _TREE_CODE) + _prediction_code(model)
+    yield _COMMON_CODE + _DATE_PART_CODE * any(column.date_part for column in model.tested_features.values())
+    yield (_FOREST_CODE if model.is_forest else _TREE_CODE) + _prediction_code(model)
     yield f"\n\nTREES = {len(model.trees)}\n"
-    yield "# column: (conversion, what it held in training, path in a struct, values that mean missing)\nCOLUMNS = {\n"
-    yield from (f"    {column.name!r}: {_conversion(column)},\n" for column in model.tested_features.values())
-    yield "}\n# node: (column, threshold or {category: child}, other child, children if missing)\n"
+    yield "# feature: (column, conversion, what it held in training, path in a struct, missing values, date part)\n"
+    yield "COLUMNS = {\n"
+    yield from (
+        f"    {column.name!r}: {_conversion(column.origin, column.date_part)},\n"
+        for column in model.tested_features.values()
+    )
+    yield "}\n# node: (feature, threshold or {category: child}, other child, children if missing)\n"
     if not model.is_forest:
         yield f"SPLITS = {_splits(model)}\nLEAVES = {_leaves(model, decoded=True)}\n"
         return
@@ -319,12 +344,16 @@ def _split(model: Model, node: int) -> str:
     return f"({column.name!r}, {written!r}, {otherwise}, {missing!r})"
 
 
-def _conversion(column: TrainedColumn) -> str:
-    """Return a column's entry in the module's `COLUMNS`."""
+def _conversion(column: TrainedColumn, part: DatePart | None) -> str:
+    """Return the entry in the module's `COLUMNS` for a column, or for a part of it."""
     kind = str(family(column.dtype))
     convert = "_uuid" if column.is_uuid else "_trimmed" if column.spelling.spaces == TRIMMED else _CONVERSIONS[kind]
+    compute = None
+    if part:
+        offset = fixed_offset(part.zone or "UTC")
+        compute = f"_date_part({part.part!r}, {part.zone if offset is None else offset!r})"
     missing = [key for value in column.spelling.always_missing for key in _meanings(value, column)]
-    return f"({convert}, {kind!r}, {column.path!r}, {missing!r})"
+    return f"({column.name!r}, {convert}, {kind!r}, {column.path!r}, {missing!r}, {compute})"
 
 
 def _meanings(category: Any, column: Column) -> list[Any]:

@@ -1,11 +1,14 @@
 """A tree or a forest as one SQL expression."""
 
+from dataclasses import replace
+
 import numpy as np
 import pyarrow as pa
 
 from bigtree.errors import BigtreeError
 from bigtree.export import trino_limits
 from bigtree.export.dialects import DIALECTS, Dialect
+from bigtree.export.sql_date_parts import has_named_zone
 from bigtree.export.sql_forest import forest_sql
 from bigtree.export.sql_tree import TreeCase, literals
 from bigtree.options import choice
@@ -39,6 +42,7 @@ def export(
         raise BigtreeError(f"The {dialect} engine {causes[0]}; rename it in the table and in the model file.")
     if proba and leaf:
         raise BigtreeError("One expression gives either --proba or --leaf; export twice for both.")
+    model, named_parts = _with_parts_as_columns(model, engine)
     if model.is_forest:
         if leaf:
             raise BigtreeError("One expression gives the leaf of one tree; choose it with --tree N.")
@@ -49,12 +53,27 @@ def export(
         if engine.name == "trino":
             trino_limits.check_size(model, case.otherwise)
         text, way_out = case.text() + "\n", "make the tree smaller with 'bigtree prune --max-leaf-nodes'"
+    if named_parts:
+        text = f"(SELECT {text}FROM (SELECT {named_parts}))\n"
     if len(text.encode()) > engine.longest:
         raise BigtreeError(
             f"The SQL takes {len(text.encode()):,} bytes, and {dialect} allows a query about {engine.longest:,}; "
             f"{way_out}."
         )
     return text
+
+
+def _with_parts_as_columns(model: Model, dialect: Dialect) -> tuple[Model, str]:
+    """Return the model with plain columns for the date parts that are too long to repeat, and the SQL that names them.
+
+    Those are the parts that list a zone's changes, in SQLite.
+    """
+    features, selected = list(model.features), []
+    for number, feature in model.tested_features.items():
+        if dialect.name == "sqlite" and has_named_zone(feature.date_part):
+            features[number] = replace(feature, date_part=None)
+            selected.append(f"{dialect.value(feature)} AS {dialect.value(features[number])}")
+    return replace(model, schema=replace(model.schema, features=features)) if selected else model, ",\n".join(selected)
 
 
 def _results(model: Model, dialect: Dialect, proba: bool, leaf: bool, name: str | None) -> list[str]:

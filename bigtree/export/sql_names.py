@@ -28,9 +28,9 @@ class NameRules(NamedTuple):
         """Return the tested columns that the engine could take for something else, each with the cause."""
         others = [column.name for column in model.targets] + list(filter(None, [model.settings.get("weight")]))
         alike, causes = defaultdict(list), {}
-        for name in [column.name for column in model.features] + others:
+        for name in [column.origin.name for column in model.features] + others:
             alike[self.fold(name)].append(name)
-        for name in (column.name for column in model.tested_features.values()):
+        for name in (column.origin.name for column in model.tested_features.values()):
             if twins := [other for other in alike[self.fold(name)] if other != name]:
                 causes[name] = f"cannot tell the column {name!r} from {twins[0]!r}, since it {self.why}"
             elif re.fullmatch(self.built_in, self.fold(name)):

@@ -9,8 +9,9 @@ from functools import cache, cached_property, lru_cache
 import numpy as np
 import pyarrow as pa
 
+from bigtree.data.date_parts import VALUE_NAMES
 from bigtree.data.schema import TrainedColumn
-from bigtree.data.types import Column, Plain, to_plain
+from bigtree.data.types import Plain, to_plain
 from bigtree.export.paths import Allowed, Interval, Path, allowed_by
 from bigtree.tree.literals import to_text, to_texts
 from bigtree.tree.model import Model
@@ -62,6 +63,11 @@ def error_text(target: Target, error: float) -> str:
 def tick_name(dtype: pa.DataType) -> str:
     """Return the unit in which a type of dates or times counts."""
     return {pa.date32(): "days", pa.date64(): "ms"}.get(dtype) or dtype.unit
+
+
+def value_names(column: TrainedColumn) -> dict[Plain, str]:
+    """Return the names of a column's values if they are weekdays or months, and otherwise none."""
+    return dict(enumerate(VALUE_NAMES.get(column.date_part.part, []), 1)) if column.date_part else {}
 
 
 def rows_text(rows: float) -> str:
@@ -187,8 +193,13 @@ class Wording:
             texts.append(", ".join(shown))
         return "; ".join(texts)
 
-    def categories(self, column: Column, values: Iterable[Plain], most: int | None = None) -> list[str]:
-        """Return the texts of some categories, or of the first `most`: the commonest first, if the model knows."""
+    def categories(self, column: TrainedColumn, values: Iterable[Plain], most: int | None = None) -> list[str]:
+        """Return the texts of some categories, or of the first `most`: the commonest first, if the model knows.
+
+        Weekdays and months are in the calendar's order.
+        """
+        if names := value_names(column):
+            return [names.get(value, str(value)) for value in sorted(values)[:most]]
         rows = self._category_rows(column.name)
         commonest = sorted(values, key=lambda value: -rows.get(value, 0))
         return [self._value(value, column.dtype) for value in commonest[:most]]
@@ -215,7 +226,7 @@ class Wording:
             return f"{name} > {self._value(interval.low, dtype)}"
         return f"{self._value(interval.low, dtype)} < {name} <= {self._value(interval.high, dtype)}"
 
-    def _among(self, values: tuple[Plain, ...], negated: bool, column: Column) -> str:
+    def _among(self, values: tuple[Plain, ...], negated: bool, column: TrainedColumn) -> str:
         """Return the end of a condition on categories, such as "= 1" or "not in {1, 2}"."""
         if len(values) == 1 and negated and isinstance(values[0], bool):
             values, negated = (not values[0],), False

@@ -12,6 +12,7 @@ from bigtree.tree.target import Target
 def with_checked_constraints(params: Params, targets: list[Target], features: Sequence[TrainedColumn]) -> Params:
     """Return the params with the positive class as the model spells it. What the table cannot meet is refused."""
     target, by_name = targets[0], {feature.name: feature for feature in features}
+    taken_apart = {feature.date_part.column for feature in features if feature.date_part}
     if params["positive"] is not None:
         if target.classes is None or len(targets) > 1:
             raise BigtreeError("--positive is for one target of classes; leave it out.")
@@ -20,6 +21,8 @@ def with_checked_constraints(params: Params, targets: list[Target], features: Se
         }
     for option, names in (("--increasing", params["increasing"]), ("--decreasing", params["decreasing"])):
         for name in names or ():
+            if name in taken_apart:
+                raise BigtreeError(f"{option} cannot hold for {name!r}, whose --date-parts rise and fall; drop one.")
             if name not in by_name:
                 raise BigtreeError(f"{option} {name} is not a column to learn from; {suggestion(name, by_name)}")
             if by_name[name].categorical:

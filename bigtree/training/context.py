@@ -47,7 +47,9 @@ class Context:
 
     def reachable(self, source: Source) -> Source:
         """Return the source or, on a cluster whose workers cannot all see it, a copy that they can."""
-        return source if self.workers.share_memory else within_reach(source, self.folder, self.workers)
+        if self.workers.share_memory:
+            return source
+        return within_reach(source, self.folder, self.workers).with_date_parts(source.date_parts)
 
     @property
     def keeps_lists(self) -> bool:

@@ -7,14 +7,15 @@ from functools import partial
 from typing import Any
 
 from bigtree.data.csv.findings import Findings
+from bigtree.data.date_parts import PART_TYPES, part_name
 from bigtree.data.lazy_workers import LazyWorkers
 from bigtree.data.opening import as_locations, folder_for, open_data, parse_filter
 from bigtree.data.reading import Reading
-from bigtree.data.roles import Roles, assign_roles, declared_categorical
+from bigtree.data.roles import Roles, assign_roles, date_parts_of, declared_categorical
 from bigtree.data.schema import KEPT, TrainedColumn
 from bigtree.data.selection import split_by
 from bigtree.data.source import Source
-from bigtree.data.types import Column, is_ordered
+from bigtree.data.types import is_ordered
 from bigtree.errors import BigtreeError
 from bigtree.options import Names, choice, names_in
 from bigtree.params import Params
@@ -51,9 +52,9 @@ class Inputs:
             raise BigtreeError(f"The data has no rows{kept}; there is nothing to learn from.")
         self.require_in_validation(self.roles.targets)
 
-    def require_in_validation(self, columns: Iterable[Column]) -> None:
+    def require_in_validation(self, columns: Iterable[TrainedColumn]) -> None:
         """Refuse validation data that lacks one of these columns."""
-        for column in columns:
+        for column in (each.origin for each in columns):
             if self.validation and column.name not in self.validation.types:
                 raise BigtreeError(f"The --validation data has no column {column.name!r}; add it, or --ignore it.")
 
@@ -77,11 +78,16 @@ def open_inputs(
     runtime, held_out = Runtime.of(given), parse_filter(given.get("validation_filter"), "--validation-filter")
     feature, ignore, categorical = (names_in(given.get(role)) for role in ("feature", "ignore", "categorical"))
     weight, group = names_in(params["weight"]), names_in(params["group"])
+    dates = names_in(given.get("date_parts"))
+    if both := [name for name in dates if name in targets]:
+        raise BigtreeError(f"Column {both[0]!r} is the target; take it out of --date-parts.")
+    computed = {part_name(name, part) for name in dates for part in PART_TYPES}
+    stored = [name for name in feature if name not in computed]
     reading = Reading.of(
         given,
-        named=(*targets, *feature, *weight, *group, *(held_out.names if held_out and feature else ())),
+        named=(*targets, *stored, *dates, *weight, *group, *(held_out.names if held_out and feature else ())),
         only_named=bool(feature),
-        ignored=tuple(ignore),
+        ignored=tuple(name for name in ignore if name not in dates),
         spelled=(*categorical, *group, *(targets if task == "classification" else ())),
         categorical=tuple(categorical),
     ).using(held_out.names if held_out else ())
@@ -91,6 +97,10 @@ def open_inputs(
         read = partial(open_data, folder=folder, workers=workers)
         source, validation, reopen = read(data, reading), None, None
         categorical += declared_categorical(source)
+        if dates:  # Parts can only be features.
+            source.readable([*targets, *weight, *group, *(held_out.names if held_out else ())])
+            source = source.with_date_parts(date_parts_of(source, dates))
+            feature += _implied_parts(source, feature, ignore) if feature else []
         roles = assign_roles(
             source, targets, feature, ignore, categorical, params["weight"], params["group"], reading.csv
         )
@@ -108,6 +118,12 @@ def open_inputs(
             reopen = opener if Findings.of(validation) else None
         locations = as_locations(data, reading.storage_options) or []
         yield Inputs(source, roles, task, runtime, folder, locations, validation, reopen)
+
+
+def _implied_parts(source: Source, feature: list[str], ignore: list[str]) -> list[str]:
+    """Return the date parts to learn from beside `--feature`: those of each column of which it names no part."""
+    chosen = {part.column for name, part in source.date_parts.items() if name in feature}
+    return [name for name, part in source.date_parts.items() if part.column not in chosen and name not in ignore]
 
 
 def _check_targets(roles: Roles, task: str | None, params: Params) -> None:

@@ -6,6 +6,7 @@ from functools import partial
 import numpy as np
 import pyarrow as pa
 
+from bigtree.data.date_parts import has_parts, part_name
 from bigtree.data.schema import TrainedColumn
 from bigtree.lists.keys import Codec, TickCodec
 from bigtree.lists.subset import Subset, SubsetBlock
@@ -14,6 +15,7 @@ from bigtree.tree.model import Model
 
 _NEARLY_ALL = 0.95  # of the impurity
 _FEW_ROWS = 30
+_MONTHS = 12
 _RISING_ROWS = 1000  # for each new start, as where each file counts on its own or the files are out of order
 
 
@@ -35,9 +37,14 @@ def row_numbers(codecs: dict[TrainedColumn, Codec], everything: Subset, workers:
 def likely_leaks(model: Model, row_number_names: set[str]) -> dict[str, str]:
     """Return the tested columns that are dates, look like row numbers or explain nearly all, each with the reason."""
     tested, reasons = model.tested_features.values(), {}
+    taken_apart = {feature.date_part.column for feature in model.features if feature.date_part}
     for column in tested:
-        if (pa.types.is_timestamp(column.dtype) or pa.types.is_date(column.dtype)) and not column.categorical:
-            reasons[column.name] = "an absolute date, and all later rows will fall on one side of it"
+        if has_parts(column.dtype) and not column.categorical:
+            advice = "" if column.name in taken_apart else "; try --date-parts"
+            reasons[column.name] = f"an absolute date, and all later rows will fall on one side of it{advice}"
+        elif (part := column.date_part) and part.part == "month" and len(column.categories or ()) < _MONTHS:
+            advice = f"try --ignore {part_name(part.column, 'day')} --ignore {column.name}"
+            reasons[column.name] = f"in under a year of rows, the day and the month are an absolute date; {advice}"
     reasons |= {column.name: "it looks like a row number" for column in tested if column.name in row_number_names}
 
     nodes = model.nodes

@@ -2,12 +2,13 @@
 
 import json
 import math
-from dataclasses import asdict, fields
+from dataclasses import asdict, fields, replace
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
+from bigtree.data.date_parts import PART_TYPES, DatePart, has_parts
 from bigtree.data.reading import CsvFormat
 from bigtree.data.schema import KEPT, TRIMMED, Spelling, TrainedColumn
 from bigtree.data.types import family, from_plain, is_ordered, parse_type
@@ -22,10 +23,14 @@ to_json = json.JSONEncoder(ensure_ascii=False, allow_nan=False).encode
 def feature_json(column: TrainedColumn) -> Json:
     """Return a feature as the file has it."""
     kind = "categorical" if column.categorical else "numeric"
-    record = {"name": column.name, "type": str(column.dtype), "kind": kind, "path": list(column.path) or None}
+    record: Json = {"name": column.name, "type": str(column.dtype), "kind": kind, "path": list(column.path) or None}
+    if part := column.date_part:
+        computed = {"column": part.column, "type": str(part.dtype), "part": part.part, "zone": part.zone}
+        record["date_part"] = _without_nulls(computed)
     categories = None if column.categories is None else to_literals(column.categories)
     rows = None if categories is None or column.category_rows is None else column.category_rows.tolist()
-    seen = {"uuid": column.is_uuid or None, "nulls": column.nulls, **_spelling_json(column.spelling, column.dtype)}
+    spelling = _spelling_json(column.origin.spelling, column.origin.dtype)
+    seen = {"uuid": column.is_uuid or None, "nulls": column.nulls, **spelling}
     return _without_nulls(record | seen | {"categories": categories, "category_rows": rows})
 
 
@@ -50,8 +55,11 @@ def read_feature(record: Json) -> TrainedColumn:
     expect(categorical or categories is None, f"column {name!r} is numeric, and has categories")
     nulls, path = record.get("nulls"), _read_texts(record.get("path", []))
     expect(nulls is None or type(nulls) is int, f"column {name!r} has no count of nulls")
-    spelling, rows = _read_spelling(record, dtype), _read_category_rows(record)
-    return TrainedColumn(name, dtype, categorical, spelling, nulls, categories, path, "uuid" in record, rows)
+    part = _read_date_part(record["date_part"], dtype) if "date_part" in record else None
+    spelling, rows = _read_spelling(record, part.dtype if part else dtype), _read_category_rows(record)
+    if part:
+        part, spelling = replace(part, missing=spelling.missing), replace(spelling, missing=())
+    return TrainedColumn(name, dtype, categorical, spelling, nulls, categories, path, "uuid" in record, rows, part)
 
 
 def read_target(record: Json, regression: bool) -> Target:
@@ -92,6 +100,15 @@ def _read_spelling(record: Json, dtype: pa.DataType) -> Spelling:
     missing = tuple(from_literal(literal, dtype) for literal in record.get("missing", []))
     from_plain(list(missing), dtype)  # They must fit the type.
     return Spelling(spaces, missing, _read_texts(record.get("words", [])), day_first)
+
+
+def _read_date_part(record: Json, dtype: pa.DataType) -> DatePart:
+    part = DatePart(record["column"], parse_type(record["type"]), record["part"], dict(record).get("zone"))
+    expect(isinstance(part.column, str) and has_parts(part.dtype), "a date part is not of a column of dates")
+    expect(PART_TYPES.get(part.part) == dtype, f"the date part {part.part!r} is unknown, or has another type")
+    is_instant = bool(getattr(part.dtype, "tz", None))
+    expect(isinstance(part.zone, str) and part.zone if is_instant else part.zone is None, "a time zone is wrong")
+    return part
 
 
 def _read_category_rows(record: Json) -> np.ndarray | None:

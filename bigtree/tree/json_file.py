@@ -100,8 +100,6 @@ def _read(blocks: Iterator[bytes], path: str, footprint: Footprint) -> Model:
             raise BigtreeError(f"{path} is not a bigtree model; name a file that 'bigtree train' wrote.")
         if document["version"] > VERSION:
             raise BigtreeError(f"{path} has model format {document['version']}, which is newer; upgrade bigtree.")
-        if any("date_part" in feature for feature in document["features"]):
-            raise BigtreeError(f"{path} has date parts, which this release cannot apply; upgrade bigtree.")
         return _read_model(document, shared)
     except (ValueError, TypeError, LookupError, ArithmeticError, RecursionError) as error:
         detail = f"{error} is missing" if isinstance(error, KeyError) else cause(error)
@@ -224,6 +222,8 @@ def _read_model(document: Json, shared: SharedValues) -> Model:
     targets = [read_target(record, task == "regression") for record in document["targets"]]
     features = [read_feature(record) for record in document["features"]]
     expect(len({feature.name for feature in features}) == len(features), "two features have one name")
+    computed = {feature.name for feature in features if feature.date_part}
+    expect(computed.isdisjoint(feature.origin.name for feature in features), "a date part is not of a column")
     for names in filter(None, map(settings.get, ["increasing", "decreasing"])):
         expect(
             isinstance(names, list) and len(targets) == 1 and targets[0].width <= 2, "its constraints are impossible"

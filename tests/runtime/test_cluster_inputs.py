@@ -72,6 +72,17 @@ def copies_on(cluster):
     return [path for folder in folders for path in (cluster.folder / folder).glob("bigtree-*") if path.is_file()]
 
 
+def test_date_parts_are_computed_by_the_workers(bench, cluster):
+    at = pa.array(range(0, 2000 * 5000, 5000), pa.timestamp("s", "Europe/Paris"))
+    table = TABLE.append_column("at", at)
+    options = {"date_parts": "at", "feature": "at.time_of_day", "prune": "none", **OPTIONS}
+    expected = bigtree.train(table, "y", **options)
+    for data in (table, bench.write(table)):
+        tree = bigtree.train(data, "y", client=cluster.scale(2).client, **options)
+        assert bench.nodes(tree) == bench.nodes(expected)
+        assert tree.summary.validation == expected.summary.validation
+
+
 def test_workers_convert_the_pieces_of_csv_files_in_s3(cluster, bench, same_tree):
     pyarrow.csv.write_csv(TABLE, path := bench.folder / "a.csv")
     pyarrow.csv.write_csv(pa.concat_tables([TABLE] * 10), large := bench.folder / "b.csv")

@@ -103,10 +103,14 @@ def test_a_model_is_compressed_if_its_name_says_so(bench, ending, codec):
     assert bigtree.load(path).node_count == tree.node_count
 
 
-def test_date_parts_follow_the_schema_and_are_refused_by_name(bench):
-    document = bench.document(bench.train({"x": [1, 2], "y": [0, 1]}))
-    document["features"][0]["date_part"] = {"column": "day", "type": "date32[day]", "part": "weekday"}
+def test_date_parts_follow_the_schema_and_damage_to_them_is_refused(bench):
+    table = {"at": pa.array([0, 3600], pa.timestamp("s", "Asia/Tokyo")), "y": [0, 1]}
+    document, path = bench.document(bench.train(table, date_parts="at")), bench.folder / "damaged.json"
     jsonschema.validate(document, SCHEMA)
-    (path := bench.folder / "later.json").write_text(json.dumps(document))
-    with pytest.raises(BigtreeError, match=r"has date parts.*upgrade"):
-        bigtree.load(path)
+    part = {"column": "at", "type": "timestamp[ms, tz=UTC]", "part": "time_of_day", "zone": "Asia/Tokyo"}
+    assert document["features"][0]["date_part"] == part
+    for damage in ({"part": "year"}, {"part": "day"}, {"type": "int64"}, {"zone": None}, {"column": "at.day"}):
+        document["features"][0]["date_part"] = part | damage
+        path.write_text(json.dumps(document))
+        with pytest.raises(BigtreeError, match="is damaged"):
+            bigtree.load(path)
