@@ -7,7 +7,7 @@ from statistics import stdev
 from typing import Any
 
 from bigtree.api import Forest, Tree
-from bigtree.evaluation.metrics import SCORES, Metrics
+from bigtree.evaluation.metrics import BASELINES, Metrics
 from bigtree.export.forest_text import LABEL_WIDTH, size_lines, task_line
 from bigtree.export.terminal import terminal_width, text_width, wrapped, wrapped_after
 from bigtree.export.wording import Wording, error_text, number_text, readable
@@ -109,7 +109,7 @@ def path_lines(tree: Tree | Forest) -> Iterator[str]:
 
 def fold_lines(scores: Metrics) -> Iterator[str]:
     """Yield the scores of cross-validation as a table: each fold's, their mean and deviation, and the baselines."""
-    folds, names = scores["folds"], [name for name in SCORES if name != "baseline" and scores.get(name) is not None]
+    folds, names = scores["folds"], [name for name in BASELINES if scores.get(name) is not None]
 
     def cells(metrics: Metrics) -> list[str]:
         sizes = [number_text(metrics[size]) for size in ("rows", "nodes")]
@@ -121,7 +121,7 @@ def fold_lines(scores: Metrics) -> Iterator[str]:
         *([str(number), *cells(fold)] for number, fold in enumerate(folds, 1)),
         ["mean", *cells(scores)],
         ["std", *cells({name: stdev(values) for name, values in known.items() if len(values) > 1})],
-        ["baseline", "", "", *(_score(name, scores["baselines"][name]) for name in names)],
+        ["baseline", "", "", *(_score(name, scores[BASELINES[name]]) for name in names)],
     )
 
 
@@ -196,8 +196,8 @@ def _score_lines(metrics: Metrics) -> Iterator[str]:
     """Yield the scores of one target, or the means of several."""
     if "positive" in metrics:
         yield from _field("positive", _class_name(metrics["positive"]))
-    for name in SCORES:
-        if name != "baseline" and metrics.get(name) is not None:
+    for name in BASELINES:
+        if metrics.get(name) is not None:
             yield from _field(_TITLES.get(name, name), _with_baseline(name, metrics))
     if metrics.get("unseen_class_rows"):
         yield from _field("", f"{metrics['unseen_class_rows']:,} rows of classes unseen in training count as errors")
@@ -233,7 +233,7 @@ def _field(label: str, text: str) -> list[str]:
 def _with_baseline(name: str, metrics: Metrics) -> str:
     """Return a text such as "0.8120 (baseline 0.5000)"."""
     kind = "majority baseline" if name == "accuracy" else "baseline"
-    return f"{_score(name, metrics[name])} ({kind} {_score(name, metrics['baselines'][name])})"
+    return f"{_score(name, metrics[name])} ({kind} {_score(name, metrics[BASELINES[name]])})"
 
 
 def _class_name(literal: Any) -> str:

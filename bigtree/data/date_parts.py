@@ -5,6 +5,7 @@ from bisect import bisect_left
 from dataclasses import dataclass
 from datetime import datetime, timedelta, timezone, tzinfo
 from functools import lru_cache
+from itertools import pairwise
 from zoneinfo import ZoneInfo
 
 import numpy as np
@@ -82,22 +83,30 @@ def time_zone(zone: str) -> tzinfo:
         raise BigtreeError(f"The time zone {zone!r} is unknown here; check it, or install tzdata.") from None
 
 
-@lru_cache(maxsize=1 << 14)
-def offsets_in_day(zone: str, day: int) -> tuple[int, int, int]:
-    """Return a zone's offset at the start of a day in UTC, the second at which it changes, and the offset from then.
+def offset_changes(zone: str, days: range) -> tuple[int, list[tuple[int, int]]]:
+    """Return a zone's offset at the start of some days in UTC, and the instant and new offset of each change in them.
 
-    All count seconds, and `day` counts from the epoch. No zone changes twice in a day.
+    Days count from the epoch, and the results are in seconds. No zone changes twice in a day.
     """
-    rules = time_zone(zone)
+    rules, starts = time_zone(zone), range(days.start * DAY, days.stop * DAY + 1, DAY)
 
     def offset_at(second: int) -> int:
         return int((datetime.fromtimestamp(second, rules).utcoffset() or timedelta()).total_seconds())
 
-    start = min(max(day, _FIRST_DAY), _LAST_DAY) * DAY
-    before, after = offset_at(start), offset_at(start + DAY)
-    if before == after:
-        return before, start, after
-    return before, start + bisect_left(range(start, start + DAY), True, key=lambda at: offset_at(at) == after), after
+    def first_second_with(offset: int, start: int) -> int:
+        return start + bisect_left(range(start, start + DAY), True, key=lambda second: offset_at(second) == offset)
+
+    offsets = list(map(offset_at, starts))
+    by_day = zip(starts, pairwise(offsets), strict=False)
+    return offsets[0], [(first_second_with(new, start), new) for start, (old, new) in by_day if old != new]
+
+
+@lru_cache(maxsize=1 << 15)
+def _offsets_in_day(zone: str, day: int) -> tuple[int, int, int]:
+    """Return a zone's offset at the start of a day in UTC, the instant of its change, and the offset from then."""
+    day = min(max(day, _FIRST_DAY), _LAST_DAY)
+    before, changes = offset_changes(zone, range(day, day + 1))
+    return (before, *changes[0]) if changes else (before, 0, before)
 
 
 def _offsets(seconds: np.ndarray, zone: str) -> np.ndarray | int:
@@ -105,7 +114,7 @@ def _offsets(seconds: np.ndarray, zone: str) -> np.ndarray | int:
     if (offset := fixed_offset(zone)) is not None:
         return offset
     days = pa.array(seconds // DAY).dictionary_encode()
-    by_day = np.array([offsets_in_day(zone, day) for day in days.dictionary.to_pylist()])
+    by_day = np.array([_offsets_in_day(zone, day) for day in days.dictionary.to_pylist()])
     before, change, after = by_day[days.indices.to_numpy()].T
     return np.where(seconds < change, before, after)
 

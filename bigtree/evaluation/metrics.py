@@ -19,6 +19,8 @@ from bigtree.tree.unknown_values import UnknownValues
 Metrics = dict[str, Any]
 SCORES = ["accuracy", "baseline", "log_loss", "auc", "pr_auc", "lift", "lift_1", "mse", "rmse", "mae", "r2"]
 SCORES += ["poisson_deviance"]
+# The name of each score's baseline, which is that of giving every row the prediction for all training rows.
+BASELINES = {name: "baseline" if name == "accuracy" else f"baseline_{name}" for name in SCORES if name != "baseline"}
 
 LEAST_PROBABILITY = float(np.finfo(np.float64).eps)  # in the log loss, as in scikit-learn
 _LIFT_SHARES = {"lift": 0.1, "lift_1": 0.01}  # the shares of the rows, with the highest scores, that a lift is of
@@ -47,7 +49,6 @@ def compute_metrics(
     """Return a model's metrics on some rows and, if asked, those of each leaf of a tree.
 
     With several targets, each has its metrics under `targets`, and those at the top are their means.
-    `baselines` has the scores of giving every row the same prediction, that of all training rows.
 
     Args:
         out_of_bag: Predict each row by only the trees that left it out, and drop those that none did. If that leaves
@@ -88,13 +89,8 @@ def metric_names(model: Model) -> list[str]:
 
 
 def mean_scores(results: list[Metrics]) -> Metrics:
-    """Return the mean of each score that all the results have, and the means of their baselines."""
-    return _means(results) | {"baselines": _means([metrics["baselines"] for metrics in results])}
-
-
-def _means(results: list[Metrics]) -> Metrics:
     """Return the mean of each score that all the results have. A score that is None in some is the others' mean."""
-    names = [name for name in SCORES if all(name in metrics for metrics in results)]
+    names = [name for name in [*SCORES, *BASELINES.values()] if all(name in metrics for metrics in results)]
     known = {name: [metrics[name] for metrics in results if metrics[name] is not None] for name in names}
     return {name: float(np.mean(scores)) if scores else None for name, scores in known.items()}
 
@@ -174,7 +170,8 @@ class _RegressionTally:
     """The sums from which the metrics of one regression target follow."""
 
     def __init__(self, target: int, center: float) -> None:
-        self._target, self._center, self._sums, self._rows = target, center, np.zeros(8), 0
+        self._target, self._center, self._sums, self._rows = target, center, np.zeros(6), 0
+        self._deviances = np.zeros(2)  # of the model and of the baseline
 
     def add(self, model: Model, rows: Predicted, predicted: np.ndarray) -> None:
         """Add some rows, given their [row, target] predicted values."""
@@ -182,22 +179,24 @@ class _RegressionTally:
         error = truth - predicted[:, self._target]
         offset = truth - self._center  # so that the variance stays precise
         self._rows += len(truth)
-        self._sums[:6] += [
+        self._sums += [
             (rows.weights * term).sum() for term in (1, error**2, abs(error), offset, offset**2, abs(offset))
         ]
         if model.criterion.code == POISSON:
             counts = np.where(truth < 0, np.nan, truth)[:, None]  # A negative value has no deviance.
-            for place, guesses in enumerate([predicted[:, [self._target]], np.full_like(counts, self._center)], 6):
-                self._sums[place] += 2 * (rows.weights * row_losses(model, counts, guesses)).sum()
+            guesses = [predicted[:, [self._target]], np.full_like(counts, self._center)]
+            self._deviances += [2 * (rows.weights * row_losses(model, counts, each)).sum() for each in guesses]
 
     def merged(self, other: "_RegressionTally") -> "_RegressionTally":
         """Add another tally to this one, and return this one."""
         self._sums, self._rows = self._sums + other._sums, self._rows + other._rows
+        self._deviances += other._deviances
         return self
 
     def metrics(self, model: Model) -> Metrics:
         """Return the target's metrics."""
-        _, mse, mae, offset, squared_offset, absolute_offset, *deviances = (self._sums / self._sums[0]).tolist()
+        _, mse, mae, offset, squared_offset, absolute_offset = (self._sums / self._sums[0]).tolist()
+        deviance, baseline_deviance = (self._deviances / self._sums[0]).tolist()
         variance = squared_offset - offset**2
 
         def scores(mse: float, mae: float, deviance: float) -> Metrics:
@@ -207,7 +206,7 @@ class _RegressionTally:
                 found["poisson_deviance"] = None if np.isnan(deviance) else deviance
             return found
 
-        return scores(mse, mae, deviances[0]) | {"baselines": scores(squared_offset, absolute_offset, deviances[1])}
+        return scores(mse, mae, deviance) | _as_baselines(scores(squared_offset, absolute_offset, baseline_deviance))
 
 
 class _ClassTally:
@@ -259,7 +258,6 @@ class _ClassTally:
         metrics: Metrics = {
             "unseen_class_rows": self._unseen_rows,
             "accuracy": float(hits.sum()) / total,
-            "baseline": baselines["accuracy"],
             "log_loss": float(log_loss) / total + 0.0,  # The sum turns -0.0 into 0.0.
         }
         self._negatives.round_alike(self._positives)
@@ -269,12 +267,16 @@ class _ClassTally:
             metrics |= {"positive": classes[model.positive], **_ranking_metrics(self._negatives, self._positives)}
             baselines |= {"pr_auc": float(actual[model.positive]) / total, **dict.fromkeys(_LIFT_SHARES, 1.0)}
         return metrics | {
-            "baselines": baselines,
+            **_as_baselines(baselines),
             "classes": classes,
             "precision": _shares(hits, confusion.sum(axis=0)),
             "recall": _shares(hits, actual),
             "confusion": confusion[:-1].tolist(),
         }
+
+
+def _as_baselines(scores: Metrics) -> Metrics:
+    return {BASELINES[name]: score for name, score in scores.items()}
 
 
 def _auc(negatives: WeightsByKey, positives: WeightsByKey) -> float | None:

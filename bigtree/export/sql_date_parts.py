@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from functools import cache
 
-from bigtree.data.date_parts import DatePart, fixed_offset, offsets_in_day, time_zone
+from bigtree.data.date_parts import DatePart, fixed_offset, offset_changes, time_zone
 from bigtree.errors import BigtreeError
 
 _FIELDS = {"weekday": "ISODOW", "day": "DAY", "month": "MONTH"}
@@ -66,7 +66,6 @@ def _sqlite_local_time(value: str, zone: str | None) -> str:
 @cache
 def _sqlite_offset(zone: str) -> str:
     """Return SQL for a zone's offset at the second `t`. SQLite knows no zones, so it lists the zone's changes."""
-    days = (offsets_in_day(zone, day) for day in _SQLITE_DAYS)
-    whens = [f"WHEN t >= {change} THEN {after}" for before, change, after in days if before != after]
-    first = offsets_in_day(zone, _SQLITE_DAYS[0])[0]
-    return f"CASE {' '.join(reversed(whens))} ELSE {first} END" if whens else str(first)
+    first, changes = offset_changes(zone, _SQLITE_DAYS)
+    whens = " ".join(f"WHEN t >= {instant} THEN {offset}" for instant, offset in reversed(changes))
+    return f"CASE {whens} ELSE {first} END" if changes else str(first)

@@ -48,9 +48,10 @@ def test_baselines_are_the_scores_of_a_tree_without_splits(bench):
     for regression in (False, True):
         train, test = (with_outcomes(random_table(seed, 300, classes=2), 1, regression, 1, "real") for seed in (7, 8))
         tree = bench.fit(train, max_depth=3)
-        baselines, root = tree.evaluate(test, weight="w")["baselines"], tree.prune(ccp_alpha=1e9)
+        measured, root = tree.evaluate(test, weight="w"), tree.prune(ccp_alpha=1e9)
+        baselines = {name.removeprefix("baseline_"): measured[name] for name in measured if "baseline_" in name}
         constant = root.evaluate(test, weight="w")
-        assert (root.node_count, len(baselines)) == (1, 4 if regression else 6)
+        assert (root.node_count, len(baselines)) == (1, 4 if regression else 5)
         assert baselines == pytest.approx({name: constant[name] for name in baselines})
 
 
@@ -59,9 +60,9 @@ def test_poisson_deviance_equals_scikit_learns(bench):
     table = {"x": (x := random.random(400)), "y": random.poisson(1 + 3 * x), "w": random.random(400)}
     tree = bench.train(table, task="regression", criterion="poisson", max_depth=2)
     measured = tree.evaluate(table, weight="w")
-    for scores, predicted in ((measured, tree.predict(table)), (measured["baselines"], [table["y"].mean()] * 400)):
+    for prefix, predicted in (("", tree.predict(table)), ("baseline_", [table["y"].mean()] * 400)):
         expected = metrics.mean_poisson_deviance(table["y"], predicted, sample_weight=table["w"])
-        assert scores["poisson_deviance"] == pytest.approx(expected)
+        assert measured[prefix + "poisson_deviance"] == pytest.approx(expected)
     assert tree.evaluate({"x": [0.5], "y": [-1]})["poisson_deviance"] is None
 
 

@@ -235,7 +235,7 @@ def test_sql_never_names_a_column_that_the_engine_takes_for_another(bench, engin
         if dialect in refusing.split():
             with pytest.raises(BigtreeError, match=f"{cause}.*rename it"):
                 tree.export("sql", dialect=dialect)
-            assert tree.export("html", dialect=dialect).count('",null,[[') == 2  # Neither leaf has SQL on the page.
+            assert tree.export("html", dialect=dialect).count('",null,"') == 2  # Neither leaf has SQL on the page.
         elif dialect in engines:
             assert engines[dialect](table, tree.export("sql", dialect=dialect)) == [0, 1]
         else:
