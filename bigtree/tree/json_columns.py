@@ -1,11 +1,14 @@
 """The `targets`, `features` and `csv` of the model file: writing them, and reading them with checks."""
 
 import json
-from dataclasses import asdict, fields
+import math
+from dataclasses import asdict, fields, replace
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 
+from bigtree.data.date_parts import PART_TYPES, DatePart, has_parts
 from bigtree.data.reading import CsvFormat
 from bigtree.data.schema import KEPT, TRIMMED, Spelling, TrainedColumn
 from bigtree.data.types import family, from_plain, is_ordered, parse_type
@@ -20,10 +23,15 @@ to_json = json.JSONEncoder(ensure_ascii=False, allow_nan=False).encode
 def feature_json(column: TrainedColumn) -> Json:
     """Return a feature as the file has it."""
     kind = "categorical" if column.categorical else "numeric"
-    record = {"name": column.name, "type": str(column.dtype), "kind": kind, "path": list(column.path) or None}
+    record: Json = {"name": column.name, "type": str(column.dtype), "kind": kind, "path": list(column.path) or None}
+    if part := column.date_part:
+        computed = {"column": part.column, "type": str(part.dtype), "part": part.part, "zone": part.zone}
+        record["date_part"] = _without_nulls(computed)
     categories = None if column.categories is None else to_literals(column.categories)
-    seen = {"uuid": column.is_uuid or None, "nulls": column.nulls, **_spelling_json(column.spelling, column.dtype)}
-    return _without_nulls(record | seen | {"categories": categories})
+    rows = None if categories is None or column.category_rows is None else column.category_rows.tolist()
+    spelling = _spelling_json(column.origin.spelling, column.origin.dtype)
+    seen = {"uuid": column.is_uuid or None, "nulls": column.nulls, **spelling}
+    return _without_nulls(record | seen | {"categories": categories, "category_rows": rows})
 
 
 def target_json(target: Target) -> Json:
@@ -47,9 +55,11 @@ def read_feature(record: Json) -> TrainedColumn:
     expect(categorical or categories is None, f"column {name!r} is numeric, and has categories")
     nulls, path = record.get("nulls"), _read_texts(record.get("path", []))
     expect(nulls is None or type(nulls) is int, f"column {name!r} has no count of nulls")
-    return TrainedColumn(
-        name, dtype, categorical, _read_spelling(record, dtype), nulls, categories, path, "uuid" in record
-    )
+    part = _read_date_part(record["date_part"], dtype) if "date_part" in record else None
+    spelling, rows = _read_spelling(record, part.dtype if part else dtype), _read_category_rows(record)
+    if part:
+        part, spelling = replace(part, missing=spelling.missing), replace(spelling, missing=())
+    return TrainedColumn(name, dtype, categorical, spelling, nulls, categories, path, "uuid" in record, rows, part)
 
 
 def read_target(record: Json, regression: bool) -> Target:
@@ -60,6 +70,7 @@ def read_target(record: Json, regression: bool) -> Target:
     classes = from_literals(record["classes"], column.dtype)
     weights = list(map(float, record["class_weights"])) if "class_weights" in record else None
     expect(weights is None or len(weights) == len(classes), "its class weights do not match its classes")
+    expect(all(0 < weight < math.inf for weight in weights or []), "a class weight is not above 0")
     return Target(column.name, column.dtype, classes, weights, column.spelling)
 
 
@@ -89,6 +100,24 @@ def _read_spelling(record: Json, dtype: pa.DataType) -> Spelling:
     missing = tuple(from_literal(literal, dtype) for literal in record.get("missing", []))
     from_plain(list(missing), dtype)  # They must fit the type.
     return Spelling(spaces, missing, _read_texts(record.get("words", [])), day_first)
+
+
+def _read_date_part(record: Json, dtype: pa.DataType) -> DatePart:
+    part = DatePart(record["column"], parse_type(record["type"]), record["part"], dict(record).get("zone"))
+    expect(isinstance(part.column, str) and has_parts(part.dtype), "a date part is not of a column of dates")
+    expect(PART_TYPES.get(part.part) == dtype, f"the date part {part.part!r} is unknown, or has another type")
+    is_instant = bool(getattr(part.dtype, "tz", None))
+    expect(isinstance(part.zone, str) and part.zone if is_instant else part.zone is None, "a time zone is wrong")
+    return part
+
+
+def _read_category_rows(record: Json) -> np.ndarray | None:
+    if "categories" not in record or "category_rows" not in record:
+        return None
+    rows = np.array(record["category_rows"])
+    are_counts = rows.shape == (len(record["categories"]),) and rows.dtype.kind == "i" and rows.min() >= 0
+    expect(are_counts, f"the category_rows of {record['name']!r} do not match its categories")
+    return rows.astype(np.min_scalar_type(rows.max()))
 
 
 def _read_texts(literals: list) -> tuple[str, ...]:
