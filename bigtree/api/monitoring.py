@@ -1,9 +1,153 @@
 """The methods that explain predictions and watch a model in production."""
 
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any, Unpack
+
+import pyarrow as pa
+
+from bigtree.data.rows import Rows
+from bigtree.data.source import Source
+from bigtree.errors import BigtreeError
+from bigtree.evaluation.inputs import open_for_model
+from bigtree.evaluation.output_columns import OutputColumns
+from bigtree.options import checked, spelled_out
+from bigtree.params import PredictOptions, RuntimeOptions
+from bigtree.runtime.progress import SILENT, Progress
 from bigtree.tree.model import Model
+from bigtree.tree.predictor import Predictor
+from bigtree.tree.unknown_values import UnknownValues, warn_of
 
 
 class Monitoring:
     """The part of `Tree` and `Forest` that explains predictions, and compares rows with those of training."""
 
     model: Model
+
+    @spelled_out
+    def predict_rule(self, data: Any, **options: Unpack[RuntimeOptions]) -> pa.ChunkedArray:
+        """Return the conditions of each row's leaf, as dictionary-encoded text. A forest has no rules.
+
+        Args:
+            data: The rows.
+
+        Example:
+            >>> tree.predict_rule({"rain": [1, 12]}).to_pylist()
+            ['rain <= 4', 'rain > 4']
+        """
+        from bigtree.monitoring.leaf_rules import LeafRules
+
+        return _table(self.model, data, OutputColumns(rules=LeafRules(self.model)), checked(options, RuntimeOptions))[0]
+
+    @spelled_out
+    def predict_contributions(self, data: Any, *, positive: Any = None, **options: Unpack[RuntimeOptions]) -> pa.Table:
+        """Return each row's SHAP values, which sum to its predicted value or to the positive class's probability.
+
+        Args:
+            data: The rows.
+            positive: The class whose probability is explained. It can be left out for true, 1 or yes.
+
+        Returns:
+            An Arrow table with `contribution_<column>` for each of `features`, and then `contribution_base`.
+
+        Example:
+            >>> shap_values = tree.predict_contributions({"rain": [1]}).to_pylist()[0]
+            >>> {name: round(value, 2) for name, value in shap_values.items()}
+            {'contribution_rain': 0.14, 'contribution_base': 0.5}
+        """
+        from bigtree.evaluation.contributions import Contributions
+
+        model = self.model.with_positive(positive, None)
+        return _table(model, data, OutputColumns(contributions=Contributions(model)), checked(options, RuntimeOptions))
+
+    @spelled_out
+    def drift(
+        self, data: Any, *, progress: Progress | None = None, **options: Unpack[RuntimeOptions]
+    ) -> dict[str, Any]:
+        """Measure how far some rows have moved from those of training. They need no labels.
+
+        Args:
+            data: The rows.
+            progress: Is told of each phase. By default nothing is shown.
+
+        Returns:
+            What `bigtree drift --json` prints, such as "psi" and the names of the "drifted" columns.
+
+        Example:
+            >>> tree.drift({"rain": [1, 2, 8, 9]})["drifted"]
+            []
+            >>> tree.drift({"rain": [None] * 1000})["drifted"]
+            ['rain']
+        """
+        from bigtree.monitoring.drift import measure_drift
+
+        given, predictor = checked(options, RuntimeOptions), Predictor(self.model)
+        with (
+            open_for_model(self.model, data, given, predictor.names) as (source, _),
+            _rows(source, given, progress or SILENT, "counting") as rows,
+        ):
+            return measure_drift(self.model, predictor, rows)
+
+    @spelled_out
+    def compare(
+        self, new: "Monitoring", data: Any, *, progress: Progress | None = None, **options: Unpack[PredictOptions]
+    ) -> dict[str, Any]:
+        """Find the rows whose prediction would change if another model replaced this one.
+
+        Args:
+            new: A tree or a forest for the same target. It may test other columns.
+            data: The rows. If they have labels, both models are scored too.
+            progress: Is told of each phase. By default nothing is shown.
+            positive: The class of interest. It can be left out for true, 1 or yes.
+            threshold: Both models predict the positive class from this probability on.
+
+        Returns:
+            What `bigtree compare --json` prints, such as the share of rows that "changed".
+
+        Example:
+            >>> comparison = tree.compare(tree.prune(ccp_alpha=0.6), days)
+            >>> comparison["changed"], comparison["old"]["accuracy"], comparison["new"]["accuracy"]
+            (0.5, 1.0, 0.5)
+        """
+        from bigtree.monitoring.comparison import compare_models, with_columns_of_both
+
+        if not isinstance(new, Monitoring):
+            raise BigtreeError(f"compare needs a Tree or a Forest, not a {type(new).__name__}; use bigtree.load.")
+        given, both = checked(options, PredictOptions), with_columns_of_both(self.model, new.model)
+        models = [each.model.with_positive(given.get("positive"), given.get("threshold")) for each in (self, new)]
+        predictors = list(map(Predictor, models))
+        needed = [name for predictor in predictors for name in predictor.names]
+        with (
+            open_for_model(both, data, given, needed, only=False) as (source, _),
+            _rows(source, given, progress or SILENT, "comparing") as rows,
+        ):
+            has_labels = all(source.optional(target.name) for target in both.targets)
+            return compare_models(models[0], models[1], predictors, rows, has_labels)
+
+
+@contextmanager
+def _rows(source: Source, given: Mapping[str, Any], progress: Progress, phase: str) -> Iterator[Rows]:
+    """Start workers and a phase, and yield the rows of a source, which must have some."""
+    from bigtree.evaluation.scoring import scoring_rows
+    from bigtree.runtime.runtime import Runtime
+
+    if not source.rows:
+        raise BigtreeError(f"The data has no rows{' that --filter keeps' * bool(source.condition)}; give some.")
+    with scoring_rows(source, None, Runtime.of(given), progress) as rows, progress.phase(phase, source.rows):
+        yield rows
+
+
+def _table(model: Model, data: Any, columns: OutputColumns, given: Mapping[str, Any]) -> pa.Table:
+    """Apply a model to the data, and return the chosen columns."""
+    from bigtree.evaluation.contributions import Explainer
+    from bigtree.evaluation.scoring import predictions
+    from bigtree.runtime.runtime import Runtime
+
+    explainer, schema = Explainer(Predictor(model), columns.contributions), pa.schema(columns.fields(model))
+    batches, unknown = [], UnknownValues()
+    with open_for_model(model, data, given, explainer.names) as (source, _):
+        for explained in predictions(explainer, source, Runtime.of(given), explainer.is_slow):
+            batches.append(pa.record_batch(columns.explained_arrays(model, explained), schema=schema))
+            unknown += explained.prediction.unknown
+    warn_of(unknown.shares)
+    return pa.Table.from_batches(batches, schema)

@@ -8,9 +8,7 @@ from bigtree.cli.app import app, load_model, protect, warn_of
 from bigtree.cli.parameters import Data, ModelFile, Quiet, taking
 from bigtree.errors import BigtreeError
 from bigtree.options import checked
-from bigtree.params import (
-    PredictOptions,
-)
+from bigtree.params import PredictOptions
 
 
 @app.command()
@@ -27,15 +25,19 @@ def predict(
     ] = None,
     proba: Annotated[bool, Option("--proba", help="Add each class's probability.")] = False,
     leaf: Annotated[bool, Option("--leaf", help="Add the number of the leaf, in each tree.")] = False,
+    rule: Annotated[bool, Option("--rule", help="Add the conditions of the leaf.")] = False,
+    contributions: Annotated[bool, Option("--contributions", help="Add each column's SHAP value.")] = False,
     quiet: Quiet = False,
     **options: Any,
 ) -> None:
     """Write a prediction for every row, in order, as Parquet."""
     from bigtree.cli.display import display
+    from bigtree.evaluation.contributions import Contributions
     from bigtree.evaluation.inputs import open_for_model
     from bigtree.evaluation.output_columns import OutputColumns
     from bigtree.evaluation.output_folder import check_folder, is_folder
     from bigtree.evaluation.writing import write_file, write_folder
+    from bigtree.monitoring.leaf_rules import LeafRules
     from bigtree.runtime.runtime import Runtime
     from bigtree.storage.location import Location
 
@@ -49,7 +51,14 @@ def predict(
     given = checked(options, PredictOptions)
     model = load_model(model_file, given).model.with_positive(given.get("positive"), given.get("threshold"))
     names = [column.name for column in model.tested_features.values()]
-    write, columns = write_folder if to_folder else write_file, OutputColumns(predicted=True, proba=proba, leaf=leaf)
+    columns = OutputColumns(
+        predicted=True,
+        proba=proba,
+        leaf=leaf,
+        rules=LeafRules(model) if rule else None,
+        contributions=Contributions(model) if contributions else None,
+    )
+    write = write_folder if to_folder else write_file
     with display(quiet) as progress, open_for_model(model, data, given, names, kept=keep or []) as (source, _):
         unknown = write(model, source, location, keep or [], columns, Runtime.of(given), progress)
     warn_of(unknown.shares)

@@ -1,4 +1,4 @@
-"""Conditions on a tree's metrics, such as `auc>=0.8`, which `bigtree evaluate --require` checks."""
+"""Conditions on a tree's metrics, such as `auc>=0.8`, which `--require` checks."""
 
 import re
 from typing import NamedTuple
@@ -25,12 +25,17 @@ class Requirement(NamedTuple):
     @classmethod
     def of(cls, text: str, model: Model) -> "Requirement":
         """Parse a condition, and check that the model has its metric."""
+        hint = "" if model.is_regression or model.positive is not None else "some measures need --positive; "
+        return cls.among(text, metric_names(model), "this tree", "auc>=0.8", hint)
+
+    @classmethod
+    def among(cls, text: str, known: list[str], owner: str, example: str, hint: str = "") -> "Requirement":
+        """Parse a condition on one of the `known` metrics. The other arguments are words for the errors."""
         if not (match := re.fullmatch(r"\s*(\w+)\s*([<>]=?)\s*(-?\d*\.?\d+(?:[eE][-+]?\d+)?)(%?)\s*", text)):
-            raise BigtreeError(f'--require {text!r} is not a condition; write it like "auc>=0.8", in quotes.')
-        if (name := match[1].lower()) not in (known := metric_names(model)):
-            hint = "" if model.is_regression or model.positive is not None else "some measures need --positive; "
+            raise BigtreeError(f'--require {text!r} is not a condition; write it like "{example}", in quotes.')
+        if (name := match[1].lower()) not in known:
             raise BigtreeError(
-                f"--require names {name!r}, which this tree has no measure of; {hint}{suggestion(name, known)}"
+                f"--require names {name!r}, which {owner} has no measure of; {hint}{suggestion(name, known)}"
             )
         return cls(text.strip(), name, match[2], float(match[3]) / (100 if match[4] else 1))
 

@@ -1,15 +1,17 @@
 """Apply a model to files: streamed, within the memory budget, on threads or on a cluster."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import partial
 from itertools import chain, islice
+from typing import Protocol, TypeVar
 
 import numpy as np
 import pyarrow as pa
 
-from bigtree.data.rows import Rows
+from bigtree.data.rows import Readable, Rows
 from bigtree.data.source import BATCH_ROWS, Source, can_read
 from bigtree.errors import BigtreeError
 from bigtree.evaluation.metrics import Metrics, compute_metrics
@@ -22,12 +24,35 @@ from bigtree.storage.location import Location
 from bigtree.tree.footprint import BYTES_PER_THREAD, Footprint
 from bigtree.tree.json_file import load
 from bigtree.tree.model import Model
-from bigtree.tree.prediction import Prediction
 from bigtree.tree.predictor import Predictor
 
 _SPAN_ROWS = 1 << 19
 _PIECE_ROWS, _PIECES_PER_THREAD = 1 << 14, 2
 _VALUES_AT_ONCE = 1 << 22
+
+Result = TypeVar("Result", covariant=True)
+
+
+class Predicting(Protocol[Result]):
+    """A `Predictor`, or anything else that makes results of rows as it does."""
+
+    @property
+    def names(self) -> list[str]:
+        """The columns that a batch must have."""
+
+    @property
+    def values_per_row(self) -> int:
+        """How many numbers a result may hold for one row."""
+
+    @property
+    def is_forest(self) -> bool:
+        """Whether it applies a forest, which takes far longer than reading does."""
+
+    def predict(self, batch: pa.RecordBatch) -> Iterator[Result]:
+        """Yield the results for a batch's rows in order."""
+
+    def predict_all(self, rows: Readable) -> Iterator[Result]:
+        """Yield the results for all the rows of a source, in order."""
 
 
 def load_within(path: Location, runtime: Runtime) -> tuple[Model, int | None]:
@@ -35,12 +60,20 @@ def load_within(path: Location, runtime: Runtime) -> tuple[Model, int | None]:
 
     The second result is the runtime's `threads`, but no more than the budget has room for beside a forest.
     """
-    resources = Resources.local(runtime.memory, runtime.threads)
-    footprint = Footprint(resources.free, partial(resources.require, purpose=f"the model {path}"))
-    model = load(path, footprint)
-    if runtime.on_cluster or not model.is_forest:
-        return model, runtime.threads
-    return model, min(resources.threads, 1 + (resources.free - footprint.size) // BYTES_PER_THREAD)
+    (model,), threads = load_all_within([path], runtime)
+    return model, threads
+
+
+def load_all_within(paths: Sequence[Location], runtime: Runtime) -> tuple[list[Model], int | None]:
+    """Do as `load_within` does, for models that are held at the same time."""
+    resources, models = Resources.local(runtime.memory, runtime.threads), []
+    for path in paths:
+        footprint = Footprint(resources.free, partial(resources.require, purpose=f"the model {path}"))
+        models.append(load(path, footprint))
+        resources = replace(resources, overhead=resources.overhead + footprint.size)
+    if runtime.on_cluster or not any(model.is_forest for model in models):
+        return models, runtime.threads
+    return models, min(resources.threads, 1 + resources.free // BYTES_PER_THREAD)
 
 
 def evaluate_source(
@@ -91,19 +124,24 @@ def scoring_workers(
         yield workers, max(1, resources.free // BYTES_PER_THREAD)
 
 
-def predictions(predictor: Predictor, source: Source, runtime: Runtime) -> Iterator[Prediction]:
+def predictions(
+    predictor: Predicting[Result], source: Source, runtime: Runtime, is_slow: bool = False
+) -> Iterator[Result]:
     """Start workers, and yield the predictions for a source's rows in order."""
     with scoring_workers(source, _reaching(source, runtime), Progress()) as (workers, _):
-        yield from predictions_in_order(predictor, source, workers)
+        yield from predictions_in_order(predictor, source, workers, is_slow)
 
 
-def predictions_in_order(predictor: Predictor, source: Source, workers: Workers) -> Iterator[Prediction]:
+def predictions_in_order(
+    predictor: Predicting[Result], source: Source, workers: Workers, is_slow: bool
+) -> Iterator[Result]:
     """Yield the predictions for a source's rows in order, with a bounded number of them in memory.
 
     The workers take a window of chunks at a time. A row group that alone overfills the window is streamed here.
+    `is_slow` says that even one tree takes far longer than reading.
     """
     most_rows = _VALUES_AT_ONCE // predictor.values_per_row
-    if predictor.is_forest and workers.share_memory:
+    if (is_slow or predictor.is_forest) and workers.share_memory:
         yield from _predict_in_pieces(predictor, source, workers, most_rows)
         return
     chunks = [source.only([span]) for span in source.spans(_SPAN_ROWS)]
@@ -116,8 +154,10 @@ def predictions_in_order(predictor: Predictor, source: Source, workers: Workers)
             yield from predictor.predict_all(window[0])
 
 
-def _predict_in_pieces(predictor: Predictor, source: Source, workers: Workers, most_rows: int) -> Iterator[Prediction]:
-    """Read the rows here, and have threads predict pieces of the batches. A forest takes far longer than reading."""
+def _predict_in_pieces(
+    predictor: Predicting[Result], source: Source, workers: Workers, most_rows: int
+) -> Iterator[Result]:
+    """Read the rows here, and have threads predict pieces of the batches."""
     at_once = _PIECES_PER_THREAD * workers.threads
     rows = max(1, min(_PIECE_ROWS, most_rows // at_once, math.ceil(source.rows / at_once)))
     batches = source.batches(predictor.names)
@@ -131,9 +171,9 @@ def _reaching(source: Source, runtime: Runtime) -> Runtime:
     return Runtime() if runtime.on_cluster and not source.files else runtime
 
 
-def _predict_batch(predictor: Predictor, batch: pa.RecordBatch) -> list[Prediction]:
+def _predict_batch(predictor: Predicting[Result], batch: pa.RecordBatch) -> list[Result]:
     return list(predictor.predict(batch))
 
 
-def _predict_chunk(predictor: Predictor, source: Source) -> list[Prediction]:
+def _predict_chunk(predictor: Predicting[Result], source: Source) -> list[Result]:
     return list(predictor.predict_all(source))

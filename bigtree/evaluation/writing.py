@@ -12,6 +12,7 @@ import pyarrow.parquet as pq
 from bigtree.data.source import Source
 from bigtree.data.types import canonical
 from bigtree.errors import BigtreeError
+from bigtree.evaluation.contributions import Explained, Explainer
 from bigtree.evaluation.output_columns import OutputColumns
 from bigtree.evaluation.output_folder import Draft, drafting, refuse_overlap
 from bigtree.evaluation.parts import Layout, Part
@@ -22,11 +23,9 @@ from bigtree.runtime.runtime import Runtime
 from bigtree.storage.location import Location
 from bigtree.storage.output import replacing
 from bigtree.tree.model import Model
-from bigtree.tree.prediction import Prediction
 from bigtree.tree.predictor import Predictor
 from bigtree.tree.unknown_values import UnknownValues
 
-_PROBABILITIES_AT_ONCE = 1 << 20
 _semaphores: dict[int, Semaphore] = {}  # this process's, by the number of tasks that each admits
 
 
@@ -49,7 +48,8 @@ def write_file(
         progress.phase("predicting", source.rows),
         replacing(output) as file,
     ):
-        return writer.write(file, source, predictions_in_order(writer.predictor, source, workers), progress)
+        predictions = predictions_in_order(writer.explainer, source, workers, writer.explainer.is_slow)
+        return writer.write(file, source, predictions, progress)
 
 
 def write_folder(
@@ -84,10 +84,10 @@ class _Writer:
     """A writer of Parquet files that have some columns of a source, and then those of the predictions."""
 
     def __init__(self, model: Model, source: Source, keep: Sequence[str], columns: OutputColumns) -> None:
-        self.predictor, self._model, self._columns = Predictor(model, columns.leaf), model.for_tasks(), columns
-        self._rows_at_once = _PROBABILITIES_AT_ONCE // (model.overview.roots.value[0].size if columns.proba else 1)
+        self.explainer = Explainer(Predictor(model, columns.leaf), columns.contributions)
+        self._model, self._columns, self._rows_at_once = model.for_tasks(), columns, columns.rows_at_once(model)
         self._keep = source.readable(keep)
-        source.readable(self.predictor.names)
+        source.readable(self.explainer.names)
         if columns.proba and model.is_regression:
             raise BigtreeError("A regression tree has no probabilities; leave out --proba.")
         types = source.as_stored(self._keep).types
@@ -97,7 +97,7 @@ class _Writer:
                 raise BigtreeError(f"The output has its own column {name!r}; take that name out of --keep.")
 
     def write(
-        self, file: IO[bytes], source: Source, predictions: Iterator[Prediction], progress: Progress = SILENT
+        self, file: IO[bytes], source: Source, predictions: Iterator[Explained], progress: Progress = SILENT
     ) -> UnknownValues:
         """Write a source's rows with their predictions, and return the unknown values that they had."""
         # The footer stays in memory to the end, and statistics would add two values of a text for each row group.
@@ -108,9 +108,9 @@ class _Writer:
                 while batch.num_rows:
                     if not unwritten:
                         unwritten = next(predictions)
-                        unknown += unwritten.unknown
+                        unknown += unwritten.prediction.unknown
                     rows = min(batch.num_rows, len(unwritten), self._rows_at_once)
-                    arrays = [*batch[:rows].columns, *self._columns.arrays(self._model, unwritten[:rows])]
+                    arrays = [*batch[:rows].columns, *self._columns.explained_arrays(self._model, unwritten[:rows])]
                     writer.write_batch(pa.record_batch(arrays, schema=self.schema))
                     batch, unwritten, done = batch[rows:], unwritten[rows:], done + rows
                 progress.tasks_done(done, source.rows)
@@ -124,6 +124,6 @@ def _write_part(writer: _Writer, draft: Draft, kept_keys: Sequence[str], at_once
         for key in kept_keys:
             part.check_key(key)
         with draft.writing(part.number) as file:
-            unknown = writer.write(file, part.source, writer.predictor.predict_all(part.source))
+            unknown = writer.write(file, part.source, writer.explainer.predict_all(part.source))
         release_memory()  # Arrow keeps freed memory for this thread, and the next task may run on another.
     return unknown

@@ -35,13 +35,14 @@ WAYS: dict[str, dict] = {
 DRAWS: dict[str, dict] = {"forest": {"trees": 2, "max_features": 1}, "random": {"splitter": "random"}}
 
 COLUMNS = ["uint64", "uint32", "uint8", "categories-uint8", "categories-uint32"]  # by the type of their keys
-PREDICTING, RAISING, PRUNING = "predicting", "raising", "pruning"
+PREDICTING, RAISING, PRUNING, EXPLAINING = "predicting", "raising", "pruning", "explaining"
 MANY_ROWS = "many-rows"  # for counts that need 64 bits
 
 
 def all_stages() -> list[str]:
     """Return every stage."""
-    return [*map(" ".join, product(KINDS, COLUMNS, [*WAYS, *DRAWS])), PREDICTING, RAISING, PRUNING, MANY_ROWS]
+    growing = map(" ".join, product(KINDS, COLUMNS, [*WAYS, *DRAWS]))
+    return [*growing, PREDICTING, RAISING, PRUNING, EXPLAINING, MANY_ROWS]
 
 
 def growth_stages(problem: Problem, streams: bool) -> list[str]:

@@ -15,6 +15,7 @@ from bigtree.builder.splits.sums import FixedPointScales, Layout
 from bigtree.data.rows import Rows
 from bigtree.data.schema import TrainedColumn
 from bigtree.data.table_source import TableSource
+from bigtree.evaluation.contributions import Contributions
 from bigtree.evaluation.metrics import compute_metrics
 from bigtree.lists.attribute_list import BinMap
 from bigtree.lists.class_list import ClassList
@@ -31,7 +32,7 @@ from bigtree.training.grow_forest import grow_forest
 from bigtree.training.grow_tree import grow_tree
 from bigtree.training.inputs import open_inputs
 from bigtree.training.presets import make_params
-from bigtree.training.stages import DRAWS, KINDS, MANY_ROWS, PREDICTING, PRUNING, RAISING, WAYS
+from bigtree.training.stages import DRAWS, EXPLAINING, KINDS, MANY_ROWS, PREDICTING, PRUNING, RAISING, WAYS
 from bigtree.training.survey import survey_columns
 from bigtree.tree.model import Model, Schema
 from bigtree.tree.nodes import ALL_BRANCHES, Nodes
@@ -64,7 +65,7 @@ def main(path: str, ceiling: str, *stages: str) -> None:
 
 def run_stage(stage: str) -> None:
     """Call the kernels of one stage, which compiles them."""
-    if stage in (PREDICTING, RAISING, PRUNING):
+    if stage in (PREDICTING, RAISING, PRUNING, EXPLAINING):
         _apply(stage)
         return
     if stage == MANY_ROWS:
@@ -131,6 +132,8 @@ def _apply(stage: str) -> None:
         pessimistic.prune(model, rows)
     elif stage == PRUNING:
         best_subtree(nodes, leaves=1)
+    elif stage == EXPLAINING:
+        Contributions(replace(model, positive=1)).of(Predictor(model).encode(table.to_batches()[0]))
     else:
         compute_metrics(model, rows)
         trees = [replace(nodes, missing=np.zeros(3, int))]

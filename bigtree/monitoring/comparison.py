@@ -1,0 +1,148 @@
+"""Compare the predictions of two models on the same rows."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from functools import partial, reduce
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from bigtree.data.rows import Readable, Rows
+from bigtree.errors import BigtreeError
+from bigtree.evaluation.metrics import compute_metrics
+from bigtree.export.paths import Paths
+from bigtree.export.wording import Wording
+from bigtree.monitoring.frequent_keys import FrequentKeys
+from bigtree.tree.model import Model
+from bigtree.tree.prediction import Prediction
+from bigtree.tree.predictor import Predictor
+
+Comparison = dict[str, Any]
+
+_MOVES_LISTED = 20
+_MOVES_RECOUNTED = 10_000
+_LEAF_BITS = 32  # A move's key has the old leaf above these bits, and the new leaf in them.
+
+
+def with_columns_of_both(old: Model, new: Model) -> Model:
+    """Return a model by which data is opened for both, or refuse two that do not predict the same thing."""
+    old_targets, new_targets = (", ".join(repr(target.name) for target in model.targets) for model in (old, new))
+    if (old.task, old_targets) != (new.task, new_targets):
+        raise BigtreeError(
+            f"The old model is for {old.task} of {old_targets}, and the new one for {new.task} of {new_targets}; "
+            "compare two that predict the same."
+        )
+    features = {column.name: column for column in old.features}
+    features |= {column.name: column for model in (old, new) for column in model.tested_features.values()}
+    return replace(old, schema=replace(old.schema, features=list(features.values())))
+
+
+class Pair(NamedTuple):
+    """Two models, as a task needs them.
+
+    Attributes:
+        labels: The targets' columns, if the data has them.
+    """
+
+    old: Model
+    new: Model
+    old_predictor: Predictor
+    new_predictor: Predictor
+    labels: list[str]
+
+    @property
+    def has_rules(self) -> bool:
+        """Whether both are single trees."""
+        return not (self.old.is_forest or self.new.is_forest)
+
+    def predict(self, batch: pa.RecordBatch) -> Iterator[tuple[Prediction, Prediction]]:
+        """Yield both predictions for a batch's rows in order, a slice at a time."""
+        for old in self.old_predictor.predict(batch):
+            rows, batch = batch.slice(0, len(old)), batch.slice(len(old))
+            for new in self.new_predictor.predict(rows):
+                yield old[: len(new)], new
+                old = old[len(new) :]
+
+
+def compare_models(old: Model, new: Model, predictors: list[Predictor], rows: Rows, has_labels: bool) -> Comparison:
+    """Return what `bigtree compare --json` prints. `predictors` has the old model's, and then the new one's."""
+    labels = [target.name for target in old.targets if has_labels]
+    pair = Pair(old.for_tasks(), new.for_tasks(), predictors[0], predictors[1], labels)
+    total = reduce(_Tally.merged, rows.map(partial(_tally_chunk, pair, None)))
+    comparison: Comparison = {"rows": total.rows, "changed": total.changed / total.rows, "changed_rows": total.changed}
+    if old.is_regression:
+        comparison["mean_absolute_change"] = total.distance / total.rows
+    if pair.has_rules:
+        moves = total.moves
+        if not moves.is_exact:
+            candidates = moves.commonest(_MOVES_RECOUNTED)[0]
+            moves = reduce(_Tally.merged, rows.map(partial(_tally_chunk, pair, candidates))).moves
+        comparison["moves"] = list(_describe_moves(old, new, moves, total.rows))
+    if total.has_labelled_row:
+        for name, model, predictor in zip(("old", "new"), (old, new), predictors, strict=True):
+            comparison[name] = compute_metrics(model, rows, predictor=predictor)
+    return comparison
+
+
+@dataclass
+class _Tally:
+    """The differences between two models on some rows.
+
+    Attributes:
+        distance: In regression, the sum over the rows of the absolute change, as a mean over the targets.
+        moves: The rows whose prediction changed, by their pair of leaves.
+    """
+
+    rows: int = 0
+    changed: int = 0
+    distance: float = 0.0
+    has_labelled_row: bool = False
+    moves: FrequentKeys = field(default_factory=FrequentKeys)
+
+    def merged(self, other: "_Tally") -> "_Tally":
+        """Return the tally of both sets of rows."""
+        return _Tally(
+            self.rows + other.rows,
+            self.changed + other.changed,
+            self.distance + other.distance,
+            self.has_labelled_row or other.has_labelled_row,
+            self.moves + other.moves,
+        )
+
+
+def _tally_chunk(pair: Pair, candidates: np.ndarray | None, chunk: Readable) -> _Tally:
+    """Return the tally of a chunk. With `candidates`, only the moves with those keys are counted."""
+    tally, targets = _Tally(), list(zip(pair.old.targets, pair.new.targets, strict=True))
+    # For each of the new model's classes, its number in the old one, or -1.
+    renumbered = [] if pair.old.is_regression else [old.encode(new.classes) for old, new in targets]
+    for batch in chunk.batches(
+        list(dict.fromkeys([*pair.old_predictor.names, *pair.new_predictor.names, *pair.labels]))
+    ):
+        if pair.labels and not tally.has_labelled_row:
+            lacking = [np.isnan(target.encode(batch[target.name])) for target in pair.old.targets]
+            tally.has_labelled_row = not np.any(lacking, axis=0).all()
+        for old, new in pair.predict(batch):
+            before, after = old.numbers(pair.old), new.numbers(pair.new)
+            if pair.old.is_regression:
+                tally.distance += float(abs(after - before).mean(axis=1).sum())
+            else:
+                after = np.column_stack([numbers[labels] for numbers, labels in zip(renumbered, after.T, strict=True)])
+            changed = (before != after).any(axis=1)
+            tally.rows, tally.changed = tally.rows + len(changed), tally.changed + int(changed.sum())
+            if pair.has_rules:
+                keys = old.leaves[changed] << _LEAF_BITS | new.leaves[changed]
+                tally.moves += FrequentKeys.of(keys if candidates is None else keys[np.isin(keys, candidates)])
+    return tally
+
+
+def _describe_moves(old: Model, new: Model, moves: FrequentKeys, rows: int) -> Iterator[dict[str, Any]]:
+    """Yield the commonest moves, each with its two leaves."""
+    for key, count in zip(*(array.tolist() for array in moves.commonest(_MOVES_LISTED)), strict=True):
+        old_leaf, new_leaf = divmod(key, 1 << _LEAF_BITS)
+        yield {"rows": count, "share": count / rows, "old": _describe(old, old_leaf), "new": _describe(new, new_leaf)}
+
+
+def _describe(model: Model, leaf: int) -> dict[str, Any]:
+    words = Wording(model)
+    return {"leaf": leaf, "rule": words.rule(Paths(model.nodes).to(leaf)), "prediction": words.prediction(leaf)}

@@ -1,0 +1,68 @@
+"""Count the rows that reach each node of a model, and the nulls and unseen categories of each tested column."""
+
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from bigtree.data.rows import Readable, Rows
+from bigtree.runtime.packing import starts_of
+from bigtree.runtime.workers import added
+from bigtree.tree.descent import Encoded, branches_of, leaves_of
+from bigtree.tree.model import Model
+from bigtree.tree.nodes import ALL_BRANCHES, Nodes
+from bigtree.tree.predictor import Predictor
+
+
+class RowCounts(NamedTuple):
+    """Counts of some rows.
+
+    Attributes:
+        leaves: [node, of all trees in turn] The rows that end in it, and in no other node of its tree.
+        shared: [node] For a single tree, the rows that C4.5 shares among several leaves and that reach it.
+        nulls, unseen: [tested column] The rows that lack it, and those with a category that training never saw.
+    """
+
+    rows: int
+    leaves: np.ndarray
+    shared: np.ndarray
+    nulls: np.ndarray
+    unseen: np.ndarray
+
+
+def count_rows(model: Model, predictor: Predictor, rows: Rows) -> RowCounts:
+    """Return the counts of some rows, each chunk of which is counted by a task."""
+    count = partial(_count_chunk, model.for_tasks(), predictor, model.overview.nodes, model.overview.tested)
+    return RowCounts(*added(rows.map(count)))
+
+
+def _count_chunk(model: Model, predictor: Predictor, sizes: list[int], tested: list[int], chunk: Readable) -> RowCounts:
+    roots, total = starts_of(np.array(sizes)).tolist(), 0
+    leaves, shared = np.zeros(sum(sizes), np.int64), np.zeros(0 if model.is_forest else sizes[0], np.int64)
+    nulls, unseen = np.zeros((2, len(tested)), np.int64)
+    has_categories = np.array([model.features[number].categories is not None for number in tested], bool)
+    for batch in chunk.batches(predictor.names):
+        for _, encoded in predictor.encode_slices(batch):
+            rows = np.arange(encoded.matrix.shape[1])
+            total += len(rows)
+            nulls += np.isnan(encoded.matrix).sum(axis=1)
+            unseen[has_categories] += (encoded.matrix[has_categories] < 0).sum(axis=1)
+            for root in roots:
+                reached = leaves_of(encoded, root, rows)
+                np.add.at(leaves, reached[reached >= 0], 1)
+                if (reached < 0).any():
+                    _add_shared(model.nodes, encoded, rows[reached < 0], shared)
+    return RowCounts(total, leaves, shared, nulls, unseen)
+
+
+def _add_shared(nodes: Nodes, encoded: Encoded, rows: np.ndarray, counts: np.ndarray) -> None:
+    """Count each of these rows in every node that it reaches, as training does."""
+    stack = [(0, rows)]
+    while stack:
+        node, rows = stack.pop()
+        counts[node] += len(rows)
+        if nodes.branches[node] and len(rows):
+            taken = branches_of(encoded, node, rows)
+            for branch, child in enumerate(nodes.children(node)):
+                is_shared = (taken == ALL_BRANCHES) & (nodes.stats.weight[child] > 0)
+                stack.append((child, rows[(taken == branch) | is_shared]))

@@ -1,0 +1,62 @@
+"""The comparison of two models."""
+
+from collections import Counter
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pytest
+from tables import random_table, with_outcomes
+
+import bigtree
+from bigtree import BigtreeError
+from bigtree.monitoring import frequent_keys
+
+TABLE = random_table(0, rows=600, classes=3)
+
+
+@pytest.fixture(scope="module")
+def old():
+    """A tree that lacks the first class, and most columns."""
+    return bigtree.train(TABLE.filter(pc.field("y") > 0), "y", feature=["real", "few"], prune="none", max_depth=3)
+
+
+@pytest.fixture(scope="module")
+def new():
+    return bigtree.train(TABLE, "y", ignore="few", prune="none", max_depth=4)
+
+
+def test_changes_moves_and_scores(old, new):
+    found, changed = old.compare(new, TABLE), old.predict(TABLE) != new.predict(TABLE)
+    assert (found["changed"], found["changed_rows"]) == (changed.mean(), changed.sum())
+    assert (found["old"], found["new"]) == (old.evaluate(TABLE), new.evaluate(TABLE))
+    moves = Counter(zip(old.apply(TABLE)[changed], new.apply(TABLE)[changed], strict=True))
+    commonest = sorted(moves.items(), key=lambda move: (-move[1], move[0]))[:20]
+    assert [((move["old"]["leaf"], move["new"]["leaf"]), move["rows"]) for move in found["moves"]] == commonest
+    assert found["moves"][0]["new"]["rule"] == new.to_table()["rule"][commonest[0][0][1]].as_py()
+    without_labels = {key: value for key, value in found.items() if key not in ("old", "new")}
+    unlabelled = TABLE.drop_columns("y")
+    assert old.compare(new, unlabelled) == without_labels
+    assert old.compare(new, unlabelled.append_column("y", pa.nulls(600, pa.int64()))) == without_labels
+    assert new.compare(new, TABLE)["changed"] == 0
+
+
+def test_moves_are_counted_exactly_when_they_do_not_all_fit(old, new, monkeypatch):
+    expected = old.compare(new, TABLE)["moves"]
+    monkeypatch.setattr(frequent_keys, "_MOST_KEYS", 8)
+    found = old.compare(new, TABLE)["moves"]
+    assert 0 < len(found) <= 8 < len(expected) and found == expected[: len(found)]
+
+
+def test_forests_and_regression(old):
+    forest = bigtree.train(TABLE, "y", trees=2, max_depth=3)
+    found = old.compare(forest, TABLE)
+    assert found["changed"] == (old.predict(TABLE) != forest.predict(TABLE)).mean() and "moves" not in found
+    amounts = with_outcomes(TABLE, 1, regression=True, targets=1, weights=None)
+    first, second = (bigtree.train(amounts, "y", prune="none", max_depth=depth) for depth in (2, 3))
+    change = np.abs(first.predict(TABLE) - second.predict(TABLE)).mean()
+    assert first.compare(second, amounts)["mean_absolute_change"] == pytest.approx(change)
+    with pytest.raises(BigtreeError, match="predict the same"):
+        old.compare(first, TABLE)
+    with pytest.raises(BigtreeError, match="needs a Tree or a Forest"):
+        old.compare("new.json", TABLE)
