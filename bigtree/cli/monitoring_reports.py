@@ -15,7 +15,7 @@ def drift_lines(drift: Drift) -> Iterator[str]:
     """Yield the report of `bigtree drift`."""
     groups = drift["leaf_groups"]
     yield f"rows      {drift['rows']:,}"
-    detail = f"over {groups:,} groups of leaves" if groups > 1 else "too few rows or leaves to tell"
+    detail = f"over {groups:,} groups of leaves" if groups > 1 else "so few rows or leaves show only a large drift"
     yield f"PSI       {drift['psi']:.4f} ({detail})"
     yield f"drifted   {', '.join(map(readable, drift['drifted'])) or 'no column'}"
     if drift["columns"]:

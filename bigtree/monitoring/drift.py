@@ -7,6 +7,7 @@ import numpy as np
 
 from bigtree.data.rows import Rows
 from bigtree.data.schema import TrainedColumn
+from bigtree.errors import BigtreeError
 from bigtree.export.wording import Wording
 from bigtree.monitoring.row_counts import RowCounts, count_rows
 from bigtree.monitoring.stability import leaf_psi, share_psi, split_psi, with_inner_nodes
@@ -20,33 +21,40 @@ MEASURES = ["psi", "rows", "drifted", "nulls", "unseen_categories"]
 _SPLITS_LISTED = 10
 _CATEGORIES_SHOWN = 8
 _DRIFTED_PSI = 0.02  # A column is named from this PSI on.
+_SHARE_OF_WORST = 0.1  # One column's drift sends other rows to the splits below, and so moves those a little too.
 
 
 def measure_drift(model: Model, predictor: Predictor, rows: Rows) -> Drift:
     """Return what `bigtree drift --json` prints. A forest's PSIs are the means of its trees'."""
+    if _has_shared_rows(model) and model.nodes.stats.is_weighted:
+        raise BigtreeError(
+            "This C4.5 tree shared weighted rows, so its leaves' rows are unknown; use evaluate --by-leaf."
+        )
     counts, trees = count_rows(model, predictor, rows), len(model.trees)
     tests = model.node_count - sum(model.overview.leaves) + 2 * len(model.overview.tested)
     by_tree, by_feature, splits = [], np.zeros(len(model.features)), list[dict[str, Any]]()
     for number, (tree, reached) in enumerate(_trees_with_rows(model, counts)):
         nodes, inner = tree.nodes, tree.nodes.branches > 0
         # A bootstrap doubles the variance of a share, so its rows are worth half as many.
-        training = nodes.stats.rows / (2 if model.is_forest and model.settings.get("bootstrap", True) else 1)
-        by_tree.append(leaf_psi(nodes, reached, training))
+        training = _training_rows(tree) / (2 if model.is_forest and model.settings.get("bootstrap", True) else 1)
+        pooled, groups = leaf_psi(nodes, reached, training)
         parts = split_psi(nodes, reached, training, tests) / trees
+        by_tree.append((max(pooled / trees, float(parts.sum())), groups))  # Pooling can hide the deep splits.
         by_feature += np.bincount(nodes.feature[inner], parts[inner], len(by_feature))
         for node in np.argsort(-parts, kind="stable")[: min(_SPLITS_LISTED, np.count_nonzero(parts))].tolist():
             place = {"tree": number, "node": node} if model.is_forest else {"node": node}
-            splits.append(place | _moved_split(tree, node, reached) | {"psi": float(parts[node])})
+            splits.append(place | _moved_split(tree, node, reached, training) | {"psi": float(parts[node])})
     columns = {
         column.name: _column_drift(model, column, counts, index, float(by_feature[number]), tests)
         for index, (number, column) in enumerate(model.tested_features.items())
     }
     worst_first = sorted(columns, key=lambda name: -columns[name]["psi"])
+    least_psi = max(_DRIFTED_PSI, _SHARE_OF_WORST * by_feature.max(initial=0))
     return {
         "rows": counts.rows,
-        "psi": sum(psi for psi, _ in by_tree) / trees,
+        "psi": sum(psi for psi, _ in by_tree),
         "leaf_groups": min(groups for _, groups in by_tree),
-        "drifted": [name for name in worst_first if columns[name]["psi"] >= _DRIFTED_PSI],
+        "drifted": [name for name in worst_first if columns[name]["psi"] >= least_psi],
         "splits": sorted(splits, key=lambda split: -split["psi"])[:_SPLITS_LISTED],
         "columns": {name: columns[name] for name in worst_first},
     }
@@ -61,25 +69,32 @@ def measures(drift: Drift) -> dict[str, float]:
     return {"psi": drift["psi"], "rows": drift["rows"], "drifted": len(drift["drifted"])} | shares
 
 
+def _has_shared_rows(model: Model) -> bool:
+    """Return whether C4.5 sent any training row to several leaves, in each of which it then counts as a whole row."""
+    return not model.is_forest and model.nodes.stats.rows[model.nodes.branches == 0].sum() > model.nodes.stats.rows[0]
+
+
+def _training_rows(tree: Model) -> np.ndarray:
+    """Return the [node] rows of training. Those that C4.5 shared count as fractions."""
+    return tree.nodes.stats.weight if _has_shared_rows(tree) else tree.nodes.stats.rows
+
+
 def _trees_with_rows(model: Model, counts: RowCounts) -> Iterator[tuple[Model, np.ndarray]]:
     """Yield each tree, with the [node] rows that reach its nodes."""
-    if not model.is_forest:
-        yield model, with_inner_nodes(model.nodes, counts.leaves) + counts.shared
-        return
     for number, leaves in enumerate(np.split(counts.leaves, np.cumsum(model.overview.nodes)[:-1])):
-        tree = model.tree(number)
+        tree = model.tree(number) if model.is_forest else model
         yield tree, with_inner_nodes(tree.nodes, leaves)
 
 
-def _moved_split(tree: Model, node: int, reached: np.ndarray) -> dict[str, Any]:
+def _moved_split(tree: Model, node: int, reached: np.ndarray, training: np.ndarray) -> dict[str, Any]:
     """Describe a split by the branch whose share of the node's rows grew the most."""
     nodes, children = tree.nodes, list(tree.nodes.children(node))
-    shares, training_shares = (rows[children] / rows[children].sum() for rows in (reached, nodes.stats.rows))
+    shares, training_shares = (rows[children] / rows[children].sum() for rows in (reached, training))
     branch = int((shares - training_shares).argmax())
     return {
         "column": tree.features[nodes.feature[node]].name,
         "condition": Wording(tree, _CATEGORIES_SHOWN).branch(node, branch),
-        "rows": int(reached[node]),
+        "rows": round(reached[node]),
         "share": float(shares[branch]),
         "training_share": float(training_shares[branch]),
     }

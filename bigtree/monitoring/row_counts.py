@@ -1,4 +1,4 @@
-"""Count the rows that reach each node of a model, and the nulls and unseen categories of each tested column."""
+"""Count the rows that reach each leaf of a model, and the nulls and unseen categories of each tested column."""
 
 from functools import partial
 from typing import NamedTuple
@@ -18,14 +18,12 @@ class RowCounts(NamedTuple):
     """Counts of some rows.
 
     Attributes:
-        leaves: [node, of all trees in turn] The rows that end in it, and in no other node of its tree.
-        shared: [node] For a single tree, the rows that C4.5 shares among several leaves and that reach it.
+        leaves: [node, of all trees in turn] The rows that end in it. Those that C4.5 shares count as fractions.
         nulls, unseen: [tested column] The rows that lack it, and those with a category that training never saw.
     """
 
     rows: int
     leaves: np.ndarray
-    shared: np.ndarray
     nulls: np.ndarray
     unseen: np.ndarray
 
@@ -38,7 +36,7 @@ def count_rows(model: Model, predictor: Predictor, rows: Rows) -> RowCounts:
 
 def _count_chunk(model: Model, predictor: Predictor, sizes: list[int], tested: list[int], chunk: Readable) -> RowCounts:
     roots, total = starts_of(np.array(sizes)).tolist(), 0
-    leaves, shared = np.zeros(sum(sizes), np.int64), np.zeros(0 if model.is_forest else sizes[0], np.int64)
+    leaves = np.zeros(sum(sizes))
     nulls, unseen = np.zeros((2, len(tested)), np.int64)
     has_categories = np.array([model.features[number].categories is not None for number in tested], bool)
     for batch in chunk.batches(predictor.names):
@@ -49,20 +47,22 @@ def _count_chunk(model: Model, predictor: Predictor, sizes: list[int], tested: l
             unseen[has_categories] += (encoded.matrix[has_categories] < 0).sum(axis=1)
             for root in roots:
                 reached = leaves_of(encoded, root, rows)
-                np.add.at(leaves, reached[reached >= 0], 1)
+                np.add.at(leaves, reached[reached >= 0], 1.0)
                 if (reached < 0).any():
-                    _add_shared(model.nodes, encoded, rows[reached < 0], shared)
-    return RowCounts(total, leaves, shared, nulls, unseen)
+                    _add_shared(model.nodes, encoded, rows[reached < 0], leaves)
+    return RowCounts(total, leaves, nulls, unseen)
 
 
-def _add_shared(nodes: Nodes, encoded: Encoded, rows: np.ndarray, counts: np.ndarray) -> None:
-    """Count each of these rows in every node that it reaches, as training does."""
-    stack = [(0, rows)]
+def _add_shared(nodes: Nodes, encoded: Encoded, rows: np.ndarray, leaves: np.ndarray) -> None:
+    """Add to each leaf its fractions of these rows, which C4.5 shares."""
+    stack = [(0, rows, np.ones(len(rows)))]
     while stack:
-        node, rows = stack.pop()
-        counts[node] += len(rows)
-        if nodes.branches[node] and len(rows):
-            taken = branches_of(encoded, node, rows)
-            for branch, child in enumerate(nodes.children(node)):
-                is_shared = (taken == ALL_BRANCHES) & (nodes.stats.weight[child] > 0)
-                stack.append((child, rows[(taken == branch) | is_shared]))
+        node, rows, fractions = stack.pop()
+        if not nodes.branches[node]:
+            leaves[node] += fractions.sum()
+            continue
+        taken = branches_of(encoded, node, rows)
+        for branch, child in enumerate(nodes.children(node)):
+            shares = np.where(taken == ALL_BRANCHES, nodes.share[child], taken == branch)
+            if (reaching := shares > 0).any():
+                stack.append((child, rows[reaching], (fractions * shares)[reaching]))

@@ -14,7 +14,7 @@ TRAINING, FRESH = ALL[:4000], ALL[4000:]
 MODELS = {
     "pruned": {"max_depth": 4},
     "small leaves": {"prune": "none"},
-    "shared rows": {"algorithm": "c45"},
+    "shared rows": {"algorithm": "c45", "prune": "none"},
     "forest": {"trees": 3},
 }
 CHANGES = {
@@ -40,7 +40,9 @@ def test_a_fresh_sample_is_quiet(model, rows):
 def test_a_changed_column_is_named(model, change):
     name, changed = CHANGES[change]
     drift = model.drift(FRESH.set_column(FRESH.column_names.index(name), name, changed(FRESH[name])))
-    assert drift["drifted"][0] == drift["splits"][0]["column"] == name and drift["psi"] > 0.1
+    assert drift["drifted"] == [name]
+    if (model.settings["algorithm"], change) != ("c45", "emptied"):  # C4.5 shares nulls just as training's rows went.
+        assert drift["splits"][0]["column"] == name and drift["psi"] > 0.1
     column, present = drift["columns"][name], 1 - FRESH[name].null_count / len(FRESH)
     assert column["nulls"] == pytest.approx(1 if change == "emptied" else 1 - present)
     assert column["unseen_categories"] == pytest.approx(present * (change == "recoded"))
@@ -49,7 +51,14 @@ def test_a_changed_column_is_named(model, change):
 
 @pytest.mark.parametrize("options", [{}, {"algorithm": "c45"}, {"class_weight": "balanced"}])
 def test_the_training_rows_have_not_moved_at_all(options):
-    assert bigtree.train(TRAINING, "y", max_depth=5, **options).drift(TRAINING)["psi"] == pytest.approx(0, abs=1e-12)
+    tree = bigtree.train(TRAINING, "y", max_depth=5, prune="none", **options)
+    assert tree.node_count > 10 and tree.drift(TRAINING)["psi"] == pytest.approx(0, abs=1e-9)
+
+
+def test_shared_rows_with_weights_are_refused():
+    tree = bigtree.train(TRAINING, "y", algorithm="c45", prune="none", max_depth=5, class_weight="balanced")
+    with pytest.raises(BigtreeError, match="shared weighted rows"):
+        tree.drift(FRESH)
 
 
 def test_the_psi_of_large_leaves_is_the_usual_one_and_the_sum_of_the_splits():
