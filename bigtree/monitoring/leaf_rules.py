@@ -1,5 +1,7 @@
 """The rule of each row's leaf, as a column of text."""
 
+import sys
+
 import numpy as np
 import pyarrow as pa
 
@@ -7,10 +9,12 @@ from bigtree.errors import BigtreeError
 from bigtree.export.paths import Paths
 from bigtree.export.wording import Wording
 from bigtree.tree.model import Model
-from bigtree.tree.nodes import Categories, Nodes
+from bigtree.tree.nodes import Categories
 
-_TEXT_BYTES = 8 << 20  # of the rules of one batch, and of those that are kept for later batches
-_CONDITION_BYTES = 100  # beside its categories
+_BATCH_BYTES = 8 << 20  # of the rules of one batch
+_KEPT_BYTES = 32 << 20  # of those that are kept for later batches
+_ENTRY_BYTES = 120  # of a kept rule, beside its text
+_CONDITION_BYTES = 60  # beside its column's name and its categories
 
 
 class LeafRules:
@@ -23,25 +27,30 @@ class LeafRules:
     def __init__(self, model: Model) -> None:
         if model.is_forest:
             raise BigtreeError("--rule is for one tree; a forest's predictions are explained by --contributions.")
-        self._model, self._known = model, dict[int, str]()
-        self._most_rules = max(1, _TEXT_BYTES // _longest_rule(model.nodes))
-        self.rows_at_once = 2**31 if model.nodes.leaves <= self._most_rules else self._most_rules
+        self._model, self._kept, self._kept_bytes = model, dict[int, str](), 0
+        most_rules = max(1, _BATCH_BYTES // _longest_rule(model))
+        self.rows_at_once = sys.maxsize if model.nodes.leaves <= most_rules else most_rules
 
     def of(self, leaves: np.ndarray) -> pa.DictionaryArray:
         """Return the rule of each of these leaves."""
         distinct, indices = np.unique(leaves, return_inverse=True)
         words, paths = Wording(self._model), Paths(self._model.nodes)
-        texts = [self._known.get(leaf) or words.rule(paths.to(leaf)) for leaf in distinct.tolist()]
-        if len(self._known) < self._most_rules:
-            self._known.update(zip(distinct.tolist(), texts, strict=True))
+        texts = [self._kept.get(leaf) or self._keep(leaf, words.rule(paths.to(leaf))) for leaf in distinct.tolist()]
         # Leaves that no value can reach may have the same rule, and a dictionary must not repeat one.
         return pa.array(texts, pa.string()).dictionary_encode().take(indices)
 
+    def _keep(self, leaf: int, rule: str) -> str:
+        """Keep a rule if there is room, and return it."""
+        if self._kept_bytes < _KEPT_BYTES:
+            self._kept[leaf] = rule
+            self._kept_bytes += _ENTRY_BYTES + len(rule)
+        return rule
 
-def _longest_rule(nodes: Nodes) -> int:
-    """Return an estimate of the bytes of the longest rule."""
-    tests = np.array([len(repr(test.listed)) if type(test) is Categories else 0 for test in nodes.test.tolist()])
-    lengths = tests + _CONDITION_BYTES
+
+def _longest_rule(model: Model) -> int:
+    """Return an estimate of the bytes of the longest rule, which has at most one condition for each column."""
+    nodes, names = model.nodes, sorted((len(column.name) for column in model.tested_features.values()), reverse=True)
+    lengths = np.array([len(repr(test.listed)) if type(test) is Categories else 0 for test in nodes.test.tolist()])
     for level in list(nodes.levels())[1:]:
         lengths[level] += lengths[nodes.parent[level]]
-    return int(lengths.max())
+    return 1 + int(lengths.max()) + sum(_CONDITION_BYTES + name for name in names[: nodes.depth])

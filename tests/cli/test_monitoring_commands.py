@@ -15,8 +15,9 @@ from typer.testing import CliRunner
 import bigtree
 from bigtree import BigtreeError
 from bigtree.cli.main import app
+from bigtree.monitoring import leaf_rules
 
-TABLE = random_table(0, rows=1000, classes=2)
+TABLE = random_table(0, rows=600, classes=2)
 
 
 @pytest.fixture(scope="module")
@@ -29,13 +30,14 @@ def models():
 def run(bench, models, monkeypatch):
     """Runs a command in a folder with `data.parquet`, `tree.json` and `forest.json`."""
     monkeypatch.chdir(bench.folder)
-    bench.write(TABLE, "data.parquet", row_group_size=300)
+    bench.write(TABLE, "data.parquet", row_group_size=200)
     for model, name in zip(models, ("tree.json", "forest.json"), strict=True):
         model.save(name)
     return lambda words: CliRunner().invoke(app, shlex.split(words), catch_exceptions=False)
 
 
-def test_commands_agree_with_python_here_and_on_a_cluster(run, models):
+def test_commands_agree_with_python_here_and_on_a_cluster(run, models, monkeypatch):
+    monkeypatch.setattr(leaf_rules, "_BATCH_BYTES", 1000)  # so that a batch is written in slices
     tree, forest = models
     with Client(
         n_workers=1, threads_per_worker=1, processes=False, host="127.0.0.1", protocol="tcp://", dashboard_address=None

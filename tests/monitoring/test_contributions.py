@@ -56,9 +56,9 @@ def test_contributions_need_one_number_to_explain():
         bigtree.train({"base": [1, 2], "y": [0, 1]}, "y").predict_contributions({"base": [1]})
 
 
-@pytest.mark.parametrize("text_bytes", [1, 1 << 20])
-def test_a_rule_is_that_of_the_leaf(monkeypatch, text_bytes):
-    monkeypatch.setattr(leaf_rules, "_TEXT_BYTES", text_bytes)
+@pytest.mark.parametrize("kept_bytes", [1, 1 << 20])
+def test_a_rule_is_that_of_the_leaf(monkeypatch, kept_bytes):
+    monkeypatch.setattr(leaf_rules, "_KEPT_BYTES", kept_bytes)
     tree = bigtree.train(TABLE, "y", prune="none", max_depth=5)
     assert tree.predict_rule(TABLE).to_pylist() == tree.to_table()["rule"].take(tree.apply(TABLE)).to_pylist()
     with pytest.raises(BigtreeError, match="--rule is for one tree"):

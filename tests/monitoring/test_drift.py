@@ -9,7 +9,14 @@ from tables import random_table
 import bigtree
 from bigtree import BigtreeError
 
-ALL = random_table(0, rows=8000, classes=2)
+
+def labelled(table):
+    """The table with a noisy label that depends on `real` and `word`."""
+    signal = table["real"].fill_null(0).to_numpy() + pc.is_in(table["word"], pa.array(["w0", "w1"])).to_numpy()
+    return table.drop_columns("y").append_column("y", [signal > np.random.default_rng(0).normal(size=len(table))])
+
+
+ALL = labelled(random_table(0, rows=8000))
 TRAINING, FRESH = ALL[:4000], ALL[4000:]
 MODELS = {
     "pruned": {"max_depth": 4},
