@@ -7,7 +7,8 @@ from typing import Annotated, Any
 import typer
 from typer import Argument, Option
 
-from bigtree.cli.app import REQUIREMENT_UNMET, app, load_model, print_lines
+import bigtree
+from bigtree.cli.app import REQUIREMENT_UNMET, app, print_lines
 from bigtree.cli.parameters import AsJson, Data, ModelFile, taking
 from bigtree.params import PredictOptions, RuntimeOptions
 
@@ -29,9 +30,10 @@ def drift(
     from bigtree.cli.monitoring_reports import drift_lines
     from bigtree.evaluation.requirements import Requirement
     from bigtree.monitoring.drift import MEASURES, measures
+    from bigtree.monitoring.row_counts import BYTES_PER_NODE
 
     requirements = [Requirement.among(text, MEASURES, "drift", "psi<0.1") for text in require or []]
-    tree = load_model(model_file, options)
+    (tree,) = _load([model_file], options, BYTES_PER_NODE)
     with display(quiet=not sys.stderr.isatty()) as progress:
         found = tree.drift(data, progress=progress, **options)
     print_lines([json.dumps(found)] if as_json else drift_lines(found))
@@ -50,15 +52,21 @@ def compare(
     **options: Any,
 ) -> None:
     """Find the rows whose prediction differs between two models."""
-    from bigtree.api.loading import tree_or_forest
     from bigtree.cli.display import display
     from bigtree.cli.monitoring_reports import comparison_lines
+
+    old, new = _load([old_file, new_file], options)
+    with display(quiet=not sys.stderr.isatty()) as progress:
+        found = old.compare(new, data, progress=progress, **options)
+    print_lines([json.dumps(found)] if as_json else comparison_lines(found))
+
+
+def _load(files: list[str], options: dict[str, Any], node_bytes: int = 0) -> "list[bigtree.Tree | bigtree.Forest]":
+    """Load models, unless they are too large for the memory budget. `options` then have the threads that fit too."""
+    from bigtree.api.loading import tree_or_forest
     from bigtree.evaluation.scoring import load_all_within
     from bigtree.runtime.runtime import Runtime
     from bigtree.storage.location import Location
 
-    models, options["threads"] = load_all_within([Location.of(old_file), Location.of(new_file)], Runtime.of(options))
-    old, new = map(tree_or_forest, models)
-    with display(quiet=not sys.stderr.isatty()) as progress:
-        found = old.compare(new, data, progress=progress, **options)
-    print_lines([json.dumps(found)] if as_json else comparison_lines(found))
+    models, options["threads"] = load_all_within(list(map(Location.of, files)), Runtime.of(options), node_bytes)
+    return list(map(tree_or_forest, models))

@@ -17,6 +17,8 @@ from bigtree.tree.nodes import Nodes
 from bigtree.tree.prediction import Prediction
 from bigtree.tree.predictor import Predictor
 
+BYTES_PER_NODE = 20  # of a `ShapTree`
+
 _LEAST_SHARE = 1e-30  # of a branch without training rows, since the kernel divides by shares
 
 

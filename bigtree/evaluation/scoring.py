@@ -64,13 +64,14 @@ def load_within(path: Location, runtime: Runtime) -> tuple[Model, int | None]:
     return model, threads
 
 
-def load_all_within(paths: Sequence[Location], runtime: Runtime) -> tuple[list[Model], int | None]:
-    """Do as `load_within` does, for models that are held at the same time."""
+def load_all_within(paths: Sequence[Location], runtime: Runtime, node_bytes: int = 0) -> tuple[list[Model], int | None]:
+    """Do as `load_within` does, for models that are held at once, with `node_bytes` more for each node."""
     resources, models = Resources.local(runtime.memory, runtime.threads), []
     for path in paths:
-        footprint = Footprint(resources.free, partial(resources.require, purpose=f"the model {path}"))
-        models.append(load(path, footprint))
-        resources = replace(resources, overhead=resources.overhead + footprint.size)
+        require = partial(resources.require, purpose=f"the model {path}")
+        models.append(load(path, footprint := Footprint(resources.free, require)))
+        require(size := footprint.size + node_bytes * models[-1].node_count)
+        resources = replace(resources, overhead=resources.overhead + size)
     if runtime.on_cluster or not any(model.is_forest for model in models):
         return models, runtime.threads
     return models, min(resources.threads, 1 + resources.free // BYTES_PER_THREAD)
@@ -140,10 +141,10 @@ def predictions_in_order(
     The workers take a window of chunks at a time. A row group that alone overfills the window is streamed here.
     `is_slow` says that even one tree takes far longer than reading.
     """
-    most_rows = _VALUES_AT_ONCE // predictor.values_per_row
     if (is_slow or predictor.is_forest) and workers.share_memory:
-        yield from _predict_in_pieces(predictor, source, workers, most_rows)
+        yield from _predict_in_pieces(predictor, source, workers)
         return
+    most_rows = _VALUES_AT_ONCE // predictor.values_per_row
     chunks = [source.only([span]) for span in source.spans(_SPAN_ROWS)]
     while chunks:
         fitting = int(np.searchsorted(np.cumsum([chunk.rows for chunk in chunks[:1024]]), most_rows))
@@ -154,12 +155,15 @@ def predictions_in_order(
             yield from predictor.predict_all(window[0])
 
 
-def _predict_in_pieces(
-    predictor: Predicting[Result], source: Source, workers: Workers, most_rows: int
-) -> Iterator[Result]:
+def piece_rows(predictor: Predicting, threads: int) -> int:
+    """Return how many rows a thread predicts at once, where so many threads share the work on a batch."""
+    return max(1, min(_PIECE_ROWS, _VALUES_AT_ONCE // predictor.values_per_row // (_PIECES_PER_THREAD * threads)))
+
+
+def _predict_in_pieces(predictor: Predicting[Result], source: Source, workers: Workers) -> Iterator[Result]:
     """Read the rows here, and have threads predict pieces of the batches."""
     at_once = _PIECES_PER_THREAD * workers.threads
-    rows = max(1, min(_PIECE_ROWS, most_rows // at_once, math.ceil(source.rows / at_once)))
+    rows = max(1, min(piece_rows(predictor, workers.threads), math.ceil(source.rows / at_once)))
     batches = source.batches(predictor.names)
     pieces = (batch.slice(start, rows) for batch in batches for start in range(0, batch.num_rows, rows))
     while window := list(islice(pieces, at_once)):

@@ -16,9 +16,9 @@ from bigtree.evaluation.contributions import Explained, Explainer
 from bigtree.evaluation.output_columns import OutputColumns
 from bigtree.evaluation.output_folder import Draft, drafting, refuse_overlap
 from bigtree.evaluation.parts import Layout, Part
-from bigtree.evaluation.scoring import predictions_in_order, scoring_workers
+from bigtree.evaluation.scoring import piece_rows, predictions_in_order, scoring_workers
 from bigtree.runtime.progress import SILENT, Progress
-from bigtree.runtime.resources import release_memory
+from bigtree.runtime.resources import Resources, release_memory
 from bigtree.runtime.runtime import Runtime
 from bigtree.storage.location import Location
 from bigtree.storage.output import replacing
@@ -26,6 +26,7 @@ from bigtree.tree.model import Model
 from bigtree.tree.predictor import Predictor
 from bigtree.tree.unknown_values import UnknownValues
 
+_FOOTER_BYTES = 1100  # in memory, for one column of one row group
 _semaphores: dict[int, Semaphore] = {}  # this process's, by the number of tasks that each admits
 
 
@@ -48,6 +49,10 @@ def write_file(
         progress.phase("predicting", source.rows),
         replacing(output) as file,
     ):
+        threads = workers.threads if workers.share_memory else 1
+        writer.check_footers(
+            source.rows, threads, runtime, "the contributions of so many rows in one file (a folder needs less)"
+        )
         predictions = predictions_in_order(writer.explainer, source, workers, writer.explainer.is_slow)
         return writer.write(file, source, predictions, progress)
 
@@ -75,6 +80,9 @@ def write_folder(
             progress.phase("predicting", source.rows),
         ):
             draft.check_reach(workers)
+            open_files = min(at_once, workers.threads // workers.processes, len(layout.parts))
+            rows = open_files * max(part.source.rows for part in layout.parts)
+            writer.check_footers(rows, 1, runtime, "the contributions of so many columns")
             unknown = workers.map(partial(_write_part, writer, draft, kept_keys, at_once), layout.parts)
         draft.publish(layout.partitions)
     return sum(unknown, UnknownValues())
@@ -95,6 +103,15 @@ class _Writer:
         for name, times in Counter(self.schema.names).items():
             if times > 1:
                 raise BigtreeError(f"The output has its own column {name!r}; take that name out of --keep.")
+
+    def check_footers(self, rows: int, threads: int, runtime: Runtime, purpose: str) -> None:
+        """Refuse so many rows of contributions that the footers of the open files would take half of the memory.
+
+        Each piece of a batch becomes a row group, and the more columns there are, the fewer rows it has.
+        """
+        if self.explainer.contributions:
+            row_groups = rows // piece_rows(self.explainer, max(2, threads))
+            Resources.local(runtime.memory, 1).require(2 * row_groups * len(self.schema) * _FOOTER_BYTES, purpose)
 
     def write(
         self, file: IO[bytes], source: Source, predictions: Iterator[Explained], progress: Progress = SILENT

@@ -13,6 +13,8 @@ from bigtree.tree.model import Model
 from bigtree.tree.nodes import ALL_BRANCHES, Nodes
 from bigtree.tree.predictor import Predictor
 
+BYTES_PER_NODE = 24  # of a task's counts, and of their sums
+
 
 class RowCounts(NamedTuple):
     """Counts of some rows.

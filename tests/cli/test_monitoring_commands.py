@@ -2,6 +2,7 @@
 
 import json
 import shlex
+from pathlib import Path
 
 import pyarrow.compute as pc
 import pyarrow.csv
@@ -15,6 +16,7 @@ from typer.testing import CliRunner
 import bigtree
 from bigtree import BigtreeError
 from bigtree.cli.main import app
+from bigtree.evaluation import scoring, writing
 from bigtree.monitoring import leaf_rules
 
 TABLE = random_table(0, rows=600, classes=2)
@@ -51,6 +53,15 @@ def test_commands_agree_with_python_here_and_on_a_cluster(run, models, monkeypat
             assert json.loads(run(f"drift forest.json data.parquet --json {where}").stdout) == forest.drift(TABLE)
             compared = json.loads(run(f"compare tree.json forest.json data.parquet --json {where}").stdout)
             assert compared == tree.compare(forest, TABLE)
+
+
+@pytest.mark.parametrize("output", ["out.parquet", "out/"])
+def test_contributions_whose_footer_would_not_fit_are_refused(run, monkeypatch, output):
+    monkeypatch.setattr(scoring, "_PIECE_ROWS", 1)
+    monkeypatch.setattr(writing, "_FOOTER_BYTES", 1 << 20)
+    with pytest.raises(BigtreeError, match="too small for the contributions"):
+        run(f"predict tree.json data.parquet --contributions -q -o {output} --memory 512MiB")
+    assert not Path(output).exists()
 
 
 def test_drift_can_fail_a_job(run, bench):
