@@ -68,7 +68,7 @@ def train(
     from bigtree.training.estimate import estimate
     from bigtree.training.pipeline import train_model
 
-    given = checked(options, TrainOptions)
+    given = _checked(options)
     if report is not None:
         check_outputs([report], storage_options=given.get("storage_options"))
         given["outputs"] = [*given.get("outputs", ()), report]
@@ -105,4 +105,12 @@ def cv(
     from bigtree.training.pipeline import cross_validate
 
     folds = FOLDS.check("folds", folds)
-    return cross_validate(data, target, checked(options, TrainOptions), folds, progress or SILENT)
+    return cross_validate(data, target, _checked(options), folds, progress or SILENT)
+
+
+def _checked(options: TrainOptions) -> dict[str, Any]:
+    """Return the options that were given, with the model of a `Tree` to start from."""
+    given = checked(options, TrainOptions)
+    if isinstance(start := given.get("start_from"), Tree | Forest):
+        given["start_from"] = start.model
+    return given

@@ -37,27 +37,42 @@ def share_rows(problem: Problem, routed: Routed, splits: Splits, workspace: Work
     return Routed(Shard(blocks, int(counts.sum()), leaves=len(counts), label_bits=0), counts, routed.below)
 
 
+def measure_children(
+    problem: Problem,
+    parents: Leaves,
+    branches: np.ndarray,
+    directions: np.ndarray,
+    shard: Shard,
+    counts: np.ndarray,
+    workers: Workers,
+) -> Leaves:
+    """Return the children of some leaves, given [parent] its branches and the monotonic direction of its split.
+
+    They are the leaves of the shard, which has `counts` [child, label] rows.
+    """
+    child_to_split = np.arange(len(parents)).repeat(branches)
+    child_to_branch = np.arange(len(child_to_split)) - starts_of(branches)[child_to_split]
+    stats, sums, scales = measure(problem, shard, counts, workers, parents.scales.take(child_to_split))
+    seeds = splitmix64(parents.seeds[child_to_split], child_to_branch)
+    gains = (parents.stats.loss - np.bincount(child_to_split, stats.loss, len(parents))).clip(min=0)
+    values = stats.value[:, 0, -1] / (1 if problem.layout.regression else stats.weight)
+    bounds = bounds_of_children(parents.bounds, branches, directions, values)
+    return Leaves(stats, sums, scales, seeds, np.minimum(parents.priority, gains)[child_to_split], bounds)
+
+
 def next_level(
     problem: Problem, level: Level, parents: np.ndarray, splits: Splits, routed: Routed, workers: Workers
 ) -> Level:
     """Measure the children of the leaves `parents`, and return them as a level that says which of them are open."""
-    split_leaves, branches = level.leaves[parents], problem.branches(splits.records)
-    child_to_split = np.arange(len(parents)).repeat(branches)
-    child_to_branch = np.arange(len(child_to_split)) - starts_of(branches)[child_to_split]
-    stats, sums, scales = measure(
-        problem, routed.shard, routed.counts, workers, split_leaves.scales.take(child_to_split)
-    )
-    seeds = splitmix64(split_leaves.seeds[child_to_split], child_to_branch)
-    gains = (split_leaves.stats.loss - np.bincount(child_to_split, stats.loss, len(parents))).clip(min=0)
-    priority = np.minimum(split_leaves.priority, gains)
+    branches, depth = problem.branches(splits.records), level.depth + 1
     directions = problem.directions[splits.records["column"]] * (splits.records["cut"] != BEYOND)
-    values = stats.value[:, 0, -1] / (1 if problem.layout.regression else stats.weight)
-    bounds = bounds_of_children(split_leaves.bounds, branches, directions, values)
-    children, depth = Leaves(stats, sums, scales, seeds, priority[child_to_split], bounds), level.depth + 1
+    children = measure_children(
+        problem, level.leaves[parents], branches, directions, routed.shard, routed.counts, workers
+    )
 
     may_split, top_priorities = problem.may_split(children, depth), level.top_priorities
     if max_leaves := problem.limits.leaves:
-        top_priorities = np.sort(np.append(top_priorities, priority))[1 - max_leaves :]
+        top_priorities = np.sort(np.append(top_priorities, children.priority[starts_of(branches)]))[1 - max_leaves :]
         may_split &= _reached_best_first(problem, children, depth, top_priorities, max_leaves)
     return Level(
         routed.shard,
@@ -65,7 +80,7 @@ def next_level(
         depth,
         top_priorities,
         open=np.flatnonzero(may_split),
-        parents=parents[child_to_split],
+        parents=parents.repeat(branches),
         in_pairs=len(children) == 2 * len(parents) and not (splits.records["missing"] == SHARED).any(),
         nodes=level.nodes + len(children),
     )

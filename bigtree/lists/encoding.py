@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from bigtree.data.types import to_floats
 from bigtree.lists.keys import CategoryCodec, Codec
-from bigtree.lists.labelled import KeptRows, LabelledRows
+from bigtree.lists.labelled import KeptRows, LabelledRows, LeafFinder
 from bigtree.lists.randomness import fingerprints
 from bigtree.runtime.workers import Distributed, Workers, interleaved, round_robin
 from bigtree.storage.journal import Journal
@@ -43,6 +43,7 @@ class TableBlock(NamedTuple):
         weights: The rows' weights, if they have any.
         groups: A hash of each row's group, if the table has a group column.
         nulls: For each feature, how many rows lack it.
+        leaves: Each row's leaf in a saved tree, if the table was read for one.
     """
 
     span: LabelledRows
@@ -52,6 +53,7 @@ class TableBlock(NamedTuple):
     weights: Stored | None
     groups: Stored | None
     nulls: list[int]
+    leaves: Stored | None = None
 
     @property
     def rows(self) -> int:
@@ -75,11 +77,12 @@ class EncodedTable(NamedTuple):
 
 
 class _Layout(NamedTuple):
-    """How many of a block's arrays hold features and targets, and whether weights follow those."""
+    """How many of a block's arrays hold features and targets, and whether weights and leaves follow those."""
 
     features: int
     targets: int
     has_weights: bool
+    has_leaves: bool
 
     def blocks(self, span: LabelledRows, by_reader: Sequence[Sequence[_Written]]) -> list[TableBlock]:
         """Return the blocks of a span, given what each reader has written."""
@@ -94,6 +97,7 @@ class _Layout(NamedTuple):
             keys=list(islice(arrays, self.features)),
             targets=list(islice(arrays, self.targets)),
             weights=next(arrays) if self.has_weights else None,
+            leaves=next(arrays) if self.has_leaves else None,
             groups=next(arrays, None),
             nulls=[column.nulls for column in columns[: self.features]],
         )
@@ -108,10 +112,12 @@ def encode_table(
     store: Store,
     journal: Journal,
     workers: Workers,
+    finder: LeafFinder | None = None,
 ) -> Distributed[TableBlock]:
     """Read every column into blocks of at most `block_rows` rows, which stay with the workers that read them.
 
     `classes` has each target's sorted classes, or is None in regression. `group` names the group column, if any.
+    With a `finder`, each row's leaf is kept too.
 
     Raises:
         BeyondExtent: A codec has no key for some value.
@@ -124,10 +130,12 @@ def encode_table(
     has_weights = data.weight is not None or data.node_weights is not None
     if has_weights:
         readers.append(KeptRows.weights)
+    if finder:
+        readers.append(partial(KeptRows.leaves, finder=finder))
     if group is not None:
         readers.append(partial(_read_encoded, group, _encode_groups))
 
-    layout = _Layout(len(codecs), len(data.targets), has_weights)
+    layout = _Layout(len(codecs), len(data.targets), has_weights, has_leaves=finder is not None)
     # Threads can share out one span's columns. A cluster's workers need enough spans to get even shares.
     even_rows = block_rows if workers.share_memory else data.source.rows // (_SPANS_PER_THREAD * workers.threads)
     spans = [data.only([span]) for span in data.source.spans(min(block_rows, max(even_rows, block_rows // 4, 1)))]

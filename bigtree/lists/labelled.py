@@ -36,6 +36,18 @@ class NodeWeights(NamedTuple):
     shares: Callable[[pa.RecordBatch], np.ndarray]
 
 
+class LeafFinder(NamedTuple):
+    """What sends rows to the leaves of a saved tree.
+
+    Attributes:
+        names: The columns that `leaves` needs.
+        leaves: A function that returns the leaf of each row of a batch, shape (rows,).
+    """
+
+    names: list[str]
+    leaves: Callable[[pa.RecordBatch], np.ndarray]
+
+
 @dataclass(frozen=True)
 class LabelledRows:
     """A source, and what decides which of its rows are kept for training.
@@ -99,6 +111,10 @@ class KeptRows:
     def weights(self) -> Iterator[np.ndarray]:
         """Return the weights of the kept rows, batch by batch."""
         return map(self._weigh, self.batches(self._weight_columns or self._data.targets))
+
+    def leaves(self, finder: LeafFinder) -> Iterator[np.ndarray]:
+        """Return the leaves that the kept rows reach in a saved tree, batch by batch."""
+        return map(finder.leaves, self.batches(finder.names or self._data.targets))
 
     @property
     def _weight_columns(self) -> list[str]:

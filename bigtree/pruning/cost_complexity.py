@@ -9,6 +9,7 @@ import numpy as np
 
 from bigtree.data.rows import Rows
 from bigtree.evaluation.node_losses import node_losses
+from bigtree.pruning.kept_splits import kept_splits
 from bigtree.pruning.pruner import Pruner, worthwhile_splits
 from bigtree.tree.model import Model
 from bigtree.tree.nodes import Nodes
@@ -65,7 +66,7 @@ def path(nodes: Nodes) -> PruningPath:
 def strengths(nodes: Nodes) -> np.ndarray:
     """Return the [node] strength at which each split is pruned, by itself or with an ancestor."""
     gains, leaves, _ = _weakest_links(nodes)
-    alphas = gains / leaves.clip(min=1) / nodes.stats.weight[0]
+    alphas = np.where(kept_splits(nodes), np.inf, gains / leaves.clip(min=1) / nodes.stats.weight[0])
     for level in nodes.levels():
         alphas[level] = np.minimum(alphas[level], alphas[nodes.parent[level]])
     return alphas
@@ -73,7 +74,7 @@ def strengths(nodes: Nodes) -> np.ndarray:
 
 def curve(model: Model, held_out: Rows) -> Curve:
     """Return what each split of a tree saves on held-out rows, with the strength at which it is pruned."""
-    nodes, inner = model.nodes, model.nodes.branches > 0
+    nodes, inner = model.nodes, (model.nodes.branches > 0) & ~kept_splits(model.nodes)
     return Curve(strengths(nodes)[inner], nodes.decrease(node_losses(model, held_out)[0])[inner])
 
 

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from bigtree.pruning.kept_splits import kept_splits
 from bigtree.pruning.pruner import Pruner, worthwhile_splits
 from bigtree.tree.criteria import FEW_CLASSES, POISSON, TINY, Criterion
 from bigtree.tree.model import Model
@@ -66,15 +67,19 @@ class _ClassPruner(Pruner):
 
     def worthwhile(self, shape: Topology, listed: np.ndarray) -> np.ndarray:
         """Return which nodes keep their splits in the shortest subtree of either code."""
-        stats, kept = shape.stats, np.zeros(len(shape), bool)
+        stats, by_code = shape.stats, []
         forbidden = np.where(self._are_scattered(stats), np.inf, 0)
         for data_cost, split_cost in (
             (stats.errors / self.row_weight, self._split_in_errors(listed)),
             (self._data_in_bits(stats), self._split_in_bits(stats, listed)),
         ):
-            pays = worthwhile_splits(shape, (stats.rows > 0) + data_cost, split_cost + forbidden, _ROUNDING)
-            kept |= pays & shape.reachable(pays)
-        return kept
+            by_code.append(worthwhile_splits(shape, (stats.rows > 0) + data_cost, split_cost + forbidden, _ROUNDING))
+        pays, kept = np.array(by_code), kept_splits(shape)
+        for level in list(shape.levels())[1:]:
+            # A split pays only where its parent's does, or else below a kept split that pays under neither code.
+            above = pays[:, shape.parent[level]]
+            pays[:, level] &= above | (kept[shape.parent[level]] & ~above.any(axis=0))
+        return pays[0] | pays[1]
 
     def hopeless(self, leaves: Stats) -> np.ndarray:
         """Return which leaves cost no more, under both codes, than the cheapest subtree that could replace them."""
@@ -134,6 +139,7 @@ class _RegressionPruner(Pruner):
         """Return which nodes keep their splits in the shortest subtree."""
         stats, inner, split_cost = shape.stats, np.flatnonzero(shape.branches), np.zeros(len(shape))
         lighter = np.minimum(stats.weight[shape.first_child[inner]], stats.weight[shape.first_child[inner] + 1])
+        lighter = np.where(lighter > 0, lighter, np.inf)  # Only a kept split can have an empty side.
         split_cost[inner] = self._split_cost(stats[inner], (stats.loss - shape.gain)[inner], lighter, listed[inner])
         return worthwhile_splits(shape, stats.loss, split_cost, margin=1e-9 * stats.loss)
 

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from bigtree.pruning.kept_splits import kept_splits
 from bigtree.pruning.pruner import worthwhile_splits
 from bigtree.runtime.packing import concatenated_ranges, starts_of
 from bigtree.tree.model import Model
@@ -50,12 +51,13 @@ def _drop_children(model: Model, may_become_leaf: bool) -> Nodes:
     hits = np.take_along_axis(stats.value, model.prediction[nodes.parent, :, None], axis=2)[:, :, 0]
     if_dropped = (stats.weight[:, None] - hits).sum(axis=1) / stats.row_weight
     keeps_split, dropped = np.zeros(len(nodes), bool), np.zeros(len(nodes), bool)
+    may_drop = ~kept_splits(nodes)[nodes.parent] | (stats.rows == 0)
     for level in reversed(list(nodes.levels())):
         branches = nodes.branches[level]
         children = concatenated_ranges(nodes.first_child[level], branches)
         saving = np.where(stats.rows[children] > 0, if_dropped[children] - cost[children], -np.inf)
         by_saving = children[np.lexsort([-saving, nodes.parent[children]])]
-        dropped[children] = saving <= 0
+        dropped[children] = (saving <= 0) & may_drop[children]
         dropped[by_saving[starts_of(branches)[branches > 0]]] = False  # Each split keeps its best child.
         cost[children] = np.where(dropped[children], if_dropped[children], cost[children])
         as_split = 2 + test_costs[level] + nodes.sum_over_children(cost, level)

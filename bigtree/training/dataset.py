@@ -19,8 +19,11 @@ from bigtree.storage.journal import NO_JOURNAL, MemoryJournal
 from bigtree.storage.store import Store
 from bigtree.training.context import Context
 from bigtree.training.leaks import row_numbers
+from bigtree.training.routing import leaf_finder
 from bigtree.training.subset_summary import summarize
 from bigtree.training.survey import Survey, labelled_rows, survey_columns
+from bigtree.tree.json_file import sha256
+from bigtree.tree.model import Model
 
 
 @dataclass(frozen=True)
@@ -33,6 +36,7 @@ class Dataset:
         validation: The rows of `--validation` or `--validation-filter`, which are not encoded.
         workspace: The memory plan and the store for these keys. It also keeps the bins and lists that trees share.
         row_numbers: The names of the columns that look like row numbers.
+        start: The tree to grow on from, if any. The blocks then have each row's leaf in it.
     """
 
     survey: Survey
@@ -40,9 +44,16 @@ class Dataset:
     validation: Rows | None
     workspace: Workspace
     row_numbers: set[str]
+    start: Model | None = None
 
 
-def encode(survey: Survey, params: Params, context: Context, node_weights: NodeWeights | None = None) -> Dataset:
+def encode(
+    survey: Survey,
+    params: Params,
+    context: Context,
+    node_weights: NodeWeights | None = None,
+    start: Model | None = None,
+) -> Dataset:
     """Read every row into keys. With `node_weights`, only the rows that reach some node of a tree are kept."""
     inputs, labels, workers = survey.inputs, survey.labels, context.workers
     plan, store = survey.plan(params, context.resources, context.many_trees), Store()
@@ -50,6 +61,8 @@ def encode(survey: Survey, params: Params, context: Context, node_weights: NodeW
         store = context.disk_store(scratch_bytes(labels.rows, survey.problem(params))[0])
     journal = context.journal if context.keeps_lists else NO_JOURNAL
     journal = journal.within("lists", survey.trusts_footers, plan.block_rows)
+    if start:
+        journal = journal.within(sha256(start))
     if context.many_trees:
         journal = MemoryJournal(store, behind=journal)
 
@@ -59,10 +72,11 @@ def encode(survey: Survey, params: Params, context: Context, node_weights: NodeW
         else labelled_rows(inputs, params, labels)
     )
     codecs = {column.name: codec for column, codec in survey.codecs.items()}
+    finder = leaf_finder(start) if start else None
     workers.everywhere(release_memory)
     try:
         blocks = encode_table(
-            rows, labels.classes, codecs, inputs.roles.group, plan.block_rows, store, journal, workers
+            rows, labels.classes, codecs, inputs.roles.group, plan.block_rows, store, journal, workers, finder
         )
     except BeyondExtent:  # A footer that proves wrong costs a second survey, from the rows alone.
         if not survey.trusts_footers:
@@ -73,8 +87,10 @@ def encode(survey: Survey, params: Params, context: Context, node_weights: NodeW
         everything = Subset.whole(EncodedTable(rows, kept, codecs, inputs.roles.group is not None), blocks, workers)
         validation = _validation_rows(survey, everything, context)
         workspace = Workspace(plan, store, workers, journal)
-        return Dataset(survey, everything, validation, workspace, row_numbers(survey.codecs, everything, workers))
-    return encode(survey_columns(inputs, params, context, trusts_footers=False), params, context, node_weights)
+        return Dataset(
+            survey, everything, validation, workspace, row_numbers(survey.codecs, everything, workers), start
+        )
+    return encode(survey_columns(inputs, params, context, trusts_footers=False), params, context, node_weights, start)
 
 
 def _validation_rows(survey: Survey, training_rows: Subset, context: Context) -> Rows | None:

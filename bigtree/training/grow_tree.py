@@ -12,21 +12,25 @@ from bigtree.builder.children import measure_roots
 from bigtree.builder.decode import decode, decoded_node_count
 from bigtree.builder.key_tree import RECORDED, KeyTree
 from bigtree.builder.problem import Problem
+from bigtree.builder.splits.records import Splits
 from bigtree.data.rows import Rows
 from bigtree.lists.randomness import splitmix64
 from bigtree.lists.subset import Subset
 from bigtree.params import Params
 from bigtree.pruning import METHODS, TRAINING
 from bigtree.pruning.held_out import stop_early
-from bigtree.pruning.leaf_limit import best_first
+from bigtree.pruning.kept_splits import best_first_after_kept
 from bigtree.runtime.resources import release_memory
+from bigtree.storage.journal import Journal
 from bigtree.training.class_weights import with_class_weights
 from bigtree.training.context import Context
 from bigtree.training.dataset import Dataset
+from bigtree.training.grow_on import grow_on
 from bigtree.training.presets import preset_of, recorded
 from bigtree.training.problems import make_problem, with_root_limits
 from bigtree.training.root import root_shard
 from bigtree.training.subset_summary import SubsetSummary, summarize
+from bigtree.tree.json_file import sha256
 from bigtree.tree.model import Model, Schema
 from bigtree.tree.stats import Stats
 
@@ -52,7 +56,7 @@ class GrownTree(NamedTuple):
 
     Attributes:
         nodes: How many were grown, with those that the builder has pruned already.
-        root_split: The builder's record of the root's split, in an array that is empty if there is none.
+        root_split: The builder's record of the root's split, in an array that is empty if it made none.
     """
 
     model: Model
@@ -79,19 +83,35 @@ def grow_tree(
     is_trial = params["early_stopping"] and not params["max_leaf_nodes"]
     is_trial = is_trial and trial_depth < (params["max_depth"] or math.inf)
     limited: Params = params | {"max_depth": trial_depth} if is_trial else params
-    summary, problem, root = setup or make_setup(dataset, rows, limited, context)
-
-    workers, store = context.workers, dataset.workspace.store
+    setup = setup or make_setup(dataset, rows, limited, context)
     journal = context.journal.within("tree", dataset.survey.trusts_footers, recorded(limited), rows.draws)
+    if dataset.start:
+        model, grown_nodes, root_split = _grow_from_start(dataset.start, dataset, rows, limited, setup, journal)
+    else:
+        reads_again = is_trial or setup.problem.split_params.c45 or METHODS[params["prune"]].rows == TRAINING
+        frees_keys = is_last and not reads_again
+        model, grown_nodes, root_split = _grow_from_root(dataset, rows, limited, setup, journal, frees_keys)
+
+    model = within_limits(replace(model.with_nodes(model.nodes), settings=recorded(params)), params, held_out)
+    if is_trial and model.nodes.depth >= trial_depth:
+        del model
+        return grow_tree(dataset, rows, params, context, held_out, trial_depth=2 * trial_depth)
+    return GrownTree(model, grown_nodes, root_split)
+
+
+def _grow_from_root(
+    dataset: Dataset, rows: Subset, params: Params, setup: Setup, journal: Journal, frees_keys: bool
+) -> GrownTree:
+    """Grow a whole tree, or recall it."""
+    (summary, problem, root), workers, store = setup, dataset.workspace.workers, dataset.workspace.store
     if (tree := journal.recall(RECORDED)) is None:  # It is kept, so that failing to save it loses nothing.
         shard, counts = root_shard(rows, summary, problem.layout, store, workers)
-        reads_again = is_trial or problem.split_params.c45 or METHODS[params["prune"]].rows == TRAINING
-        if is_last and not reads_again:
+        if frees_keys:
             rows.pieces.clear()
         roots = measure_roots(problem, shard, counts, splitmix64(params["random_state"], 0), workers)
         with journal.until_done("steps") as steps:
             workspace = replace(dataset.workspace, lists=dataset.workspace.lists.within(summary.columns), steps=steps)
-            tree = build(with_root_limits(problem, limited, root or roots.leaves.stats), shard, roots, workspace)
+            tree = build(with_root_limits(problem, params, root or roots.leaves.stats), shard, roots, workspace)
             if problem.split_params.c45:
                 shard, _ = root_shard(rows, summary, problem.layout, store, workers)
                 thresholds = c45.threshold_keys(tree.splits.records, tree.below, summary.codecs, shard, workers)
@@ -99,17 +119,19 @@ def grow_tree(
             journal.record(tree)
         del shard, roots
         release_memory()
+    model = as_model(tree, dataset, setup, params)
+    return GrownTree(model, tree.pruned_nodes + len(model.nodes), tree.splits.records[:1].copy())
 
-    grown_nodes, root_split = tree.pruned_nodes, tree.splits.records[:1].copy()
-    model = as_model(tree, dataset, Setup(summary, problem), params)
-    grown_nodes += len(model.nodes)
-    del tree
 
-    model = within_limits(model.with_nodes(model.nodes), params, held_out)
-    if is_trial and model.nodes.depth == trial_depth:
-        del model
-        return grow_tree(dataset, rows, params, context, held_out, trial_depth=2 * trial_depth)
-    return GrownTree(model, grown_nodes, root_split)
+def _grow_from_start(
+    start: Model, dataset: Dataset, rows: Subset, params: Params, setup: Setup, journal: Journal
+) -> GrownTree:
+    """Grow on from the leaves of a tree, whose splits are kept."""
+    summary, problem, _ = setup
+    workspace = replace(dataset.workspace, lists=dataset.workspace.lists.within(summary.columns))
+    nodes, features, pruned = grow_on(start, rows, summary, problem, params, workspace, journal.within(sha256(start)))
+    model = Model(Schema(summary.targets, features, dataset.survey.inputs.roles.csv), recorded(params), [nodes])
+    return GrownTree(model, pruned + len(nodes), Splits.none(0).records)
 
 
 def make_setup(dataset: Dataset, rows: Subset, params: Params, context: Context) -> Setup:
@@ -138,7 +160,7 @@ def as_model(tree: KeyTree, dataset: Dataset, setup: Setup, params: Params) -> M
 def within_limits(model: Model, params: Params, held_out: Rows | None) -> Model:
     """Return the part of a tree that best-first growth and early stopping reach."""
     if params["max_leaf_nodes"]:
-        model = model.with_nodes(best_first(model.nodes, params["max_leaf_nodes"]))
+        model = model.with_nodes(best_first_after_kept(model.nodes, params["max_leaf_nodes"]))
     if params["early_stopping"] and held_out:
         model = model.with_nodes(stop_early(model, held_out))
     return model

@@ -1,6 +1,7 @@
 """Training from beginning to end: one tree, a forest, or a score by cross-validation."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -8,7 +9,7 @@ import numpy as np
 from bigtree.errors import BigtreeError
 from bigtree.evaluation.metrics import Metrics, compute_metrics, mean_scores
 from bigtree.lists.subset import Subset
-from bigtree.options import Names
+from bigtree.options import Names, names_in
 from bigtree.params import Params
 from bigtree.runtime.progress import Progress
 from bigtree.training.context import Context, start_context
@@ -22,6 +23,8 @@ from bigtree.training.precompile import precompile
 from bigtree.training.presets import chooses_alpha, make_params
 from bigtree.training.prune_tree import choose_strength, prune_tree
 from bigtree.training.report import Summary, summarize_forest, summarize_tree
+from bigtree.training.routing import holding
+from bigtree.training.starting_tree import categorical_in, for_inputs, read_start
 from bigtree.training.survey import survey_columns
 from bigtree.tree.model import Model
 
@@ -30,15 +33,7 @@ def train_model(data: Any, target: Names, given: Mapping[str, Any], progress: Pr
     """Open, survey, encode, grow, prune and report. `given` are the checked options of `train`."""
     params, stopwatch = make_params(given), Stopwatch(progress)
     many_trees = chooses_alpha(params) or params["early_stopping"] or bool(params["trees"])
-    with (
-        open_inputs(data, target, given, params, stopwatch) as inputs,
-        start_context(inputs, params, stopwatch, many_trees) as context,
-    ):
-        survey = survey_columns(inputs, params, context)
-        params = survey.completed(params)
-        precompile(survey, params, context)
-        dataset = encode(survey, params, context)
-
+    with _encoded(data, target, given, params, stopwatch, many_trees) as (dataset, params, context):
         rows, test_rows = hold_out_test(dataset, params)
         if params["trees"]:
             forest = grow_forest(dataset, rows, params, context)
@@ -57,15 +52,7 @@ def cross_validate(data: Any, target: Names, given: Mapping[str, Any], folds: in
     params, by_fold = make_params(given), []
     if params["test_fraction"]:
         raise BigtreeError("Cross-validation holds out each fold in turn; leave out --test-fraction.")
-    with (
-        open_inputs(data, target, given, params, progress) as inputs,
-        start_context(inputs, params, progress, many_trees=True) as context,
-    ):
-        survey = survey_columns(inputs, params, context)
-        params = survey.completed(params)
-        precompile(survey, params, context)
-        dataset = encode(survey, params, context)
-
+    with _encoded(data, target, given, params, progress, many_trees=True) as (dataset, params, context):
         for number, (others, fold) in enumerate(drawn(dataset, dataset.rows, folds, params, "--folds"), 1):
             progress.announce(f"fold {number} of {folds}")
             model = _train_on(others, dataset, params, context)
@@ -75,6 +62,24 @@ def cross_validate(data: Any, target: Names, given: Mapping[str, Any], folds: in
 
     sizes = {name: float(np.mean([result[name] for result in by_fold])) for name in ("rows", "nodes")}
     return sizes | mean_scores(by_fold) | {"total_rows": sum(result["rows"] for result in by_fold), "folds": by_fold}
+
+
+@contextmanager
+def _encoded(
+    data: Any, target: Names, given: Mapping[str, Any], params: Params, progress: Progress, many_trees: bool
+) -> Iterator[tuple[Dataset, Params, Context]]:
+    """Open, survey and encode. Yield the dataset, the params with what the table decides, and the context."""
+    start = read_start(given)
+    given = {**given, "categorical": [*names_in(given.get("categorical")), *categorical_in(start)]}
+    with open_inputs(data, target, given, params, progress) as inputs:
+        start = for_inputs(start, inputs, params) if start else None
+        # Each depth of a starting tree has trees of its own to grow.
+        with start_context(inputs, params, progress, many_trees or bool(start)) as context:
+            context = holding(start, context) if start else context
+            survey = survey_columns(inputs, params, context)
+            params = survey.completed(params)
+            precompile(survey, params, context)
+            yield encode(survey, params, context, start=start), params, context
 
 
 def _train_on(rows: Subset, dataset: Dataset, params: Params, context: Context) -> Model:

@@ -57,6 +57,10 @@ def make_params(given: Mapping[str, Any]) -> Params:
     if "trees" in given:  # The least size of a leaf then depends on the table.
         values |= {"min_samples_leaf": given.get("min_samples_leaf"), "bootstrap": values["bootstrap"] and None}
     params = cast(Params, values | method_settings(given, "none" if "trees" in given else preset.prune))
+    if "start_from" in given:
+        _check_start(params, given)
+        if params["subtree_raising"]:
+            params["subtree_raising"] = False
     _check_forest(params)
     _check_shape(params)
     _check_combinations(params, validations=len(given.keys() & {"validation", "validation_filter"}))
@@ -110,6 +114,16 @@ def recorded(params: Params) -> dict[str, Any]:
 
 def _defaults(preset: Preset) -> dict[str, Any]:
     return defaults_of(Params) | {"min_samples_leaf": preset.min_samples_leaf, "min_gain": preset.min_gain}
+
+
+def _check_start(params: Params, given: Mapping[str, Any]) -> None:
+    """Refuse what could not keep the splits of `--start-from`."""
+    if params["trees"]:
+        raise BigtreeError("--start-from grows one tree, and --trees a forest; give only one.")
+    if preset_of(params).c45:
+        raise BigtreeError("--start-from sends each row to one leaf, and c45 shares rows; choose another --algorithm.")
+    if given.get("subtree_raising"):
+        raise BigtreeError("--subtree-raising would remove splits that --start-from keeps; leave it out.")
 
 
 def _check_forest(params: Params) -> None:

@@ -5,6 +5,7 @@ from bigtree.lists.draws import max_folds
 from bigtree.lists.subset import Subset
 from bigtree.params import Params
 from bigtree.pruning import METHODS, TRAINING, cost_complexity, prune_model
+from bigtree.pruning.kept_splits import kept_splits, without_kept_splits
 from bigtree.runtime.resources import release_memory
 from bigtree.training.context import Context
 from bigtree.training.dataset import Dataset
@@ -45,8 +46,9 @@ def prune_tree(model: Model, rows: Subset, params: Params, context: Context, hel
     """Return the finished model of a tree that was grown on `rows`: pruned, and with its smoothing."""
     # Multiway splits gain their empty leaves only after the builder has pruned them.
     is_pruned = prunes_while_growing(params) and not chooses_alpha(params) and not preset_of(params).multiway
+    is_pruned = is_pruned and not kept_splits(model.nodes).any()  # The builder saw only the subtrees below those.
     with context.workers.progress.phase("pruning", int(model.nodes.stats.rows[0])):
         if not is_pruned:
             evidence = rows.rows(context.workers) if METHODS[params["prune"]].rows == TRAINING else held_out
             model = prune_model(model, evidence, weakest_alpha(model.nodes.stats))
-    return model.with_smoothing(params["smoothing"])
+    return model.with_nodes(without_kept_splits(model.nodes)).with_smoothing(params["smoothing"])

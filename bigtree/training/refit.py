@@ -1,0 +1,157 @@
+"""`refit`: keep a model's splits, and count every node anew."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from bigtree.builder.problem import Problem
+from bigtree.builder.workspace import Workspace
+from bigtree.data.roles import assign_roles
+from bigtree.data.schema import TrainedColumn
+from bigtree.data.types import family
+from bigtree.errors import BigtreeError
+from bigtree.evaluation.inputs import open_for_model
+from bigtree.lists.encoding import EncodedTable, encode_table
+from bigtree.lists.subset import Subset
+from bigtree.options import checked
+from bigtree.params import Params
+from bigtree.runtime.progress import Progress
+from bigtree.runtime.runtime import Runtime
+from bigtree.storage.journal import NO_JOURNAL
+from bigtree.training.context import start_context
+from bigtree.training.dataset import encode
+from bigtree.training.inputs import Inputs
+from bigtree.training.kept_levels import RoutedRows, with_new_stats, without_empty_splits
+from bigtree.training.merged_columns import merged_feature, merged_target
+from bigtree.training.precompile import precompile
+from bigtree.training.presets import for_task, make_params
+from bigtree.training.problems import make_problem
+from bigtree.training.rounding import rounded
+from bigtree.training.routing import holding, leaf_finder
+from bigtree.training.subset_summary import SubsetSummary, summarize
+from bigtree.training.survey import Survey, labelled_rows, survey_columns
+from bigtree.tree.encoding import cleaned
+from bigtree.tree.model import Model
+from bigtree.tree.nodes import Nodes
+from bigtree.tree.predictor import Predictor
+from bigtree.tree.spooled_trees import SpooledTrees
+from bigtree.tree.stats import Stats
+from bigtree.tree.target import Target
+
+_KEPT = ["algorithm", "criterion", "weight", "class_weight"]  # the settings that decide a node's statistics
+_TREES_IN_MEMORY = 0.03  # of the free memory
+
+
+def refit(model: Model, data: Any, given: Mapping[str, Any], progress: Progress) -> Model:
+    """Return the model with the statistics of these rows. `given` are the checked options of `refit`."""
+    settings = model.settings | ({"weight": given["weight"]} if "weight" in given else {})
+    kept = checked({name: settings[name] for name in _KEPT if name in settings}, Params)
+    params = for_task(make_params(kept | {"prune": "none"}), model.is_regression, len(model.targets))
+    targets, weight = [target.name for target in model.targets], params["weight"]
+    needed = [*targets, *Predictor(model).names, *filter(None, [weight])]
+
+    with open_for_model(model, data, given, needed, only=False) as (source, folder):
+        present = [each for each in model.features if _is_readable(source.types.get(each.name))]
+        features, categorical = [each.name for each in present], [each.name for each in present if each.categorical]
+        roles = assign_roles(source, targets, features, [], categorical, weight, None, model.schema.csv)
+        inputs = Inputs(cleaned(source, model.columns), roles, model.task, Runtime.of(given), folder, locations=[])
+        with start_context(inputs, params, progress, many_trees=True, resumable=False) as context:
+            context = holding(model, context)
+            survey = survey_columns(inputs, params, context)
+            precompile(survey, params, context)
+            dataset = encode(survey, params, context)
+            summary, workspace = summarize(dataset.survey, dataset.rows, context.workers), dataset.workspace
+            workspace = replace(workspace, lists=NO_JOURNAL)
+            del dataset  # Its keys were needed only to describe the columns.
+
+            counter = _NodeCounter(model, survey, summary, params, workspace)
+            trees = SpooledTrees(int(context.resources.free * _TREES_IN_MEMORY), folder.local_scratch.path)
+            for number in range(len(model.trees)):
+                tree = model.tree(number) if model.is_forest else model
+                nodes = rounded(tree.nodes, tree.features, given["round"]) if "round" in given else tree.nodes
+                trees.append(counter.counted(replace(tree, trees=[nodes])))
+                if model.is_forest:
+                    progress.announce(f"{number + 1:,} of {len(model.trees):,} trees")
+
+    refitted = Model(model.schema, settings, trees if model.is_forest else [trees[0]])
+    described = _described_features(refitted, survey, summary)
+    return replace(refitted, schema=replace(model.schema, targets=counter.targets, features=described))
+
+
+class _NodeCounter:
+    """What counts the nodes of one tree after another on the surveyed rows.
+
+    Attributes:
+        targets: The model's targets, with the classes that only these rows have.
+    """
+
+    def __init__(
+        self, model: Model, survey: Survey, summary: SubsetSummary, params: Params, workspace: Workspace
+    ) -> None:
+        merged = list(map(merged_target, model.targets, summary.targets))
+        self.targets, self._places = [target for target, _ in merged], [places for _, places in merged]
+        if self.targets[0].width > 2 and (model.settings.get("increasing") or model.settings.get("decreasing")):
+            raise BigtreeError(
+                f"The target {self.targets[0].name!r} has a new class, and the model's monotonic constraints are for "
+                "two; leave its rows out with --filter."
+            )
+        seen = list(map(_weighted_as, summary.targets, self.targets, self._places))
+        self._problem: Problem = make_problem(
+            params, seen, summary.features, summary.codecs, summary.known, summary.rows
+        )
+        self._summary, self._workspace = summary._replace(targets=seen, columns=[]), workspace
+        self._rows, self._classes = labelled_rows(survey.inputs, params, survey.labels), survey.labels.classes
+        self._has_weights = bool(params["weight"] or params["class_weight"])
+
+    def counted(self, tree: Model) -> Nodes:
+        """Read the rows, and return a tree's nodes with their statistics."""
+        workspace, workers, old = self._workspace, self._workspace.workers, tree.nodes
+        block_rows, store = workspace.plan.block_rows, workspace.store
+        blocks = encode_table(
+            self._rows, self._classes, {}, None, block_rows, store, NO_JOURNAL, workers, leaf_finder(tree)
+        )
+        rows = Subset.whole(EncodedTable(self._rows, self._summary.rows, {}, has_groups=False), blocks, workers)
+        with workers.progress.phase("counting", self._summary.rows):
+            routed = RoutedRows(old, rows, self._summary, self._problem, workspace)
+            levels = routed.levels(directions=np.zeros(len(tree.features), int), seed=0)
+            reached, stats = zip(*((level.nodes, level.leaves.stats) for level in levels), strict=True)
+        new = with_new_stats(old, np.concatenate(reached), self._with_all_classes(Stats.joined(stats)))
+        is_dropped = old.inherits & (old.stats.rows > 0)  # by partial pruning
+        return without_empty_splits(replace(new, inherits=new.inherits | is_dropped))
+
+    def _with_all_classes(self, stats: Stats) -> Stats:
+        """Return statistics of the classes that the rows have as those of the model's classes."""
+        if self.targets[0].classes is None:
+            return stats
+
+        def widened(by_class: np.ndarray) -> np.ndarray:
+            wide = np.zeros((*by_class.shape[:2], max(target.width for target in self.targets)), by_class.dtype)
+            for target, places in enumerate(self._places):
+                wide[:, target, places] = by_class[:, target, : len(places)]
+            return wide
+
+        counts = widened(stats.counts) if self._has_weights else stats.counts[:, :, :0]
+        return replace(stats, value=widened(stats.value), counts=counts)
+
+
+def _is_readable(dtype: pa.DataType | None) -> bool:
+    """Return whether the data has a column in a type that a feature may have, if only that of nulls."""
+    return dtype is not None and (pa.types.is_null(dtype) or family(dtype) is not None)
+
+
+def _weighted_as(seen: Target, merged: Target, places: np.ndarray) -> Target:
+    """Return a target of the rows with the weights that its classes have in the model."""
+    return replace(seen, class_weights=merged.class_weights and np.take(merged.class_weights, places).tolist())
+
+
+def _described_features(model: Model, survey: Survey, summary: SubsetSummary) -> list[TrainedColumn]:
+    """Return the model's features as the new rows have them. Only those that are tested have categories."""
+    seen, tested, features = {each.name: each for each in summary.features}, model.tested_features, []
+    for number, saved in enumerate(model.features):
+        nulls = summary.rows if survey.left_out.get(saved.name) == "always missing" else None
+        feature = merged_feature(saved, seen.get(saved.name) or replace(saved, nulls=nulls, categories=None))
+        features.append(feature if number in tested else replace(feature, categories=None, category_rows=None))
+    return features

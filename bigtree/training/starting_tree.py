@@ -1,0 +1,128 @@
+"""The tree of `--start-from`: reading it, and putting its splits in the terms of the training data."""
+
+import json
+import os
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from bigtree.data.schema import Spelling, TrainedColumn
+from bigtree.data.types import family, from_plain
+from bigtree.errors import BigtreeError, cause
+from bigtree.evaluation.scoring import load_within
+from bigtree.params import Params
+from bigtree.runtime.runtime import Runtime
+from bigtree.storage.location import Location
+from bigtree.training.inputs import Inputs
+from bigtree.training.written_splits import WrittenSplits
+from bigtree.tree.encoding import _same_value, _threshold_in_type
+from bigtree.tree.model import Model
+from bigtree.tree.nodes import ALL_BRANCHES, Categories, Test
+
+Start = Model | WrittenSplits
+
+_LONGEST_WRITTEN = 1 << 20  # bytes
+
+
+def read_start(given: Mapping[str, Any]) -> Start | None:
+    """Return what `--start-from` names, if it is among the checked options."""
+    start = given.get("start_from")
+    if isinstance(start, str | os.PathLike):
+        path = Location.of(start, given.get("storage_options"))
+        start = _written_in(path) or load_within(path, Runtime.of(given))[0]
+    if isinstance(start, Mapping):
+        return WrittenSplits(start)
+    if start is None:
+        return None
+    if not isinstance(start, Model):
+        raise BigtreeError(f"--start-from takes a tree, its file or a dict of splits, not {type(start).__name__}.")
+    if start.is_forest:
+        raise BigtreeError("--start-from takes one tree, and this model is a forest; to count it anew, use refit.")
+    if ALL_BRANCHES in start.nodes.missing:
+        raise BigtreeError("--start-from cannot keep C4.5's splits, which share rows; start from another tree.")
+    return start
+
+
+def categorical_in(start: Start | None) -> list[str]:
+    """Return the columns whose categories the starting tree tests."""
+    if isinstance(start, WrittenSplits):
+        return start.categorical
+    return [each.name for each in start.tested_features.values() if each.categorical] if start else []
+
+
+def for_inputs(start: Start, inputs: Inputs, params: Params) -> Model:
+    """Return the starting tree with its tests in the types of the training data. Its statistics mean nothing."""
+    columns = {column.name: column for column in inputs.roles.features}
+    model = start.model(columns) if isinstance(start, WrittenSplits) else start
+    nodes, features, tests = model.nodes, list(model.features), model.nodes.test.copy()
+    for option, size, limit in (
+        ("--max-depth", nodes.depth, params["max_depth"]),
+        ("--max-leaf-nodes", nodes.leaves, params["max_leaf_nodes"]),
+    ):
+        if limit and size > limit:
+            raise BigtreeError(f"The --start-from tree is already beyond {option} {limit}; give at least {size:,}.")
+    for number, testing in nodes.by_feature():
+        saved = features[number]
+        is_empty = inputs.roles.left_out.get(saved.name) == "always missing"
+        column = saved if is_empty else _matching(saved, columns)
+        for node in testing:
+            tests[node] = _in_type(tests[node], saved, column)
+        listed = {value for test in tests[testing] if column.categorical for some in test.listed for value in some}
+        categories = from_plain(sorted(listed), column.dtype) if column.categorical else None
+        # The source of training is clean already, so no spelling is left to apply.
+        features[number] = replace(column, spelling=Spelling(), nulls=None, categories=categories, category_rows=None)
+    return replace(model, schema=replace(model.schema, features=features), trees=[replace(nodes, test=tests)])
+
+
+def _written_in(path: Location) -> dict | None:
+    """Return the splits in a file, or None if it should be read as a model."""
+    with path.explained("read the model", "check the path"), path.fs.open(path.path) as file:
+        text = file.read(_LONGEST_WRITTEN)
+    if b'"column"' not in text or (b'"format"' in text and b'"features"' in text):
+        return None
+    try:
+        document = json.loads(text)
+    except (ValueError, RecursionError) as error:
+        raise BigtreeError(f"The splits in {path} are not JSON ({cause(error)}); correct them.") from error
+    return document if isinstance(document, dict) else None
+
+
+def _matching(saved: TrainedColumn, columns: Mapping[str, TrainedColumn]) -> TrainedColumn:
+    """Return the feature of the data that stands for a tested one."""
+    if (column := columns.get(saved.name)) is None:
+        raise BigtreeError(
+            f"The --start-from tree tests {saved.name!r}, which is not a column to learn from; add it to the data, "
+            "or change --feature and --ignore."
+        )
+    if family(column.dtype) != family(saved.dtype):
+        raise BigtreeError(
+            f"Column {saved.name!r} is {column.dtype} in the data, but holds {family(saved.dtype)} in the "
+            "--start-from tree; convert it."
+        )
+    if column.categorical != saved.categorical:
+        raise BigtreeError(f"The --start-from tree has thresholds for {saved.name!r}, so it cannot be categorical.")
+    return column
+
+
+def _in_type(test: Test, saved: TrainedColumn, column: TrainedColumn) -> Test:
+    """Return a test that treats the values of the column's type as this one does."""
+    if test is None or saved.dtype == column.dtype:
+        return test
+    if not isinstance(test, Categories):
+        if not np.isfinite(float(test)) and column.dtype not in ("float", "double"):
+            raise BigtreeError(f"A threshold for {saved.name!r} is infinite, which {column.dtype} cannot hold.")
+        return _threshold_in_type(test, saved.dtype, column.dtype)
+    listed: list[list] = [[] for _ in test.listed]
+    for old, new in zip(test.listed, listed, strict=True):
+        for value in old:
+            with suppress(ValueError, OverflowError):  # The type has no such value.
+                from_plain([same := _same_value(value, saved.dtype, column.dtype)], column.dtype)
+                new.append(same)
+    if any(old and not new for old, new in zip(test.listed, listed, strict=True)):
+        raise BigtreeError(
+            f"The --start-from tree lists categories of {saved.name!r} that {column.dtype} cannot hold; convert it."
+        )
+    return Categories(listed, test.otherwise)
