@@ -25,14 +25,17 @@ def merged_feature(saved: TrainedColumn, seen: TrainedColumn) -> TrainedColumn:
     return feature
 
 
+def check_target(saved: Target, dtype: pa.DataType) -> None:
+    """Refuse a regression target whose values are of another kind than in training."""
+    if saved.classes is None and family(dtype) not in (family(saved.dtype), None):
+        raise BigtreeError(
+            f"The target {saved.name!r} is {dtype} in the data, but held {family(saved.dtype)} in training; convert it."
+        )
+
+
 def merged_target(saved: Target, seen: Target) -> tuple[Target, np.ndarray]:
     """Return a saved target with any new classes, which weigh 1, and the number that each class of `seen` has in it."""
     if saved.classes is None:
-        if family(saved.dtype) != family(seen.dtype):
-            raise BigtreeError(
-                f"The target {saved.name!r} is {seen.dtype} in the data, but held {family(saved.dtype)} in training; "
-                "convert it."
-            )
         # Times are predicted in the ticks of the rows that were measured.
         return replace(saved, dtype=seen.dtype) if pa.types.is_temporal(seen.dtype) else saved, np.arange(1)
     try:

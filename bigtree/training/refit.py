@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from bigtree.builder.problem import Problem
 from bigtree.builder.workspace import Workspace
 from bigtree.data.roles import assign_roles
 from bigtree.data.schema import TrainedColumn
@@ -25,7 +24,7 @@ from bigtree.training.context import start_context
 from bigtree.training.dataset import encode
 from bigtree.training.inputs import Inputs
 from bigtree.training.kept_levels import RoutedRows, with_new_stats, without_empty_splits
-from bigtree.training.merged_columns import merged_feature, merged_target
+from bigtree.training.merged_columns import check_target, merged_feature, merged_target
 from bigtree.training.precompile import precompile
 from bigtree.training.presets import for_task, make_params
 from bigtree.training.problems import make_problem
@@ -54,6 +53,8 @@ def refit(model: Model, data: Any, given: Mapping[str, Any], progress: Progress)
     needed = [*targets, *Predictor(model).names, *filter(None, [weight])]
 
     with open_for_model(model, data, given, needed, only=False) as (source, folder):
+        for target in model.targets:
+            check_target(target, source.type_of(target.name))
         present = [each for each in model.features if _is_readable(source.types.get(each.name))]
         features, categorical = [each.name for each in present], [each.name for each in present if each.categorical]
         roles = assign_roles(source, targets, features, [], categorical, weight, None, model.schema.csv)
@@ -64,7 +65,6 @@ def refit(model: Model, data: Any, given: Mapping[str, Any], progress: Progress)
             precompile(survey, params, context)
             dataset = encode(survey, params, context)
             summary, workspace = summarize(dataset.survey, dataset.rows, context.workers), dataset.workspace
-            workspace = replace(workspace, lists=NO_JOURNAL)
             del dataset  # Its keys were needed only to describe the columns.
 
             counter = _NodeCounter(model, survey, summary, params, workspace)
@@ -99,9 +99,7 @@ class _NodeCounter:
                 "two; leave its rows out with --filter."
             )
         seen = list(map(_weighted_as, summary.targets, self.targets, self._places))
-        self._problem: Problem = make_problem(
-            params, seen, summary.features, summary.codecs, summary.known, summary.rows
-        )
+        self._problem = make_problem(params, seen, summary.features, summary.codecs, summary.known, summary.rows)
         self._summary, self._workspace = summary._replace(targets=seen, columns=[]), workspace
         self._rows, self._classes = labelled_rows(survey.inputs, params, survey.labels), survey.labels.classes
         self._has_weights = bool(params["weight"] or params["class_weight"])

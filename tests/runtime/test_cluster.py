@@ -87,6 +87,15 @@ def test_a_forest_has_the_same_bytes_and_score_although_a_worker_dies(cluster, b
     assert forest.summary.out_of_bag["confusion"] == local.summary.out_of_bag["confusion"]
 
 
+def test_refitting_and_growing_on_give_the_bytes_of_one_machine(cluster, bench, data):
+    options = {"task": "regression", "max_depth": 5}
+    tree, client = bench.train(TABLE, **OPTIONS | options), cluster.scale(2).client
+    expected, top = bench.saved(tree).read_bytes(), bigtree.Tree(tree.model.cut_at(2))
+    assert train_on(cluster, bench, data, start_from=top, **options) == expected
+    with bench.planning(PLAN):
+        assert bench.saved(tree.refit(data, client=client)).read_bytes() == expected
+
+
 @pytest.mark.parametrize("change", ["kill_worker", "add_worker"])
 def test_a_worker_may_die_or_join_in_mid_level(cluster, bench, data, expected, change):
     progress = DuringPhase("level 2", getattr(cluster.scale(2 if change == "kill_worker" else 1), change))

@@ -8,7 +8,6 @@ import numpy as np
 import pyarrow as pa
 import pytest
 from tables import SPILLED, random_table, rows_of_nodes, table_for
-from typer.testing import CliRunner
 
 import bigtree
 from bigtree import BigtreeError
@@ -103,16 +102,18 @@ def test_what_cannot_be_counted_is_refused(bench):
         tree.refit({"x": [1, None], "y": ["a", "b"]})
     with pytest.raises(BigtreeError, match="'x'"):
         tree.refit({"kind": ["p"], "y": ["a"]})
+    with pytest.raises(BigtreeError, match="held numbers in training"):
+        bench.train({"x": [1, 2], "y": [0.5, 1]}).refit({"x": [1], "y": ["high"]})
     with pytest.raises(BigtreeError, match="new class"):
         bench.train({"x": [1, 2], "y": [0, 1]}, increasing="x").refit({"x": [1], "y": [2]})
 
 
-def test_the_command_counts_a_file_that_was_edited_by_hand(bench):
+def test_the_command_counts_a_file_that_was_edited_by_hand(bench, capfd):
     document, edited, data = bench.document(bench.train(STEPS)), bench.folder / "tree.json", bench.folder / "new.csv"
     document["nodes"][0]["split"]["threshold"] = 6
     edited.write_text(json.dumps(document))
     data.write_text("x,y\n1,a\n5,c\n6,d\n")
-    result = CliRunner().invoke(app, ["refit", str(edited), str(data), "-o", str(edited)])
-    assert result.exit_code == 0, result.output
+    app(["refit", str(edited), str(data), "-o", str(edited)], standalone_mode=False)
+    summary = capfd.readouterr().err
     assert [node["rows"] for node in bench.nodes(bigtree.load(edited))] == [3, 3, 0]
-    assert all(text in result.output for text in ("2 more were in subtrees", "empty leaves 1", "new classes  1 in y"))
+    assert all(text in summary for text in ("2 more were in subtrees", "empty leaves 1", "new classes  1 in y"))
