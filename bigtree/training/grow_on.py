@@ -10,8 +10,10 @@ from bigtree.builder.decode import decode, decoded_node_count
 from bigtree.builder.key_tree import RECORDED, KeyTree
 from bigtree.builder.level import Roots
 from bigtree.builder.problem import Problem
+from bigtree.builder.splits.records import Splits
 from bigtree.builder.workspace import Workspace
 from bigtree.data.schema import TrainedColumn
+from bigtree.lists.keys import BEYOND
 from bigtree.lists.subset import Subset
 from bigtree.params import Params
 from bigtree.pruning.kept_splits import NodesWithKeptSplits
@@ -47,14 +49,13 @@ def grow_on(
     stats = Stats.joined([level.leaves.stats for level in levels])
     top = with_new_stats(start.nodes, np.concatenate([level.nodes for level in levels]), stats)
 
-    subtrees, size, listed, pruned_nodes = dict[int, Nodes](), len(top), 0, 0
+    subtrees, size, listed, pruned_nodes = list[tuple[np.ndarray, Nodes]](), len(top), 0, 0
     for leaves, trees in _grown_leaves(top, levels, routed, problem, workspace, journal):
         size += decoded_node_count(trees, summary.known, problem.split_params) - len(leaves)
         listed, pruned_nodes = listed + len(trees.splits.listed), pruned_nodes + trees.pruned_nodes
         workspace.plan.check_nodes(size, listed)
-        for leaf, tree in zip(leaves.tolist(), trees.separated(), strict=True):
-            if tree.nodes > 1:
-                subtrees[leaf] = decode(tree, summary.codecs, summary.known, problem.split_params)
+        if trees.nodes > len(leaves):
+            subtrees.append((leaves, _decoded(trees, summary, problem)))
 
     features, numbers = _features(start, summary)
     return _attached(replace(top, feature=numbers[top.feature]), subtrees), features, pruned_nodes
@@ -78,6 +79,15 @@ def _grown_leaves(
         yield nodes[places], trees
 
 
+def _decoded(trees: KeyTree, summary: SubsetSummary, problem: Problem) -> Nodes:
+    """Return the nodes of several trees, side by side. `decode` takes one tree, so they get a common root meanwhile."""
+    split = Splits.none(1)
+    split.records["column"], split.records["cut"] = trees.splits.records["column"][0], BEYOND
+    root = KeyTree(trees.stats[:1], np.array([trees.shape.roots], np.int32), split, np.zeros(1, np.uint64))
+    nodes = decode(KeyTree.joined([root, trees]), summary.codecs, summary.known, problem.split_params)
+    return nodes.take(np.arange(1, len(nodes)), nodes.branches > 0)
+
+
 def _features(start: Model, summary: SubsetSummary) -> tuple[list[TrainedColumn], np.ndarray]:
     """Return the features of the whole tree, and the number among them of each of the start's, followed by -1.
 
@@ -94,13 +104,14 @@ def _features(start: Model, summary: SubsetSummary) -> tuple[list[TrainedColumn]
     return features, numbers
 
 
-def _attached(top: Nodes, subtrees: dict[int, Nodes]) -> Nodes:
+def _attached(top: Nodes, subtrees: list[tuple[np.ndarray, Nodes]]) -> Nodes:
     """Return a tree with subtrees in the place of some leaves, and its own splits kept. Those without rows go."""
-    trees = [top, *subtrees.values()]
+    trees = [top, *(nodes for _, nodes in subtrees)]
     starts, everything = np.cumsum([0, *map(len, trees)]), Nodes.joined(trees)
     first_child = np.concatenate([start + tree.first_child for start, tree in zip(starts, trees, strict=False)])
     stand_in, keeps_split = np.arange(len(everything)), (everything.branches > 0) & (everything.stats.rows > 0)
-    stand_in[list(subtrees)] = starts[1:-1]
+    for start, (leaves, _) in zip(starts[1:], subtrees, strict=False):
+        stand_in[leaves] = start + np.arange(len(leaves))
     levels = [stand_in[:1]]
     while len(parents := levels[-1][keeps_split[levels[-1]]]):
         levels.append(stand_in[concatenated_ranges(first_child[parents], everything.branches[parents])])

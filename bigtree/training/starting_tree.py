@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 
 from bigtree.data.schema import Spelling, TrainedColumn
-from bigtree.data.types import family, from_plain
-from bigtree.errors import BigtreeError, cause
+from bigtree.data.types import family, from_plain, has_ticks
+from bigtree.errors import BigtreeError
 from bigtree.evaluation.scoring import load_within
 from bigtree.params import Params
 from bigtree.runtime.runtime import Runtime
@@ -81,13 +81,10 @@ def _written_in(path: Location) -> dict | None:
     """Return the splits in a file, or None if it should be read as a model."""
     with path.explained("read the model", "check the path"), path.fs.open(path.path) as file:
         text = file.read(_LONGEST_WRITTEN)
-    if b'"column"' not in text or (b'"format"' in text and b'"features"' in text):
-        return None
-    try:
-        document = json.loads(text)
-    except (ValueError, RecursionError) as error:
-        raise BigtreeError(f"The splits in {path} are not JSON ({cause(error)}); correct them.") from error
-    return document if isinstance(document, dict) else None
+    with suppress(ValueError, RecursionError):  # The reader of models says what is wrong with it.
+        if isinstance(document := json.loads(text), dict) and "format" not in document:
+            return document
+    return None
 
 
 def _matching(saved: TrainedColumn, columns: Mapping[str, TrainedColumn]) -> TrainedColumn:
@@ -112,7 +109,7 @@ def _in_type(test: Test, saved: TrainedColumn, column: TrainedColumn) -> Test:
     if test is None or saved.dtype == column.dtype:
         return test
     if not isinstance(test, Categories):
-        if not np.isfinite(float(test)) and column.dtype not in ("float", "double"):
+        if not np.isfinite(float(test)) and has_ticks(column.dtype):
             raise BigtreeError(f"A threshold for {saved.name!r} is infinite, which {column.dtype} cannot hold.")
         return _threshold_in_type(test, saved.dtype, column.dtype)
     listed: list[list] = [[] for _ in test.listed]

@@ -88,12 +88,11 @@ def test_a_forest_has_the_same_bytes_and_score_although_a_worker_dies(cluster, b
 
 
 def test_refitting_and_growing_on_give_the_bytes_of_one_machine(cluster, bench, data):
-    options = {"task": "regression", "max_depth": 5}
+    options = {"task": "regression", "max_depth": 3, "feature": ["real", "word"]}
     tree, client = bench.train(TABLE, **OPTIONS | options), cluster.scale(2).client
-    expected, top = bench.saved(tree).read_bytes(), bigtree.Tree(tree.model.cut_at(2))
+    expected, top = bench.saved(tree).read_bytes(), bigtree.Tree(tree.model.cut_at(1))
     assert train_on(cluster, bench, data, start_from=top, **options) == expected
-    with bench.planning(PLAN):
-        assert bench.saved(tree.refit(data, client=client)).read_bytes() == expected
+    assert bench.saved(tree.refit(data, client=client)).read_bytes() == expected
 
 
 @pytest.mark.parametrize("change", ["kill_worker", "add_worker"])

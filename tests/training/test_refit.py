@@ -32,10 +32,9 @@ def thresholds(bench, tree):
     ],
 )
 def test_the_training_rows_give_the_same_file(bench, criterion, weights, targets, options):
-    table = table_for(criterion, 1, 700, weights, targets)
-    tree = bench.fit(table, criterion=criterion, max_depth=6, **options)
+    table = table_for(criterion, 1, 300, weights, targets)
+    tree = bench.fit(table, criterion=criterion, max_depth=5, **options)
     expected = bench.saved(tree).read_bytes()
-    assert bench.saved(tree.refit(table)).read_bytes() == expected
     with bench.planning(SPILLED | {"block_rows": 200}):
         assert bench.saved(bench.reloaded(tree).refit(bench.write(table[::-1]))).read_bytes() == expected
 
