@@ -109,12 +109,13 @@ class Monitoring:
             >>> comparison["changed"], comparison["old"]["accuracy"], comparison["new"]["accuracy"]
             (0.5, 1.0, 0.5)
         """
-        from bigtree.monitoring.comparison import compare_models, with_columns_of_both
+        from bigtree.monitoring.comparison import compare_models, with_columns_of_both, with_distinct_parts
 
         if not isinstance(new, Monitoring):
             raise BigtreeError(f"compare needs a Tree or a Forest, not a {type(new).__name__}; use bigtree.load.")
-        given, both = checked(options, PredictOptions), with_columns_of_both(self.model, new.model)
-        models = [each.model.with_positive(given.get("positive"), given.get("threshold")) for each in (self, new)]
+        given, models = checked(options, PredictOptions), [self.model, with_distinct_parts(new.model, self.model)]
+        both = with_columns_of_both(*models)
+        models = [model.with_positive(given.get("positive"), given.get("threshold")) for model in models]
         predictors = list(map(Predictor, models))
         needed = [name for predictor in predictors for name in predictor.names]
         with (

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from bigtree.cli.reports import _TITLES, _percent, _score, _table
+from bigtree.cli.tables import TITLES, percent, score_text, table_lines
 from bigtree.evaluation.metrics import SCORES
 from bigtree.export.wording import number_text, readable, rows_text
 from bigtree.monitoring.comparison import Comparison
@@ -21,25 +21,25 @@ def drift_lines(drift: Drift) -> Iterator[str]:
     if drift["columns"]:
         shares = ("nulls", "training_nulls", "unseen_categories")
         yield ""
-        yield from _table(
+        yield from table_lines(
             ["column", "PSI", "nulls", "in training", "unseen categories"],
             *(
-                [readable(name), f"{column['psi']:.4f}", *(_percent(column[share]) for share in shares)]
+                [readable(name), f"{column['psi']:.4f}", *(percent(column[share]) for share in shares)]
                 for name, column in drift["columns"].items()
             ),
         )
     if drift["splits"]:
         places = [place for place in ("tree", "node") if place in drift["splits"][0]]
         yield ""
-        yield from _table(
+        yield from table_lines(
             ["branch that grew", *places, "rows", "share", "in training", "PSI"],
             *(
                 [
                     split["condition"],
                     *(str(split[place]) for place in places),
                     f"{split['rows']:,}",
-                    _percent(split["share"]),
-                    _percent(split["training_share"]),
+                    percent(split["share"]),
+                    percent(split["training_share"]),
                     f"{split['psi']:.4f}",
                 ]
                 for split in drift["splits"]
@@ -50,21 +50,21 @@ def drift_lines(drift: Drift) -> Iterator[str]:
 def comparison_lines(comparison: Comparison) -> Iterator[str]:
     """Yield the report of `bigtree compare`."""
     yield f"rows      {comparison['rows']:,}"
-    yield f"changed   {_percent(comparison['changed'])} ({rows_text(comparison['changed_rows'])})"
+    yield f"changed   {percent(comparison['changed'])} ({rows_text(comparison['changed_rows'])})"
     if "mean_absolute_change" in comparison:
         yield f"          by {number_text(comparison['mean_absolute_change'])} on average, over all rows"
     if "old" in comparison:
         both = comparison["old"], comparison["new"]
         names = [name for name in SCORES if any(scores.get(name) is not None for scores in both)]
         yield ""
-        yield from _table(
+        yield from table_lines(
             ["", "old", "new"],
             ["nodes", *(f"{scores['nodes']:,}" for scores in both)],
-            *([_TITLES.get(name, name), *(_score(name, scores.get(name)) for scores in both)] for name in names),
+            *([TITLES.get(name, name), *(score_text(name, scores.get(name)) for scores in both)] for name in names),
         )
     for move in comparison.get("moves", [])[:_MOVES_SHOWN]:
         old, new = move["old"], move["new"]
         yield ""
-        yield f"{rows_text(move['rows'])} ({_percent(move['share'])}) from {old['prediction']} to {new['prediction']}"
+        yield f"{rows_text(move['rows'])} ({percent(move['share'])}) from {old['prediction']} to {new['prediction']}"
         yield f"  old  {old['rule']} [{old['leaf']}]"
         yield f"  new  {new['rule']} [{new['leaf']}]"

@@ -2,14 +2,14 @@
 
 import sys
 from collections.abc import Iterator
-from itertools import accumulate
 from statistics import stdev
 from typing import Any
 
 from bigtree.api import Forest, Tree
+from bigtree.cli.tables import TITLES, fixed, percent, score_text, table_lines
 from bigtree.evaluation.metrics import BASELINES, Metrics
 from bigtree.export.forest_text import LABEL_WIDTH, size_lines, task_line
-from bigtree.export.terminal import terminal_width, text_width, wrapped, wrapped_after
+from bigtree.export.terminal import terminal_width, wrapped, wrapped_after
 from bigtree.export.wording import Wording, error_text, number_text, readable
 from bigtree.tree.criteria import CRITERIA
 from bigtree.tree.model import Model
@@ -19,18 +19,6 @@ _NAMES_SHOWN = 10
 _BRANCHES_SHOWN = 30
 _LARGEST_MATRIX = 30  # the most classes for which the confusion matrix is printed
 _GAINS = ("accuracy", "r2")  # The other scores of permutation are losses.
-_TITLES = {
-    "log_loss": "log loss",
-    "auc": "AUC",
-    "pr_auc": "PR-AUC",
-    "lift": "lift 10%",
-    "lift_1": "lift 1%",
-    "mse": "MSE",
-    "rmse": "RMSE",
-    "mae": "MAE",
-    "r2": "R2",
-    "poisson_deviance": "deviance",
-}
 
 
 def summary_lines(tree: Tree | Forest, output: str) -> Iterator[str]:
@@ -70,7 +58,7 @@ def _summary_fields(tree: Tree | Forest) -> Iterator[str]:
     ):
         if scores:
             shown = [
-                f"{_TITLES.get(metric, metric)} {_with_baseline(metric, scores)}"
+                f"{TITLES.get(metric, metric)} {_with_baseline(metric, scores)}"
                 for metric in ("accuracy", "auc", "rmse", "r2")
                 if scores.get(metric) is not None
             ]
@@ -104,7 +92,7 @@ def path_lines(tree: Tree | Forest) -> Iterator[str]:
     """Yield the cost-complexity path as a table."""
     steps = zip(*(array.tolist() for array in tree.pruning_path()), strict=True)
     rows = ([f"{alpha:.10g}", f"{leaves:,}", f"{impurity:.6g}"] for alpha, impurity, leaves in steps)
-    return _table(["ccp_alpha", "leaves", "impurity"], *rows)
+    return table_lines(["ccp_alpha", "leaves", "impurity"], *rows)
 
 
 def fold_lines(scores: Metrics) -> Iterator[str]:
@@ -113,33 +101,33 @@ def fold_lines(scores: Metrics) -> Iterator[str]:
 
     def cells(metrics: Metrics) -> list[str]:
         sizes = [number_text(metrics[size]) for size in ("rows", "nodes")]
-        return sizes + [_score(name, metrics.get(name)) for name in names]
+        return sizes + [score_text(name, metrics.get(name)) for name in names]
 
     known = {name: [fold[name] for fold in folds if fold[name] is not None] for name in ["rows", "nodes", *names]}
-    return _table(
-        ["fold", "rows", "nodes", *(_TITLES.get(name, name) for name in names)],
+    return table_lines(
+        ["fold", "rows", "nodes", *(TITLES.get(name, name) for name in names)],
         *([str(number), *cells(fold)] for number, fold in enumerate(folds, 1)),
         ["mean", *cells(scores)],
         ["std", *cells({name: stdev(values) for name, values in known.items() if len(values) > 1})],
-        ["baseline", "", "", *(_score(name, scores[BASELINES[name]]) for name in names)],
+        ["baseline", "", "", *(score_text(name, scores[BASELINES[name]]) for name in names)],
     )
 
 
 def explanation_lines(explanation: dict[str, Any]) -> Iterator[str]:
     """Yield the report of `bigtree explain`: a node, and each column's best split of it."""
-    measure, impurity = CRITERIA[explanation["criterion"]].measure, _fixed(explanation["impurity"])
+    measure, impurity = CRITERIA[explanation["criterion"]].measure, fixed(explanation["impurity"])
     heading = f"Node {explanation['node']}: {_rows_and_weight(explanation)}, {measure} {impurity}"
     yield from wrapped(heading, terminal_width(sys.stdout))
     yield ""
     rows = [["column", "impurity", "gain", "gain ratio"]]
     for column in explanation["columns"]:
         name = readable(column["column"]) + (" (chosen)" if column["column"] == explanation["chosen"] else "")
-        rows.append([name, *(_fixed(column[key]) for key in ("impurity", "gain", "gain_ratio"))])
+        rows.append([name, *(fixed(column[key]) for key in ("impurity", "gain", "gain_ratio"))])
         for branch in column["branches"][:_BRANCHES_SHOWN]:
-            rows.append([f"  {branch['condition']}: {_rows_and_weight(branch)}", _fixed(branch["impurity"]), "", ""])
+            rows.append([f"  {branch['condition']}: {_rows_and_weight(branch)}", fixed(branch["impurity"]), "", ""])
         if more := len(column["branches"][_BRANCHES_SHOWN:]):
             rows.append([f"  and {more:,} more branches", "", "", ""])
-    yield from map(str.rstrip, _table(*rows))
+    yield from map(str.rstrip, table_lines(*rows))
 
 
 def evaluation_lines(metrics: Metrics) -> Iterator[str]:
@@ -160,9 +148,9 @@ def permutation_lines(metrics: Metrics) -> Iterator[str]:
     if by_column := metrics.get("permutation"):
         names = list(next(iter(by_column.values())))
         yield ""
-        yield from _table(
-            ["if shuffled", *(f"{_TITLES.get(name, name)} {'falls' if name in _GAINS else 'rises'}" for name in names)],
-            *([readable(column), *map(_score, names, scores.values())] for column, scores in by_column.items()),
+        yield from table_lines(
+            ["if shuffled", *(f"{TITLES.get(name, name)} {'falls' if name in _GAINS else 'rises'}" for name in names)],
+            *([readable(column), *map(score_text, names, scores.values())] for column, scores in by_column.items()),
         )
 
 
@@ -175,15 +163,15 @@ def leaf_lines(model: Model, metrics: Metrics) -> Iterator[str]:
 
     def error(loss: float | None) -> str:
         if loss is None or not model.is_regression:
-            return _percent(loss)
+            return percent(loss)
         size = loss ** (1 / model.criterion.power)
         return error_text(model.targets[0], size) if len(model.targets) == 1 else number_text(size)
 
     def cells(leaf: Metrics, prefix: str) -> list[str]:
-        return [f"{leaf[prefix + 'rows']:,}", _percent(leaf[prefix + "share"]), error(leaf[prefix + "error"])]
+        return [f"{leaf[prefix + 'rows']:,}", percent(leaf[prefix + "share"]), error(leaf[prefix + "error"])]
 
     yield ""
-    yield from _table(
+    yield from table_lines(
         ["leaf", "prediction", "rows", "share", title, "training rows", "share", title],
         *(
             [str(leaf["leaf"]), words.prediction(leaf["leaf"]), *cells(leaf, ""), *cells(leaf, "training_")]
@@ -198,7 +186,7 @@ def _score_lines(metrics: Metrics) -> Iterator[str]:
         yield from _field("positive", _class_name(metrics["positive"]))
     for name in BASELINES:
         if metrics.get(name) is not None:
-            yield from _field(_TITLES.get(name, name), _with_baseline(name, metrics))
+            yield from _field(TITLES.get(name, name), _with_baseline(name, metrics))
     if metrics.get("unseen_class_rows"):
         yield from _field("", f"{metrics['unseen_class_rows']:,} rows of classes unseen in training count as errors")
     if "classes" in metrics:
@@ -210,10 +198,10 @@ def _class_lines(metrics: Metrics) -> Iterator[str]:
     classes = list(map(_class_name, metrics["classes"]))
     scores = zip(classes, metrics["confusion"], metrics["precision"], metrics["recall"], strict=True)
     yield ""
-    yield from _table(
+    yield from table_lines(
         ["class", "rows", "precision", "recall"],
         *(
-            [name, number_text(sum(row)), _percent(precision), _percent(recall)]
+            [name, number_text(sum(row)), percent(precision), percent(recall)]
             for name, row, precision, recall in scores
         ),
     )
@@ -222,7 +210,7 @@ def _class_lines(metrics: Metrics) -> Iterator[str]:
         yield from wrapped("The confusion matrix is too wide to print; --json has it.", terminal_width(sys.stdout))
     else:
         rows = ([name, *map(number_text, row)] for name, row in zip(classes, metrics["confusion"], strict=True))
-        yield from _table(["actual \\ predicted", *classes], *rows)
+        yield from table_lines(["actual \\ predicted", *classes], *rows)
 
 
 def _field(label: str, text: str) -> list[str]:
@@ -233,7 +221,7 @@ def _field(label: str, text: str) -> list[str]:
 def _with_baseline(name: str, metrics: Metrics) -> str:
     """Return a text such as "0.8120 (baseline 0.5000)"."""
     kind = "majority baseline" if name == "accuracy" else "baseline"
-    return f"{_score(name, metrics[name])} ({kind} {_score(name, metrics[BASELINES[name]])})"
+    return f"{score_text(name, metrics[name])} ({kind} {score_text(name, metrics[BASELINES[name]])})"
 
 
 def _class_name(literal: Any) -> str:
@@ -242,18 +230,6 @@ def _class_name(literal: Any) -> str:
 
 def _alpha_lines(tree: Tree) -> list[str]:
     return [f"  ccp_alpha    {tree.settings['ccp_alpha']:.6g}"] if "ccp_alpha" in tree.settings else []
-
-
-def _score(name: str, score: float | None) -> str:
-    """Return a score as text: a percentage for accuracies, and otherwise a number."""
-    return _percent(score) if name in ("accuracy", "baseline") else _fixed(score)
-
-
-def _fixed(number: float | None) -> str:
-    """Return a number with four decimals or, if it is very large or very small, as `number_text` does."""
-    if number is None:
-        return "-"
-    return f"{number:.4f}" if 1e-3 <= abs(number) < 1e3 or not number else number_text(number)
 
 
 def _rows_and_weight(rows: dict[str, Any]) -> str:
@@ -265,26 +241,3 @@ def _first_names(names: list[str]) -> str:
     """Return a colon and the first few names, or nothing if there are none."""
     shown = [*names[:_NAMES_SHOWN], "..."] if len(names) > _NAMES_SHOWN else names
     return f": {', '.join(shown)}" if names else ""
-
-
-def _percent(share: float | None) -> str:
-    return "-" if share is None else f"{share:.2%}"
-
-
-def _table(*rows: list[str]) -> Iterator[str]:
-    """Yield rows of cells as aligned lines. The first column is flush left, and the others are flush right.
-
-    On a terminal that is too narrow, the first column is wrapped, and the last ones go on in another table below.
-    """
-    first, *widths = (max(map(text_width, column)) for column in zip(*rows, strict=True))
-    shown = len(widths)
-    if room := terminal_width(sys.stdout):
-        first = min(first, max(room // 3, room - sum(widths) - 2 * shown))
-        shown = max(1, sum(end <= room - first for end in accumulate(width + 2 for width in widths)))
-    for name, *cells in rows:
-        *above, last = wrapped(name, first, hanging="    ")
-        padded = (" " * (width - text_width(cell)) + cell for cell, width in zip(cells[:shown], widths, strict=False))
-        yield from [*above, "  ".join([last + " " * (first - text_width(last)), *padded])]
-    if shown < len(widths):
-        yield ""
-        yield from _table(*([name, *cells[shown:]] for name, *cells in rows))

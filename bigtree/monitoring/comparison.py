@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from bigtree.data.rows import Readable, Rows
+from bigtree.data.schema import TrainedColumn
 from bigtree.errors import BigtreeError
 from bigtree.evaluation.metrics import compute_metrics
 from bigtree.export.paths import Paths
@@ -23,6 +24,21 @@ Comparison = dict[str, Any]
 _MOVES_LISTED = 20
 _MOVES_RECOUNTED = 10_000
 _LEAF_BITS = 32  # A move's key has the old leaf above these bits, and the new leaf in them.
+
+
+def with_distinct_parts(new: Model, old: Model) -> Model:
+    """Return the new model, with other names for the date parts that the old one computes otherwise."""
+    theirs = {column.name: column.date_part for column in old.features}
+
+    def renamed(column: TrainedColumn) -> TrainedColumn:
+        mine, other = column.date_part, theirs.get(column.name, column.date_part)
+        if mine == other or (mine and other and not mine.missing and replace(mine, dtype=other.dtype) == other):
+            return column
+        if not mine:
+            raise BigtreeError(f"{column.name!r} is a date part in the old model and a column in the new; rename it.")
+        return replace(column, name=f"{column.name} ({mine.zone or 'new'})")
+
+    return replace(new, schema=replace(new.schema, features=list(map(renamed, new.features))))
 
 
 def with_columns_of_both(old: Model, new: Model) -> Model:

@@ -71,7 +71,7 @@ def grow_forest(dataset: Dataset, rows: Subset, params: Params, context: Context
     release_memory()
 
     features = [
-        feature if number in tested else replace(feature, categories=None)
+        feature if number in tested else feature.without_categories()
         for number, feature in enumerate(setup.summary.features)
     ]
     schema = Schema(setup.summary.targets, features, dataset.survey.inputs.roles.csv)

@@ -151,5 +151,5 @@ def _described_features(model: Model, survey: Survey, summary: SubsetSummary) ->
     for number, saved in enumerate(model.features):
         nulls = summary.rows if survey.left_out.get(saved.name) == "always missing" else None
         feature = merged_feature(saved, seen.get(saved.name) or replace(saved, nulls=nulls, categories=None))
-        features.append(feature if number in tested else replace(feature, categories=None, category_rows=None))
+        features.append(feature if number in tested else feature.without_categories())
     return features

@@ -18,7 +18,7 @@ from bigtree.runtime.runtime import Runtime
 from bigtree.storage.location import Location
 from bigtree.training.inputs import Inputs
 from bigtree.training.written_splits import WrittenSplits
-from bigtree.tree.encoding import _same_value, _threshold_in_type
+from bigtree.tree.encoding import same_value, threshold_in_type
 from bigtree.tree.model import Model
 from bigtree.tree.nodes import ALL_BRANCHES, Categories, Test
 
@@ -47,10 +47,11 @@ def read_start(given: Mapping[str, Any]) -> Start | None:
 
 
 def categorical_in(start: Start | None) -> list[str]:
-    """Return the columns whose categories the starting tree tests."""
+    """Return the stored columns whose categories the starting tree tests."""
     if isinstance(start, WrittenSplits):
         return start.categorical
-    return [each.name for each in start.tested_features.values() if each.categorical] if start else []
+    tested = start.tested_features.values() if start else []
+    return [each.name for each in tested if each.categorical and not each.date_part]
 
 
 def for_inputs(start: Start, inputs: Inputs, params: Params) -> Model:
@@ -89,10 +90,17 @@ def _written_in(path: Location) -> dict | None:
 
 def _matching(saved: TrainedColumn, columns: Mapping[str, TrainedColumn]) -> TrainedColumn:
     """Return the feature of the data that stands for a tested one."""
+    part = saved.date_part
     if (column := columns.get(saved.name)) is None:
+        remedy = f"give --date-parts {part.column!r}" if part else "add it to the data"
         raise BigtreeError(
-            f"The --start-from tree tests {saved.name!r}, which is not a column to learn from; add it to the data, "
+            f"The --start-from tree tests {saved.name!r}, which is not a column to learn from; {remedy}, "
             "or change --feature and --ignore."
+        )
+    if part and column.date_part and part.zone != column.date_part.zone:
+        raise BigtreeError(
+            f"The --start-from tree reads {part.column!r} by the clock of {part.zone or 'no zone'}, and the data has "
+            f"{column.date_part.zone or 'none'}; convert it."
         )
     if family(column.dtype) != family(saved.dtype):
         raise BigtreeError(
@@ -111,12 +119,12 @@ def _in_type(test: Test, saved: TrainedColumn, column: TrainedColumn) -> Test:
     if not isinstance(test, Categories):
         if not np.isfinite(float(test)) and has_ticks(column.dtype):
             raise BigtreeError(f"A threshold for {saved.name!r} is infinite, which {column.dtype} cannot hold.")
-        return _threshold_in_type(test, saved.dtype, column.dtype)
+        return threshold_in_type(test, saved.dtype, column.dtype)
     listed: list[list] = [[] for _ in test.listed]
     for old, new in zip(test.listed, listed, strict=True):
         for value in old:
             with suppress(ValueError, OverflowError):  # The type has no such value.
-                from_plain([same := _same_value(value, saved.dtype, column.dtype)], column.dtype)
+                from_plain([same := same_value(value, saved.dtype, column.dtype)], column.dtype)
                 new.append(same)
     if any(old and not new for old, new in zip(test.listed, listed, strict=True)):
         raise BigtreeError(

@@ -128,7 +128,7 @@ class CategoryEncoder:
             # A float stands for itself, and for the decimal that it prints as.
             for meaning in (value, printed[code]) if printed else (value,):
                 with suppress(ValueError, OverflowError, pa.ArrowInvalid):  # The type has no such value.
-                    values.append(from_plain([_same_value(meaning, trained, dtype)], dtype))
+                    values.append(from_plain([same_value(meaning, trained, dtype)], dtype))
                     codes.append(code)
         return pa.concat_arrays([pa.array([], dtype), *values]), np.array([*codes, -1])
 
@@ -149,7 +149,7 @@ def _index_in(array: pa.Array, values: pa.Array) -> np.ndarray:
     return first_match[distinct.indices.to_numpy()]
 
 
-def _same_value(value: Any, trained: pa.DataType, dtype: pa.DataType) -> int | float:
+def same_value(value: Any, trained: pa.DataType, dtype: pa.DataType) -> int | float:
     """Return a value of the trained type as a plain value of `dtype`, or raise ValueError if that has none equal."""
     if pa.types.is_floating(dtype):
         return float(value if pa.types.is_floating(trained) else value * tick_size(trained))
@@ -170,7 +170,7 @@ class NumberEncoder:
 
     def __init__(self, column: Column, thresholds: list[int | float | None], dtype: pa.DataType) -> None:
         limits = [
-            math.inf if threshold is None else _threshold_in_type(threshold, column.dtype, dtype)
+            math.inf if threshold is None else threshold_in_type(threshold, column.dtype, dtype)
             for threshold in thresholds
         ]
         self._distinct_limits: np.ndarray | None = None
@@ -188,7 +188,7 @@ class NumberEncoder:
         return with_missing(_ranks(self._distinct_limits, ticks(array)), array)
 
 
-def _threshold_in_type(threshold: int | float, trained: pa.DataType, dtype: pa.DataType) -> int | float:
+def threshold_in_type(threshold: int | float, trained: pa.DataType, dtype: pa.DataType) -> int | float:
     """Return the highest double, or number of ticks, of `dtype` that is at most the threshold."""
     if trained == dtype or math.isinf(threshold):
         return threshold

@@ -174,3 +174,43 @@ def test_what_cannot_work_is_refused(bench):
         tree.predict({"x": [1]})
     with pytest.raises(BigtreeError, match="date parts of 'at' have no SQL for spark"):
         tree.export("sql", dialect="spark")
+
+
+def test_refit_and_growing_on_compute_the_parts(bench):
+    table = table_in("America/New_York")
+    tree, later = train(table), stored_as(table, pa.timestamp("ns", "UTC"))
+    assert bench.nodes(tree.refit(later)) == bench.nodes(tree)
+    assert bench.document(tree.refit(table))["features"] == bench.document(tree)["features"]
+    assert bench.nodes(train(table, start_from=train(table, max_depth=3))) == bench.nodes(tree)
+
+    forced = train(table, start_from={"column": "at.weekday", "categories": [6, 7]}, max_depth=1)
+    assert set(forced.predict_rule(table).to_pylist()) >= {"at.weekday in {Saturday, Sunday}"}
+    with pytest.raises(BigtreeError, match="give --date-parts 'at'"):
+        train(table, start_from=tree, date_parts=None)
+    with pytest.raises(BigtreeError, match="by the clock of America/New_York"):
+        train(later, start_from=tree)
+
+
+def test_monitoring_computes_the_parts():
+    table = table_in("America/New_York")
+    tree, absolute = train(table), train(table, date_parts=None, max_depth=2)
+    nights = pa.table({"at": pa.array(range(0, 2000 * 86400, 86400), pa.timestamp("s", "UTC"))})
+    assert tree.drift(table)["drifted"] == []
+    assert tree.drift(nights)["drifted"][0] == "at.time_of_day"
+
+    label = tree.classes[0]
+    contributions = tree.predict_contributions(table, positive=label)
+    assert contributions.column_names == [f"contribution_{name}" for name in [*PARTS, "base"]]
+    assert np.sum(contributions.columns, axis=0) == pytest.approx(tree.predict_proba(table)[:, 0])
+
+    changed = (tree.predict(table) != absolute.predict(table)).sum()
+    assert tree.compare(absolute, table)["changed_rows"] == absolute.compare(tree, table)["changed_rows"] == changed
+
+
+def test_two_models_that_read_different_clocks_are_compared_each_by_its_own():
+    table = table_in("America/New_York")
+    old, new = train(table), train(stored_as(table, pa.timestamp("us", "CET")), max_depth=4)
+    comparison = old.compare(new, table)
+    assert comparison["changed_rows"] == (old.predict(table) != new.predict(table)).sum()
+    assert comparison["old"]["accuracy"] == old.evaluate(table)["accuracy"]
+    assert comparison["new"]["accuracy"] == new.evaluate(table)["accuracy"]
