@@ -47,8 +47,12 @@ _BYTES_AHEAD = 1 << 21
 
 def save(model: Model, path: Location) -> None:
     """Write the model, compressed if the name ends in `.gz` or `.zst`."""
-    with replacing(path) as file, _compressing(file, path.name.lower()) as stream:
-        stream.writelines(_text_pieces(model))
+    with replacing(path) as file, _compressing(file, path.name.lower()) as stream, ThreadPoolExecutor(1) as writer:
+        written = writer.submit(stream.write, b"")
+        for block in _joined(_text_pieces(model)):  # One block is compressed while the next is made.
+            written.result()
+            written = writer.submit(stream.write, block)
+        written.result()
 
 
 def dumps(model: Model, ending: str = ".json") -> bytes:
@@ -131,6 +135,17 @@ def _text_pieces(model: Model) -> Iterator[bytes]:
             yield from node_lines(model, nodes)
         yield b"}\n]"
     yield b"}\n"
+
+
+def _joined(pieces: Iterator[bytes]) -> Iterator[bytearray]:
+    """Yield the same text in blocks that are worth handing to a thread."""
+    block = bytearray()
+    for piece in pieces:
+        block += piece
+        if len(block) >= _BYTES_AHEAD:
+            yield block
+            block = bytearray()
+    yield block
 
 
 def _header_pieces(model: Model) -> Iterator[str]:

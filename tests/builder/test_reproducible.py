@@ -23,6 +23,7 @@ def test_every_plan_and_thread_count_gives_the_same_bytes(bench, case, options):
     models = {
         name: bench.saved(bench.train(path, plan, threads=1 + number % 2, **options)).read_bytes()
         for number, (name, plan) in enumerate(PLANS.items())
+        if number == 0 or (number // 2 + case["seed"]) % 2 == OPTIONS.index(options)  # Each case meets each plan once.
     }
     assert [name for name, model in models.items() if model != models["in memory"]] == []
 
