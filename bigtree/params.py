@@ -231,10 +231,15 @@ class PredictOptions(DecisionOptions, RuntimeOptions, total=False):
     """The options of `predict`."""
 
 
-class EvaluateOptions(PredictOptions, total=False):
-    """The options of `evaluate`."""
+class CompareOptions(PredictOptions, total=False):
+    """The options of `compare`."""
 
     weight: Annotated[str | None, options_of(RowOptions)["weight"]]
+
+
+class EvaluateOptions(CompareOptions, total=False):
+    """The options of `evaluate`."""
+
     by_leaf: Annotated[
         bool, Option("Add each leaf's rows and errors, beside training's.", values=SWITCH, default=False)
     ]

@@ -11,8 +11,8 @@ from bigtree.data.source import Source
 from bigtree.errors import BigtreeError
 from bigtree.evaluation.inputs import open_for_model
 from bigtree.evaluation.output_columns import OutputColumns
-from bigtree.options import checked, spelled_out
-from bigtree.params import PredictOptions, RuntimeOptions
+from bigtree.options import checked, names_in, spelled_out
+from bigtree.params import CompareOptions, RuntimeOptions
 from bigtree.runtime.progress import SILENT, Progress
 from bigtree.tree.model import Model
 from bigtree.tree.predictor import Predictor
@@ -90,7 +90,7 @@ class Monitoring:
 
     @spelled_out
     def compare(
-        self, new: "Monitoring", data: Any, *, progress: Progress | None = None, **options: Unpack[PredictOptions]
+        self, new: "Monitoring", data: Any, *, progress: Progress | None = None, **options: Unpack[CompareOptions]
     ) -> dict[str, Any]:
         """Find the rows whose prediction would change if another model replaced this one.
 
@@ -100,6 +100,7 @@ class Monitoring:
             progress: Is told of each phase. By default nothing is shown.
             positive: The class of interest. It can be left out for true, 1 or yes.
             threshold: Both models predict the positive class from this probability on.
+            weight: The column that says how much each row counts in the scores.
 
         Returns:
             What `bigtree compare --json` prints, such as the share of rows that "changed".
@@ -109,15 +110,22 @@ class Monitoring:
             >>> comparison["changed"], comparison["old"]["accuracy"], comparison["new"]["accuracy"]
             (0.5, 1.0, 0.5)
         """
-        from bigtree.monitoring.comparison import compare_models, with_columns_of_both, with_distinct_parts
+        from bigtree.monitoring.comparison import (
+            compare_models,
+            shared_positive,
+            with_columns_of_both,
+            with_distinct_parts,
+        )
 
         if not isinstance(new, Monitoring):
             raise BigtreeError(f"compare needs a Tree or a Forest, not a {type(new).__name__}; use bigtree.load.")
-        given, models = checked(options, PredictOptions), [self.model, with_distinct_parts(new.model, self.model)]
+        given, models = checked(options, CompareOptions), [self.model, with_distinct_parts(new.model, self.model)]
         both = with_columns_of_both(*models)
-        models = [model.with_positive(given.get("positive"), given.get("threshold")) for model in models]
+        positive = given.get("positive", shared_positive(*models))
+        models = [model.with_positive(positive, given.get("threshold")) for model in models]
         predictors = list(map(Predictor, models))
         needed = [name for predictor in predictors for name in predictor.names]
+        needed += names_in(given.get("weight"))
         with (
             open_for_model(both, data, given, needed, only=False) as (source, _),
             _rows(source, given, progress or SILENT, "comparing") as rows,
@@ -134,7 +142,10 @@ def _rows(source: Source, given: Mapping[str, Any], progress: Progress, phase: s
 
     if not source.rows:
         raise BigtreeError(f"The data has no rows{' that --filter keeps' * bool(source.condition)}; give some.")
-    with scoring_rows(source, None, Runtime.of(given), progress) as rows, progress.phase(phase, source.rows):
+    with (
+        scoring_rows(source, given.get("weight"), Runtime.of(given), progress) as rows,
+        progress.phase(phase, source.rows),
+    ):
         yield rows
 
 

@@ -211,7 +211,7 @@ class TrainedModel(Monitoring, Refitting):
         given = checked(options, RuntimeOptions)
         if lazy:
             return predict_lazily(self.model, data, OutputColumns(proba=True), given)
-        padded = self._gather(self._predictor, lambda prediction: prediction.probabilities(self.model), data, given)
+        padded = self._gather(self._predictor, lambda prediction: prediction.estimates(self.model), data, given)
         return _one_or_all([padded[:, number, : target.width] for number, target in enumerate(self.model.targets)])
 
     @spelled_out

@@ -189,6 +189,7 @@ def export(
     """Write a model as rules, a table, SQL, Python, a flowchart or a page."""
     from bigtree.export import export_pieces, model_to_export
     from bigtree.export.table import write_parquet
+    from bigtree.export.terminal import fitted, terminal_width
     from bigtree.storage.location import Location
     from bigtree.storage.output import check_outputs, replacing
 
@@ -199,6 +200,8 @@ def export(
     pieces: Iterable[Any] = export_pieces(model, format, given)
     if output is None:
         sys.stdout.reconfigure(encoding="utf-8")  # type: ignore[union-attr]
+        if format in ("text", "rules") and (width := terminal_width(sys.stdout)):
+            pieces = (f"{line}\n" for line in fitted("".join(pieces).splitlines(), width))
         print_lines(pieces, end="")
         return
     with replacing(Location.of(output)) as file:

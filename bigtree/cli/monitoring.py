@@ -10,7 +10,7 @@ from typer import Argument, Option
 import bigtree
 from bigtree.cli.app import REQUIREMENT_UNMET, app, print_lines
 from bigtree.cli.parameters import AsJson, Data, ModelFile, taking
-from bigtree.params import PredictOptions, RuntimeOptions
+from bigtree.params import CompareOptions, RuntimeOptions
 
 
 @app.command()
@@ -43,7 +43,7 @@ def drift(
 
 
 @app.command()
-@taking(PredictOptions)
+@taking(CompareOptions)
 def compare(
     old_file: Annotated[str, Argument(metavar="OLD", help="The model in use.")],
     new_file: Annotated[str, Argument(metavar="NEW", help="The model that may replace it.")],

@@ -1,9 +1,11 @@
 """The reports of `drift` and `compare`, as lines for people to read."""
 
+import sys
 from collections.abc import Iterator
 
 from bigtree.cli.tables import TITLES, percent, score_text, table_lines
 from bigtree.evaluation.metrics import SCORES
+from bigtree.export.terminal import terminal_width, wrapped, wrapped_after
 from bigtree.export.wording import number_text, readable, rows_text
 from bigtree.monitoring.comparison import Comparison
 from bigtree.monitoring.drift import Drift
@@ -16,8 +18,10 @@ def drift_lines(drift: Drift) -> Iterator[str]:
     groups = drift["leaf_groups"]
     yield f"rows      {drift['rows']:,}"
     detail = f"over {groups:,} groups of leaves" if groups > 1 else "so few rows or leaves show only a large drift"
-    yield f"PSI       {drift['psi']:.4f} ({detail})"
-    yield f"drifted   {', '.join(map(readable, drift['drifted'])) or 'no column'}"
+    names = ", ".join(map(readable, drift["drifted"])) or "no column"
+    yield from wrapped_after(
+        10, [f"PSI       {drift['psi']:.4f} ({detail})", f"drifted   {names}"], terminal_width(sys.stdout)
+    )
     if drift["columns"]:
         shares = ("nulls", "training_nulls", "unseen_categories")
         yield ""
@@ -62,9 +66,12 @@ def comparison_lines(comparison: Comparison) -> Iterator[str]:
             ["nodes", *(f"{scores['nodes']:,}" for scores in both)],
             *([TITLES.get(name, name), *(score_text(name, scores.get(name)) for scores in both)] for name in names),
         )
+    width = terminal_width(sys.stdout)
     for move in comparison.get("moves", [])[:_MOVES_SHOWN]:
         old, new = move["old"], move["new"]
         yield ""
-        yield f"{rows_text(move['rows'])} ({percent(move['share'])}) from {old['prediction']} to {new['prediction']}"
-        yield f"  old  {old['rule']} [{old['leaf']}]"
-        yield f"  new  {new['rule']} [{new['leaf']}]"
+        rows = f"{rows_text(move['rows'])} ({percent(move['share'])})"
+        yield from wrapped(f"{rows} from {old['prediction']} to {new['prediction']}", width)
+        yield from wrapped_after(
+            7, (f"  {age}  {move[age]['rule']} [{move[age]['leaf']}]" for age in ("old", "new")), width
+        )

@@ -35,11 +35,14 @@ def _change_lines(before: "Model", after: "Model") -> Iterator[str]:
 
     yield f"  rows         {after.overview.roots.rows[0]:,}"
     if lost := before.node_count - after.node_count:
-        yield f"  nodes        {after.node_count:,}; {lost:,} more were in subtrees that no row reaches"
+        lacking = "events" if after.settings["criterion"] == "poisson" else "rows"
+        yield f"  nodes        {after.node_count:,}; {lost:,} more were in subtrees without {lacking}"
     else:
         yield f"  nodes        {after.node_count:,}"
     if empty := sum(int((nodes.stats.rows == 0).sum()) for nodes in after.trees):
         yield f"  empty leaves {empty:,}, which predict as their parents do"
+    if after.is_regression and (others := sum(int(nodes.inherits.sum()) for nodes in after.trees) - empty):
+        yield f"  no events    in {others:,} leaves, which predict as their parents do"
     for old, new in zip(before.targets, after.targets, strict=True):
         if new.width > old.width:
             yield f"  new classes  {new.width - old.width:,} in {readable(new.name)}"

@@ -44,6 +44,8 @@ def _summary_fields(tree: Tree | Forest) -> Iterator[str]:
         yield f"  left out     {readable(name)} ({readable(reason)})"
     for name, reason in summary.likely_leaks.items():
         yield f"  likely leak  {readable(name)} ({reason})"
+    for name, values in summary.absent_categories.items():
+        yield f"  no rows      have {readable(name)} {readable(', '.join(values))}, which --start-from lists"
     if isinstance(tree, Forest):
         yield from (f"  {line}" for line in size_lines(tree.model))
         if summary.scored_trees is not None and summary.scored_trees < len(tree.trees):
@@ -164,7 +166,7 @@ def leaf_lines(model: Model, metrics: Metrics) -> Iterator[str]:
     def error(loss: float | None) -> str:
         if loss is None or not model.is_regression:
             return percent(loss)
-        size = loss ** (1 / model.criterion.power)
+        size = model.criterion.error(loss)
         return error_text(model.targets[0], size) if len(model.targets) == 1 else number_text(size)
 
     def cells(leaf: Metrics, prefix: str) -> list[str]:

@@ -39,7 +39,7 @@ def out_of_bag_means(model: Model, rows: Readable, left_out: LeftOut, row_number
     `row_numbers` has the number of each of the rows. A row that no tree left out gets NaN.
     """
     predictor, start = Predictor(model), 0
-    means = [predictor.empty.probabilities(model)]
+    means = [predictor.empty.estimates(model)]
     for batch in rows.batches(predictor.names):
         numbers, start = row_numbers[start : start + batch.num_rows], start + batch.num_rows
         means += [prediction.means for prediction in predictor.predict_out_of_bag(batch, numbers, left_out)]

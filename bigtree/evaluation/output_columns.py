@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from bigtree.tree.literals import to_texts
 from bigtree.tree.model import Model
-from bigtree.tree.prediction import Prediction
+from bigtree.tree.prediction import Prediction, TreePrediction
 from bigtree.tree.target import Target
 
 if TYPE_CHECKING:
@@ -22,8 +22,8 @@ class Rules(Protocol):
 
     rows_at_once: int
 
-    def of(self, leaves: np.ndarray) -> pa.DictionaryArray:
-        """Return the rule of each of these leaves."""
+    def of(self, prediction: TreePrediction) -> pa.DictionaryArray:
+        """Return the rule of each row's leaf."""
 
 
 @dataclass(frozen=True)
@@ -69,12 +69,12 @@ class OutputColumns:
         """Return the columns for some rows, but for those of contributions."""
         arrays = list(map(Target.decode, model.targets, prediction.numbers(model).T)) if self.predicted else []
         if self.proba:
-            for target, by_class in zip(model.targets, prediction.probabilities(model).transpose(1, 2, 0), strict=True):
+            for target, by_class in zip(model.targets, prediction.estimates(model).transpose(1, 2, 0), strict=True):
                 arrays += map(pa.array, by_class[: target.width])
         if self.leaf:
             arrays += map(pa.array, np.atleast_2d(prediction.leaves.T))
-        if self.rules:
-            arrays.append(self.rules.of(prediction.leaves))
+        if self.rules and isinstance(prediction, TreePrediction):
+            arrays.append(self.rules.of(prediction))
         return arrays
 
     def explained_arrays(self, model: Model, explained: "Explained") -> list[pa.Array]:

@@ -1,5 +1,6 @@
 """The plot of a model's predictions over one or two columns."""
 
+import math
 from dataclasses import dataclass, replace
 from functools import reduce
 from typing import Any
@@ -10,7 +11,7 @@ import pyarrow.compute as pc
 
 from bigtree.data.schema import TrainedColumn
 from bigtree.data.source import Source
-from bigtree.data.types import from_plain, to_floats, to_plain
+from bigtree.data.types import from_plain, tick_size, to_floats, to_plain
 from bigtree.data.values import normalized
 from bigtree.errors import BigtreeError
 from bigtree.export.figures import BLUE, ORANGE, matplotlib, new_axes
@@ -29,6 +30,8 @@ _CELLS, _STEPS = 300, 2000  # values that are predicted along an axis, with two 
 _FOREST_ROWS, _FOREST_COARSENESS = 32, 4  # A forest predicts the grid once for each of some rows, so it is coarser.
 _CATEGORIES, _LEGEND = 30, 40  # the most that are shown
 _LEGEND_ROWS, _LETTERS_ACROSS = 20, 50  # what fits beside a plot, and below it
+_HOURS_SHOWN = 8
+_QUANTILES = [0, 0.001, 0.999, 1]
 _NAMED_SHARE = 0.004  # A class is named in the plot if it has this much of it.
 _BESIDE: Any = {"loc": "upper left", "bbox_to_anchor": (1, 1), "frameon": False}
 
@@ -70,11 +73,11 @@ def _mean_over_branches(model: Model, grid: dict[str, pa.Array], others: list[st
 
     At a split on one of the `others`, a cell goes down every branch, in the shares of the training rows.
     """
-    stats, nulls = model.nodes.stats, pa.nulls(len(next(iter(grid.values()))))
-    sums = replace(stats, value=stats.value * stats.weight[:, None, None]) if model.is_regression else stats
-    blending = model.with_nodes(replace(model.nodes, stats=sums, missing=np.full(len(stats), ALL_BRANCHES)))
-    parts = Predictor(blending).predict(pa.record_batch(grid | dict.fromkeys(others, nulls)))
-    return np.concatenate([part.probabilities(blending)[:, 0] for part in parts])
+    nulls, means = pa.nulls(len(next(iter(grid.values())))), []
+    blending = model.with_nodes(replace(model.nodes, missing=np.full(len(model.nodes), ALL_BRANCHES)))
+    for part in Predictor(blending).predict(pa.record_batch(grid | dict.fromkeys(others, nulls))):
+        means.append(part.estimates(blending)[:, 0])
+    return np.concatenate(means)
 
 
 def _mean_over_rows(model: Model, grid: dict[str, pa.Array], others: dict[str, pa.Array]) -> np.ndarray:
@@ -84,9 +87,7 @@ def _mean_over_rows(model: Model, grid: dict[str, pa.Array], others: dict[str, p
     def predicted(row: int) -> np.ndarray:
         fixed = {name: values.take(np.full(cells, row)) for name, values in others.items()}
         parts = predictor.predict(pa.record_batch(grid | fixed))
-        if model.is_regression:
-            return np.concatenate([part.numbers(model)[:, :1] for part in parts])
-        return np.concatenate([part.probabilities(model)[:, 0] for part in parts])
+        return np.concatenate([part.estimates(model)[:, 0] for part in parts])
 
     rows = np.random.default_rng(0).permutation(max(map(len, others.values()), default=1))[:_FOREST_ROWS]
     return reduce(np.add, map(predicted, rows)) / len(rows)
@@ -122,7 +123,13 @@ class _Axis:
             raise BigtreeError(f"Column {column.name!r} has no values to plot; choose another with --x or --y.")
         if column.categorical:
             return cls(column, values, np.arange(len(values), dtype=np.float64), points)
-        low, high = np.sort(points[np.isfinite(points)])[[0, -1]]
+        low, inner_low, inner_high, high = np.quantile(points[np.isfinite(points)], _QUANTILES, method="nearest")
+        if 0 < inner_high - inner_low < (high - low) / 2:  # A few outliers would squeeze all else into a corner.
+            low, high, points = (
+                inner_low,
+                inner_high,
+                np.where((points < inner_low) | (points > inner_high), np.nan, points),
+            )
         if not pa.types.is_temporal(array.type):
             is_integer = pa.types.is_integer(array.type)
             margin = max((high - low) / 30, 0.49 * is_integer) or 0.5
@@ -139,6 +146,12 @@ class _Axis:
         if self.column.categorical:
             names, texts = value_names(self.column), zip(to_plain(self.values), to_texts(self.values), strict=True)
             axis.set_ticks(self.positions, [names.get(value) or readable(text)[:24] for value, text in texts])
+        elif pa.types.is_time(self.values.type) and len(hours := self._whole_hours()) > 2:
+            hours = hours[:: -(-len(hours) // _HOURS_SHOWN)]
+            axis.set_ticks(
+                [hour * 3600 / float(tick_size(self.values.type)) for hour in hours],
+                [f"{hour:02}:00" for hour in hours],
+            )
         elif pa.types.is_temporal(self.values.type):
             ticks = np.linspace(0, len(self.positions) - 1, 5).astype(int)
             axis.set_ticks(
@@ -151,6 +164,11 @@ class _Axis:
         labels = axis.get_ticklabels()
         if axis.axis_name == "x" and len(labels) * max(len(label.get_text()) for label in labels) > _LETTERS_ACROSS:
             matplotlib.artist.setp(labels, rotation=30, horizontalalignment="right")
+
+    def _whole_hours(self) -> range:
+        """Return the whole hours along an axis of times of day."""
+        first, last = self.positions[[0, -1]] * float(tick_size(self.values.type)) / 3600
+        return range(math.ceil(first), math.floor(last) + 1)
 
 
 def _draw_curve(axes: Any, model: Model, scale: _Axis, means: np.ndarray, truth: np.ndarray) -> None:

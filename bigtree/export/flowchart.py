@@ -86,6 +86,7 @@ def boxes(model: Model) -> list[Box]:
         else:
             title = words.rate(node) + words.weighing
             details = [f"{rows_text(words.rows(node))}, lift {lifts[node]:.2f}", *_wrapped(f"predicts {prediction}")]
+            details += _wrapped(words.clipping(node))
         drawn.append(Box(_wrapped(title), details, _wrapped(edges[node]), colour, is_leaf=not children))
     return drawn
 

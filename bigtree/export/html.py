@@ -33,6 +33,7 @@ def export(model: Model, dialect: str = "duckdb", max_depth: int | None = None) 
     nodes, words = model.nodes, Wording(model)
     data = {
         "about": f"{model.task} · {len(nodes):,} nodes · {nodes.leaves:,} leaves · depth {nodes.depth}",
+        "constraints": words.constraints,
         "dialect": dialect,
         "blends": bool(ALL_BRANCHES in nodes.missing),
         "measure": "value" if model.is_regression else "share" if model.positive is None else "rate",

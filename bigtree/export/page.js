@@ -304,6 +304,7 @@ function showView(view) {
 document.querySelector("h1").textContent = document.title;
 document.body.classList.toggle("without-lift", !root.lift);
 $("about").textContent = data.about;
+$("constraints").textContent = data.constraints;
 $("dialect").textContent = "SQL · " + data.dialect;
 $("blends").hidden = !data.blends;
 sortButtons[0].textContent = data.measure;

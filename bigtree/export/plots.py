@@ -46,7 +46,7 @@ def pruning(model: Model, held_out: Rows | None, output: Location | None = None)
         for (name, losses), colour in zip(curves.items(), [BLUE, ORANGE], strict=False):
             saved = np.append(0, nodes.decrease(losses)[order].cumsum())[stops]
             means = (losses[0] - saved).clip(min=0)
-            errors = means ** (1 / model.criterion.power) if model.is_regression else 100 * means
+            errors = model.criterion.error(means) if model.is_regression else 100 * means
             axes.plot(leaves, errors, color=colour, label=name, marker="o" if len(stops) < 40 else "", markersize=4)
         if held_out:
             best = leaves[errors.round(9).argmin()]

@@ -45,6 +45,8 @@ def export(model: Model, max_depth: int | None = None) -> Iterator[str]:
     support, confidence, lift = rule_metrics(model)
     merit = model.prediction[:, 0] if lift is None else np.nan_to_num(lift, nan=-1).round(9)
     subject = "" if model.positive is None else f" of {words.classes[0][model.positive]}"
+    if words.constraints:
+        yield f"{words.constraints}\n\n"
     if ALL_BRANCHES in nodes.missing:
         yield "A row that lacks a tested value gets a blend of the rules that it could meet.\n\n"
     best_first = np.lexsort((-support, -merit))
@@ -54,6 +56,8 @@ def export(model: Model, max_depth: int | None = None) -> Iterator[str]:
         else:
             rows = f"{rows_text(words.rows(node))}: {words.counts(node)}"
             details = f"({rows}), confidence{subject} {percent_text(confidence[node])}, lift {lift[node]:.2f}"
-        rate = f" ({words.rate(node)})" if model.positive is not None and nodes.stats.rows[node] else ""
+        notes = [words.rate(node)] if model.positive is not None and nodes.stats.rows[node] else []
+        notes += [words.clipping(node)] if model.is_clipped[node] and words.clipping(node) not in details else []
+        rate = f" ({', '.join(notes)})" if notes else ""
         yield f"{rank}. IF {words.rule(paths.to(node))} THEN {words.targets} = {words.prediction(node)}{rate}\n"
         yield f"   support {support[node]:.1%} {details} [{node}]\n"

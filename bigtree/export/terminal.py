@@ -33,3 +33,9 @@ def wrapped_after(labels: int, lines: Iterable[str], width: int | None) -> Itera
     """Yield lines that start with labels of so many columns, each wrapped so that its text stays beside them."""
     for line in lines:
         yield from wrapped(line[labels:], width, line[:labels], " " * labels)
+
+
+def fitted(lines: Iterable[str], width: int) -> Iterator[str]:
+    """Yield lines, each wrapped with a hanging indent."""
+    for line in lines:
+        yield from wrapped(line, width, hanging=" " * 6)

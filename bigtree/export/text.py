@@ -62,6 +62,8 @@ def tree_lines(model: Model, max_depth: int | None = None, width: int | None = N
             is_last = child == children[-1]
             branch, trunk = (guides.last_branch, " " * len(guides.trunk)) if is_last else (guides.branch, guides.trunk)
             stack.append((child, depth + 1, below + branch, below + trunk))
+    if words.constraints:
+        yield from ["", *wrapped(words.constraints, width)]
 
 
 def importance_lines(model: Model, width: int | None = None) -> Iterator[str]:

@@ -83,11 +83,13 @@ class Wording:
     Attributes:
         most_values: How many categories a condition lists. If it is set, branches do not mention unseen categories.
         digits: The significant digits to which floats in conditions are rounded, if they are.
+        every_missing: Whether a condition says "or missing" even of a column that had no missing values.
     """
 
     model: Model
     most_values: int | None = None
     digits: int | None = None
+    every_missing: bool = False
 
     @cached_property
     def classes(self) -> list[list[str]]:
@@ -130,7 +132,8 @@ class Wording:
 
     def condition(self, column: TrainedColumn, allowed: Allowed, bracketed: bool = False) -> str:
         """Return a condition on a column. If `bracketed`, one that has an "or" is put in brackets."""
-        name, extras = readable(column.name), ["missing"] if allowed.missing and column.nulls != 0 else []
+        says_missing = allowed.missing and (self.every_missing or column.nulls != 0)
+        name, extras = readable(column.name), ["missing"] if says_missing else []
         if isinstance(allowed, Interval):
             text = self._between(name, allowed, column.dtype)
         elif allowed.seen:
@@ -167,8 +170,38 @@ class Wording:
         positive = self.model.positive_class("A rate")
         return share_of_class(self.shares(node)[0, positive], self.classes[0][positive])
 
+    def clipping(self, node: int) -> str:
+        """Return a text such as "clipped to 45.5% bad" if a constraint changes a node's prediction, or else none."""
+        model = self.model
+        if not model.is_clipped[node]:
+            return ""
+        if model.is_regression:
+            mean = model.nodes.stats.value[model.nodes.predicting_node[node], 0, 0]
+            return f"clipped from {_regression_value(model.targets[0], mean, self._errors(node)[0])}"
+        label = 1 if model.positive is None else model.positive
+        return f"clipped to {share_of_class(model.probabilities[node, 0, label], self.classes[0][label])}"
+
+    @property
+    def constraints(self) -> str:
+        """A sentence that states the model's monotonic constraints, or nothing."""
+        model, label = self.model, 1 if self.model.positive is None else self.model.positive
+        if not model.is_monotone:
+            return ""
+        subject = (
+            "The prediction" if model.is_regression else f"The probability of {class_text(self.classes[0][label])}"
+        )
+        clauses = []
+        for verb, direction in (("falls", 1), ("rises", -1)):
+            numbers = np.flatnonzero(model.directions == (direction if label else -direction))
+            if names := [readable(model.features[number].name) for number in numbers]:
+                clauses.append(f"never {verb} as {' or '.join(names)} rises")
+        return f"{subject} {', and '.join(clauses)}."
+
     def support(self, node: int) -> str:
-        """Return a node's number of training rows, with the rate of the positive class or else how well it fits."""
+        """Return a node's training rows, with the positive class's rate or how well it fits, and any clipping."""
+        return "; ".join(filter(None, [self.clipping(node), self._support(node)]))
+
+    def _support(self, node: int) -> str:
         model, stats, rows = self.model, self.model.nodes.stats, rows_text(self.rows(node))
         if not stats.rows[node]:
             return "no rows"
@@ -216,7 +249,7 @@ class Wording:
 
     def _errors(self, node: int) -> np.ndarray:
         """Return a regression node's [target] errors, in the targets' units."""
-        return self.model.nodes.stats.impurity[node] ** (1 / self.model.criterion.power)
+        return self.model.criterion.error(self.model.nodes.stats.impurity[node])
 
     def _between(self, name: str, interval: Interval, dtype: pa.DataType) -> str:
         """Return a text such as "1 < x <= 2"."""

@@ -15,6 +15,7 @@ from bigtree.evaluation.metrics import compute_metrics
 from bigtree.export.paths import Paths
 from bigtree.export.wording import Wording
 from bigtree.monitoring.frequent_keys import FrequentKeys
+from bigtree.tree.literals import to_texts
 from bigtree.tree.model import Model
 from bigtree.tree.prediction import Prediction
 from bigtree.tree.predictor import Predictor
@@ -52,6 +53,13 @@ def with_columns_of_both(old: Model, new: Model) -> Model:
     features = {column.name: column for column in old.features}
     features |= {column.name: column for model in (old, new) for column in model.tested_features.values()}
     return replace(old, schema=replace(old.schema, features=list(features.values())))
+
+
+def shared_positive(old: Model, new: Model) -> str | None:
+    """Return the first positive class that a model remembers and both know."""
+    remembered = [model.settings["positive"] for model in (old, new) if "positive" in model.settings]
+    known = [to_texts(model.targets[0].classes) for model in (old, new) if remembered]
+    return next((name for name in remembered if all(name in classes for classes in known)), None)
 
 
 class Pair(NamedTuple):

@@ -10,7 +10,7 @@ from bigtree.data.schema import TrainedColumn
 from bigtree.errors import BigtreeError
 from bigtree.export.wording import Wording
 from bigtree.monitoring.row_counts import RowCounts, count_rows
-from bigtree.monitoring.stability import leaf_psi, share_psi, split_psi, with_inner_nodes
+from bigtree.monitoring.stability import expected_rows, leaf_psi, share_psi, split_psi, with_inner_nodes
 from bigtree.tree.model import Model
 from bigtree.tree.predictor import Predictor
 
@@ -33,12 +33,16 @@ def measure_drift(model: Model, predictor: Predictor, rows: Rows) -> Drift:
     counts, trees = count_rows(model, predictor, rows), len(model.trees)
     tests = model.node_count - sum(model.overview.leaves) + 2 * len(model.overview.tested)
     by_tree, by_feature, splits = [], np.zeros(len(model.features)), list[dict[str, Any]]()
+    # A batch has only some weekdays, days and months, which is no drift.
+    is_calendar = np.array([bool(each.date_part and each.date_part.part != "time_of_day") for each in model.features])
     for number, (tree, reached) in enumerate(_trees_with_rows(model, counts)):
         nodes, inner = tree.nodes, tree.nodes.branches > 0
         # A bootstrap doubles the variance of a share, so its rows are worth half as many.
         training = _training_rows(tree) / (2 if model.is_forest and model.settings.get("bootstrap", True) else 1)
-        pooled, groups = leaf_psi(nodes, reached, training)
-        parts = split_psi(nodes, reached, training, tests) / trees
+        is_given = inner & is_calendar[nodes.feature]
+        expected = expected_rows(nodes, reached, training, is_given)
+        pooled, groups = leaf_psi(nodes, reached, expected)
+        parts = split_psi(nodes, reached, training, expected, tests) * ~is_given / trees
         by_tree.append((max(pooled / trees, float(parts.sum())), groups))  # Pooling can hide the deep splits.
         by_feature += np.bincount(nodes.feature[inner], parts[inner], len(by_feature))
         for node in np.argsort(-parts, kind="stable")[: min(_SPLITS_LISTED, np.count_nonzero(parts))].tolist():
@@ -111,7 +115,11 @@ def _column_drift(
         training_nulls = min(1.0, column.nulls / training_rows)
         indices.append(share_psi(nulls, rows, training_nulls * training_rows, training_rows, tests))
     # Fresh rows are unseen about as often as training rows were alone in their category (Good and Turing).
-    if column.categories is not None and unseen / rows > len(column.categories) / training_rows:
+    if (
+        column.categories is not None
+        and not column.date_part
+        and unseen / rows > len(column.categories) / training_rows
+    ):
         indices.append(share_psi(unseen, rows, len(column.categories), training_rows, tests))
     return {
         "psi": max(indices),

@@ -10,6 +10,7 @@ from bigtree.export.paths import Paths
 from bigtree.export.wording import Wording
 from bigtree.tree.model import Model
 from bigtree.tree.nodes import Categories
+from bigtree.tree.prediction import TreePrediction
 
 _BATCH_BYTES = 8 << 20  # of the rules of one batch
 _KEPT_BYTES = 32 << 20  # of those that are kept for later batches
@@ -29,20 +30,23 @@ class LeafRules:
             raise BigtreeError("--rule is for one tree; a forest's predictions are explained by --contributions.")
         self._model, self._kept, self._kept_bytes = model, dict[int, str](), 0
         most_rules = max(1, _BATCH_BYTES // _longest_rule(model))
-        self.rows_at_once = sys.maxsize if model.nodes.leaves <= most_rules else most_rules
+        self.rows_at_once = sys.maxsize if 2 * model.nodes.leaves <= most_rules else most_rules
 
-    def of(self, leaves: np.ndarray) -> pa.DictionaryArray:
-        """Return the rule of each of these leaves."""
-        distinct, indices = np.unique(leaves, return_inverse=True)
-        words, paths = Wording(self._model), Paths(self._model.nodes)
-        texts = [self._kept.get(leaf) or self._keep(leaf, words.rule(paths.to(leaf))) for leaf in distinct.tolist()]
+    def of(self, prediction: TreePrediction) -> pa.DictionaryArray:
+        """Return the rule of each row's leaf. That of a row with a new null says "or missing" wherever it is so."""
+        keys = 2 * prediction.leaves + (prediction.has_new_null if len(prediction.has_new_null) else 0)
+        distinct, indices = np.unique(keys, return_inverse=True)
+        words, paths = [Wording(self._model), Wording(self._model, every_missing=True)], Paths(self._model.nodes)
+        texts = [
+            self._kept.get(key) or self._keep(key, words[key % 2].rule(paths.to(key // 2))) for key in distinct.tolist()
+        ]
         # Leaves that no value can reach may have the same rule, and a dictionary must not repeat one.
         return pa.array(texts, pa.string()).dictionary_encode().take(indices)
 
-    def _keep(self, leaf: int, rule: str) -> str:
+    def _keep(self, key: int, rule: str) -> str:
         """Keep a rule if there is room, and return it."""
         if self._kept_bytes < _KEPT_BYTES:
-            self._kept[leaf] = rule
+            self._kept[key] = rule
             self._kept_bytes += _ENTRY_BYTES + len(rule)
         return rule
 

@@ -33,18 +33,38 @@ def leaf_psi(tree: Topology, rows: np.ndarray, training_rows: np.ndarray) -> tup
     return psi(np.bincount(groups, rows[leaves]), np.bincount(groups, training_rows[leaves])), int(groups[-1]) + 1
 
 
-def split_psi(tree: Topology, rows: np.ndarray, training_rows: np.ndarray, tests: int) -> np.ndarray:
+def expected_rows(tree: Topology, rows: np.ndarray, training_rows: np.ndarray, is_given: np.ndarray) -> np.ndarray:
+    """Return the [node] training rows, weighted so that the splits in the mask `is_given` share them as they do `rows`.
+
+    Weights make a sample worth fewer rows, so the result is scaled to its effective size (Kish).
+    """
+    if not is_given.any():
+        return training_rows
+    parent, follows_rows = tree.parent, (is_given & (rows > 0))[tree.parent]
+    counts = np.where(follows_rows, rows, training_rows)
+    totals = tree.sum_over_children(counts, slice(0, len(tree)))[parent]
+    shares = np.divide(counts, totals, out=np.zeros(len(tree)), where=totals > 0)
+    shares[0] = 1
+    for level in list(tree.levels())[1:]:
+        shares[level] *= shares[parent[level]]
+    leaves = tree.branches == 0
+    return shares / (shares[leaves] ** 2 / training_rows[leaves].clip(min=_EMPTY_ROWS)).sum()
+
+
+def split_psi(
+    tree: Topology, rows: np.ndarray, training_rows: np.ndarray, expected: np.ndarray, tests: int
+) -> np.ndarray:
     """Return each node's part of the leaves' PSI, or 0 unless its branches' shares moved by more than chance.
 
     By the chain rule for relative entropy, the parts of all splits add up to the PSI of the leaves, unpooled.
-    `tests` is the number of splits that are looked at, in all trees.
+    `expected` is from `expected_rows`, and `tests` is the number of splits that are looked at, in all trees.
     """
     everything, parent = slice(0, len(tree)), tree.parent
     totals, training_totals = (tree.sum_over_children(counts, everything)[parent] for counts in (rows, training_rows))
     is_reached = (totals > 0) & (training_totals > 0)
     totals, training_totals = np.where(is_reached, totals, 1), np.where(is_reached, training_totals, 1)
     ratios = (rows.clip(min=_EMPTY_ROWS) / totals) / (training_rows.clip(min=_EMPTY_ROWS) / training_totals)
-    terms = (rows / rows[0] - training_rows / training_rows[0]) * np.log(ratios) * is_reached
+    terms = (rows / rows[0] - expected / expected[0]) * np.log(ratios) * is_reached
     deviances = _deviances(rows, totals, training_rows, training_totals) * is_reached
     is_moved = tree.sum_over_children(deviances, everything) > _critical_deviance(tree.branches - 1, tests)
     return tree.sum_over_children(terms, everything).clip(min=0) * is_moved

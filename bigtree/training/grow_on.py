@@ -47,7 +47,9 @@ def grow_on(
     levels = list(routed.levels(directions, params["random_state"]))
     problem = with_root_limits(problem, params, levels[0].leaves.stats)
     stats = Stats.joined([level.leaves.stats for level in levels])
-    top = with_new_stats(start.nodes, np.concatenate([level.nodes for level in levels]), stats)
+    top = with_new_stats(
+        start.nodes, np.concatenate([level.nodes for level in levels]), stats, str(params["criterion"])
+    )
 
     subtrees, size, listed, pruned_nodes = list[tuple[np.ndarray, Nodes]](), len(top), 0, 0
     for leaves, trees in _grown_leaves(top, levels, routed, problem, workspace, journal):
@@ -66,7 +68,7 @@ def _grown_leaves(
 ) -> Iterator[tuple[np.ndarray, KeyTree]]:
     """Yield, for each depth, the leaves that may be split and the trees that grow from them."""
     for depth, (nodes, leaves) in enumerate(levels):
-        places = np.flatnonzero((top.branches[nodes] == 0) & problem.may_split(leaves, depth))
+        places = np.flatnonzero((top.branches[nodes] == 0) & ~top.inherits[nodes] & problem.may_split(leaves, depth))
         if not len(places):
             continue
         step = journal.within("depth", depth)
@@ -105,11 +107,11 @@ def _features(start: Model, summary: SubsetSummary) -> tuple[list[TrainedColumn]
 
 
 def _attached(top: Nodes, subtrees: list[tuple[np.ndarray, Nodes]]) -> Nodes:
-    """Return a tree with subtrees in the place of some leaves, and its own splits kept. Those without rows go."""
+    """Return a tree with subtrees in the place of some leaves, and its own splits kept. Those that inherit go."""
     trees = [top, *(nodes for _, nodes in subtrees)]
     starts, everything = np.cumsum([0, *map(len, trees)]), Nodes.joined(trees)
     first_child = np.concatenate([start + tree.first_child for start, tree in zip(starts, trees, strict=False)])
-    stand_in, keeps_split = np.arange(len(everything)), (everything.branches > 0) & (everything.stats.rows > 0)
+    stand_in, keeps_split = np.arange(len(everything)), (everything.branches > 0) & ~everything.inherits
     for start, (leaves, _) in zip(starts[1:], subtrees, strict=False):
         stand_in[leaves] = start + np.arange(len(leaves))
     levels = [stand_in[:1]]

@@ -73,6 +73,8 @@ def open_inputs(
 ) -> Iterator[Inputs]:
     """Open the data that checked options describe. Mistakes in them are found before any row is read."""
     targets, task = names_in(target), choice("task", given["task"], TASKS) if "task" in given else None
+    if not task and params["criterion"] == "poisson":  # A few different counts would be taken for classes.
+        task = "regression"
     if task:
         for_task(params, task == "regression", len(targets))
     runtime, held_out = Runtime.of(given), parse_filter(given.get("validation_filter"), "--validation-filter")

@@ -82,17 +82,22 @@ class RoutedRows:
         return replace(self._root, blocks=self._workspace.workers.derive(task, self._blocks), leaves=len(nodes))
 
 
-def with_new_stats(tree: Nodes, nodes: np.ndarray, stats: Stats) -> Nodes:
-    """Return a tree with new statistics for the `nodes` that rows reach. The others are empty, and inherit."""
+def with_new_stats(tree: Nodes, nodes: np.ndarray, stats: Stats, criterion: str) -> Nodes:
+    """Return a tree with new statistics for the `nodes` that rows reach. The others are empty, and inherit.
+
+    Under Poisson so do those without events, since a rate of 0 would call any event impossible.
+    """
     every = Stats(*(np.zeros((len(tree), *field.shape[1:]), field.dtype) for field in vars(stats).values()))
     for field, reached in zip(vars(every).values(), vars(stats).values(), strict=True):
         field[nodes] = reached
-    return replace(tree, stats=every, inherits=every.rows == 0)
+    has_events = every.value[:, :, 0] > 0
+    lacks_events = (criterion == "poisson") & (has_events[0] & ~has_events).any(axis=1)
+    return replace(tree, stats=every, inherits=(every.rows == 0) | lacks_events)
 
 
 def without_empty_splits(tree: Nodes) -> Nodes:
-    """Return the tree with one leaf in place of each subtree that has no rows, since all of it would predict alike."""
-    keeps_split = (tree.branches > 0) & (tree.stats.rows > 0)
+    """Return the tree with one leaf in place of each subtree that inherits, since all of it would predict alike."""
+    keeps_split = (tree.branches > 0) & ~tree.inherits
     return tree.take(np.flatnonzero(tree.reachable(keeps_split)), keeps_split)
 
 

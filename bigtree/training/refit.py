@@ -116,8 +116,9 @@ class _NodeCounter:
             routed = RoutedRows(old, rows, self._summary, self._problem, workspace)
             levels = routed.levels(directions=np.zeros(len(tree.features), int), seed=0)
             reached, stats = zip(*((level.nodes, level.leaves.stats) for level in levels), strict=True)
-        new = with_new_stats(old, np.concatenate(reached), self._with_all_classes(Stats.joined(stats)))
-        is_dropped = old.inherits & (old.stats.rows > 0)  # by partial pruning
+        joined = self._with_all_classes(Stats.joined(stats))
+        new = with_new_stats(old, np.concatenate(reached), joined, tree.settings["criterion"])
+        is_dropped = old.inherits & (old.stats.rows > 0) & (not tree.is_regression)  # by partial pruning
         return without_empty_splits(replace(new, inherits=new.inherits | is_dropped))
 
     def _with_all_classes(self, stats: Stats) -> Stats:

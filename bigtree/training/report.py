@@ -1,7 +1,7 @@
 """The last step of training: what the run did, beyond what the model holds."""
 
 import time
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 from bigtree.data.rows import Rows
@@ -14,6 +14,7 @@ from bigtree.training.dataset import Dataset
 from bigtree.training.grow_forest import GrownForest
 from bigtree.training.instruments import Stopwatch
 from bigtree.training.leaks import likely_leaks
+from bigtree.tree.literals import to_texts
 from bigtree.tree.model import Model
 from bigtree.tree.predictor import Predictor
 
@@ -46,6 +47,7 @@ class Summary:
         bytes_sent: Among the driver and the workers of a cluster.
         out_of_bag: A forest's measures on up to 250,000 training rows, each predicted by the trees that left it out.
         scored_trees: How many of a forest's trees the measures are of: all, unless the budget could not hold them.
+        absent_categories: For each column, the categories that the splits of `start_from` list and no row has.
     """
 
     files: list[str]
@@ -69,6 +71,7 @@ class Summary:
     bytes_sent: int
     out_of_bag: Metrics | None = None
     scored_trees: int | None = None
+    absent_categories: dict[str, list[str]] = field(default_factory=dict)
 
 
 def summarize_tree(
@@ -77,6 +80,7 @@ def summarize_tree(
     """Score the finished tree on the held-out rows, and sum the run up."""
     test, validation = (compute_metrics(model, held) if held else None for held in (test_rows, dataset.validation))
     summary = _summarize_run(model, int(model.nodes.stats.rows[0]), grown_nodes, dataset, context, stopwatch)
+    summary = replace(summary, absent_categories=_absent_categories(model) if dataset.start else {})
     return replace(summary, likely_leaks=likely_leaks(model, dataset.row_numbers), test=test, validation=validation)
 
 
@@ -101,6 +105,15 @@ def summarize_forest(
         out_of_bag=out_of_bag,
         scored_trees=len(scored.trees),
     )
+
+
+def _absent_categories(model: Model) -> dict[str, list[str]]:
+    """Return the tested columns' categories that have no training rows, such as misspelt ones."""
+    return {
+        column.name: to_texts(column.categories.filter(column.category_rows == 0))
+        for column in model.tested_features.values()
+        if column.categories is not None and column.category_rows is not None and not column.category_rows.all()
+    }
 
 
 def _summarize_run(

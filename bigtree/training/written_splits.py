@@ -12,7 +12,8 @@ import pyarrow as pa
 from bigtree.data.schema import TrainedColumn
 from bigtree.data.types import from_plain
 from bigtree.errors import BigtreeError, suggestion
-from bigtree.tree.literals import from_literal
+from bigtree.export.wording import value_names
+from bigtree.tree.literals import threshold_from_literal
 from bigtree.tree.model import Model, Schema
 from bigtree.tree.nodes import Categories, Nodes, Test
 from bigtree.tree.stats import Stats
@@ -77,17 +78,29 @@ def _test(split: Mapping[str, Any], column: TrainedColumn) -> Test:
     if column.categorical and "threshold" in split:
         raise BigtreeError(f'{column.name!r} holds categories, so its split in --start-from needs "categories".')
     if column.categorical:
-        return Categories([sorted({_value(each, column) for each in split["categories"]}), []], otherwise=1)
-    threshold = split["threshold"]
-    if pa.types.is_integer(column.dtype) and isinstance(threshold, float) and np.isfinite(threshold):
-        threshold = int(threshold // 1)
-    return None if threshold is None else _value(threshold, column)
+        return Categories([sorted({_category(each, column) for each in split["categories"]}), []], otherwise=1)
+    return None if split["threshold"] is None else _value(split["threshold"], column)
+
+
+def _category(literal: Any, column: TrainedColumn) -> Any:
+    """Return the plain value of a category. A weekday or a month is a name, or a number from 1."""
+    if not (names := value_names(column)):
+        if pa.types.is_integer(column.dtype) and isinstance(literal, float) and not literal.is_integer():
+            raise BigtreeError(
+                f"{literal!r} in --start-from is not a value of {column.name!r}, which is {column.dtype}."
+            )
+        return _value(literal, column)
+    for number, name in names.items():
+        if literal in (number, name):
+            return number
+    advice = suggestion(str(literal), list(names.values()))
+    raise BigtreeError(f"{literal!r} in --start-from is not a value of {column.name!r}; {advice}")
 
 
 def _value(literal: Any, column: TrainedColumn) -> Any:
-    """Return the plain value of a literal, which is spelled as in the model file. A decimal may also be a number."""
+    """Return the plain value of a literal, which is spelled as a threshold of the model file is."""
     try:
-        value = from_literal(str(literal) if pa.types.is_decimal(column.dtype) else literal, column.dtype)
+        value = threshold_from_literal(literal, column.dtype)
         from_plain([value], column.dtype)
         if value != value:
             raise ValueError("NaN is missing")

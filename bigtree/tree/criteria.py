@@ -1,7 +1,7 @@
 """The table of split criteria. `builder/splits/criteria.py` has the kernels that score a split under each."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -59,6 +59,10 @@ class Criterion(NamedTuple):
     by_ratio: bool = False
     has_bounds: bool = False
 
+    def error(self, loss: Any) -> Any:
+        """Return mean losses in regression as the errors that `error_name` names."""
+        return 2 * loss if self.code == POISSON else loss ** (1 / self.power)
+
     @property
     def is_regression(self) -> bool:
         """Whether it is for numbers, and not for classes."""
@@ -75,5 +79,5 @@ CRITERIA = {
     "squared_error": _SQUARED_ERROR,
     "friedman_mse": _SQUARED_ERROR,  # It ranks one node's cuts in the same order.
     "absolute_error": Criterion(ABSOLUTE, "absolute error", None, _absolute_errors, 1, "MAE"),
-    "poisson": Criterion(POISSON, "Poisson loss", None, _half_deviances, 1, "Poisson loss", has_bounds=True),
+    "poisson": Criterion(POISSON, "Poisson loss", None, _half_deviances, 1, "deviance", has_bounds=True),
 }

@@ -7,10 +7,11 @@ bounds checks, so everything that it indexes by is checked here.
 
 import re
 import struct
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
+from itertools import chain
 from operator import iadd
 from types import NoneType
 from typing import Annotated, Any, Literal
@@ -21,7 +22,7 @@ from msgspec import UNSET, UnsetType
 
 from bigtree.data.types import Column
 from bigtree.tree.json_columns import expect
-from bigtree.tree.literals import from_literal, own_type, plain_values
+from bigtree.tree.literals import own_type, plain_values, threshold_from_literal
 from bigtree.tree.model import Schema
 from bigtree.tree.nodes import ALL_BRANCHES, Categories, Nodes
 from bigtree.tree.stats import Stats
@@ -229,7 +230,10 @@ def _read_tests(nodes: Nodes, features: Sequence[Column], shared: SharedValues) 
         expect(number < len(features), f"the index {number} points at nothing")
         if (feature := features[number]).categorical:
             for node in testing.tolist():
-                nodes.test[node] = _read_categories(nodes.test[node], feature, nodes.branches[node], shared)
+                try:
+                    nodes.test[node] = _read_categories(nodes.test[node], feature, nodes.branches[node], shared)
+                except ValueError as error:
+                    raise ValueError(f"node {node}, on {feature.name!r}: {error}") from error
         else:
             expect((nodes.branches[testing] == 2).all(), "a threshold does not have two children")
             literals = nodes.test[testing].tolist()
@@ -239,7 +243,10 @@ def _read_tests(nodes: Nodes, features: Sequence[Column], shared: SharedValues) 
 
 def _read_threshold(test: Any, feature: Column) -> Any:
     expect(not isinstance(test, UnsetType | tuple), "'threshold' is missing")
-    return None if test is None else from_literal(test, feature.dtype)
+    try:
+        return None if test is None else threshold_from_literal(test, feature.dtype)
+    except ValueError as error:
+        raise ValueError(f"a threshold of {feature.name!r}: {error}") from error
 
 
 def _read_categories(test: Any, feature: Column, branches: int, shared: SharedValues) -> Categories:
@@ -249,6 +256,9 @@ def _read_categories(test: Any, feature: Column, branches: int, shared: SharedVa
     expect(otherwise is not None, "'otherwise' is missing")
     expect(otherwise < branches, f"the index {otherwise} points at nothing")
     by_branch = [plain_values(literals, feature.dtype) for literals in listed]
+    if sum(map(bool, by_branch)) > 1:
+        counts = Counter(chain.from_iterable(map(set, by_branch)))
+        expect(len(counts) == counts.total(), f"{max(counts, key=counts.__getitem__)!r} is listed for two branches")
     for values in by_branch if own_type(feature.dtype) is None else ():  # These were made anew.
         shared.share(values)
     return Categories(by_branch, otherwise)

@@ -4,6 +4,7 @@ A value that a reader of doubles would round, or that strict JSON cannot hold, i
 """
 
 import math
+from contextlib import suppress
 from decimal import Decimal
 from fractions import Fraction
 from typing import Any
@@ -43,10 +44,18 @@ def from_literal(literal: Any, dtype: pa.DataType) -> Plain:
         text = _DAY_ZERO + literal if types.is_time(dtype) and "T" not in literal else literal.removesuffix("Z")
         return int(np.datetime64(text, getattr(dtype, "unit", "D")).astype(np.int64))
     if (types.is_integer(dtype) or types.is_duration(dtype)) and kind in (int, str):
-        return int(literal)
+        with suppress(ValueError):
+            return int(literal)
     if (dtype, kind) in ((pa.string(), str), (pa.bool_(), bool)):
         return literal
     raise ValueError(f"{literal!r} is not a value of type {dtype}")
+
+
+def threshold_from_literal(literal: Any, dtype: pa.DataType) -> Plain:
+    """Return the plain value of a threshold. One that was written by hand may be any number that means the same."""
+    if types.is_integer(dtype) and type(literal) is float and math.isfinite(literal):
+        return math.floor(literal)
+    return from_literal(str(literal) if types.is_decimal(dtype) and type(literal) in (int, float) else literal, dtype)
 
 
 def to_text(value: Any, dtype: pa.DataType) -> str:

@@ -109,7 +109,7 @@ class Model:
     def prediction(self) -> np.ndarray:
         """The value, or the number of the class, that each node predicts as a leaf, as [node, target]."""
         if self.is_regression:
-            values = self.nodes.stats.value[self.nodes.predicting_node, :, 0]
+            values = self._unclipped()[:, :, 0]
             return clipped_values(self.nodes, self.directions, values[:, 0])[:, None] if self.is_monotone else values
         if self.threshold is None and not self.settings.get("smoothing") and not self.is_monotone:
             return self.nodes.stats.value.argmax(axis=2)[self.nodes.predicting_node]
@@ -118,14 +118,26 @@ class Model:
     @cached_property
     def probabilities(self) -> np.ndarray:
         """The probabilities that each node predicts as a leaf, as [node, target, class]."""
-        if strength := self.settings.get("smoothing"):
-            probabilities = smoothed_probabilities(self.nodes, strength)
-        else:
-            probabilities = self.nodes.probabilities(np.arange(len(self.nodes)))
+        probabilities = self._unclipped()
         if self.is_monotone:  # Both classes follow from one number, so that rounding keeps both in order.
             second = clipped_values(self.nodes, self.directions, probabilities[:, 0, 1])
             return np.column_stack([1 - second, second])[:, None]
         return probabilities
+
+    @cached_property
+    def is_clipped(self) -> np.ndarray:
+        """For each node, whether a monotonic constraint changes what it predicts."""
+        if not self.is_monotone:
+            return np.zeros(len(self.nodes), bool)
+        return self.estimates[:, 0, -1] != self._unclipped()[:, 0, -1]
+
+    def _unclipped(self) -> np.ndarray:
+        """Return the `estimates` as they are before any monotonic constraint."""
+        if self.is_regression:
+            return self.nodes.stats.value[self.nodes.predicting_node]
+        if strength := self.settings.get("smoothing"):
+            return smoothed_probabilities(self.nodes, strength)
+        return self.nodes.probabilities(np.arange(len(self.nodes)))
 
     @cached_property
     def directions(self) -> np.ndarray:

@@ -19,12 +19,14 @@ class TreePrediction:
         blended: The numbers of the blended rows, in order.
         blends: [blended row, target, class] Its probabilities, which are the weighted mean of its leaves'.
         unknown: The values among these rows that training never saw. A slice of a prediction has none.
+        has_new_null: [row] Whether it lacks a tested value that training always had. It is empty if no row does.
     """
 
     leaves: np.ndarray
     blended: np.ndarray
     blends: np.ndarray
     unknown: UnknownValues = field(default_factory=UnknownValues)
+    has_new_null: np.ndarray = field(default_factory=lambda: np.empty(0, bool))
 
     def __len__(self) -> int:
         return len(self.leaves)
@@ -32,7 +34,8 @@ class TreePrediction:
     def __getitem__(self, rows: slice) -> "TreePrediction":
         start, stop, _ = rows.indices(len(self))
         within = slice(*np.searchsorted(self.blended, [start, stop]))
-        return TreePrediction(self.leaves[rows], self.blended[within] - start, self.blends[within])
+        blended, has_new_null = self.blended[within] - start, self.has_new_null[rows]
+        return TreePrediction(self.leaves[rows], blended, self.blends[within], has_new_null=has_new_null)
 
     def numbers(self, model: Model) -> np.ndarray:
         """Return the predicted values, or the numbers of the predicted classes, as [row, target]."""
@@ -40,11 +43,11 @@ class TreePrediction:
         numbers[self.blended] = model.decide(self.blends)
         return numbers
 
-    def probabilities(self, model: Model) -> np.ndarray:
-        """Return the probabilities of all classes, as [row, target, class]."""
-        probabilities = model.probabilities[self.leaves]
-        probabilities[self.blended] = self.blends
-        return probabilities
+    def estimates(self, model: Model) -> np.ndarray:
+        """Return the [row, target, class] probabilities or, in regression, the [row, target, 1] values."""
+        estimates = model.estimates[self.leaves]
+        estimates[self.blended] = self.blends
+        return estimates
 
     def probability(self, model: Model, target: int, labels: np.ndarray) -> np.ndarray:
         """Return each row's probability of one class of a target. `labels` has that class for each row."""
@@ -77,8 +80,8 @@ class ForestPrediction:
         """Return the predicted values, or the numbers of the predicted classes, as [row, target]."""
         return self.means[:, :, 0] if model.is_regression else model.decide(self.means)
 
-    def probabilities(self, _: Model) -> np.ndarray:
-        """Return the probabilities of all classes, as [row, target, class]."""
+    def estimates(self, _: Model) -> np.ndarray:
+        """Return the [row, target, class] probabilities or, in regression, the [row, target, 1] values."""
         return self.means
 
     def probability(self, _: Model, target: int, labels: np.ndarray) -> np.ndarray:

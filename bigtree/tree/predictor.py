@@ -61,7 +61,11 @@ class Predictor:
     def predict(self, batch: pa.RecordBatch) -> Iterator[Prediction]:
         """Yield the predictions for a batch's rows in order, a slice at a time, so that memory stays bounded."""
         for _, encoded in self.encode_slices(batch):
-            yield replace(self.predict_encoded(encoded), unknown=self._unknown(encoded))
+            prediction = replace(self.predict_encoded(encoded), unknown=self._unknown(encoded))
+            lacking = [n for n, name in enumerate(self.names) if (name, "new_nulls") in prediction.unknown.counts]
+            if lacking and isinstance(prediction, TreePrediction):
+                prediction = replace(prediction, has_new_null=np.isnan(encoded.matrix[lacking]).any(axis=0))
+            yield prediction
 
     def predict_all(self, rows: Readable) -> Iterator[Prediction]:
         """Yield the predictions for all the rows of a source, in order."""
@@ -134,7 +138,7 @@ class Predictor:
         blended = np.flatnonzero(leaves < 0)
         blends = np.zeros((len(blended), *self._value_shape))
         if len(blended):
-            blend(encoded, nodes.first_child, nodes.share, self._model.probabilities, blended, leaves, blends)
+            blend(encoded, nodes.first_child, nodes.share, self._model.estimates, blended, leaves, blends)
         return TreePrediction(leaves, blended, blends)
 
     def _predict_forest(self, encoded: Encoded, rows: np.ndarray) -> ForestPrediction:

@@ -183,8 +183,10 @@ def test_refit_and_growing_on_compute_the_parts(bench):
     assert bench.document(tree.refit(table))["features"] == bench.document(tree)["features"]
     assert bench.nodes(train(table, start_from=train(table, max_depth=3))) == bench.nodes(tree)
 
-    forced = train(table, start_from={"column": "at.weekday", "categories": [6, 7]}, max_depth=1)
+    forced = train(table, start_from={"column": "at.weekday", "categories": ["Saturday", 7]}, max_depth=1)
     assert set(forced.predict_rule(table).to_pylist()) >= {"at.weekday in {Saturday, Sunday}"}
+    with pytest.raises(BigtreeError, match=r"0 in --start-from is not a value of 'at\.weekday'"):
+        train(table, start_from={"column": "at.weekday", "categories": [0, 6]})
     with pytest.raises(BigtreeError, match="give --date-parts 'at'"):
         train(table, start_from=tree, date_parts=None)
     with pytest.raises(BigtreeError, match="by the clock of America/New_York"):
@@ -205,6 +207,20 @@ def test_monitoring_computes_the_parts():
 
     changed = (tree.predict(table) != absolute.predict(table)).sum()
     assert tree.compare(absolute, table)["changed_rows"] == absolute.compare(tree, table)["changed_rows"] == changed
+
+
+def test_one_day_is_no_drift_and_hides_none():
+    def rows(seed, days, size, shift=0):
+        random = np.random.default_rng(seed)
+        day, x = random.choice(days, size), random.random(size)
+        y = random.random(size) < 0.1 + 0.4 * (day % 7 < 2) + 0.2 * (day > 60) + 0.2 * x
+        return pa.table({"at": pa.array(day.astype(np.int32), pa.date32()), "x": x + shift, "y": y})
+
+    tree = train(rows(0, range(120), 20_000), max_depth=5, min_samples_leaf=50)
+    for day in (3, 70, 200):
+        quiet = tree.drift(rows(1, [day], 2000))
+        assert (quiet["drifted"], quiet["psi"] < 0.03) == ([], True)
+        assert tree.drift(rows(1, [day], 2000, shift=0.3))["drifted"] == ["x"]
 
 
 def test_two_models_that_read_different_clocks_are_compared_each_by_its_own():

@@ -140,3 +140,12 @@ def test_every_plot_keeps_its_labels_as_text(bench, target):
         assert ("held out" in drawn) == ("held out" in labels)
     with pytest.raises(BigtreeError, match=r"end it in \.png"):
         tree.plot("importance", bench.folder / "plot.txt")
+
+
+def test_a_curve_averages_the_clipped_values_and_leaves_out_a_far_outlier(bench):
+    rows = [(0, 0, 8.0)] * 7 + [(0, 1, 0.0)] + [(1, 0, 0.0)] * 5 + [(1, 0, 8.0)] * 3
+    table = dict(zip(["amount", "flag", "y"], zip(*rows, strict=True), strict=True))
+    tree = bench.train(table, task="regression", decreasing="amount")
+    (curve,) = tree.plot("boundary", data={"amount": [0, 1] * 1000 + [10**6]}, x="amount").axes[0].lines
+    assert curve.get_ydata()[[0, -1]] == pytest.approx([(7 * 8 + 5) / 8, 3])
+    assert curve.get_xdata().max() < 2

@@ -100,3 +100,26 @@ def test_lines_fit_the_terminal_and_keep_every_node(bench, width):
         assert re.findall(figure, "\n".join(lines)) == re.findall(figure, "\n".join(whole))
     assert any(line.startswith(f"depth {model.nodes.depth} ") for line in lines)
     assert list(tree_lines(model, 1, 1000)) == list(tree_lines(model, 1))
+
+
+def test_a_clipped_leaf_and_the_constraints_are_stated(bench):
+    rows = [(0, 0, "good")] * 7 + [(0, 1, "bad")] + [(1, 0, "bad")] * 5 + [(1, 0, "good")] * 3
+    table = dict(zip(["amount", "flag", "y"], zip(*rows, strict=True), strict=True))
+    tree = bench.train(table, positive="bad", increasing="amount", smoothing=0)
+    assert tree.predict_proba({"amount": [0], "flag": [1]})[0, 0] == (1 / 8 + 5 / 8) / 2
+    for format in ("text", "rules", "svg", "html"):
+        assert tree.export(format).count("clipped to 37.5% bad") == 1, format
+    for format in ("text", "rules", "html"):
+        assert "The probability of bad never falls as amount rises." in tree.export(format)
+
+    values = table | {"y": [8.0 * (label == "good") for label in table["y"]]}
+    text = bench.train(values, task="regression", decreasing="amount").export("text")
+    assert "5 (clipped from 0; 1 row" in text
+    assert text.endswith("The prediction never rises as amount rises.\n")
+
+
+def test_a_poisson_node_shows_the_deviance_that_evaluate_gives(bench):
+    counts = {"x": [1, 1, 1, 1], "z": [1, 2, 3, 4], "y": [0, 1, 0, 1]}
+    tree = bench.train(counts, criterion="poisson")
+    assert tree.evaluate(counts)["baseline_poisson_deviance"] == pytest.approx(np.log(2))
+    assert "4 rows, deviance 0.6931" in tree.export("text")

@@ -60,3 +60,11 @@ def test_forests_and_regression(old):
         old.compare(first, TABLE)
     with pytest.raises(BigtreeError, match="needs a Tree or a Forest"):
         old.compare("new.json", TABLE)
+
+
+def test_the_scores_take_a_weight_and_the_positive_class_of_either_model(new):
+    table = TABLE.append_column("w", pa.array(np.arange(len(TABLE)) % 5 + 0.5))
+    remembering = bigtree.train(TABLE, "y", positive=2, max_depth=2, prune="none")
+    found = new.compare(remembering, table, weight="w", threshold=0.3)
+    assert found["old"] == new.evaluate(table, weight="w", positive=2, threshold=0.3)
+    assert found["changed"] == new.compare(remembering, table, threshold=0.3)["changed"]

@@ -63,3 +63,9 @@ def test_a_rule_is_that_of_the_leaf(monkeypatch, kept_bytes):
     assert tree.predict_rule(TABLE).to_pylist() == tree.to_table()["rule"].take(tree.apply(TABLE)).to_pylist()
     with pytest.raises(BigtreeError, match="--rule is for one tree"):
         bigtree.train(TABLE, "y", trees=1).predict_rule(TABLE)
+
+
+@pytest.mark.filterwarnings("ignore::bigtree.UnknownValuesWarning")
+def test_the_rule_of_a_row_with_a_new_null_is_true_of_it(bench):
+    tree = bench.train({"x": [1, 2, 9], "y": ["a", "a", "b"]})
+    assert tree.predict_rule({"x": [1, None, 9]}).to_pylist() == ["x <= 5", "x <= 5 or missing", "x > 5"]

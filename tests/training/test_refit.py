@@ -116,3 +116,27 @@ def test_the_command_counts_a_file_that_was_edited_by_hand(bench, capfd):
     summary = capfd.readouterr().err
     assert [node["rows"] for node in bench.nodes(bigtree.load(edited))] == [3, 3, 0]
     assert all(text in summary for text in ("2 more were in subtrees", "empty leaves 1", "new classes  1 in y"))
+
+
+def test_a_poisson_leaf_without_events_predicts_as_its_parent_until_it_has_some(bench):
+    counts, quiet = {"x": [1, 2, 3, 4], "y": [1, 2, 8, 16]}, {"x": [1, 2, 3, 4], "y": [0, 0, 2, 6]}
+    tree = bench.train(counts, criterion="poisson")
+    for later in (tree.refit(quiet), bench.train(quiet, criterion="poisson", start_from=tree)):
+        assert bench.reloaded(later).predict(quiet).tolist() == [2, 2, 2, 6]
+    assert tree.refit(quiet).refit(counts).predict(counts).tolist() == [1.5, 1.5, 8, 16]
+    assert tree.refit({"x": [1, 4], "y": [0, 0]}).predict(counts).tolist() == [0, 0, 0, 0]
+
+
+def test_slips_in_an_edit_are_understood_or_named(bench):
+    def edited(tree, **split):
+        document, path = bench.document(tree), bench.folder / "edited.json"
+        document["nodes"][0]["split"] |= split
+        path.write_text(json.dumps(document))
+        return bigtree.load(path)
+
+    numbers, texts = (bench.train({"x": x, "y": ["a", "b"]}) for x in ([-9, 9], ["p", "q"]))
+    assert edited(numbers, threshold=-2.5).predict({"x": [-3, -2]}).tolist() == ["a", "b"]
+    with pytest.raises(BigtreeError, match="a threshold of 'x': 'many' is not a value of type int64"):
+        edited(numbers, threshold="many")
+    with pytest.raises(BigtreeError, match="node 0, on 'x': 'p' is listed for two branches"):
+        edited(texts, categories=[["p"], ["q", "p"]])

@@ -122,3 +122,9 @@ def test_a_model_that_does_not_suit_is_refused(bench):
     ]:
         with pytest.raises(BigtreeError, match=message):
             bench.train(data, start_from=start)
+
+
+def test_the_summary_names_a_listed_category_that_no_row_has(bench):
+    start = {"column": "job", "categories": ["clerk", "nrse"]}
+    tree = bench.train({"job": ["clerk", "nurse", "cook"], "y": ["a", "a", "b"]}, start_from=start)
+    assert tree.summary.absent_categories == {"job": ["nrse"]}
