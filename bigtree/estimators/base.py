@@ -259,6 +259,8 @@ class Classifier(ClassifierMixin, Estimator):
         columns = [_storable(known)[of_rows] for known, of_rows in zip(classes, numbers, strict=True)]
         if self.class_weight is None:
             return _Targets(columns, weights, None)
+        if isinstance(self.class_weight, str) and self.class_weight != "balanced":
+            raise EstimatorError(f"class_weight must be 'balanced' or a dict, not {self.class_weight!r}.")
         if not (kept := compute_sample_weight(self.class_weight, y) > 0).all():  # A class of no weight is left out.
             weights = kept * (1.0 if weights is None else weights)
         options = self.class_weight if isinstance(self.class_weight, list) else [self.class_weight] * self.n_outputs_

@@ -17,19 +17,23 @@ from bigtree.options import Option, defaults_of, options_of, spelled_out, with_o
 from bigtree.params import ForestOptions
 
 _TREES = 100
+_BY_TASK = "auto"
+_DRAWN = "'auto', which is sqrt or, in regression, 0.5. None is all columns"
 
 
 class ForestEstimatorOptions(ForestOptions, EstimatorOptions, total=False):
     """The parameters of the forests."""
 
+    n_jobs: Annotated[int | None, Option("scikit-learn's name for `threads`. -1 is every core, as by default.")]
     n_estimators: Annotated[int | None, Option("scikit-learn's name for `trees`.")]
     oob_score: Annotated[bool, Option("Whether to predict each row by the trees that left it out.", default=False)]
 
 
 _DEFAULTS = defaults_of(ForestEstimatorOptions) | {"prune": "none", "bootstrap": True, "random_state": None}
+_DEFAULTS["max_features"] = _BY_TASK
 _PARAMETERS = options_of(ForestEstimatorOptions) | {
     name: options_of(ForestEstimatorOptions)[name]._replace(otherwise=text)
-    for name, text in {"trees": str(_TREES), "prune": "none", "smoothing": "0"}.items()
+    for name, text in {"trees": str(_TREES), "prune": "none", "smoothing": "0", "max_features": _DRAWN}.items()
 }
 
 
@@ -70,10 +74,18 @@ class _ForestEstimator(Estimator):
             raise EstimatorError("trees and n_estimators both give the number of trees; leave one of them out.")
         if options.pop("oob_score") and not options["bootstrap"]:
             raise EstimatorError("Without a bootstrap no row is out of bag; leave out oob_score or bootstrap=False.")
-        return options | {"trees": trees.pop()}
+        if (jobs := options.pop("n_jobs") or -1) > 0 and options["threads"] is None:
+            options["threads"] = jobs
+        columns = options["max_features"]
+        return options | {
+            "trees": trees.pop(),
+            "max_features": None if columns == _BY_TASK else 1.0 if columns is None else columns,
+        }
 
     def _keep(self, trained: Forest, table: pa.Table, y: np.ndarray) -> None:
         self.forest_ = trained
+        for name in ("oob_score_", "oob_decision_function_", "oob_prediction_"):  # those of an earlier fit
+            self.__dict__.pop(name, None)
         if not self.oob_score:
             return
         from bigtree.training.problems import bootstrap_of

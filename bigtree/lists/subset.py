@@ -20,6 +20,7 @@ from bigtree.storage.store import Stored
 
 ROW_NUMBER = "\0row number"  # No column that Arrow reads has such a name.
 _TURNS = 8
+_SAMPLE_BATCH = 1 << 12  # rows
 _MOST_JOINED = 8  # small batches. Each that is held keeps the allocator from reusing the room of a whole one.
 
 _Texts = dict[str, tuple[int, pa.Array]]
@@ -188,9 +189,7 @@ class _SubsetChunk(NamedTuple):
     def batches(self, names: list[str]) -> Iterator[pa.RecordBatch]:
         """Yield batches of these columns."""
         batches = self._with_encoded_text(names)
-        for batch in small_batches(
-            _joined(batches, min(self.numbering.one_in, _MOST_JOINED)) if self.numbering else batches
-        ):
+        for batch in small_batches(_of_even_size(batches) if self.numbering else batches):
             columns = [batch[name].dictionary_decode() if name in self.texts else batch[name] for name in names]
             yield pa.record_batch(columns, names)
 
@@ -216,10 +215,11 @@ class _SubsetChunk(NamedTuple):
                     yield pa.record_batch(columns)
 
 
-def _joined(batches: Iterator[pa.RecordBatch], count: int) -> Iterator[pa.RecordBatch]:
-    """Yield every so many batches as one."""
-    while some := list(islice(batches, count)):
-        yield from pa.Table.from_batches(some).combine_chunks().to_batches()
+def _of_even_size(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+    """Yield the rows of a sample in batches that are large enough to share a forest's trees, and no larger."""
+    for first in batches:
+        some = [first, *islice(batches, min(_SAMPLE_BATCH // (len(first) + 1), _MOST_JOINED - 1))]
+        yield from pa.Table.from_batches(some).combine_chunks().to_batches(2 * _SAMPLE_BATCH)
 
 
 def _by_block(

@@ -8,11 +8,11 @@ import psutil
 from bigtree.errors import BigtreeError
 
 
-def temporary_folder_on_disk() -> Path:
-    """Return a temporary folder that is not in memory."""
+def temporary_folder_on_disk(settings: str = "TMPDIR, or --work-dir,") -> Path:
+    """Return a temporary folder that is not in memory. If there is none, the error names the `settings` to change."""
     if folder := _on_disk(tempfile.gettempdir()):
         return folder
-    raise BigtreeError("The temporary folder is in memory (tmpfs); set TMPDIR, or --work-dir, to a folder on a disk.")
+    raise BigtreeError(f"The temporary folder is in memory (tmpfs); set {settings} to a folder on a disk.")
 
 
 def worker_folder_on_disk(name: str, local_directory: str) -> Path:

@@ -45,6 +45,7 @@ class Estimate:
         most_disk: The most bytes that they would take.
         trees: Those of a forest, or None.
         most_nodes: The most nodes that one of them could have.
+        nodes_that_fit: The most nodes of one tree that the budget holds.
         trees_per_pass: How many of them would share the passes over the table, or None if it stays in memory.
     """
 
@@ -61,6 +62,7 @@ class Estimate:
     most_disk: int
     trees: int | None = None
     most_nodes: int | None = None
+    nodes_that_fit: int | None = None
     trees_per_pass: int | None = None
 
     def __str__(self) -> str:
@@ -68,7 +70,7 @@ class Estimate:
         if len(self.class_shares) > _CLASSES_SHOWN:
             shares.append("...")
         width = max(len(readable(name)) for name in self.roles)
-        files = f"{self.files:,} {'files' if self.files > 1 else 'file'}"
+        files = f"{self.files:,} file{'s' * (self.files > 1)}" if self.files else "memory"
         task = f"{len(self.class_shares):,} classes: {', '.join(shares)}" if shares else "regression"
         return "\n".join(
             [
@@ -85,11 +87,12 @@ class Estimate:
 
     def _forest_lines(self) -> list[str]:
         way = f"{self.trees_per_pass} at a time from disk" if self.trees_per_pass else "in memory"
-        return (
-            [f"forest   {self.trees:,} trees of up to {self.most_nodes:,} nodes, which grow {way}"]
-            if self.trees
-            else []
-        )
+        if not (self.trees and self.most_nodes and self.nodes_that_fit):
+            return []
+        lines = [f"forest   {self.trees:,} trees of up to {self.most_nodes:,} nodes, which grow {way}"]
+        if self.most_nodes > self.nodes_that_fit:
+            lines.append(f"         the budget holds {self.nodes_that_fit:,}, so the run may stop; raise --memory")
+        return lines
 
 
 def estimate(data: Any, target: Names, given: Mapping[str, Any], progress: Progress) -> Estimate:
@@ -143,4 +146,5 @@ def _estimate(inputs: Inputs, params: Params, resources: Resources) -> Estimate:
     # The finished trees wait on disk, and each tree of a pass may come to have a copy of its rows.
     copies = scratch_bytes(tree_rows * (per_pass or 0), problem)[0]
     most_disk += 2 * copies + trees * sizes.most_nodes * (_NODE_BYTES + 16 * problem.layout.stats)
-    return replace(found, most_disk=most_disk, trees=trees, most_nodes=sizes.most_nodes, trees_per_pass=per_pass)
+    found = replace(found, most_disk=most_disk, trees=trees, trees_per_pass=per_pass)
+    return replace(found, most_nodes=sizes.most_nodes, nodes_that_fit=plan.max_nodes)

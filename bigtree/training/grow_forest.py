@@ -16,7 +16,8 @@ from bigtree.lists.subset import Subset, reading_bytes
 from bigtree.params import Params
 from bigtree.pruning import prune_model
 from bigtree.runtime.packing import drained
-from bigtree.runtime.resources import release_memory
+from bigtree.runtime.resources import release_memory, resident_memory
+from bigtree.storage.spooled_list import SpooledList
 from bigtree.training.context import Context
 from bigtree.training.dataset import Dataset
 from bigtree.training.grow_tree import Setup, as_model, make_setup, within_limits
@@ -26,11 +27,11 @@ from bigtree.training.problems import bootstrap_of, with_root_limits
 from bigtree.training.root import root_shard
 from bigtree.training.tree_groups import GroupGrower, Table
 from bigtree.tree.flat_trees import predictor_bytes
+from bigtree.tree.footprint import TREES_IN_MEMORY, flattening_bytes
 from bigtree.tree.model import Model, Schema
 from bigtree.tree.nodes import Nodes
-from bigtree.tree.spooled_trees import SpooledTrees
 
-_TREES_IN_MEMORY = 0.03  # of the free memory
+_COPIES_OF_CATEGORIES = 3  # in a predictor's encoders, with their codes
 _COPIES_ON_A_CLUSTER = 3  # of a predictor, while it is pickled and sent
 
 
@@ -40,6 +41,7 @@ class GrownForest(NamedTuple):
     Attributes:
         nodes: How many were grown, before any pruning.
         predictor_bytes: [tree] The memory that applying it takes.
+        flattening_bytes: The most that any tree takes besides, while it is put into the predictor.
         likely_leaks: As in `Summary`, of any tree.
     """
 
@@ -47,13 +49,19 @@ class GrownForest(NamedTuple):
     bootstrap: Bootstrap
     nodes: int
     predictor_bytes: list[int]
+    flattening_bytes: int
     likely_leaks: dict[str, str]
 
     def scorable(self, dataset: Dataset, context: Context) -> Model:
         """Return the forest with as many of its first trees as the budget can apply to rows, and at least one."""
-        free, table = context.resources.free, dataset.rows.table
-        room = max(free * (1 - _TREES_IN_MEMORY) - reading_bytes(table.rows, len(table.codecs)), free / 8)
-        room /= 1 if context.workers.share_memory else _COPIES_ON_A_CLUSTER
+        workers, table, free = context.workers, dataset.rows.table, context.resources.free
+        if workers.share_memory:  # Keys and dictionaries may still be held.
+            free = min(free, int(workers.ceiling) - resident_memory())
+        encoders = _COPIES_OF_CATEGORIES * sum(
+            each.categories.nbytes for each in self.model.features if each.categories
+        )
+        room = free - encoders - max(reading_bytes(table.rows, len(table.codecs)), self.flattening_bytes)
+        room //= 1 if workers.share_memory else _COPIES_ON_A_CLUSTER
         fitting = max(bisect(list(accumulate(self.predictor_bytes)), room), 1)
         return self.model if fitting == len(self.model.trees) else replace(self.model, trees=self.model.trees[:fitting])
 
@@ -62,12 +70,15 @@ def grow_forest(dataset: Dataset, rows: Subset, params: Params, context: Context
     """Grow and prune each tree of a forest on `rows`."""
     setup = make_setup(dataset, rows, params, context)
     bootstrap = bootstrap_of(params, setup.summary.rows)
-    trees = SpooledTrees(int(context.resources.free * _TREES_IN_MEMORY), context.folder.local_scratch.path)
-    grown_nodes, tested, sizes, leaks = 0, set[int](), [], dict[str, str]()
+    folder = context.folder
+    trees = SpooledList[Nodes](context.resources.free * TREES_IN_MEMORY, lambda: folder.local_scratch.path)
+    grown_nodes, tested, sizes, largest, leaks = 0, set[int](), [], 0, dict[str, str]()
     for tree in _finished_trees(dataset, rows, params, context, setup, bootstrap):
         trees.append(tree.nodes)
         sizes.append(tree.predictor_bytes)
+        largest = max(largest, tree.flattening_bytes)
         grown_nodes, tested, leaks = grown_nodes + tree.grown_nodes, tested | tree.tested, tree.likely_leaks | leaks
+    del tree
     release_memory()
 
     features = [
@@ -76,7 +87,7 @@ def grow_forest(dataset: Dataset, rows: Subset, params: Params, context: Context
     ]
     schema = Schema(setup.summary.targets, features, dataset.survey.inputs.roles.csv)
     model = Model(schema, recorded(params), trees).with_smoothing(params["smoothing"])
-    return GrownForest(model, bootstrap, grown_nodes, sizes, leaks)
+    return GrownForest(model, bootstrap, grown_nodes, sizes, largest, leaks)
 
 
 class _FinishedTree(NamedTuple):
@@ -85,6 +96,7 @@ class _FinishedTree(NamedTuple):
     nodes: Nodes
     grown_nodes: int
     predictor_bytes: int
+    flattening_bytes: int
     likely_leaks: dict[str, str]
     tested: set[int]
 
@@ -98,8 +110,9 @@ def _finished_trees(
 
     def finish(tree: KeyTree) -> _FinishedTree:
         model = prune_model(within_limits(as_model(tree, dataset, setup, of_tree), params, None), None)
-        nodes, leaks = replace(model.nodes), likely_leaks(model, dataset.row_numbers)
-        return _FinishedTree(nodes, tree.nodes, predictor_bytes(nodes), leaks, set(model.tested_features))
+        nodes, leaks = model.nodes, likely_leaks(model, dataset.row_numbers)
+        sizes = predictor_bytes(nodes), flattening_bytes(nodes)
+        return _FinishedTree(replace(nodes), tree.nodes, *sizes, leaks, set(model.tested_features))
 
     def record_and_finish(number: int, tree: KeyTree) -> _FinishedTree:
         journal.within(number).record(tree)

@@ -20,6 +20,7 @@ from bigtree.params import Params
 from bigtree.runtime.progress import Progress
 from bigtree.runtime.runtime import Runtime
 from bigtree.storage.journal import NO_JOURNAL
+from bigtree.storage.spooled_list import SpooledList
 from bigtree.training.context import start_context
 from bigtree.training.dataset import encode
 from bigtree.training.inputs import Inputs
@@ -33,15 +34,14 @@ from bigtree.training.routing import holding, leaf_finder
 from bigtree.training.subset_summary import SubsetSummary, summarize
 from bigtree.training.survey import Survey, labelled_rows, survey_columns
 from bigtree.tree.encoding import cleaned
+from bigtree.tree.footprint import TREES_IN_MEMORY
 from bigtree.tree.model import Model
 from bigtree.tree.nodes import Nodes
 from bigtree.tree.predictor import Predictor
-from bigtree.tree.spooled_trees import SpooledTrees
 from bigtree.tree.stats import Stats
 from bigtree.tree.target import Target
 
 _KEPT = ["algorithm", "criterion", "weight", "class_weight"]  # the settings that decide a node's statistics
-_TREES_IN_MEMORY = 0.03  # of the free memory
 
 
 def refit(model: Model, data: Any, given: Mapping[str, Any], progress: Progress) -> Model:
@@ -68,7 +68,7 @@ def refit(model: Model, data: Any, given: Mapping[str, Any], progress: Progress)
             del dataset  # Its keys were needed only to describe the columns.
 
             counter = _NodeCounter(model, survey, summary, params, workspace)
-            trees = SpooledTrees(int(context.resources.free * _TREES_IN_MEMORY), folder.local_scratch.path)
+            trees = SpooledList[Nodes](context.resources.free * TREES_IN_MEMORY, lambda: folder.local_scratch.path)
             for number in range(len(model.trees)):
                 tree = model.tree(number) if model.is_forest else model
                 nodes = rounded(tree.nodes, tree.features, given["round"]) if "round" in given else tree.nodes

@@ -8,7 +8,7 @@ from bigtree.data.rows import Rows
 from bigtree.evaluation.metrics import Metrics, compute_metrics
 from bigtree.evaluation.out_of_bag import OutOfBag
 from bigtree.lists.subset import ROW_NUMBER, Subset
-from bigtree.runtime.resources import peak_memory
+from bigtree.runtime.resources import peak_memory, release_memory
 from bigtree.training.context import Context
 from bigtree.training.dataset import Dataset
 from bigtree.training.grow_forest import GrownForest
@@ -93,6 +93,7 @@ def summarize_forest(
     if bootstrap.rate or test_rows or dataset.validation:
         with workers.progress.phase("scoring", bootstrap.rows):
             score = partial(compute_metrics, scored, predictor=Predictor(scored))
+            release_memory()
             test, validation = (score(held) if held else None for held in (test_rows, dataset.validation))
             if bootstrap.rate:
                 sample = rows.numbered_rows(-(-bootstrap.rows // _OUT_OF_BAG_ROWS), workers)

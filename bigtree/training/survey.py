@@ -26,6 +26,7 @@ from bigtree.tree.criteria import FEW_CLASSES
 from bigtree.tree.target import Target
 
 _MOST_LEAVES, _REGRESSION_COLUMNS = 2**16, 0.5  # by default, in a tree of a forest
+_MOST_NUMBERS = 2**21  # in all its leaves, each of which has one for every class
 _RECORDED = [Labels, CategoryCodec, FloatCodec, RankCodec, TickCodec]  # all that a journal needs to rebuild a survey
 
 
@@ -88,8 +89,10 @@ class Survey:
         params = with_checked_constraints(params, self.targets, self.inputs.roles.features)
         if params["trees"]:
             rows = bootstrap_of(params, self.labels.rows).expected_rows
+            numbers = len(self.targets) * max(target.width for target in self.targets)
+            leaves = max(1, min(_MOST_LEAVES, _MOST_NUMBERS // numbers))
             params = params | {
-                "min_samples_leaf": params["min_samples_leaf"] or -(-rows // _MOST_LEAVES),
+                "min_samples_leaf": params["min_samples_leaf"] or -(-rows // leaves),
                 "max_features": params["max_features"] or (_REGRESSION_COLUMNS if self.is_regression else "sqrt"),
             }
         return for_task(params, self.is_regression, len(self.targets))

@@ -3,12 +3,18 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from operator import mul
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from bigtree.tree.nodes import Nodes
+from bigtree.runtime.disks import temporary_folder_on_disk
+from bigtree.storage.spooled_list import SpooledList
+from bigtree.tree.nodes import Categories, Nodes
 
 BYTES_PER_THREAD = 100 << 20  # that reads and predicts rows
+TREES_IN_MEMORY = 0.04  # of the free memory. Beyond it, a forest's trees wait on disk.
+
+_temporary_folder = partial(temporary_folder_on_disk, "TMPDIR")
 
 _PER_TEXT_BYTE = 9  # of JSON that becomes Python objects
 
@@ -23,16 +29,28 @@ class _Rates(NamedTuple):
 
 
 _ONE_TREE = _Rates(240, 40, 170, 170)  # These cover the peak of `evaluate`, which takes more than `predict` does.
-_IN_FOREST = _Rates(92, 12, 170, 16)  # what is kept of a tree, in the model and in the predictor
+_IN_FOREST = _Rates(32, 4, 20, 5)  # in the predictor, which may copy its records for data of other types
+_FLATTENING = _ONE_TREE._replace(number=26)  # three copies of the numbers
 _PER_CATEGORY = 170  # that any of a forest's trees lists
+
+
+def flattening_bytes(nodes: Nodes) -> int:
+    """Return the most bytes that one of a forest's trees takes while it is read and put into the predictor."""
+    lists = [some for test in nodes.test.tolist() if type(test) is Categories for some in test.listed]
+    return sum(map(mul, _FLATTENING, _counts(nodes, len(lists), sum(map(len, lists)))))
+
+
+def _counts(nodes: Nodes, lists: int, listed: int) -> tuple[int, int, int, int]:
+    """Return how many there are of each thing that `_Rates` has the bytes of."""
+    return len(nodes), nodes.stats.value.size + nodes.stats.counts.size, lists, listed
 
 
 @dataclass
 class Footprint:
     """An estimate that grows as a model is read. Once it outgrows the room, the reader only counts what it reads.
 
-    A forest is worked on a tree at a time. So it takes what is kept of all trees, and then either what its largest
-    tree would take alone or what one thread does.
+    A forest is read a tree at a time, which takes what its largest tree would alone. Applying it takes its predictor
+    and, beside that, first the tree that is being put into it and then one thread.
 
     Attributes:
         room: The bytes that the model may take.
@@ -44,6 +62,8 @@ class Footprint:
     _text: int = 0
     _tree: int = 0
     _largest_tree: int = 0
+    _flattening: int = 0
+    _largest_flattening: int = 0
     _kept: int = 0
     _is_forest: bool = False
 
@@ -51,7 +71,8 @@ class Footprint:
     def size(self) -> int:
         """The bytes of all that has been counted."""
         if self._is_forest:
-            return self._text + self._kept + max(self._largest_tree, BYTES_PER_THREAD)
+            applying = self._kept + max(self._largest_flattening, BYTES_PER_THREAD)
+            return self._text + max(self._largest_tree, applying)
         return self._text + self._largest_tree
 
     @property
@@ -64,20 +85,26 @@ class Footprint:
         """The most bytes of JSON that there is room to parse at once."""
         return self.room / _PER_TEXT_BYTE
 
+    def new_trees(self) -> Any:
+        """Return an empty list for a forest's trees, which moves to the disk if the room is small."""
+        return [] if self.room == math.inf else SpooledList(TREES_IN_MEMORY * self.room, _temporary_folder)
+
     def add_text(self, length: int) -> None:
         """Count JSON that is kept as Python objects."""
         self._text += _PER_TEXT_BYTE * length
 
     def start_tree(self) -> None:
         """Note that the nodes which follow are of another of a forest's trees."""
-        self._tree, self._is_forest = 0, True
+        self._tree, self._flattening, self._is_forest = 0, 0, True
 
     def add_nodes(self, nodes: Nodes, lists: int, listed: int, new: int) -> None:
         """Count some nodes, whose splits have so many lists, with so many categories, of which so many are new."""
-        counts = len(nodes), nodes.stats.value.size + nodes.stats.counts.size, lists, listed
+        counts = _counts(nodes, lists, listed)
         self._tree += sum(map(mul, _ONE_TREE, counts))
         self._kept += sum(map(mul, _IN_FOREST, counts)) + _PER_CATEGORY * new
+        self._flattening += sum(map(mul, _FLATTENING, counts))
         self._largest_tree = max(self._largest_tree, self._tree)
+        self._largest_flattening = max(self._largest_flattening, self._flattening)
 
     def require(self, text: int = 0) -> None:
         """Refuse the model unless there is room for it, with this many more bytes of JSON."""

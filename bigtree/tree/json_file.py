@@ -104,7 +104,7 @@ def _read(blocks: Iterator[bytes], path: str, footprint: Footprint) -> Model:
             raise BigtreeError(f"{path} is not a bigtree model; name a file that 'bigtree train' wrote.")
         if document["version"] > VERSION:
             raise BigtreeError(f"{path} has model format {document['version']}, which is newer; upgrade bigtree.")
-        return _read_model(document, shared)
+        return _read_model(document, shared, footprint)
     except (ValueError, TypeError, LookupError, ArithmeticError, RecursionError) as error:
         detail = f"{error} is missing" if isinstance(error, KeyError) else cause(error)
         raise _damaged(path, detail) from error
@@ -186,7 +186,7 @@ def _read_object(stream: JsonStream, footprint: Footprint, shared: SharedValues)
         if key == "nodes":
             record[key] = _read_nodes(stream, footprint, shared)
         elif key == "trees" and stream.enter(b"["):
-            record[key] = []
+            record[key] = footprint.new_trees()
             for _ in stream.items():
                 footprint.start_tree()
                 record[key].append(_read_object(stream, footprint, shared))
@@ -228,7 +228,7 @@ def _read_nodes(stream: JsonStream, footprint: Footprint, shared: SharedValues) 
         return error
 
 
-def _read_model(document: Json, shared: SharedValues) -> Model:
+def _read_model(document: Json, shared: SharedValues, footprint: Footprint) -> Model:
     """Return the model of a parsed file. `_read` reports any error that this raises as damage."""
     task, settings = document["task"], dict(document["settings"])
     expect(document["version"] in (1, VERSION) and task in ("classification", "regression"), "its kind is unknown")
@@ -245,15 +245,16 @@ def _read_model(document: Json, shared: SharedValues) -> Model:
         )
     smoothing = settings.get("smoothing", 0)
     expect(0 <= smoothing <= MOST_SMOOTHING and not (smoothing and task == "regression"), "its smoothing is impossible")
-    schema, trees = Schema(targets, features, read_csv(document.get("csv", {}))), []
+    schema, is_forest = Schema(targets, features, read_csv(document.get("csv", {}))), "trees" in document
+    trees = footprint.new_trees() if is_forest else []
     for tree in document.get("trees", [document]):
         if isinstance(tree["nodes"], ValueError):
             raise tree["nodes"]
-        trees.append(read_tree(tree["nodes"], schema, shared))
+        trees.append(nodes := read_tree(tree["nodes"], schema, shared))
+        if is_forest:
+            check_binary(nodes)
     expect(trees, "it has no trees")
     settings.pop("trees", None)
-    if "trees" in document:
+    if is_forest:
         settings["trees"] = len(trees)
-        for nodes in trees:
-            check_binary(nodes)
     return Model(schema, settings, trees)

@@ -127,3 +127,13 @@ def test_the_target_keeps_its_name():
     assert TreeClassifier().fit(X, pd.Series(Y, name="churned")).tree_.targets == ["churned"]
     assert TreeRegressor().fit(X, pl.DataFrame({"a": Y, "weight": Y}), Y + 1).tree_.targets == ["a", "weight"]
     assert TreeClassifier().fit(X, pd.Series(Y)).tree_.targets == ["y"]
+
+
+def test_a_forest_takes_scikit_learns_meaning_of_none_and_forgets_an_earlier_fit():
+    X, y = np.random.default_rng(0).random((60, 9)), np.arange(60) % 2
+    forest = ForestClassifier(trees=20, n_jobs=-1, oob_score=True).fit(X, y)
+    assert (forest.forest_.settings["max_features"], 0 <= forest.oob_score_ <= 1) == ("sqrt", True)
+    forest.set_params(max_features=None, oob_score=False, n_jobs=1).fit(X, y)
+    assert (forest.forest_.settings["max_features"], hasattr(forest, "oob_score_")) == (1.0, False)
+    with pytest.raises(ValueError, match="'balanced' or a dict"):
+        forest.set_params(class_weight="balanced_subsample").fit(X, y)

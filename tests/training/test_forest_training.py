@@ -92,7 +92,7 @@ def test_a_run_that_fails_resumes_from_its_finished_trees(bench):
 
 def test_a_forest_beyond_the_budget_is_saved_whole_and_scored_by_its_first_trees(bench, monkeypatch):
     expected, first = bench.train(TABLE, trees=6), bench.train(TABLE, trees=2)
-    monkeypatch.setattr(grow_forest, "_TREES_IN_MEMORY", 1e-6)
+    monkeypatch.setattr(grow_forest, "TREES_IN_MEMORY", 1e-6)
     monkeypatch.setattr(grow_forest, "predictor_bytes", lambda nodes: 300 << 20)
     forest = bench.train(TABLE, trees=6, memory="1GiB")
     assert bench.document(forest) == bench.document(expected)
@@ -108,6 +108,12 @@ def test_the_defaults_bound_a_tree_whatever_the_budget(monkeypatch):
     assert forest.settings.items() >= {"min_samples_leaf": 15, "max_features": "sqrt", "prune": "none"}.items()
     assert all(50 < tree.leaf_count <= 100 for tree in forest.trees)
     assert bigtree.train(TABLE, "y", trees=2, max_samples=0.2).settings["min_samples_leaf"] == 3
+
+
+def test_the_default_trees_of_many_classes_have_fewer_leaves(monkeypatch):
+    monkeypatch.setattr(survey, "_MOST_NUMBERS", 400)
+    forest = bigtree.train({"x": np.arange(1000), "y": (np.arange(1000) % 40).astype(str)}, "y", trees=1)
+    assert forest.settings["min_samples_leaf"] == 100
 
 
 def test_cross_validation_and_a_dry_run_take_forests():
