@@ -49,7 +49,7 @@ def _summary_fields(tree: Tree | Forest) -> Iterator[str]:
     if isinstance(tree, Forest):
         yield from (f"  {line}" for line in size_lines(tree.model))
         if summary.scored_trees is not None and summary.scored_trees < len(tree.trees):
-            yield f"  scored       only the first {summary.scored_trees:,} trees; a larger --memory would hold them all"
+            yield f"  scored       by only {summary.scored_trees:,} of the trees; a larger --memory would hold them all"
     else:
         yield f"  nodes        {summary.grown_nodes:,} grown, {tree.node_count:,} after pruning, depth {tree.depth}"
         yield from _alpha_lines(tree)
