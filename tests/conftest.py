@@ -35,12 +35,19 @@ def pytest_addoption(parser):
 def pytest_configure(config):
     """Compile every kernel before the whole suite, as `bigtree compile` does, but into the cache."""
     if hasattr(config, "workerinput"):  # pytest-xdist's controller has done it.
+        config.option.check_kernels = config.workerinput["check_kernels"]
         return
     is_asked = config.option.check_kernels or config.args_source != config.ArgsSource.ARGS
     config.option.check_kernels = is_asked and jit.USES_PRIVATE_API and own_target() not in jit.TARGETS
     if config.option.check_kernels:
         compile_all_kernels()
         take_late_kernels()
+
+
+@pytest.hookimpl(optionalhook=True)
+def pytest_configure_node(node):
+    """Tell a pytest-xdist worker whether to check, since it parses the command line for itself."""
+    node.workerinput["check_kernels"] = node.config.option.check_kernels
 
 
 def compile_all_kernels():
@@ -53,12 +60,12 @@ def compile_all_kernels():
 def take_late_kernels():
     """Remove and describe the kernels that any process has compiled for itself, and so for its own processor."""
     folder, late = KernelFolder(jit.CACHE / own_target().name), []
-    for path in folder.path.glob("*.kernel"):
+    for path in folder.path.glob("bigtree.*.kernel"):  # Tests have kernels of their own.
         if content := folder.read(path.name):
             function = pickle.loads(content)[1]
             late.append(f"{function.modname}.{function.qualname}{function.argtypes}")
         path.unlink(missing_ok=True)
-    return [kernel for kernel in late if kernel.startswith("bigtree.")]  # Tests have kernels of their own.
+    return late
 
 
 @pytest.fixture(autouse=True)
