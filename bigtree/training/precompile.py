@@ -18,7 +18,7 @@ from bigtree.runtime.resources import MIB, Resources, limit_recycling, release_m
 from bigtree.runtime.targets import Target
 from bigtree.training.context import Context
 from bigtree.training.presets import needs_held_out_rows
-from bigtree.training.stages import MANY_ROWS, PREDICTING, RAISING, all_stages, growth_stages
+from bigtree.training.stages import PREDICTING, RAISING, all_stages, growth_stages, wide_stages
 from bigtree.training.survey import Survey
 
 _COMPILER_BYTES = 300 * MIB  # the least that each of several processes gets
@@ -56,11 +56,11 @@ class Compilers(NamedTuple):
 def precompile(survey: Survey, params: Params, context: Context) -> None:
     """Compile the kernels that this run may need, unless they are at hand."""
     problem, plan, workers = survey.problem(params), survey.plan(params, context.resources), context.workers
-    stages = tuple(growth_stages(problem, streams=survey.labels.rows > plan.bundle_rows))
+    stages = tuple(growth_stages(problem, streams := survey.labels.rows > plan.bundle_rows))
+    if streams:
+        stages += tuple(wide_stages(problem, survey.labels.rows))
     if context.many_trees or params["test_fraction"] or needs_held_out_rows(params) or survey.inputs.validation:
         stages += (PREDICTING,)
-    if problem.layout.cell_type(survey.labels.rows * (1 + problem.is_forest)) != problem.layout.cell_type(1):
-        stages += (MANY_ROWS,)
     if params["confidence"]:
         stages += (RAISING,)
     if not workers.share_memory:

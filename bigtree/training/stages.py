@@ -8,6 +8,7 @@ from itertools import chain, product
 
 from bigtree.builder.attribute import NUMERIC, Attribute
 from bigtree.builder.problem import Problem
+from bigtree.lists.class_list import word_type
 from bigtree.tree.criteria import ABSOLUTE
 
 # Rows are counted by their labels, or summed from row statistics, for regression or for weighted classes.
@@ -37,12 +38,13 @@ DRAWS: dict[str, dict] = {"forest": {"trees": 2, "max_features": 1}, "random": {
 COLUMNS = ["uint64", "uint32", "uint8", "categories-uint8", "categories-uint32"]  # by the type of their keys
 PREDICTING, RAISING, PRUNING, EXPLAINING = "predicting", "raising", "pruning", "explaining"
 MANY_ROWS = "many-rows"  # for counts that need 64 bits
+MANY_LEAVES = {"many-leaves-int32": "int32", "many-leaves-int64": "int64"}  # for 32-bit words, by the histograms' type
 
 
 def all_stages() -> list[str]:
     """Return every stage."""
     growing = map(" ".join, product(KINDS, COLUMNS, [*WAYS, *DRAWS]))
-    return [*growing, PREDICTING, RAISING, PRUNING, EXPLAINING, MANY_ROWS]
+    return [*growing, PREDICTING, RAISING, PRUNING, EXPLAINING, MANY_ROWS, *MANY_LEAVES]
 
 
 def growth_stages(problem: Problem, streams: bool) -> list[str]:
@@ -55,6 +57,16 @@ def growth_stages(problem: Problem, streams: bool) -> list[str]:
     # The first two ways share few kernels, so two processes can start on them. The others mostly repeat the second.
     rounds = [product([each for each in COLUMNS if each in columns], some) for some in (draws + ways[:2], ways[2:])]
     return [f"{kind} {column} {way}" for column, way in chain(*rounds)]
+
+
+def wide_stages(problem: Problem, rows: int) -> list[str]:
+    """Return the stages for the wider integers that streaming so many rows may need."""
+    layout, is_one_binary_tree = problem.layout, not (problem.is_forest or problem.split_params.multiway)
+    cells = layout.cell_type(rows * (1 + problem.is_forest))
+    leaves = min(rows, 2 ** min(problem.limits.depth, 64)) if is_one_binary_tree else rows
+    has_many_rows = cells != layout.cell_type(1)
+    has_many_leaves = word_type(int(leaves), layout.label_bits) != word_type(1, 0)
+    return [MANY_ROWS] * has_many_rows + [f"many-leaves-{cells}"] * has_many_leaves
 
 
 def _kind_of(problem: Problem) -> str:

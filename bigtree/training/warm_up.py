@@ -10,8 +10,11 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from bigtree.builder.scanners.streamed.histograms import Counted, HistogramPlan, complete, count
-from bigtree.builder.splits.sums import FixedPointScales, Layout
+from bigtree.builder.scanners.streamed.bounds import CandidateBins
+from bigtree.builder.scanners.streamed.histograms import Counted, Histogram, HistogramPlan, complete, count
+from bigtree.builder.scanners.streamed.walk import Lookup, OpenLeaves, walk
+from bigtree.builder.splits.criteria import SplitParams, make_totals
+from bigtree.builder.splits.sums import NO_ROW_STATS, FixedPointScales, Layout
 from bigtree.data.rows import Rows
 from bigtree.data.schema import TrainedColumn
 from bigtree.data.table_source import TableSource
@@ -19,6 +22,7 @@ from bigtree.evaluation.contributions import Contributions
 from bigtree.evaluation.metrics import compute_metrics
 from bigtree.lists.attribute_list import BinMap
 from bigtree.lists.class_list import ClassList
+from bigtree.lists.external_sort import Segment
 from bigtree.lists.shard import Block
 from bigtree.pruning import pessimistic
 from bigtree.pruning.leaf_limit import best_subtree
@@ -32,7 +36,7 @@ from bigtree.training.grow_forest import grow_forest
 from bigtree.training.grow_tree import grow_tree
 from bigtree.training.inputs import open_inputs
 from bigtree.training.presets import make_params
-from bigtree.training.stages import DRAWS, EXPLAINING, KINDS, MANY_ROWS, PREDICTING, PRUNING, RAISING, WAYS
+from bigtree.training.stages import DRAWS, EXPLAINING, KINDS, MANY_LEAVES, MANY_ROWS, PREDICTING, PRUNING, RAISING, WAYS
 from bigtree.training.survey import survey_columns
 from bigtree.tree.model import Model, Schema
 from bigtree.tree.nodes import ALL_BRANCHES, Nodes
@@ -70,6 +74,9 @@ def run_stage(stage: str) -> None:
         return
     if stage == MANY_ROWS:
         _count_in_64_bits()
+        return
+    if stage in MANY_LEAVES:
+        _walk_wide_words(np.dtype(MANY_LEAVES[stage]))
         return
     kind, column, way = stage.split()
     random = np.random.default_rng(0)
@@ -115,6 +122,18 @@ def _count_in_64_bits() -> None:
         block = Block(class_list, [InMemory(zero.astype(dtype))], outcomes=None, rounded={})
         drafts = count(layout, plan, np.dtype(np.int64), Store(), [[BinMap(0, 1, merged)]], [(block, {})])
         complete(plan, layout.stats, Counted(0, zero.astype(np.uint64), drafts, None))
+
+
+def _walk_wide_words(cell_type: np.dtype) -> None:
+    """Sweep an empty segment with the 32-bit words of a level that has very many leaves or classes."""
+    layout, scales = Layout.of([2], targets=1, weighted=False), FixedPointScales.ones(1)
+    totals = make_totals(np.ones((1, layout.stats), np.int64), scales, min_weight=0, ample_weight=0)
+    leaves = OpenLeaves(totals, np.zeros((1, 1)), np.arange(2, dtype=np.uint32), scales, np.zeros(1, int))
+    histogram = Histogram(0, layout.stats, 1, InMemory(np.zeros(1, np.uint64)), InMemory(np.ones(2, cell_type)))
+    candidates = CandidateBins(histogram, InMemory(np.zeros(2, np.uint8)), np.zeros(1, np.int64))
+    nothing = np.empty(0, np.uint32)
+    segment = Segment(InMemory(nothing), InMemory(nothing), 0, np.zeros(2, np.int64))
+    walk(SplitParams.of(layout, "gini", 2), leaves, candidates, [(segment, Lookup(nothing, NO_ROW_STATS))])
 
 
 def _apply(stage: str) -> None:

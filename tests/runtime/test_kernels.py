@@ -7,6 +7,7 @@ import sys
 from pathlib import Path
 
 import numba
+import numpy as np
 import pytest
 from tables import SPILLED, random_table
 
@@ -108,6 +109,17 @@ print(len(compiled.buffer))
 )
 def test_the_stages_that_a_run_asks_for_reach_every_kernel_that_it_calls(bench, columns, options):
     data = bench.write(random_table(0, rows=6000).select([*columns, "y"]))
+    assert_no_kernel_is_missed(data, options, plans="OTHER_PLANS", depth=4)
+
+
+def test_the_stages_reach_the_kernels_for_very_many_leaves_times_classes(bench):
+    random = np.random.default_rng(0)
+    data = bench.write({"x": (x := random.random(6000)), "y": (x * 600 + random.random(6000)).astype(int)})
+    assert_no_kernel_is_missed(data, {"task": "classification", "criterion": "entropy"}, plans="[STREAMED]", depth=8)
+
+
+def assert_no_kernel_is_missed(data, options, plans, depth):
+    """Run the stages that training asks for, and then train under some plans, given as source, in one process."""
     program = f"""
 import contextlib, gc, sys
 sys.path.append({str(Path(__file__).parents[1])!r})
@@ -130,8 +142,8 @@ with contextlib.suppress(KeyboardInterrupt):
 for stage in asked:
     warm_up.run_stage(stage)
 warmed, precompile._must_compile = signatures(), lambda stages: False
-for plan in OTHER_PLANS:
-    Bench(None).train({str(data)!r}, dict(plan), max_depth=4, **{options})
+for plan in {plans}:
+    Bench(None).train({str(data)!r}, dict(plan), max_depth={depth}, **{options})
 print(bool(warmed), sorted(map(str, signatures() - warmed)))
 """
     assert run_python("-c", program) == "True []"
