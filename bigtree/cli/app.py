@@ -2,13 +2,17 @@
 
 import sys
 from collections.abc import Iterable
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 from typer import Option
 
 import bigtree
 from bigtree.errors import TransientError, cause
+
+if TYPE_CHECKING:
+    from bigtree.evaluation.requirements import Requirement
+    from bigtree.tree.model import Model
 
 REQUIREMENT_UNMET = 3  # the exit code
 
@@ -28,17 +32,36 @@ def _root(
     """Exact decision trees on Parquet data larger than RAM."""
 
 
-def load_model(model_file: str, options: dict[str, Any]) -> "bigtree.Tree | bigtree.Forest":
-    """Load a model, unless it is too large for the memory budget. `options` then have the threads that fit too."""
+def load_model(model_file: str, options: dict[str, Any], node_bytes: int = 0) -> "bigtree.Tree | bigtree.Forest":
+    """Load one model, as `load_models` does."""
+    return load_models([model_file], options, node_bytes)[0]
+
+
+def load_models(
+    files: list[str], options: dict[str, Any], node_bytes: int = 0
+) -> "list[bigtree.Tree | bigtree.Forest]":
+    """Load models, unless they are too large for the memory budget with `node_bytes` more for each node.
+
+    `options` then have the threads that fit too.
+    """
     from bigtree.api.loading import tree_or_forest
-    from bigtree.evaluation.scoring import load_within
+    from bigtree.evaluation.scoring import load_all_within
     from bigtree.runtime.runtime import Runtime
     from bigtree.storage.location import Location
 
-    model, threads = load_within(Location.of(model_file), Runtime.of(options))
+    models, threads = load_all_within(list(map(Location.of, files)), Runtime.of(options), node_bytes)
     if threads is not None:
         options["threads"] = threads
-    return tree_or_forest(model)
+    return list(map(tree_or_forest, models))
+
+
+def exit_if_unmet(requirements: "list[Requirement]", model: "Model", measures: dict[str, Any]) -> None:
+    """Name each of the `--require` conditions that fails, and exit if any does."""
+    from bigtree.cli.display import say
+
+    if failures := [failure for each in requirements if (failure := each.failure(model, measures))]:
+        say("\n".join(f"Failed: {failure}." for failure in failures))
+        raise typer.Exit(REQUIREMENT_UNMET)
 
 
 def warn_of(unknown_values: dict[str, dict[str, float]]) -> None:

@@ -8,11 +8,10 @@ from collections.abc import Iterable
 from itertools import chain
 from typing import Annotated, Any
 
-import typer
 from typer import Argument, Option
 
 import bigtree
-from bigtree.cli.app import REQUIREMENT_UNMET, app, load_model, print_lines, protect, warn_of
+from bigtree.cli.app import app, exit_if_unmet, load_model, print_lines, protect, warn_of
 from bigtree.cli.parameters import OUTPUT, AsJson, Data, ModelFile, Quiet, Targets, taking
 from bigtree.errors import BigtreeError, UnknownValuesWarning, without_secrets
 from bigtree.options import checked
@@ -158,7 +157,7 @@ def evaluate(
     **options: Any,
 ) -> None:
     """Measure a model on labelled rows."""
-    from bigtree.cli.display import display, say
+    from bigtree.cli.display import display
     from bigtree.cli.reports import evaluation_lines, leaf_lines, permutation_lines
     from bigtree.evaluation.requirements import Requirement
 
@@ -173,9 +172,7 @@ def evaluate(
     lines = chain(evaluation_lines(metrics), permutation_lines(metrics), leaf_lines(model, metrics))
     print_lines([json.dumps(metrics)] if as_json else lines)
     warn_of(metrics["unknown_values"])
-    if failures := [failure for each in requirements if (failure := each.failure(model, metrics))]:
-        say("\n".join(f"Failed: {failure}." for failure in failures))
-        raise typer.Exit(REQUIREMENT_UNMET)
+    exit_if_unmet(requirements, model, metrics)
 
 
 @app.command()

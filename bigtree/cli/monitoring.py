@@ -4,11 +4,9 @@ import json
 import sys
 from typing import Annotated, Any
 
-import typer
 from typer import Argument, Option
 
-import bigtree
-from bigtree.cli.app import REQUIREMENT_UNMET, app, print_lines
+from bigtree.cli.app import app, exit_if_unmet, load_model, load_models, print_lines
 from bigtree.cli.parameters import AsJson, Data, ModelFile, taking
 from bigtree.params import CompareOptions, RuntimeOptions
 
@@ -26,20 +24,18 @@ def drift(
     **options: Any,
 ) -> None:
     """Measure how far rows have moved from training's, without labels."""
-    from bigtree.cli.display import display, say
+    from bigtree.cli.display import display
     from bigtree.cli.monitoring_reports import drift_lines
     from bigtree.evaluation.requirements import Requirement
     from bigtree.monitoring.drift import MEASURES, measures
     from bigtree.monitoring.row_counts import BYTES_PER_NODE
 
     requirements = [Requirement.among(text, MEASURES, "drift", "psi<0.1") for text in require or []]
-    (tree,) = _load([model_file], options, BYTES_PER_NODE)
+    tree = load_model(model_file, options, BYTES_PER_NODE)
     with display(quiet=not sys.stderr.isatty()) as progress:
         found = tree.drift(data, progress=progress, **options)
     print_lines([json.dumps(found)] if as_json else drift_lines(found))
-    if failures := [failure for each in requirements if (failure := each.failure(tree.model, measures(found)))]:
-        say("\n".join(f"Failed: {failure}." for failure in failures))
-        raise typer.Exit(REQUIREMENT_UNMET)
+    exit_if_unmet(requirements, tree.model, measures(found))
 
 
 @app.command()
@@ -55,18 +51,7 @@ def compare(
     from bigtree.cli.display import display
     from bigtree.cli.monitoring_reports import comparison_lines
 
-    old, new = _load([old_file, new_file], options)
+    old, new = load_models([old_file, new_file], options)
     with display(quiet=not sys.stderr.isatty()) as progress:
         found = old.compare(new, data, progress=progress, **options)
     print_lines([json.dumps(found)] if as_json else comparison_lines(found))
-
-
-def _load(files: list[str], options: dict[str, Any], node_bytes: int = 0) -> "list[bigtree.Tree | bigtree.Forest]":
-    """Load models, unless they are too large for the memory budget. `options` then have the threads that fit too."""
-    from bigtree.api.loading import tree_or_forest
-    from bigtree.evaluation.scoring import load_all_within
-    from bigtree.runtime.runtime import Runtime
-    from bigtree.storage.location import Location
-
-    models, options["threads"] = load_all_within(list(map(Location.of, files)), Runtime.of(options), node_bytes)
-    return list(map(tree_or_forest, models))

@@ -4,7 +4,7 @@ from typing import Annotated, Any
 
 from typer import Option
 
-from bigtree.cli.app import app, protect, warn_of
+from bigtree.cli.app import app, load_model, protect, warn_of
 from bigtree.cli.parameters import Data, ModelFile, Quiet, taking
 from bigtree.errors import BigtreeError
 from bigtree.options import checked
@@ -36,7 +36,6 @@ def predict(
     from bigtree.evaluation.inputs import open_for_model
     from bigtree.evaluation.output_columns import OutputColumns
     from bigtree.evaluation.output_folder import check_folder, is_folder
-    from bigtree.evaluation.scoring import load_all_within
     from bigtree.evaluation.writing import write_file, write_folder
     from bigtree.monitoring.leaf_rules import LeafRules
     from bigtree.runtime.runtime import Runtime
@@ -50,8 +49,7 @@ def predict(
     else:
         protect([output], options, model_file)
     given = checked(options, PredictOptions)
-    node_bytes = BYTES_PER_NODE if contributions else 0
-    (model,), given["threads"] = load_all_within([Location.of(model_file)], Runtime.of(given), node_bytes)
+    model = load_model(model_file, given, BYTES_PER_NODE if contributions else 0).model
     model = model.with_positive(given.get("positive"), given.get("threshold"))
     names = [column.name for column in model.tested_features.values()]
     columns = OutputColumns(
