@@ -158,7 +158,7 @@ def _table(model: Model, data: Any, columns: OutputColumns, given: Mapping[str, 
     explainer, schema = Explainer(Predictor(model), columns.contributions), pa.schema(columns.fields(model))
     batches, unknown = [], UnknownValues()
     with open_for_model(model, data, given, explainer.names) as (source, _):
-        for explained in predictions(explainer, source, Runtime.of(given), explainer.is_slow):
+        for explained in predictions(explainer, source, Runtime.of(given)):
             batches.append(pa.record_batch(columns.explained_arrays(model, explained), schema=schema))
             unknown += explained.prediction.unknown
     warn_of(unknown.shares)

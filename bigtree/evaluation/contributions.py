@@ -38,8 +38,7 @@ class Contributions:
         output = 0 if model.is_regression else model.positive_class("--contributions")
         self.names, self._tested = [f"contribution_{name}" for name in [*features, "base"]], model.overview.tested
         self.base, self._trees, root = 0.0, list[ShapTree](), 0
-        for number in range(len(model.trees)):
-            tree = model.tree(number) if model.is_forest else model
+        for tree in model.each_tree():
             nodes, values = tree.nodes, tree.estimates[:, 0, output] / len(model.trees)
             shares = _shares(nodes)
             self.base += _mean_of_leaves(nodes, shares, values)
@@ -95,14 +94,9 @@ class Explainer:
         return self.predictor.values_per_row + (len(self.contributions.names) if self.contributions else 0)
 
     @property
-    def is_forest(self) -> bool:
-        """Whether it applies a forest."""
-        return self.predictor.is_forest
-
-    @property
     def is_slow(self) -> bool:
-        """Whether even one tree takes far longer than reading the rows does."""
-        return self.contributions is not None
+        """Whether it takes far longer than reading the rows does, as the contributions of even one tree do."""
+        return self.contributions is not None or self.predictor.is_slow
 
     def predict(self, batch: pa.RecordBatch) -> Iterator[Explained]:
         """Yield the results for a batch's rows in order, a slice at a time."""

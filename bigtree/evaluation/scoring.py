@@ -45,8 +45,8 @@ class Predicting(Protocol[Result]):
         """How many numbers a result may hold for one row."""
 
     @property
-    def is_forest(self) -> bool:
-        """Whether it applies a forest, which takes far longer than reading does."""
+    def is_slow(self) -> bool:
+        """Whether it takes far longer than reading the rows does."""
 
     def predict(self, batch: pa.RecordBatch) -> Iterator[Result]:
         """Yield the results for a batch's rows in order."""
@@ -125,23 +125,18 @@ def scoring_workers(
         yield workers, max(1, resources.free // BYTES_PER_THREAD)
 
 
-def predictions(
-    predictor: Predicting[Result], source: Source, runtime: Runtime, is_slow: bool = False
-) -> Iterator[Result]:
+def predictions(predictor: Predicting[Result], source: Source, runtime: Runtime) -> Iterator[Result]:
     """Start workers, and yield the predictions for a source's rows in order."""
     with scoring_workers(source, _reaching(source, runtime), Progress()) as (workers, _):
-        yield from predictions_in_order(predictor, source, workers, is_slow)
+        yield from predictions_in_order(predictor, source, workers)
 
 
-def predictions_in_order(
-    predictor: Predicting[Result], source: Source, workers: Workers, is_slow: bool
-) -> Iterator[Result]:
+def predictions_in_order(predictor: Predicting[Result], source: Source, workers: Workers) -> Iterator[Result]:
     """Yield the predictions for a source's rows in order, with a bounded number of them in memory.
 
     The workers take a window of chunks at a time. A row group that alone overfills the window is streamed here.
-    `is_slow` says that even one tree takes far longer than reading.
     """
-    if (is_slow or predictor.is_forest) and workers.share_memory:
+    if predictor.is_slow and workers.share_memory:
         yield from _predict_in_pieces(predictor, source, workers)
         return
     most_rows = _VALUES_AT_ONCE // predictor.values_per_row

@@ -53,7 +53,7 @@ def write_file(
         writer.check_footers(
             source.rows, threads, runtime, "the contributions of so many rows in one file (a folder needs less)"
         )
-        predictions = predictions_in_order(writer.explainer, source, workers, writer.explainer.is_slow)
+        predictions = predictions_in_order(writer.explainer, source, workers)
         return writer.write(file, source, predictions, progress)
 
 

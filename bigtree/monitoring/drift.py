@@ -85,8 +85,8 @@ def _training_rows(tree: Model) -> np.ndarray:
 
 def _trees_with_rows(model: Model, counts: RowCounts) -> Iterator[tuple[Model, np.ndarray]]:
     """Yield each tree, with the [node] rows that reach its nodes."""
-    for number, leaves in enumerate(np.split(counts.leaves, np.cumsum(model.overview.nodes)[:-1])):
-        tree = model.tree(number) if model.is_forest else model
+    by_tree = np.split(counts.leaves, np.cumsum(model.overview.nodes)[:-1])
+    for tree, leaves in zip(model.each_tree(), by_tree, strict=True):
         yield tree, with_inner_nodes(tree.nodes, leaves)
 
 

@@ -97,8 +97,7 @@ def with_new_stats(tree: Nodes, nodes: np.ndarray, stats: Stats, criterion: str)
 
 def without_empty_splits(tree: Nodes) -> Nodes:
     """Return the tree with one leaf in place of each subtree that inherits, since all of it would predict alike."""
-    keeps_split = (tree.branches > 0) & ~tree.inherits
-    return tree.take(np.flatnonzero(tree.reachable(keeps_split)), keeps_split)
+    return tree.pruned((tree.branches > 0) & ~tree.inherits)
 
 
 def _leaves_and_labels(root: Block, piece: SubsetBlock) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

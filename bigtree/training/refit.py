@@ -37,7 +37,6 @@ from bigtree.tree.encoding import cleaned
 from bigtree.tree.footprint import TREES_IN_MEMORY
 from bigtree.tree.model import Model
 from bigtree.tree.nodes import Nodes
-from bigtree.tree.predictor import Predictor
 from bigtree.tree.stats import Stats
 from bigtree.tree.target import Target
 
@@ -50,7 +49,7 @@ def refit(model: Model, data: Any, given: Mapping[str, Any], progress: Progress)
     kept = checked({name: settings[name] for name in _KEPT if name in settings}, Params)
     params = for_task(make_params(kept | {"prune": "none"}), model.is_regression, len(model.targets))
     targets, weight = [target.name for target in model.targets], params["weight"]
-    needed = [*targets, *Predictor(model).names, *filter(None, [weight])]
+    needed = [*targets, *(each.name for each in model.tested_features.values()), *filter(None, [weight])]
 
     with open_for_model(model, data, given, needed, only=False) as (source, folder):
         for target in model.targets:
@@ -69,8 +68,7 @@ def refit(model: Model, data: Any, given: Mapping[str, Any], progress: Progress)
 
             counter = _NodeCounter(model, survey, summary, params, workspace)
             trees = SpooledList[Nodes](context.resources.free * TREES_IN_MEMORY, lambda: folder.local_scratch.path)
-            for number in range(len(model.trees)):
-                tree = model.tree(number) if model.is_forest else model
+            for number, tree in enumerate(model.each_tree()):
                 nodes = rounded(tree.nodes, tree.features, given["round"]) if "round" in given else tree.nodes
                 trees.append(counter.counted(replace(tree, trees=[nodes])))
                 if model.is_forest:

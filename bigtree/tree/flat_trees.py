@@ -45,9 +45,9 @@ class FlatTrees:
         self._records = np.zeros(model.node_count, NODE_RECORD)
         self._large_thresholds: dict[int, int] = {}  # those that a double cannot hold, by their records
         listed, codes = array("i"), defaultdict[int, dict[Plain, int]](dict)
-        for number, first_leaf in enumerate(starts_of(np.array(overview.leaves)).tolist()):
-            tree = model.tree(number) if model.is_forest else model
-            self._add_tree(tree.nodes, int(self.roots[number]), first_leaf, overview.tested, listed, codes)
+        first_leaves = starts_of(np.array(overview.leaves)).tolist()
+        for tree, root, first_leaf in zip(model.each_tree(), self.roots.tolist(), first_leaves, strict=True):
+            self._add_tree(tree.nodes, root, first_leaf, overview.tested, listed, codes)
             if model.is_forest:
                 leaves = tree.estimates[tree.nodes.branches == 0]
                 self.values[first_leaf : first_leaf + len(leaves)] = leaves.reshape(len(leaves), -1)

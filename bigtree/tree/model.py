@@ -1,6 +1,6 @@
 """A tree or a forest, together with the meaning of its columns and classes."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -167,6 +167,10 @@ class Model:
             raise BigtreeError(f"The forest has no tree {number}; its trees are numbered 0 to {len(self.trees) - 1}.")
         settings = {name: value for name, value in self.settings.items() if name != "trees"}
         return replace(self, settings=settings, trees=[replace(self.trees[number])])  # The copy keeps its own caches.
+
+    def each_tree(self) -> Iterator["Model"]:
+        """Yield each of a forest's trees as a model of its own, or else this one."""
+        yield from map(self.tree, range(len(self.trees))) if self.is_forest else [self]
 
     def chosen(self, tree: int | None, needed_by: str | None = None) -> "Model":
         """Return the tree that `--tree` chooses, or else the model. `needed_by` names what cannot take a forest."""

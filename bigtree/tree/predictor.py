@@ -41,6 +41,11 @@ class Predictor:
         return self._model.is_forest
 
     @property
+    def is_slow(self) -> bool:
+        """Whether it takes far longer than reading the rows does."""
+        return self.is_forest
+
+    @property
     def names(self) -> list[str]:
         """The columns that a batch must have."""
         return [column.name for column in self._trees.columns]
