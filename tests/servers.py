@@ -32,6 +32,12 @@ def can_mount_privately(folder):
     return bool(shutil.which("unshare")) and subprocess.run(command, capture_output=True).returncode == 0
 
 
+def in_process_client():
+    """Return the client of a new cluster with one worker, all in this process, which starts at once."""
+    addresses = {"host": LOOPBACK, "protocol": "tcp://", "dashboard_address": f"{LOOPBACK}:0"}
+    return Client(n_workers=1, threads_per_worker=1, processes=False, **addresses)
+
+
 class DaskCluster:
     """A cluster of `dask scheduler` and `dask worker` processes. Each worker has its own folder and memory limit.
 

@@ -6,8 +6,8 @@ import shlex
 import numpy as np
 import pyarrow.parquet as pq
 import pytest
-from distributed import Client
 from forests import forest_of
+from servers import in_process_client
 from tables import random_table
 from typer.testing import CliRunner
 
@@ -54,9 +54,7 @@ def test_evaluate_requires_and_shuffles(run, forest):
 
 def test_predict_writes_files_and_folders_here_and_on_a_cluster(run, forest):
     expected = np.column_stack([forest.predict(TABLE), forest.predict_proba(TABLE), forest.apply(TABLE)])
-    with Client(
-        n_workers=1, threads_per_worker=1, processes=False, host="127.0.0.1", protocol="tcp://", dashboard_address=None
-    ) as client:
+    with in_process_client() as client:
         for where in ("", f"--scheduler {client.scheduler.address}"):
             for output in ("out.parquet", "out/"):
                 run(f"predict forest.json.zst data.parquet --proba --leaf -q -o {output} {where}")

@@ -8,8 +8,8 @@ import pyarrow.compute as pc
 import pyarrow.csv
 import pyarrow.parquet as pq
 import pytest
-from distributed import Client
 from forests import document_of, loaded
+from servers import in_process_client
 from tables import random_table
 from typer.testing import CliRunner
 
@@ -41,9 +41,7 @@ def run(bench, models, monkeypatch):
 def test_commands_agree_with_python_here_and_on_a_cluster(run, models, monkeypatch):
     monkeypatch.setattr(leaf_rules, "_BATCH_BYTES", 1000)  # so that a batch is written in slices
     tree, forest = models
-    with Client(
-        n_workers=1, threads_per_worker=1, processes=False, host="127.0.0.1", protocol="tcp://", dashboard_address=None
-    ) as client:
+    with in_process_client() as client:
         for where in ("", f"--scheduler {client.scheduler.address}"):
             for output in ("out.parquet", "out/"):
                 run(f"predict tree.json data.parquet --rule --contributions -q -o {output} {where}")
