@@ -50,16 +50,17 @@ def same_tree(bench, data):
 
 
 class Before(Progress):
-    """A progress display that calls `action` before the first phase whose name has this text."""
+    """A progress display that calls `action` before the first phase whose name has this text, and tells `also`."""
 
-    def __init__(self, text, action):
-        self.text, self.action, self.result, self.is_done = text, action, None, False
+    def __init__(self, text, action, also=SILENT):
+        self.text, self.action, self.also, self.result, self.is_done = text, action, also, None, False
 
     @contextmanager
     def phase(self, name, rows):
         if self.text in name and not self.is_done:
             self.is_done, self.result = True, self.action()
-        yield
+        with self.also.phase(name, rows):
+            yield
 
 
 @contextmanager
@@ -210,9 +211,17 @@ def test_a_worker_that_takes_no_more_tasks_counts_as_lost(cluster, same_tree, mo
     cluster.kill_worker()
 
 
-def test_an_adaptive_cluster_starts_from_no_workers_and_keeps_those_with_blocks(bench, same_tree):
+def test_an_adaptive_cluster_starts_from_no_workers_and_keeps_those_with_blocks(bench, same_tree, monkeypatch):
+    adapt = {"maximum": 2, "interval": "100ms", "wait_count": 2}
+    monkeypatch.setattr("bigtree.runtime.dispatch._SECONDS_BETWEEN_LOOKS", 0)
+
+    def grow():  # Left to itself, a second worker might join too late to be used, and would rightly be closed.
+        adaptive.adapt(minimum=2, **adapt)
+        wait_for(lambda: len(client.nthreads()) == 2)
+
     def stay_idle():
         before = client.nthreads()
+        adaptive.adapt(minimum=0, **adapt)
         time.sleep(1)
         return before.keys() <= client.nthreads().keys()
 
@@ -221,7 +230,7 @@ def test_an_adaptive_cluster_starts_from_no_workers_and_keeps_those_with_blocks(
         LocalCluster(host=LOOPBACK, dashboard_address=f"{LOOPBACK}:0", **options) as adaptive,
         Client(adaptive, set_as_default=False) as client,
     ):
-        adaptive.adapt(minimum=0, maximum=2, interval="100ms", wait_count=2)
-        same_tree(client, progress=(progress := Before("level 2", stay_idle)))
+        adaptive.adapt(minimum=0, **adapt)
+        same_tree(client, progress=(progress := Before("level 2", stay_idle, also=Before("reading", grow))))
         assert progress.result
         wait_for(lambda: not client.nthreads())
