@@ -30,6 +30,7 @@ _UP_TO_HALF = Values("a fraction from 0 to 0.5", reals=lambda x: 0 <= x <= 0.5)
 _CONFIDENCE = Values("a fraction above 0 and up to 0.5", reals=lambda x: 1e-12 < x <= 0.5)
 _PROBABILITY = Values("a probability from 0 to 1", reals=lambda x: 0 <= x <= 1)
 _SMOOTHING = Values(f"a number of rows from 0 to {MOST_SMOOTHING:,}", reals=lambda x: 0 <= x <= MOST_SMOOTHING)
+_STRENGTH = Values("a number from 0 to 1,000,000", reals=lambda x: 0 <= x <= 10**6)
 _SPLITTER = Values("best or random", words=("best", "random"))
 _DECIMAL_MARK = Values("a point or a comma", words=(".", ","))
 
@@ -45,7 +46,14 @@ class TreeOptions(TypedDict, total=False):
     ]
     smoothing: Annotated[
         float | None,
-        Option("Pull a node's probabilities towards its parent's by so many rows.", "M", _SMOOTHING, 8.0, True),
+        Option(
+            "Pull a node's probabilities towards its parent's by so many rows.",
+            "M",
+            _SMOOTHING,
+            8.0,
+            conditional=True,
+            otherwise="the pilot's choice, or 8",
+        ),
     ]
     random_state: Annotated[
         int, Option("Seeds all that is drawn.", "N", count(0), 0, otherwise="0", flags=("--random-state", "--seed"))
@@ -61,10 +69,7 @@ class GrowthOptions(TypedDict, total=False):
     min_samples_leaf: Annotated[
         float,
         Option(
-            "Fewest rows in a leaf, or a fraction.",
-            "N",
-            _LEAF_ROWS,
-            otherwise="the preset's; in a forest, by the table's size",
+            "Fewest rows in a leaf, or a fraction.", "N", _LEAF_ROWS, otherwise="the pilot's choice, or the preset's"
         ),
     ]
     min_weight_fraction_leaf: Annotated[float, Option("Least share of all weight in a leaf.", "X", _UP_TO_HALF, 0.0)]
@@ -107,6 +112,21 @@ class ForestOptions(TypedDict, total=False):
 class StrengthOptions(TypedDict, total=False):
     """How much each pruning method prunes. Giving one of these also chooses its method."""
 
+    mdl_strength: Annotated[
+        float | None,
+        Option(
+            "Multiplies the cost of a split in pruning by mdl.", "X", _STRENGTH, otherwise="the pilot's choice, or 1"
+        ),
+    ]
+    mdl_error_cost: Annotated[
+        float | None,
+        Option(
+            "Pruning by mdl also keeps splits that correct more than so many rows each.",
+            "X",
+            _STRENGTH,
+            otherwise="the pilot's choice, or none",
+        ),
+    ]
     ccp_alpha: Annotated[
         float | None,
         Option("The cost of a leaf in pruning by cost-complexity.", "X", NON_NEGATIVE, otherwise="chosen by the data"),
@@ -137,7 +157,17 @@ class PruningOptions(StrengthOptions, total=False):
 class RowOptions(TypedDict, total=False):
     """Which rows are learned from, and how much each counts."""
 
-    weight: Annotated[str | None, Option("The column that says how much each row counts.", "COLUMN")]
+    weight: Annotated[str | None, Option("The column that says how much each row matters.", "COLUMN")]
+    count: Annotated[str | None, Option("The column that says for how many rows each row stands.", "COLUMN")]
+    weighted_splits: Annotated[
+        bool | None,
+        Option(
+            "Whether --weight has a say in the splits, and not only in the leaves.",
+            values=SWITCH,
+            otherwise="the pilot's choice",
+            flags=("--weighted-splits/--no-weighted-splits",),
+        ),
+    ]
     group: Annotated[str | None, Option("Hold out together the rows that share a value of this column.", "COLUMN")]
     sample: Annotated[float | None, Option("Use only so many random rows, or a fraction.", "N", _SAMPLE_ROWS)]
     test_fraction: Annotated[float | None, Option("Hold out this share of the rows, and score on it.", "X", FRACTION)]
@@ -210,6 +240,7 @@ class RefitOptions(RuntimeOptions, total=False):
 
     round: Annotated[int | None, Option("Round thresholds to so many significant digits.", "DIGITS", count(1, 17))]
     weight: Annotated[str | None, options_of(RowOptions)["weight"]._replace(otherwise="that of training")]
+    count: Annotated[str | None, options_of(RowOptions)["count"]._replace(otherwise="that of training")]
 
 
 class PruneOptions(StrengthOptions, RuntimeOptions, total=False):
@@ -235,6 +266,7 @@ class CompareOptions(PredictOptions, total=False):
     """The options of `compare`."""
 
     weight: Annotated[str | None, options_of(RowOptions)["weight"]]
+    count: Annotated[str | None, options_of(RowOptions)["count"]]
 
 
 class EvaluateOptions(CompareOptions, total=False):

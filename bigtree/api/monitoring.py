@@ -6,12 +6,12 @@ from typing import Any, Unpack
 
 import pyarrow as pa
 
-from bigtree.data.rows import Rows
+from bigtree.data.rows import Rows, Weighting
 from bigtree.data.source import Source
 from bigtree.errors import BigtreeError
 from bigtree.evaluation.inputs import open_for_model
 from bigtree.evaluation.output_columns import OutputColumns
-from bigtree.options import checked, names_in, spelled_out
+from bigtree.options import checked, spelled_out
 from bigtree.params import CompareOptions, RuntimeOptions
 from bigtree.runtime.progress import SILENT, Progress
 from bigtree.tree.model import Model
@@ -100,7 +100,8 @@ class Monitoring:
             progress: Is told of each phase. By default nothing is shown.
             positive: The class of interest. It can be left out for true, 1 or yes.
             threshold: Both models predict the positive class from this probability on.
-            weight: The column that says how much each row counts in the scores.
+            weight: The column that says how much each row matters in the scores.
+            count: The column that says for how many rows each row stands in them.
 
         Returns:
             What `bigtree compare --json` prints, such as the share of rows that "changed".
@@ -125,7 +126,7 @@ class Monitoring:
         models = [model.with_positive(positive, given.get("threshold")) for model in models]
         predictors = list(map(Predictor, models))
         needed = [name for predictor in predictors for name in predictor.names]
-        needed += names_in(given.get("weight"))
+        needed += Weighting.of(given).names
         with (
             open_for_model(both, data, given, needed, only=False) as (source, _),
             _rows(source, given, progress or SILENT, "comparing") as rows,
@@ -143,7 +144,7 @@ def _rows(source: Source, given: Mapping[str, Any], progress: Progress, phase: s
     if not source.rows:
         raise BigtreeError(f"The data has no rows{' that --filter keeps' * bool(source.condition)}; give some.")
     with (
-        scoring_rows(source, given.get("weight"), Runtime.of(given), progress) as rows,
+        scoring_rows(source, Weighting.of(given), Runtime.of(given), progress) as rows,
         progress.phase(phase, source.rows),
     ):
         yield rows

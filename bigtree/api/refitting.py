@@ -24,7 +24,8 @@ class Refitting:
             data: The rows, with the target.
             progress: Is told of each phase. By default nothing is shown.
             round: Round the thresholds of numbers to so many significant digits first.
-            weight: The column that says how much each row counts. By default it is that of training.
+            weight: The column that says how much each row matters. By default it is that of training.
+            count: The column that says for how many rows each row stands. By default it is that of training.
 
         Example:
             >>> later = {"rain": [1, 3, 8], "play": ["no", "no", "yes"]}

@@ -11,7 +11,7 @@ import numpy as np
 from bigtree.api.lazy import predict_lazily
 from bigtree.api.monitoring import Monitoring
 from bigtree.api.refitting import Refitting
-from bigtree.data.rows import Rows
+from bigtree.data.rows import Rows, Weighting
 from bigtree.data.source import Source
 from bigtree.errors import BigtreeError
 from bigtree.evaluation.inputs import open_for_model
@@ -223,7 +223,8 @@ class TrainedModel(Monitoring, Refitting):
         Args:
             data: The rows, with the target.
             progress: Is told of each phase. By default nothing is shown.
-            weight: The column that says how much each row counts.
+            weight: The column that says how much each row matters.
+            count: The column that says for how many rows each row stands.
             positive: The class of interest, for precision, recall and lift. It can be left out for true, 1 or yes.
             threshold: Predict the positive class from this probability on.
             by_leaf: Add each leaf's rows and errors, beside training's.
@@ -239,11 +240,11 @@ class TrainedModel(Monitoring, Refitting):
         """
         given = checked(options, EvaluateOptions)
         model = self.model.with_positive(given.get("positive"), given.get("threshold"))
-        weight, by_leaf, predictor = given.get("weight"), given.get("by_leaf", False), self._predictor
+        weighting, by_leaf, predictor = Weighting.of(given), given.get("by_leaf", False), self._predictor
         if by_leaf and model.is_forest:
             raise BigtreeError("--by-leaf is for a single tree; for a forest, count the leaves of 'predict --leaf'.")
         seed = given.get("random_state", 0) if given.get("permutation") else None
-        needed = [*self.targets, *predictor.names, *filter(None, [weight])]
+        needed = [*self.targets, *predictor.names, *weighting.names]
         with open_for_model(model, data, given, needed) as (source, _):
             if source.condition and not source.rows:
                 raise BigtreeError("The data has no rows that --filter keeps; there is nothing to evaluate.")
@@ -252,9 +253,9 @@ class TrainedModel(Monitoring, Refitting):
                 from bigtree.runtime.runtime import Runtime
 
                 runtime = Runtime.of(given)
-                found = evaluate_source(model, predictor, source, weight, by_leaf, seed, runtime, progress or SILENT)
+                found = evaluate_source(model, predictor, source, weighting, by_leaf, seed, runtime, progress or SILENT)
             else:
-                found = compute_metrics(model, Rows([source], weight), by_leaf, predictor=predictor)
+                found = compute_metrics(model, Rows([source], weighting), by_leaf, predictor=predictor)
         warn_of(found["unknown_values"])
         return found
 
@@ -369,7 +370,7 @@ class TrainedModel(Monitoring, Refitting):
         with open_for_model(model, data, given, needed, only=False) as (source, _):
             if kind == "boundary":
                 return plots.boundary(model.with_positive(given.get("positive"), None), source, x, y, output)
-            return plots.pruning(model, Rows([source], source.optional(self.settings.get("weight"))), output)
+            return plots.pruning(model, Rows([source], Weighting.of(self.settings).present(source.types)), output)
 
     @cached_property
     def _predictor(self) -> Predictor:

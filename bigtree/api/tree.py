@@ -56,6 +56,9 @@ class Tree(TrainedModel):
             method: A pruning method, as for `train`. The default is "mdl", or "none" if `max_leaf_nodes` is given.
             data: Held-out rows for "reduced-error" or to choose `ccp_alpha`; for "pessimistic", the training rows.
             max_leaf_nodes: Keep the best subtree of so many leaves.
+            mdl_strength: Multiplies the cost of a split in pruning by mdl. By default it is that of training, or 1.
+            mdl_error_cost: It also keeps splits that correct more than so many rows each. Without either option, it
+                is that of training.
             ccp_alpha: The cost of a leaf in pruning by cost-complexity.
             confidence: The level of pessimistic pruning; lower prunes more.
             significance: The level of pruning by chi-square; lower prunes more.

@@ -56,9 +56,7 @@ def build(problem: Problem, shard: Shard, roots: Roots, workspace: Workspace) ->
         tree = _grow_in_memory(problem, workspace, shard, roots)
     elif shard.size <= workspace.plan.bundle_rows:
         if shard.entries:
-            shard = without_repeats(
-                shard, roots.leaves.stats.rows, workspace.plan.block_rows, Store(), workspace.workers
-            )
+            shard = without_repeats(shard, roots.leaves.sizes, workspace.plan.block_rows, Store(), workspace.workers)
         with _in_memory_phase(problem, workspace, roots.depth, shard.rows) as task_workspace:
             (tree,) = shard.map_whole(partial(_grow_small_table, problem, task_workspace), [roots], workspace.workers)
     else:

@@ -19,10 +19,8 @@ from bigtree.tree.monotone import UNBOUNDED, bounds_of_children
 
 def measure_roots(problem: Problem, shard: Shard, counts: np.ndarray, seeds: np.ndarray, workers: Workers) -> Roots:
     """Return the roots of some trees with these seeds, whose shard has `counts` [tree, label] rows."""
-    stats, sums, scales = measure(problem, shard, counts, workers)
-    leaves = Leaves(
-        stats, sums, scales, seeds, priority=np.full(len(seeds), np.inf), bounds=UNBOUNDED.repeat(len(seeds), axis=0)
-    )
+    priority, bounds = np.full(len(seeds), np.inf), UNBOUNDED.repeat(len(seeds), axis=0)
+    leaves = Leaves(*measure(problem, shard, counts, workers), seeds, priority, bounds)
     return Roots(leaves, depth=0, top_priorities=np.empty(0))
 
 
@@ -52,12 +50,12 @@ def measure_children(
     """
     child_to_split = np.arange(len(parents)).repeat(branches)
     child_to_branch = np.arange(len(child_to_split)) - starts_of(branches)[child_to_split]
-    stats, sums, scales = measure(problem, shard, counts, workers, parents.scales.take(child_to_split))
-    seeds = splitmix64(parents.seeds[child_to_split], child_to_branch)
+    measured = measure(problem, shard, counts, workers, parents.scales.take(child_to_split))
+    stats, seeds = measured.stats, splitmix64(parents.seeds[child_to_split], child_to_branch)
     gains = (parents.stats.loss - np.bincount(child_to_split, stats.loss, len(parents))).clip(min=0)
     values = stats.value[:, 0, -1] / (1 if problem.layout.regression else stats.weight)
     bounds = bounds_of_children(parents.bounds, branches, directions, values)
-    return Leaves(stats, sums, scales, seeds, np.minimum(parents.priority, gains)[child_to_split], bounds)
+    return Leaves(*measured, seeds, np.minimum(parents.priority, gains)[child_to_split], bounds)
 
 
 def next_level(

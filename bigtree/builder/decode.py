@@ -14,7 +14,6 @@ from bigtree.lists.keys import BEYOND, MISSING, CategoryCodec, Codec
 from bigtree.lists.survey import FEW_CATEGORIES
 from bigtree.runtime.packing import concatenated_ranges, starts_of
 from bigtree.tree.nodes import ALL_BRANCHES, Categories, Nodes
-from bigtree.tree.stats import Stats
 from bigtree.tree.topology import Topology
 
 
@@ -117,5 +116,5 @@ def _with_empty_leaves(nodes: Nodes, children: dict[int, np.ndarray]) -> Nodes:
         order[starts[node] :][: len(node_children)] = node_children
     order = np.append(0, order)
     stats, grown = nodes.stats[order], order >= 0
-    stats = Stats(*((field.T * grown).T for field in vars(stats).values()))
+    stats = stats.map(lambda field: (field.T * grown).T)
     return replace(replace(nodes, branches=branches).take(order, branches > 0), stats=stats, inherits=~grown)

@@ -6,13 +6,17 @@ from typing import NamedTuple
 import numpy as np
 
 from bigtree.builder.problem import Problem
-from bigtree.builder.splits.records import Splits
-from bigtree.lists.keys import BEYOND
+from bigtree.builder.route import find_key
+from bigtree.builder.splits.records import RIGHT, UNSEEN, Splits
+from bigtree.lists.keys import BEYOND, MISSING
+from bigtree.runtime.jit import loop
 from bigtree.runtime.packing import concatenated_ranges
 from bigtree.runtime.resources import release_memory
 from bigtree.storage.store import Stored
 from bigtree.tree.stats import Stats
 from bigtree.tree.topology import Topology
+
+_KEYS_AT_ONCE = 1 << 18
 
 
 class KeyTree(NamedTuple):
@@ -63,6 +67,31 @@ class KeyTree(NamedTuple):
         """The number of nodes."""
         return len(self.branches)
 
+    @property
+    def listed_counts(self) -> np.ndarray:
+        """[node] How many keys its split lists."""
+        listed = np.zeros(self.nodes, np.int64)
+        listed[self.branches > 0] = self.splits.records["listed"]
+        return listed
+
+    def leaves_of(self, keys: list[Stored]) -> np.ndarray:
+        """Return the leaf of each of some rows, given each column's keys, in a single tree of binary splits."""
+        shape, is_inner, (records, listed) = self.shape, self.branches > 0, self.splits
+        left, records = shape.first_child[is_inner], records.copy()
+        is_lighter = shape.stats.weight[left] <= shape.stats.weight[left + 1]
+        records["missing"] = np.where(records["missing"] == UNSEEN, is_lighter, records["missing"] == RIGHT)
+        is_cut = (records["cut"] > 0) & (records["cut"] < BEYOND)
+        records["cut"][is_cut] -= (records["cut"] - self.below - 1)[is_cut] // 2  # about where the threshold will be
+        node_to_split, leaves = np.where(is_inner, np.cumsum(is_inner) - 1, -1), np.empty(keys[0].size, np.int64)
+        tested, records["column"] = np.unique(records["column"], return_inverse=True)
+        for start in range(0, len(leaves), size := max(_KEYS_AT_ONCE // len(keys), 1)):
+            stop = min(start + size, len(leaves))
+            matrix = np.empty((len(tested), stop - start), np.uint64)
+            for place, column in enumerate(tested):
+                matrix[place] = keys[column].slice(start, stop).load()
+            _descend(records, listed, left.astype(np.int64), node_to_split, matrix, leaves[start:stop])
+        return leaves
+
     def with_subtrees(self, leaves: Sequence[np.ndarray], subtrees: list["KeyTree"]) -> "KeyTree":
         """Return the tree with the roots of each of `subtrees` in the place of the matching `leaves`.
 
@@ -106,9 +135,8 @@ class KeyTree(NamedTuple):
 
     def pruned(self, problem: Problem) -> "KeyTree":
         """Return the tree without the splits that the problem's pruner finds not worthwhile."""
-        shape, listed = self.shape, np.zeros(self.nodes, np.int64)
-        listed[self.branches > 0] = self.splits.records["listed"] * (not problem.split_params.multiway)
-        keeps_split = problem.pruner.worthwhile(shape, listed)
+        shape = self.shape
+        keeps_split = problem.pruner.worthwhile(shape, self.listed_counts * (not problem.split_params.multiway))
         if keeps_split.sum() == len(self.below):
             return self
         kept = self._take(np.flatnonzero(shape.reachable(keeps_split)), keeps_split)
@@ -121,6 +149,26 @@ class KeyTree(NamedTuple):
 
     def _with(self, nodes: np.ndarray, branches: np.ndarray, splits: np.ndarray) -> "KeyTree":
         return KeyTree(self.stats[nodes], branches, self.splits.take(splits), self.below[splits], self.pruned_nodes)
+
+
+@loop
+def _descend(
+    records: np.ndarray, listed: np.ndarray, left: np.ndarray, splits: np.ndarray, keys: np.ndarray, leaves: np.ndarray
+) -> None:
+    """Write each row's leaf, given [split] its first child, [node] its split or -1, and the keys [column, row]."""
+    for row in range(len(leaves)):
+        node = 0
+        while splits[node] >= 0:
+            split = records[splits[node]]
+            key = keys[split["column"], row]
+            if key == MISSING:
+                goes_right = split["missing"] > 0
+            elif split["listed"]:
+                goes_right = listed[find_key(listed, split["first_listed"], split["listed"], key)] != key
+            else:
+                goes_right = key >= split["cut"]
+            node = left[splits[node]] + goes_right
+        leaves[row] = node
 
 
 RECORDED = [KeyTree, Splits, Stats]  # all that a journal needs to rebuild one

@@ -18,6 +18,8 @@ class Leaves:
         stats: What the model will say of each leaf.
         sums: [leaf, statistic] The integers from which splits are scored.
         scales: The fixed-point scale of each leaf's sums.
+        sizes: [leaf] Its rows in the class list. With `--count` they stand for more, which its statistics have.
+        reach: [leaf] In regression, how far its most extreme value lies from its mean.
         seeds: [leaf] For its random draws, derived from the path to it.
         priority: [leaf] The lowest gain on that path, which says when best-first growth gets there.
         bounds: [leaf, 2] Those of the monotonic constraints.
@@ -26,6 +28,8 @@ class Leaves:
     stats: Stats
     sums: np.ndarray
     scales: FixedPointScales
+    sizes: np.ndarray
+    reach: np.ndarray
     seeds: np.ndarray
     priority: np.ndarray
     bounds: np.ndarray
@@ -38,6 +42,8 @@ class Leaves:
             self.stats[leaves],
             self.sums[leaves],
             self.scales.take(leaves),
+            self.sizes[leaves],
+            self.reach[leaves],
             self.seeds[leaves],
             self.priority[leaves],
             self.bounds[leaves],
@@ -118,8 +124,8 @@ class Level:
 
     @property
     def sizes(self) -> np.ndarray:
-        """[leaf] Its number of rows."""
-        return self.leaves.stats.rows
+        """[leaf] Its rows in the class list."""
+        return self.leaves.sizes
 
     @property
     def open_rows(self) -> int:

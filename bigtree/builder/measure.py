@@ -11,6 +11,7 @@ import numpy as np
 from bigtree.builder.medians import medians_of
 from bigtree.builder.problem import Problem
 from bigtree.builder.splits.sums import (
+    COUNT_STAT,
     STAT_BITS,
     STAT_MASK,
     FixedPointScales,
@@ -29,11 +30,13 @@ from bigtree.tree.stats import Stats
 
 
 class Measured(NamedTuple):
-    """The statistics of some leaves, their sums [leaf, statistic], and the scales of those."""
+    """What measuring finds of some leaves, as `Leaves` describes it."""
 
     stats: Stats
     sums: np.ndarray
     scales: FixedPointScales
+    sizes: np.ndarray
+    reach: np.ndarray
 
 
 class _MomentScales(NamedTuple):
@@ -61,9 +64,8 @@ def measure(
     """
     layout = problem.layout
     if not layout.row_stats:
-        return Measured(
-            Stats.of_classes(problem.criterion, counts[:, None]), counts, FixedPointScales.ones(shard.leaves)
-        )
+        stats = Stats.of_classes(problem.criterion, counts[:, None])
+        return Measured(stats, counts, FixedPointScales.ones(shard.leaves), stats.rows, np.zeros(shard.leaves))
 
     extremes, rows = workers.scan(partial(_extremes, shard.leaves, layout), shard.blocks), counts[:, 0]
     lows, highs = np.min([low for low, _ in extremes], axis=0), np.max([high for _, high in extremes], axis=0)
@@ -76,19 +78,47 @@ def measure(
     moment_scales = _MomentScales(
         origins, scale_below_one(spreads), np.ldexp(1.0, np.minimum(61 - np.frexp(rows)[1], 52)), is_poisson
     )
-    sums, details = added(workers.scan(partial(_sums, layout, scales, moment_scales), shard.blocks))
-    sums[:, 0] = rows
+    has_squares = problem.has_squares
+    sums, details, squares = added(
+        workers.scan(partial(_sums, layout, scales, moment_scales, has_squares), shard.blocks)
+    )
+    sums[:, 0], reach = rows, np.zeros(shard.leaves)
 
     if not layout.regression:
         value = sums[:, layout.first :].reshape(details.shape)
         if layout.weighted:
             value = value / scales.weight[:, None, None]
-        return Measured(Stats.of_classes(problem.criterion, value, details if layout.weighted else None), sums, scales)
-    stats = _regression_stats(layout, rows, details, moment_scales, lows, highs)
+        stats = Stats.of_classes(problem.criterion, value, details if layout.weighted else None)
+    else:
+        count = sums[:, COUNT_STAT].copy() if layout.counted else rows
+        stats = _regression_stats(layout, count, details, moment_scales, lows, highs)
+        means = stats.value[:, :, 0]
+        reach = np.maximum(highs[:, : layout.targets] - means, means - lows[:, : layout.targets]).max(axis=1)
     if problem.split_params.code == ABSOLUTE:
         ((medians, errors),) = shard.map_whole(medians_of, [layout], workers)
         stats = replace(stats, value=medians[:, :, None], impurity=np.maximum(errors, TINY) * (stats.impurity > 0))
-    return Measured(stats, sums, scales)
+    if has_squares:
+        stats = replace(stats, squares=_squares(layout, squares, moment_scales, stats.weight))
+    return Measured(stats, sums, scales, rows, reach)
+
+
+def _from_limbs(limbs: np.ndarray, moment_scales: _MomentScales) -> np.ndarray:
+    """Return the sums [leaf, target, sum] that have these limbs."""
+    limb = moment_scales.limb[:, None, None]
+    return (limbs[:, :, ::2] + limbs[:, :, 1::2] / limb) / limb
+
+
+def _squares(layout: Layout, limbs: np.ndarray, moment_scales: _MomentScales, weight: np.ndarray) -> np.ndarray:
+    """Return `Stats.squares`, from the limbs [leaf, target, limb] of the sums under squared weights."""
+    sums, (origins, factors, _, _) = _from_limbs(limbs, moment_scales), moment_scales
+    weight_factor = factors[:, -1] if layout.weighted else 1
+    unit = (1 / weight_factor / (weight * weight_factor))[:, None]
+    if not layout.regression:
+        return sums * unit[:, None]
+    (squares, first, second), targets = sums.transpose(2, 0, 1), slice(0, layout.targets)
+    mean, factors = first / squares.clip(min=TINY), factors[:, targets]
+    variance = (second / squares.clip(min=TINY) - mean**2).clip(min=0) / factors / factors
+    return np.stack([squares * unit, origins[:, targets] + mean / factors, variance], axis=2)
 
 
 def _regression_stats(
@@ -100,8 +130,7 @@ def _regression_stats(
     highs: np.ndarray,
 ) -> Stats:
     """Return the leaves' weights, means and impurities, from their moments [leaf, target, limb]."""
-    limb, targets = moment_scales.limb[:, None, None], slice(0, layout.targets)
-    weights, first, second = ((moments[:, :, ::2] + moments[:, :, 1::2] / limb) / limb).transpose(2, 0, 1)
+    (weights, first, second), targets = _from_limbs(moments, moment_scales).transpose(2, 0, 1), slice(0, layout.targets)
     weights = weights if layout.weighted else rows[:, None]
     lows, highs, factors = lows[:, targets], highs[:, targets], moment_scales.factors[:, targets]
     mean = first / weights
@@ -129,20 +158,27 @@ def _extremes(leaves: int, layout: Layout, blocks: Sequence[Block]) -> tuple[np.
 
 
 def _sums(
-    layout: Layout, scales: FixedPointScales, moment_scales: _MomentScales, blocks: Sequence[Block]
-) -> tuple[np.ndarray, np.ndarray]:
-    """Return each leaf's sums and, for each target, the rows of each class or the limbs of three moments."""
+    layout: Layout, scales: FixedPointScales, moment_scales: _MomentScales, has_squares: bool, blocks: Sequence[Block]
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Return each leaf's sums and, for each target, the rows of each class or the limbs of three moments.
+
+    The third result is empty, or has the limbs of each class's squared weights or of three moments under those.
+    """
     leaf_count = len(scales.weight)
     sums = np.zeros((leaf_count, layout.stats), np.int64)
     details = np.zeros((leaf_count, layout.targets, 6 if layout.regression else layout.width), np.int64)
+    squares = np.zeros(
+        (leaf_count * has_squares, layout.targets, 6 if layout.regression else 2 * layout.width), np.int64
+    )
     buffer, leaves = RowStatsBuffer(layout, max(block.class_list.size for block in blocks)), np.arange(leaf_count)
-    add_details = partial(_add_moments, layout, moment_scales) if layout.regression else _count_classes
+    add_details = partial(_add_moments, layout, moment_scales) if layout.regression else partial(_count_classes, layout)
     for block in blocks:
         piece = block.class_list.load()
         buffer.load(scales, piece, leaves, block.load_outcomes())
         _add_row_stats(layout, piece, buffer.row_stats, sums)
         add_details(piece, buffer.outcomes, details)
-    return sums, details
+        _add_squares(layout, moment_scales, piece, buffer.outcomes, squares)
+    return sums, details, squares
 
 
 @kernel
@@ -175,12 +211,12 @@ def _add_row_stats(layout: Layout, piece: ClassListPiece, row_stats: np.ndarray,
 
 
 @loop
-def _count_classes(piece: ClassListPiece, outcomes: np.ndarray, counts: np.ndarray) -> None:
+def _count_classes(layout: Layout, piece: ClassListPiece, outcomes: np.ndarray, counts: np.ndarray) -> None:
     """Add a block's rows to `counts` [leaf, target, class]."""
     for leaf in range(len(counts)):
         for target in range(counts.shape[1]):
             for i in range_of(piece, leaf):
-                counts[leaf, target, np.uint64(outcomes[target, i])] += 1
+                counts[leaf, target, np.uint64(outcomes[target, i])] += int(_count(layout, outcomes, i))
 
 
 @loop
@@ -194,7 +230,7 @@ def _add_moments(
             low, factor = moment_scales.origins[leaf, target], moment_scales.factors[leaf, target]
             weights = firsts = seconds = (0, 0)
             for i in range_of(piece, leaf):
-                weight = outcomes[layout.targets, i] * weight_factor if layout.weighted else 1.0
+                weight = outcomes[-1, i] * weight_factor if layout.weighted else 1.0
                 value = (outcomes[target, i] - low) * factor
                 weights = _add_to_limbs(weights, weight, limb) if layout.weighted else weights
                 firsts = _add_to_limbs(firsts, weight * value, limb)
@@ -202,6 +238,30 @@ def _add_moments(
                 seconds = _add_to_limbs(seconds, weight * value * times, limb)
             for place, increment in enumerate(weights + firsts + seconds):
                 moments[leaf, target, place] += increment
+
+
+@loop
+def _add_squares(
+    layout: Layout, moment_scales: _MomentScales, piece: ClassListPiece, outcomes: np.ndarray, squares: np.ndarray
+) -> None:
+    """Add a block's squared weights to their classes in `squares` or, in regression, to three moments."""
+    for leaf in range(len(squares)):
+        limb, weight_factor = moment_scales.limb[leaf], moment_scales.factors[leaf, -1]
+        for target in range(layout.targets):
+            low, factor = moment_scales.origins[leaf, target], moment_scales.factors[leaf, target]
+            limbs = squares[leaf, target]
+            for i in range_of(piece, leaf):
+                weight = outcomes[-1, i] * weight_factor if layout.weighted else 1.0
+                term, value = weight * weight / _count(layout, outcomes, i), outcomes[target, i]
+                for place in range(0, 6, 2) if layout.regression else range(2 * int(value), 2 * int(value) + 1, 2):
+                    limbs[place], limbs[place + 1] = _add_to_limbs((limbs[place], limbs[place + 1]), term, limb)
+                    term *= (value - low) * factor
+
+
+@step
+def _count(layout: Layout, outcomes: np.ndarray, entry: int) -> float:
+    """Return for how many rows an entry stands."""
+    return outcomes[layout.targets, entry] if layout.counted else 1.0
 
 
 @step

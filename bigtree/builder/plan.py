@@ -119,7 +119,7 @@ class Plan:
         row_stat_bytes, cell_bytes = 8 * layout.row_stats, layout.cell_type(rows).itemsize * layout.stats
         key_bytes = sum(attribute.key_bytes for attribute in attributes) + layout.outcome_bytes
         list_bytes = sum(5 + attribute.key_bytes for attribute in attributes if attribute.needs_sort)
-        node_bytes = 140 + 32 * layout.stats + (100 * layout.targets if layout.row_stats else 0)
+        node_bytes = bytes_per_node(problem)
         # Histograms, and the best split of each column.
         slot_bytes = sum(attribute.bins * cell_bytes + 150 + 300 * params.by_column for attribute in attributes)
         mergeable = sum(attribute.bins - _MERGED_BINS for attribute in attributes if attribute.needs_sort)
@@ -143,7 +143,9 @@ class Plan:
         copies = c45.room_for_copies(attributes) if params.c45 else 1
         # Larger blocks cost less, if there are enough of them, or enough columns, to share among the threads.
         block_rows = _BLOCK_ROWS * (1 + (rows >= 16 * _BLOCK_ROWS or len(attributes) >= 64 * threads))
-        entries = min(task_bytes / (40 + 2 * layout.outcome_bytes + row_stat_bytes), max_block_rows(layout.label_bits))
+        # A table with weights may yet be grown by its labels alone.
+        labelled_rows = max_block_rows((layout.width - 1).bit_length())
+        entries = min(task_bytes / (40 + 2 * layout.outcome_bytes + row_stat_bytes), labelled_rows)
         if problem.is_forest:  # A bootstrap may have more rows than its block.
             entries = min(entries, max_block_rows(layout.label_bits) / 2)
         block_rows = power_of_two(min(entries / (_FEWEST_TREES if problem.is_forest else 1), block_rows))
@@ -170,7 +172,9 @@ class Plan:
             bundle_rows=min(_BUNDLE_BYTES // loaded_bytes, memory_rows),
             memory_rows=memory_rows,
             nodes_in_memory=int(free * _NODES / threads / node_bytes),
-            max_nodes=min(int(0.8 * free / (230 + 24 * layout.stats)), 2 ** (32 - layout.label_bits) - 1),
+            max_nodes=min(
+                int(0.8 * free / (230 + 24 * layout.stats + 16 * _squares(problem))), 2 ** (32 - layout.label_bits) - 1
+            ),
             # Measuring a level's leaves takes room beside the histograms, and more than the nodes take later.
             max_branches=int(free * (1 - _HISTOGRAMS) / (1.7 * node_bytes)),
             categories=sum(categories),
@@ -255,6 +259,25 @@ class Plan:
         )
 
 
+def bytes_per_node(problem: Problem) -> int:
+    """Return what a node takes while its tree grows."""
+    layout = problem.layout
+    return 140 + 32 * layout.stats + (100 * layout.targets if layout.row_stats else 0) + 16 * _squares(problem)
+
+
+def bytes_in_memory(problem: Problem, rows: int) -> int:
+    """Return what growing so many rows in memory takes, without the nodes."""
+    key_bytes = sum(each.key_bytes for each in problem.attributes) + problem.layout.outcome_bytes
+    categories = max(min(each.bins, rows) * (each.kind != NUMERIC) for each in problem.attributes)
+    row_bytes = _bytes_per_row_in_memory(problem, key_bytes, bytes_per_node(problem))
+    return rows * row_bytes + categories * 8 * problem.layout.stats
+
+
+def _squares(problem: Problem) -> int:
+    """Return about how many numbers a node has in `Stats.squares`."""
+    return problem.layout.stats * problem.has_squares
+
+
 def _bytes_per_row_in_memory(problem: Problem, key_bytes: int, node_bytes: int) -> int:
     """Return what a row takes while its shard is grown in memory."""
     layout, params = problem.layout, problem.split_params
@@ -276,6 +299,7 @@ def _ranked_entries(resources: Resources, rows: int, problem: Problem) -> int:
     layout, copies = problem.layout, resources.threads if resources.processes > 1 else 1  # Each task fetches its own.
     table_bytes = copies * rows * (_RANK_BYTES * len(problem.attributes) + layout.outcome_bytes + _CLASS_LIST_BYTES)
     room = (resources.free * _RANKED_TABLE - table_bytes) / resources.threads
+    room -= rows * layout.outcome_bytes * layout.weighted  # for the weights that drawn rows carry
     entries = int(room / (_SORTING_BYTES + layout.outcome_bytes + 16 * layout.row_stats))
     return entries if problem.scans_ranks and room >= rows * _SORTING_BYTES else 0
 

@@ -15,6 +15,8 @@ from bigtree.builder.splits.sums import Layout
 from bigtree.lists.class_list import COPY_BITS
 from bigtree.lists.keys import Codec
 from bigtree.pruning.pruner import Pruner
+from bigtree.tree.criteria import CRITERIA, POISSON
+from bigtree.tree.evidence import evidence_unit
 
 
 class Limits(NamedTuple):
@@ -29,6 +31,8 @@ class Limits(NamedTuple):
         top_share: A leaf whose commonest class has this share is not split.
         leaves: The most leaves of a tree that is grown best-first.
         columns: How many columns are drawn for each leaf to choose from.
+        row_gain: Under squared error, the most that a leaf's most extreme row may gain by itself, in variances. Each
+            side must be heavy enough for that, so that no split wins by peeling off an outlier.
     """
 
     depth: float = math.inf
@@ -39,6 +43,7 @@ class Limits(NamedTuple):
     top_share: float = 1
     leaves: int | None = None
     columns: int | None = None
+    row_gain: float = math.inf
 
 
 @dataclass(frozen=True)
@@ -53,6 +58,8 @@ class Problem:
         pruner: Prunes subtrees as they are finished, and closes leaves that it would prune anyway.
         random_codecs: The columns' codecs, if each column offers one random split and not its best.
         is_forest: Whether several trees may grow from one shard, whose class list then repeats rows.
+        weighs_evidence: Whether growth allows for outliers, rare classes and unequal weights, as `evidence.py` does.
+        draw_noise: By how much a bootstrap's copies multiply the variance of a leaf's sums.
     """
 
     attributes: list[Attribute]
@@ -64,11 +71,18 @@ class Problem:
     pruner: Pruner = field(default_factory=Pruner)
     random_codecs: list[Codec] | None = None
     is_forest: bool = False
+    weighs_evidence: bool = False
+    draw_noise: float = 1
 
     @property
     def layout(self) -> Layout:
         """The layout of the sums."""
         return self.split_params.layout
+
+    @property
+    def has_squares(self) -> bool:
+        """Whether the nodes' statistics have `squares`. Under the Poisson loss only those tell the variance."""
+        return self.weighs_evidence and (self.layout.weighted or self.split_params.code == POISSON)
 
     @cached_property
     def directions(self) -> np.ndarray:
@@ -114,7 +128,7 @@ class Problem:
         """Return [leaf] whether the limits allow a split of it, and one could be worth keeping."""
         stats, limits = leaves.stats, self.limits
         allowed = (stats.rows >= max(limits.split_rows, 2 * self.split_params.min_rows)) & stats.impurity.any(axis=1)
-        allowed &= (stats.weight >= 2 * limits.leaf_weight) & (depth < limits.depth)
+        allowed &= (leaves.sizes > 1) & (stats.weight >= 2 * limits.leaf_weight) & (depth < limits.depth)
         if limits.top_share < 1:
             allowed &= stats.value.max(axis=2).min(axis=1) / stats.weight < limits.top_share
         allowed[allowed] = ~self.pruner.hopeless(stats[allowed])
@@ -122,10 +136,14 @@ class Problem:
 
     def totals(self, leaves: Leaves, some: np.ndarray) -> np.ndarray:
         """Return the totals of some of the leaves, as `splits.criteria` describes them."""
-        ample_weight = c45.ample_weight(self.unit_weight)
-        return make_totals(
-            leaves.sums[some], leaves.scales.take(some), self.limits.leaf_weight, ample_weight, leaves.bounds[some]
-        )
+        ample_weight, least, unit = c45.ample_weight(self.unit_weight), self.limits.leaf_weight, 0
+        if self.weighs_evidence:
+            stats = leaves.stats[some]
+            unit = evidence_unit(stats, CRITERIA[self.criterion]) * self.draw_noise
+            if self.limits.row_gain < math.inf:
+                one_row = np.minimum(unit * leaves.reach[some] ** 2 / stats.impurity.mean(axis=1), stats.weight)
+                least = np.maximum(least, one_row / self.limits.row_gain)
+        return make_totals(leaves.sums[some], leaves.scales.take(some), least, ample_weight, leaves.bounds[some], unit)
 
     def branches(self, records: np.ndarray) -> np.ndarray:
         """Return [split] how many children it makes."""

@@ -227,7 +227,7 @@ def _branch(routes: _Routes, number: int, key: np.uint64, gaps: np.void) -> int:
         gaps["any_missing"] = True
         return routes.missing_branch[number]
     if split["listed"]:
-        return _find(routes.listed, split["first_listed"], split["listed"], key) - split["first_listed"]
+        return find_key(routes.listed, split["first_listed"], split["listed"], key) - split["first_listed"]
     gaps["below"], gaps["above"] = _nearest(split["cut"], key, gaps["below"], gaps["above"])
     return int(key >= split["cut"])
 
@@ -250,7 +250,7 @@ def _split_in_many(routes: _Routes, number: int, piece: ClassListPiece, output: 
 
 
 @step
-def _find(keys: np.ndarray, first: int, length: int, key: np.uint64) -> int:
+def find_key(keys: np.ndarray, first: int, length: int, key: np.uint64) -> int:
     """Return where a key is among `length` sorted ones from `first` on, if it is anywhere."""
     while length > 1:
         half = length >> 1

@@ -11,6 +11,7 @@ from bigtree.evaluation.metrics import BASELINES, Metrics
 from bigtree.export.forest_text import LABEL_WIDTH, size_lines, task_line
 from bigtree.export.terminal import terminal_width, wrapped, wrapped_after
 from bigtree.export.wording import Wording, error_text, number_text, readable
+from bigtree.options import flag
 from bigtree.tree.criteria import CRITERIA
 from bigtree.tree.model import Model
 from bigtree.tree.unknown_values import warning_sentences
@@ -46,6 +47,11 @@ def _summary_fields(tree: Tree | Forest) -> Iterator[str]:
         yield f"  likely leak  {readable(name)} ({reason})"
     for name, values in summary.absent_categories.items():
         yield f"  no rows      have {readable(name)} {readable(', '.join(values))}, which --start-from lists"
+    if summary.likely_counts:
+        column = readable(summary.likely_counts)
+        yield f"  weights      look like counts; if each row stands for so many, give --count {column} in their place"
+    if summary.chosen:
+        yield f"  pilot        chose {' '.join(map(_as_flag, summary.chosen.items()))}, on {summary.pilot_rows:,} rows"
     if isinstance(tree, Forest):
         yield from (f"  {line}" for line in size_lines(tree.model))
         if summary.scored_trees is not None and summary.scored_trees < len(tree.trees):
@@ -70,6 +76,12 @@ def _summary_fields(tree: Tree | Forest) -> Iterator[str]:
     yield f"  peak memory  {summary.peak_memory >> 20:,} MiB of {summary.memory_budget >> 20:,} MiB"
     if summary.peak_memory_by_worker:
         yield f"  on a worker  {max(summary.peak_memory_by_worker.values()) >> 20:,} MiB"
+
+
+def _as_flag(setting: tuple[str, Any]) -> str:
+    """Return a setting as the command line would give it."""
+    name, value = setting
+    return flag(f"no_{name}") if value is False else f"{flag(name)} {value}"
 
 
 def pruned_lines(before: Tree | Forest, tree: Tree, output: str) -> Iterator[str]:

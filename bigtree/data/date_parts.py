@@ -22,6 +22,9 @@ VALUE_NAMES = {
     "month": "January February March April May June July August September October November December".split(),
 }
 
+# The days after which a part recurs. The day of the month and the weekday together single out most dates of a year.
+PERIODS = {"time_of_day": (1, "a day"), "weekday": (7, "a week"), "day": (365, "a year"), "month": (365, "a year")}
+
 _FIRST_DAY, _LAST_DAY = -719_161, 2_932_894  # since the epoch, just within the years 1 to 9999 that Python has
 
 

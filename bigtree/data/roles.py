@@ -11,6 +11,7 @@ from bigtree.data.date_parts import PART_TYPES, VALUE_NAMES, DatePart, has_parts
 from bigtree.data.files.writing import DICTIONARIES
 from bigtree.data.parquet.file import footer_of
 from bigtree.data.reading import CsvFormat
+from bigtree.data.rows import Weighting
 from bigtree.data.schema import Spelling, TrainedColumn
 from bigtree.data.source import Source
 from bigtree.data.types import Column, family, is_ordered, tick_size, to_plain
@@ -27,7 +28,6 @@ class Roles:
 
     Attributes:
         left_out: The reason, for each column that is neither a target nor a feature.
-        weight: The column of row weights, if any.
         group: The column whose equal values keep rows together when some are held out, if any.
         csv: The CSV options for the model to remember.
     """
@@ -35,7 +35,7 @@ class Roles:
     targets: list[TrainedColumn]
     features: list[TrainedColumn]
     left_out: dict[str, str]
-    weight: str | None
+    weighting: Weighting
     group: str | None
     csv: CsvFormat
 
@@ -46,7 +46,7 @@ def assign_roles(
     feature: Sequence[str],
     ignore: Sequence[str],
     categorical: Sequence[str],
-    weight: str | None,
+    weighting: Weighting,
     group: str | None,
     csv: CsvFormat,
 ) -> Roles:
@@ -56,7 +56,8 @@ def assign_roles(
     take the place of their column, unless `feature` names that.
     """
     feature, ignore, categorical = map(source.with_fields, (feature, ignore, categorical))
-    other_roles = {name: why for name, why in ((weight, "the weight"), (group, "the group")) if name is not None}
+    named = zip((*weighting, group), ("the weight", "the count", "the group"), strict=True)
+    other_roles = {name: why for name, why in named if name is not None}
     for name in (
         *targets,
         *feature,
@@ -88,7 +89,7 @@ def assign_roles(
             name, source.type_of(name), is_categorical, spelling, path=path, is_uuid=is_uuid, date_part=part
         )
 
-    roles = Roles([column(name, True) for name in targets], [], {}, weight, group, csv)
+    roles = Roles([column(name, True) for name in targets], [], {}, weighting, group, csv)
     categorical += [name for name, each in source.date_parts.items() if each.part in VALUE_NAMES]
     taken_apart = {part.column for part in source.date_parts.values()}
     for name in source.with_fields(source.types):

@@ -1,8 +1,8 @@
 """Rows that a tree is measured on, wherever they come from and whoever reads them."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Protocol, TypeVar
+from typing import Any, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -11,6 +11,7 @@ from bigtree.data.types import family, in_canonical_type, to_floats
 from bigtree.errors import BigtreeError
 
 LARGEST_VALUE = 1e100  # so that a weighted sum of squares cannot overflow
+LARGEST_COUNT, MOST_COUNTED_ROWS = 1e13, 1e15  # so that doubles and the builder's integers hold them exactly
 
 Result = TypeVar("Result")
 
@@ -22,18 +23,49 @@ class Readable(Protocol):
         """Yield the named columns of every row, in order."""
 
 
+class Weighting(NamedTuple):
+    """The columns of `--weight` and `--count`, either of which may be None."""
+
+    weight: str | None = None
+    count: str | None = None  # type: ignore[assignment]
+
+    @classmethod
+    def of(cls, options: Mapping[str, Any]) -> "Weighting":
+        """Return the columns that some options or a model's settings name."""
+        return cls(options.get("weight"), options.get("count"))
+
+    @property
+    def names(self) -> list[str]:
+        """The columns that must be read."""
+        return [name for name in self if name is not None]
+
+    def present(self, columns: Container[str]) -> "Weighting":
+        """Return only those of the two that are among some columns."""
+        return Weighting(*(name if name is not None and name in columns else None for name in self))
+
+    def weights(self, batch: pa.RecordBatch) -> np.ndarray:
+        """Return how much each copy of a row matters."""
+        return np.ones(len(batch)) if self.weight is None else _numbers(self.weight, batch, "weight", LARGEST_VALUE)
+
+    def counts(self, batch: pa.RecordBatch) -> np.ndarray:
+        """Return for how many rows each row stands."""
+        return np.ones(len(batch)) if self.count is None else _numbers(self.count, batch, "count", LARGEST_COUNT, True)
+
+
+UNWEIGHTED = Weighting()
+
+
 @dataclass(frozen=True)
 class Rows:
     """Some rows, divided into chunks that tasks can read side by side.
 
     Attributes:
         chunks: The chunks, one for each task.
-        weight: The column of row weights, if any.
         run: Calls a function on each chunk, as the built-in `map` does, but perhaps on several workers.
     """
 
     chunks: Sequence[Readable]
-    weight: str | None = None
+    weighting: Weighting = UNWEIGHTED
     run: Callable[[Callable[[Any], Any], Sequence[Any]], Iterable[Any]] = map
 
     def map(self, function: Callable[[Readable], Result]) -> list[Result]:
@@ -46,19 +78,17 @@ class Rows:
             yield from function(chunk)
 
 
-def weights_of(name: str | None, batch: pa.RecordBatch) -> np.ndarray:
-    """Return the weight of each row of a batch, from the column `name`, or ones. A bad weight is an error."""
-    if name is None:
-        return np.ones(batch.num_rows)
+def _numbers(name: str, batch: pa.RecordBatch, what: str, largest: float, whole: bool = False) -> np.ndarray:
+    """Return a column of weights or counts as doubles. `what` is the word for one, and a bad one is an error."""
     array = in_canonical_type(batch[name], name)
     if family(array.type) != "numbers" and array.null_count < len(array):
-        raise BigtreeError(f"The weights in {name!r} are {array.type}, not numbers; choose another --weight.")
-    weights = to_floats(array, array.type)
-    bad = weights[~((weights >= 0) & (weights <= LARGEST_VALUE))]
+        raise BigtreeError(f"The {what}s in {name!r} are {array.type}, not numbers; choose another --{what}.")
+    numbers = to_floats(array, array.type)
+    bad = numbers[~((numbers >= 0) & (numbers <= largest) & (not whole or numbers == np.floor(numbers)))]
     if len(bad):
-        what = "is missing" if np.isnan(bad[0]) else f"is {bad[0]:g}"
-        raise BigtreeError(f"A weight in {name!r} {what}; each must be a number from 0 to {LARGEST_VALUE:g}.")
-    return weights
+        value, kind = "missing" if np.isnan(bad[0]) else f"{bad[0]:g}", "whole number" if whole else "number"
+        raise BigtreeError(f"A {what} in {name!r} is {value}; each must be a {kind} from 0 to {largest:g}.")
+    return numbers
 
 
 def check_regression_target(name: str, values: np.ndarray) -> None:

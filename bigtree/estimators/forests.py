@@ -2,7 +2,7 @@
 
 import warnings
 from functools import partial
-from typing import Annotated, Any, Unpack
+from typing import Annotated, Any, Unpack, cast
 
 import numpy as np
 import pyarrow as pa
@@ -14,11 +14,13 @@ from bigtree.estimators.base import Classifier, Estimator, EstimatorOptions, Reg
 from bigtree.estimators.inputs import EstimatorError
 from bigtree.evaluation.out_of_bag import out_of_bag_means
 from bigtree.options import Option, defaults_of, options_of, spelled_out, with_options
-from bigtree.params import ForestOptions
+from bigtree.params import ForestOptions, Params
+from bigtree.tree.evidence import UNEQUAL
+from bigtree.tree.predictor import LeftOut
 
 _TREES = 100
 _BY_TASK = "auto"
-_DRAWN = "'auto', which is sqrt or, in regression, 0.5. None is all columns"
+_DRAWN = "'auto', which is the pilot's choice. None is all columns"
 
 
 class ForestEstimatorOptions(ForestOptions, EstimatorOptions, total=False):
@@ -92,14 +94,19 @@ class _ForestEstimator(Estimator):
 
         # Training numbers only the rows that have some weight. The others are out of every bag.
         weight = trained.settings.get("weight")
-        is_drawn = table[weight].to_numpy() > 0 if weight else np.ones(len(table), bool)
-        settings: Any = {"random_state": 0, "max_samples": None, "bootstrap": None} | trained.settings
-        bootstrap, numbers = bootstrap_of(settings, int(is_drawn.sum())), np.where(is_drawn, is_drawn.cumsum() - 1, -1)
+        weights = table[weight].to_numpy() if weight else np.ones(len(table))
+        for target in (each for each in trained.model.targets if each.class_weights):
+            weights = weights * target.weigh(target.encode(table[target.name].combine_chunks()))
+        is_drawn, settings = weights > 0, cast(Any, defaults_of(Params) | trained.settings)
+        bootstrap, numbers = bootstrap_of(settings, int(is_drawn.sum())), is_drawn.cumsum() - 1
+        if (drawn := weights[is_drawn] / weights.max()).var() > UNEQUAL * drawn.mean() ** 2:
+            bootstrap = bootstrap._replace(mean_weight=weights[is_drawn].mean())
 
-        def left_out(tree: int, rows: np.ndarray) -> np.ndarray:
-            return (rows < 0) | bootstrap.leaves_out(tree, rows)
+        def left_out(batch: slice) -> LeftOut:
+            of_drawn = bootstrap.left_out(numbers[batch], weights[batch])
+            return lambda tree, part: ~is_drawn[batch][part] | of_drawn(tree, part)
 
-        means = out_of_bag_means(trained.model, TableSource.of(table), left_out, numbers)
+        means = out_of_bag_means(trained.model, TableSource.of(table), left_out)
         if not (is_known := ~np.isnan(means[:, 0, 0])).all():
             warnings.warn(
                 f"{(~is_known).sum():,} rows are in every tree's bag; more trees would score them.", stacklevel=3

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from bigtree.data.rows import Readable, check_regression_target, weights_of
+from bigtree.data.rows import Readable, Weighting, check_regression_target
 from bigtree.errors import BigtreeError
 from bigtree.tree.model import Model
 from bigtree.tree.prediction import Prediction
@@ -18,35 +18,41 @@ class LabelledBatch(NamedTuple):
 
     Attributes:
         truth: [row, target] The encoded labels.
+        weights, counts: [row] The weight of all the rows that it stands for, and their number.
         unlabelled: How many rows were left out for lack of a label.
     """
 
     batch: pa.RecordBatch
     truth: np.ndarray
     weights: np.ndarray
+    counts: np.ndarray
     unlabelled: int
 
 
 class Predicted(NamedTuple):
-    """The prediction for some rows, with their [row, target] encoded labels and their [row] weights."""
+    """The prediction for some rows, with their [row, target] encoded labels and their [row] weights and counts."""
 
     prediction: Prediction
     truth: np.ndarray
     weights: np.ndarray
+    counts: np.ndarray
 
 
-def labelled_batches(model: Model, features: list[str], weight: str | None, chunk: Readable) -> Iterator[LabelledBatch]:
-    """Yield the labelled rows of a chunk, with these features. `weight` names the column of weights, if any."""
-    names = [*(target.name for target in model.targets), *features, *([] if weight is None else [weight])]
+def labelled_batches(
+    model: Model, features: list[str], weighting: Weighting, chunk: Readable
+) -> Iterator[LabelledBatch]:
+    """Yield the labelled rows of a chunk, with these features."""
+    names = [*(target.name for target in model.targets), *features, *weighting.names]
     for batch in chunk.batches(list(dict.fromkeys(names))):
         truth = np.column_stack([target.encode(batch[target.name]) for target in model.targets])
         for target, values in zip(model.targets, truth.T, strict=True):
             check_regression_target(target.name, values)
         if (unlabelled := np.isnan(truth).any(axis=1)).any():
             batch, truth = batch.filter(~unlabelled), truth[~unlabelled]
-        if not (weights := weights_of(weight, batch)).all():
-            batch, truth, weights = batch.filter(weights > 0), truth[weights > 0], weights[weights > 0]
-        yield LabelledBatch(batch, truth, weights, int(unlabelled.sum()))
+        counts = weighting.counts(batch)
+        if not (kept := (weights := weighting.weights(batch) * counts) > 0).all():
+            batch, truth, weights, counts = batch.filter(kept), truth[kept], weights[kept], counts[kept]
+        yield LabelledBatch(batch, truth, weights, counts, int(unlabelled.sum()))
 
 
 def predict_labelled(predictor: Predictor, rows: LabelledBatch) -> Iterator[Predicted]:
@@ -54,7 +60,7 @@ def predict_labelled(predictor: Predictor, rows: LabelledBatch) -> Iterator[Pred
     start = 0
     for prediction in predictor.predict(rows.batch):
         stop = start + len(prediction)
-        yield Predicted(prediction, rows.truth[start:stop], rows.weights[start:stop])
+        yield Predicted(prediction, rows.truth[start:stop], rows.weights[start:stop], rows.counts[start:stop])
         start = stop
 
 

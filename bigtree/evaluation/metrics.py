@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, overload
 
 import numpy as np
 
-from bigtree.data.rows import Readable, Rows
+from bigtree.data.rows import Readable, Rows, Weighting
 from bigtree.evaluation.labelled_rows import Predicted, labelled_batches, no_labels_error, predict_labelled, row_losses
 from bigtree.evaluation.out_of_bag import OutOfBag
 from bigtree.evaluation.weights_by_key import WeightsByKey, WeightsByProbability
@@ -57,7 +57,7 @@ def compute_metrics(
     """
     centers = model.overview.roots.value[:, :, 0].mean(axis=0)
     scorer = _Scorer(model.for_tasks(), predictor or Predictor(model), centers, out_of_bag)
-    total = reduce(_Tally.merged, rows.map(partial(_tally_chunk, scorer, rows.weight, by_leaf)))
+    total = reduce(_Tally.merged, rows.map(partial(_tally_chunk, scorer, rows.weighting, by_leaf)))
     if not total.rows:
         if out_of_bag:
             return None
@@ -141,26 +141,26 @@ class _Tally:
         )
 
 
-def _tally_chunk(scorer: _Scorer, weight: str | None, by_leaf: bool, chunk: Readable) -> _Tally:
+def _tally_chunk(scorer: _Scorer, weighting: Weighting, by_leaf: bool, chunk: Readable) -> _Tally:
     """Predict the labelled rows of a chunk, and return their tally."""
     model, predictor, centers, out_of_bag = scorer
     names = predictor.names + ([out_of_bag.column] if out_of_bag else [])
-    predict = out_of_bag.predict_labelled if out_of_bag else predict_labelled
+    predict = partial(out_of_bag.predict_labelled, model) if out_of_bag else predict_labelled
     targets = [
         _RegressionTally(n, center) if model.is_regression else _ClassTally(n) for n, center in enumerate(centers)
     ]
     leaves = _LeafSums(*np.zeros((3, len(model.nodes) if by_leaf else 0)))
     tally = _Tally(targets, leaves, UnknownValues())
-    for batch in labelled_batches(model, names, weight, chunk):
+    for batch in labelled_batches(model, names, weighting, chunk):
         tally.unlabelled_rows += batch.unlabelled
         for rows in predict(predictor, batch):
-            tally.rows += len(rows.truth)
+            tally.rows += int(rows.counts.sum())
             predicted, reached = rows.prediction.numbers(model), rows.prediction.leaves
             tally.unknown += rows.prediction.unknown
             for target_tally in tally.targets:
                 target_tally.add(model, rows, predicted)
             if by_leaf:
-                np.add.at(leaves.rows, reached, 1.0)
+                np.add.at(leaves.rows, reached, rows.counts)
                 np.add.at(leaves.weights, reached, rows.weights)
                 np.add.at(leaves.losses, reached, rows.weights * row_losses(model, rows.truth, predicted))
     return tally
@@ -220,7 +220,7 @@ class _ClassTally:
 
     def add(self, model: Model, rows: Predicted, predicted: np.ndarray) -> None:
         """Add some rows, given their [row, target] predicted classes."""
-        prediction, truth, weights = rows
+        prediction, truth, weights, _ = rows
         target, classes = self._target, model.targets[self._target].width
         labels = truth[:, target].astype(np.intp)
         self._unseen_rows += int((labels < 0).sum())

@@ -4,7 +4,7 @@ from functools import partial
 
 import numpy as np
 
-from bigtree.data.rows import Readable, Rows
+from bigtree.data.rows import Readable, Rows, Weighting
 from bigtree.evaluation.labelled_rows import (
     labelled_batches,
     no_labels_error,
@@ -21,17 +21,19 @@ def node_losses(model: Model, rows: Rows) -> tuple[np.ndarray, float]:
 
     The loss is the weight of the misclassified rows, or the weighted sum of squared or absolute errors.
     """
-    losses, weights = zip(*rows.map(partial(_chunk_losses, model, Predictor(model), rows.weight)), strict=True)
+    losses, weights = zip(*rows.map(partial(_chunk_losses, model, Predictor(model), rows.weighting)), strict=True)
     if not sum(weights):
         raise no_labels_error(model)
     return np.sum(losses, axis=0), sum(weights)
 
 
-def _chunk_losses(model: Model, predictor: Predictor, weight: str | None, chunk: Readable) -> tuple[np.ndarray, float]:
+def _chunk_losses(
+    model: Model, predictor: Predictor, weighting: Weighting, chunk: Readable
+) -> tuple[np.ndarray, float]:
     """Return the same for one chunk, by adding each row's loss at every node from its leaf up to the root."""
     losses, total = np.zeros(len(model.nodes)), 0.0
-    for batch in labelled_batches(model, predictor.names, weight, chunk):
-        for prediction, truth, weights in predict_labelled(predictor, batch):
+    for batch in labelled_batches(model, predictor.names, weighting, chunk):
+        for prediction, truth, weights, _ in predict_labelled(predictor, batch):
             nodes, weights = prediction.leaves, with_class_weights(model, truth, weights)
             total += weights.sum()
             while len(nodes):

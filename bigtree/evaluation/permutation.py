@@ -13,6 +13,7 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from bigtree.data.rows import Weighting
 from bigtree.data.source import BATCH_ROWS, Source
 from bigtree.evaluation.labelled_rows import labelled_batches
 from bigtree.evaluation.metrics import LEAST_PROBABILITY
@@ -63,8 +64,8 @@ class _Sample(NamedTuple):
 class _Shuffler:
     """What a task needs for both passes."""
 
-    def __init__(self, model: Model, predictor: Predictor, weight: str | None) -> None:
-        self._model, self._predictor, self._weight = model.for_tasks(), predictor, weight
+    def __init__(self, model: Model, predictor: Predictor, weighting: Weighting) -> None:
+        self._model, self._predictor, self._weighting = model.for_tasks(), predictor, weighting
         self._centers = model.overview.roots.value[0, :, 0]  # In regression, they keep the variance precise.
         self._sample_rows = max(_SAMPLE_VALUES // max(1, len(predictor.names)), _FEWEST_SAMPLE_ROWS)
 
@@ -99,7 +100,7 @@ class _Shuffler:
         return rises, moments
 
     def _slices(self, span: _Span) -> Iterator[_Slice]:
-        for batch, truth, weights, _ in labelled_batches(self._model, self._predictor.names, self._weight, span):
+        for batch, truth, weights, *_ in labelled_batches(self._model, self._predictor.names, self._weighting, span):
             numbers, draws = batch[_NUMBER].to_numpy(), batch[_DRAW].to_numpy()
             for part, encoded in self._predictor.encode_slices(batch):
                 yield _Slice(encoded, truth[part], weights[part], numbers[part], draws[part])
@@ -116,7 +117,7 @@ class _Shuffler:
 
 
 def permutation_importances(
-    model: Model, predictor: Predictor, source: Source, weight: str | None, seed: int, workers: Workers
+    model: Model, predictor: Predictor, source: Source, weighting: Weighting, seed: int, workers: Workers
 ) -> dict[str, dict[str, float | None]]:
     """Return, for each feature, by how much shuffling it makes some scores worse. The worst come first.
 
@@ -126,7 +127,7 @@ def permutation_importances(
     parts = [source.only([span]) for span in source.spans(max(BATCH_ROWS, source.rows // _MOST_SPANS))]
     starts = accumulate((part.rows for part in parts), initial=0)
     spans = [_Span(part, start, seed) for part, start in zip(parts, starts, strict=False)]
-    shuffler = _Shuffler(model, predictor, weight)
+    shuffler = _Shuffler(model, predictor, weighting)
     sample = reduce(shuffler.merged, workers.map(shuffler.sample, workers.chunks(spans)))
     by_span = workers.map(partial(shuffler.sums, sample.matrix), spans)
     sums, moments = (reduce(np.add, terms) for terms in zip(*by_span, strict=True))

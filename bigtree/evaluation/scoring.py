@@ -11,7 +11,7 @@ from typing import Protocol, TypeVar
 import numpy as np
 import pyarrow as pa
 
-from bigtree.data.rows import Readable, Rows
+from bigtree.data.rows import Readable, Rows, Weighting
 from bigtree.data.source import BATCH_ROWS, Source, can_read
 from bigtree.errors import BigtreeError
 from bigtree.evaluation.metrics import Metrics, compute_metrics
@@ -81,7 +81,7 @@ def evaluate_source(
     model: Model,
     predictor: Predictor,
     source: Source,
-    weight: str | None,
+    weighting: Weighting,
     by_leaf: bool,
     seed: int | None,
     runtime: Runtime,
@@ -90,24 +90,24 @@ def evaluate_source(
     """Return a model's metrics on a source, computed by workers. With a `seed`, they include those of permutation."""
     with scoring_workers(source, _reaching(source, runtime), progress) as (workers, _):
         with progress.phase("evaluating", source.rows):
-            metrics = compute_metrics(model, rows_of(source, weight, workers), by_leaf, predictor=predictor)
+            metrics = compute_metrics(model, rows_of(source, weighting, workers), by_leaf, predictor=predictor)
         if seed is not None:
             with progress.phase("shuffling", source.rows):
-                metrics["permutation"] = permutation_importances(model, predictor, source, weight, seed, workers)
+                metrics["permutation"] = permutation_importances(model, predictor, source, weighting, seed, workers)
     return metrics
 
 
 @contextmanager
-def scoring_rows(source: Source, weight: str | None, runtime: Runtime, progress: Progress) -> Iterator[Rows]:
+def scoring_rows(source: Source, weighting: Weighting, runtime: Runtime, progress: Progress) -> Iterator[Rows]:
     """Start workers, and yield a source's rows in chunks for them. A table in memory is read by local threads."""
     with scoring_workers(source, _reaching(source, runtime), progress) as (workers, _):
-        yield rows_of(source, weight, workers)
+        yield rows_of(source, weighting, workers)
 
 
-def rows_of(source: Source, weight: str | None, workers: Workers) -> Rows:
+def rows_of(source: Source, weighting: Weighting, workers: Workers) -> Rows:
     """Return a source's rows in chunks, a task for each, for workers that are running."""
     return Rows(
-        [source.only(spans) for spans in workers.chunks(source.spans(BATCH_ROWS))] or [source], weight, workers.map
+        [source.only(spans) for spans in workers.chunks(source.spans(BATCH_ROWS))] or [source], weighting, workers.map
     )
 
 

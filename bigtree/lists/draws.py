@@ -1,7 +1,8 @@
 """Divide rows at random into folds, or into rows to train on and rows to hold out.
 
 A draw puts each row on a **side**: one of the folds, or else side 0 (held out) or side 1 (kept). The result depends on
-the seed and on the order of the subset's own rows, and not on the other rows of the table.
+the seed and on the order of the subset's own rows, and not on the other rows of the table. In a table with
+counts each copy of a row is drawn by itself, unless rows come in groups.
 """
 
 import heapq
@@ -13,7 +14,7 @@ import numpy as np
 
 from bigtree.errors import BigtreeError
 from bigtree.lists.encoding import GROUP_TYPE
-from bigtree.lists.randomness import shuffled, splitmix64
+from bigtree.lists.randomness import binomials, shuffled, splitmix64
 from bigtree.lists.subset import Subset, SubsetBlock
 from bigtree.runtime.packing import starts_of
 from bigtree.runtime.workers import Distributed, Workers
@@ -48,6 +49,8 @@ class Draw:
 
         The first target's classes are spread evenly over the sides. `classes` is their number, or 1 in regression.
         """
+        if subset.table.has_counts and not subset.table.has_groups:
+            return (self._split_copies(subset, side, store, workers) for side in range(len(self.fractions)))
         draw = self._draw_groups if subset.table.has_groups else self._draw_rows
         drawn, count = draw(subset.pieces, classes, store, workers), len(self.fractions)
 
@@ -56,6 +59,31 @@ class Draw:
             return Subset(subset.table, pieces, (*subset.draws, self.sides, self.seed, side, others))
 
         return ((subset_of(side, others=count), subset_of(side, others=0)) for side in range(count))
+
+    def _split_copies(self, subset: Subset, side: int, store: Store, workers: Workers) -> tuple[Subset, Subset]:
+        """Return the copies of all other sides and those of one side, in a table with counts."""
+        numbered = workers.zip(subset.pieces, subset.first_rows(workers))
+
+        def subset_of(others: int) -> Subset:
+            pieces = workers.derive(partial(self._with_copies, side, others, store), numbered)
+            if not sum(workers.collect(_counted_rows, pieces)):
+                raise self._too_few(f"{sum(workers.collect(_counted_rows, subset.pieces)):,} rows")
+            return Subset(subset.table, pieces, (*subset.draws, self.sides, self.seed, side, others))
+
+        return subset_of(others=len(self.fractions)), subset_of(others=0)
+
+    def _with_copies(self, side: int, others: int, store: Store, task: tuple[SubsetBlock, int]) -> SubsetBlock:
+        """Return a block with the copies of one side, or with the `others`. Each side draws from what is left."""
+        (piece, first_row), fractions = task, self.fractions
+        chosen, counts, copies = piece.chosen(), piece.counts(), np.zeros(task[0].block.rows)
+        assert counts is not None
+        seeds, left = splitmix64(self.seed, first_row + np.arange(chosen.sum())), counts[chosen].astype(np.int64)
+        for earlier in range(side + 1):
+            left -= (
+                taken := binomials(left, fractions[earlier] / sum(fractions[earlier:]), splitmix64(seeds, earlier))
+            )
+        copies[chosen] = counts[chosen] - taken if others else taken
+        return SubsetBlock(piece.block, copies=store.put(copies))
 
     def _draw_rows(self, pieces: _Pieces, classes: int, store: Store, workers: Workers) -> _Pieces:
         """Return the blocks with the side of each row.
@@ -134,9 +162,15 @@ class Draw:
 def max_folds(subset: Subset, workers: Workers) -> int:
     """Return the most folds that a subset can be divided into: the number of its groups, or else of its rows."""
     if not subset.table.has_groups:
-        return int(np.sum(workers.scan(partial(_count_classes, 1), subset.pieces)))
+        return sum(workers.collect(_counted_rows, subset.pieces))
     rows, _ = np.sum(workers.scan(partial(_count_groups, np.zeros(1)), subset.pieces), axis=0)
     return len(np.flatnonzero(rows))
+
+
+def _counted_rows(piece: SubsetBlock) -> int:
+    """Return for how many rows the chosen ones of a block stand."""
+    chosen, counts = piece.chosen(), piece.counts()
+    return int(chosen.sum() if counts is None else counts[chosen].sum())
 
 
 def _classes_of(piece: SubsetBlock, classes: int) -> np.ndarray:

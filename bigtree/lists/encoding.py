@@ -41,6 +41,7 @@ class TableBlock(NamedTuple):
         keys: The keys of each feature.
         targets: For each target, its values in regression, or else its classes counted from 0.
         weights: The rows' weights, if they have any.
+        counts: For how many rows each stands, as doubles, if the table has a count column.
         groups: A hash of each row's group, if the table has a group column.
         nulls: For each feature, how many rows lack it.
         leaves: Each row's leaf in a saved tree, if the table was read for one.
@@ -51,6 +52,7 @@ class TableBlock(NamedTuple):
     keys: list[Stored]
     targets: list[Stored]
     weights: Stored | None
+    counts: Stored | None
     groups: Stored | None
     nulls: list[int]
     leaves: Stored | None = None
@@ -75,13 +77,19 @@ class EncodedTable(NamedTuple):
     codecs: dict[str, Codec]
     has_groups: bool
 
+    @property
+    def has_counts(self) -> bool:
+        """Whether its rows stand for several each."""
+        return self.data.weighting.count is not None
+
 
 class _Layout(NamedTuple):
-    """How many of a block's arrays hold features and targets, and whether weights and leaves follow those."""
+    """How many of a block's arrays hold features and targets, and whether weights, counts and leaves follow those."""
 
     features: int
     targets: int
     has_weights: bool
+    has_counts: bool
     has_leaves: bool
 
     def blocks(self, span: LabelledRows, by_reader: Sequence[Sequence[_Written]]) -> list[TableBlock]:
@@ -97,6 +105,7 @@ class _Layout(NamedTuple):
             keys=list(islice(arrays, self.features)),
             targets=list(islice(arrays, self.targets)),
             weights=next(arrays) if self.has_weights else None,
+            counts=next(arrays) if self.has_counts else None,
             leaves=next(arrays) if self.has_leaves else None,
             groups=next(arrays, None),
             nulls=[column.nulls for column in columns[: self.features]],
@@ -127,15 +136,16 @@ def encode_table(
     ]
     for name, target_classes in zip(data.targets, classes or [None] * len(data.targets), strict=True):
         readers.append(partial(_read_encoded, name, partial(_encode_target, target_classes)))
-    has_weights = data.weight is not None or data.node_weights is not None
-    if has_weights:
+    if has_weights := data.weighting.weight is not None or data.node_weights is not None:
         readers.append(KeptRows.weights)
+    if has_counts := data.weighting.count is not None:
+        readers.append(KeptRows.counts)
     if finder:
         readers.append(partial(KeptRows.leaves, finder=finder))
     if group is not None:
         readers.append(partial(_read_encoded, group, _encode_groups))
 
-    layout = _Layout(len(codecs), len(data.targets), has_weights, has_leaves=finder is not None)
+    layout = _Layout(len(codecs), len(data.targets), has_weights, has_counts, has_leaves=finder is not None)
     # Threads can share out one span's columns. A cluster's workers need enough spans to get even shares.
     even_rows = block_rows if workers.share_memory else data.source.rows // (_SPANS_PER_THREAD * workers.threads)
     spans = [data.only([span]) for span in data.source.spans(min(block_rows, max(even_rows, block_rows // 4, 1)))]

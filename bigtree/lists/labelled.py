@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from bigtree.data.rows import weights_of
+from bigtree.data.rows import Weighting
 from bigtree.data.source import Source
 from bigtree.data.spans import Span, SpanReader, filtered
 from bigtree.data.values import is_present
@@ -54,14 +54,13 @@ class LabelledRows:
 
     Attributes:
         targets: The names of the target columns.
-        weight: The name of the weight column, if any.
         complete: Whether every row is known to be kept, which saves checking them.
         node_weights: Weights that multiply the rows' own, if only the rows of one node are wanted.
     """
 
     source: Source
     targets: list[str]
-    weight: str | None
+    weighting: Weighting
     sample: Sample | None
     complete: bool = False
     node_weights: NodeWeights | None = None
@@ -82,12 +81,15 @@ class KeptRows:
 
     Attributes:
         unlabelled: The rows that were left out because they lack a target. It is set by reading `targets`.
-        weightless: The rows that were left out because their weight is zero. It is set in the same way.
+        weightless: The rows that were left out because their weight or count is zero. It is set in the same way.
+        counted: For how many rows the kept ones stand, likewise.
+        largest_whole_weight: Their largest weight, or infinity if any is not a whole number, likewise.
     """
 
     def __init__(self, data: LabelledRows, reader: SpanReader, first_row: int) -> None:
         self._data, self._reader, self._first_row = data, reader, first_row
-        self.unlabelled = self.weightless = 0
+        self.unlabelled = self.weightless = self.counted = 0
+        self.largest_whole_weight = 0.0
 
     @cached_property
     def _kept(self) -> pa.Array | None:
@@ -112,21 +114,33 @@ class KeptRows:
         """Return the weights of the kept rows, batch by batch."""
         return map(self._weigh, self.batches(self._weight_columns or self._data.targets))
 
+    def counts(self) -> Iterator[np.ndarray]:
+        """Return the counts of the kept rows, batch by batch."""
+        return map(self._data.weighting.counts, self.batches(self._weight_columns))
+
     def leaves(self, finder: LeafFinder) -> Iterator[np.ndarray]:
         """Return the leaves that the kept rows reach in a saved tree, batch by batch."""
         return map(finder.leaves, self.batches(finder.names or self._data.targets))
 
     @property
     def _weight_columns(self) -> list[str]:
-        """The columns that a row's weight depends on."""
-        names = [] if self._data.weight is None else [self._data.weight]
+        """The columns that a row's weight and count depend on."""
+        names = self._data.weighting.names
         return names + self._data.node_weights.names if self._data.node_weights else names
 
     def _weigh(self, batch: pa.RecordBatch) -> np.ndarray:
         """Return the weight of each row of a batch."""
-        return weights_of(self._data.weight, batch) * (
-            self._data.node_weights.shares(batch) if self._data.node_weights else 1
-        )
+        weighting, node_weights = self._data.weighting, self._data.node_weights
+        return weighting.weights(batch) * (node_weights.shares(batch) if node_weights else 1)
+
+    def _weighs_something(self, batch: pa.RecordBatch) -> np.ndarray:
+        """Return which of some labelled rows have a weight and a count above 0, and add those to the attributes."""
+        weights, counts = self._weigh(batch), self._data.weighting.counts(batch)
+        kept = (weights > 0) & (counts > 0)
+        self.counted += int(counts[kept].sum())
+        largest = weights.max(initial=0) if (weights == np.floor(weights)).all() else np.inf
+        self.largest_whole_weight = max(self.largest_whole_weight, float(largest))
+        return kept
 
     def _batches_with_masks(self) -> Iterator[tuple[pa.RecordBatch, pa.Array]]:
         """Yield batches of the targets and weight columns of all rows, each with the mask of its kept rows."""
@@ -141,7 +155,7 @@ class KeptRows:
                 kept &= is_present(batch[name])
             labelled = int(np.count_nonzero(kept))
             if self._weight_columns:
-                kept[kept] = self._weigh(batch.filter(kept)) > 0
+                kept[kept] = self._weighs_something(batch.filter(kept))
             self.unlabelled += sampled - labelled
             self.weightless += labelled - int(np.count_nonzero(kept))
             yield batch, pa.array(kept)

@@ -1,5 +1,6 @@
 """Random choices that are pure functions of a seed and an item, so that the order of work cannot change them."""
 
+import math
 from typing import TypeVar
 
 import numpy as np
@@ -8,11 +9,12 @@ import xxhash
 
 from bigtree.data.types import to_plain
 from bigtree.data.values import normalized
-from bigtree.runtime.jit import step
+from bigtree.runtime.jit import loop, step
 
 Bits = TypeVar("Bits", np.ndarray, np.uint64)
 
 _ROUNDS = 4
+_NORMAL_FROM = 100  # A binomial distribution with so large a mean is taken to be normal.
 _STEP, _FIRST_FACTOR, _SECOND_FACTOR = map(np.uint64, (0x9E3779B97F4A7C15, 0xBF58476D1CE4E5B9, 0x94D049BB133111EB))
 
 
@@ -30,6 +32,45 @@ def _splitmix64(seed: Bits, number: Bits) -> Bits:
 
 
 random_bits = step(_splitmix64)  # the same for one pair of uint64, inside a kernel
+
+
+def uniforms(bits: np.ndarray) -> np.ndarray:
+    """Return a number from 0 to below 1 for each 64 random bits."""
+    return (bits >> np.uint64(11)) * 2.0**-53
+
+
+@loop
+def mix_in(values: np.ndarray, hashes: np.ndarray) -> None:
+    """Update each row's hash with one more of its values. Both arrays are uint64."""
+    for i in range(len(hashes)):
+        hashes[i] = random_bits(hashes[i], values[i])
+
+
+def binomials(trials: np.ndarray, chances: np.ndarray | float, seeds: np.ndarray) -> np.ndarray:
+    """Return how many of each item's trials succeed, given its chance and its seed."""
+    successes, rarer = np.empty(len(trials), np.int64), np.minimum(chances, 1 - chances) * np.ones(len(trials))
+    _draw_binomials(
+        trials.astype(np.int64), rarer, uniforms(splitmix64(seeds, 0)), uniforms(splitmix64(seeds, 1)), successes
+    )
+    return np.where(rarer == chances, successes, trials - successes)
+
+
+@loop
+def _draw_binomials(
+    trials: np.ndarray, chances: np.ndarray, first: np.ndarray, second: np.ndarray, out: np.ndarray
+) -> None:
+    """Write binomial numbers for chances of at most a half, given two uniform numbers for each."""
+    for i in range(len(trials)):
+        size, chance, mean, count = trials[i], chances[i], trials[i] * chances[i], 0
+        if mean >= _NORMAL_FROM:
+            normal = math.sqrt(-2 * math.log1p(-first[i])) * math.cos(2 * math.pi * second[i])
+            count = min(max(int(mean + 0.5 + normal * math.sqrt(mean * (1 - chance))), 0), size)
+        else:
+            below = term = math.exp(size * math.log1p(-chance))
+            while below <= first[i] and count < size and term > 0:
+                term *= (size - count) / (count + 1) * chance / (1 - chance)
+                below, count = below + term, count + 1
+        out[i] = count
 
 
 def shuffled(positions: np.ndarray, sizes: np.ndarray | int, seed: int) -> np.ndarray:

@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from bigtree.data.parquet.column_stream import small_batches
-from bigtree.data.rows import Readable, Rows
+from bigtree.data.rows import Readable, Rows, Weighting
 from bigtree.lists.encoding import EncodedTable, TableBlock
 from bigtree.lists.keys import MISSING, CategoryCodec, Codec
 from bigtree.lists.randomness import splitmix64
@@ -19,6 +19,7 @@ from bigtree.runtime.workers import Distributed, Result, Workers
 from bigtree.storage.store import Stored
 
 ROW_NUMBER = "\0row number"  # No column that Arrow reads has such a name.
+_COUNT = "\0count"
 _TURNS = 8
 _SAMPLE_BATCH = 1 << 12  # rows
 _MOST_JOINED = 8  # small batches. Each that is held keeps the allocator from reusing the room of a whole one.
@@ -40,17 +41,29 @@ class SubsetBlock(NamedTuple):
         sides: The side of each row of the block, or None if the subset takes every row.
         side: The side that the subset takes or, if `others` is set, leaves out.
         others: The number of sides if the subset takes all but `side`, and otherwise 0.
+        copies: How many of each row's copies the subset has, if a draw has divided those of a table with counts.
     """
 
     block: TableBlock
     sides: Stored | None = None
     side: int = 0
     others: int = 0
+    copies: Stored | None = None
+
+    @property
+    def is_whole(self) -> bool:
+        """Whether the subset has all of the block."""
+        return self.sides is None and self.copies is None
+
+    def counts(self) -> np.ndarray | None:
+        """Return for how many of the subset's rows each chosen row stands, or None if the table has no counts."""
+        stored = self.copies or self.block.counts
+        return stored.load() if stored else None
 
     def chosen(self) -> np.ndarray:
         """Return the mask of the block's rows that belong to the subset, shape (rows,)."""
         if self.sides is None:
-            return np.ones(self.block.rows, bool)
+            return self.copies.load() > 0 if self.copies else np.ones(self.block.rows, bool)
         sides = self.sides.load()
         if self.others:  # A row that took no part in the draw has the number after the last side.
             return (sides != self.side) & (sides < self.others)
@@ -77,7 +90,7 @@ class Subset:
 
     def rows(self, workers: Workers) -> Rows:
         """Return the rows with their original values, so that a tree treats them just as it would new rows."""
-        return _SubsetRows([], self.table.data.weight, subset=self, workers=workers)
+        return _SubsetRows([], self._weighting, subset=self, workers=workers)
 
     def first_rows(self, workers: Workers) -> Distributed[int]:
         """Return, for each block, how many of the subset's rows come before it."""
@@ -86,7 +99,11 @@ class Subset:
     def numbered_rows(self, one_in: int, workers: Workers) -> Rows:
         """Return a random one of every so many consecutive rows. Each has its number in the column `ROW_NUMBER`."""
         numbering = _Numbering(self._rows_before(workers), one_in)
-        return _SubsetRows([], self.table.data.weight, subset=self, workers=workers, numbering=numbering)
+        return _SubsetRows([], self._weighting, subset=self, workers=workers, numbering=numbering)
+
+    @property
+    def _weighting(self) -> Weighting:
+        return Weighting(self.table.data.weighting.weight, _COUNT if self.table.has_counts else None)
 
     def _rows_before(self, workers: Workers) -> dict[int, int]:
         """Return the subset's rows before each block, by the block's place."""
@@ -95,7 +112,7 @@ class Subset:
 
 
 def _place_and_size(piece: SubsetBlock) -> tuple[int, int]:
-    return piece.block.place, piece.block.rows if piece.sides is None else int(piece.chosen().sum())
+    return piece.block.place, piece.block.rows if piece.is_whole else int(piece.chosen().sum())
 
 
 def _first_row(rows_before: dict[int, int], piece: SubsetBlock) -> int:
@@ -199,17 +216,19 @@ class _SubsetChunk(NamedTuple):
             pieces = list(of_span)
             span = pieces[0].block.span
             with span.reader(span.source.row_groups) as reader:
-                others = reader.batches([name for name in names if name not in (*self.texts, ROW_NUMBER)])
+                others = reader.batches([name for name in names if name not in (*self.texts, ROW_NUMBER, _COUNT)])
                 next_row = self.numbering.rows_before[pieces[0].block.place] if self.numbering else 0
-                for block, start, chosen, batch in _by_block(others, pieces):
+                for piece, start, chosen, batch in _by_block(others, pieces):
                     columns = {}
                     if self.numbering:
                         first_row, next_row = next_row, next_row + int(chosen.sum())
                         columns[ROW_NUMBER], chosen = self.numbering.taken(first_row, chosen)
+                    if _COUNT in names and (counts := piece.counts()) is not None:
+                        columns[_COUNT] = pa.array(counts[start : start + len(chosen)][chosen])
                     columns |= zip(batch.schema.names, batch.filter(chosen).columns, strict=True)
                     for name in self.texts.keys() & names:
                         number, values = self.texts[name]
-                        keys = block.keys[number].slice(start, start + len(chosen)).load()[chosen]
+                        keys = piece.block.keys[number].slice(start, start + len(chosen)).load()[chosen]
                         indices = pa.array(keys.astype(np.int32) - 1, mask=keys == MISSING)
                         columns[name] = pa.DictionaryArray.from_arrays(indices, values)
                     yield pa.record_batch(columns)
@@ -224,7 +243,7 @@ def _of_even_size(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]
 
 def _by_block(
     batches: Iterable[pa.RecordBatch], pieces: list[SubsetBlock]
-) -> Iterator[tuple[TableBlock, int, np.ndarray, pa.RecordBatch]]:
+) -> Iterator[tuple[SubsetBlock, int, np.ndarray, pa.RecordBatch]]:
     """Cut a span's batches where its blocks end.
 
     Yield for each part its block, its first row in that block, the mask of its chosen rows, and the part itself.
@@ -236,5 +255,5 @@ def _by_block(
                 piece = next(waiting)
                 chosen, start = piece.chosen(), 0
             rows = min(batch.num_rows, len(chosen) - start)
-            yield piece.block, start, chosen[start : start + rows], batch[:rows]
+            yield piece, start, chosen[start : start + rows], batch[:rows]
             batch, start = batch[rows:], start + rows

@@ -86,9 +86,9 @@ def _category_codecs(data: LabelledRows, columns: list[Column], memory: int, wor
     binary = list(dict.fromkeys(tally.column for tally in tallies if tally.nbytes is None))
     choices: dict[Column, Choice] = dict(zip(binary, workers.map(partial(_why_binary, data), binary), strict=True))
     waiting = sorted((tally for tally in tallies if tally.values is None), key=lambda tally: tally.column.name)
-    merged: dict[Column, DistinctValues] = {}
+    merged, repeats = dict[Column, DistinctValues](), data.weighting.count is not None
     while True:
-        choices |= _merge(merged, [each for each in tallies if each.column not in choices], waiting, workers)
+        choices |= _merge(merged, [each for each in tallies if each.column not in choices], waiting, repeats, workers)
         _require_room(choices, free // 2)
         if not (waiting := [tally for tally in waiting if tally.column not in choices]):
             return choices
@@ -99,7 +99,7 @@ def _category_codecs(data: LabelledRows, columns: list[Column], memory: int, wor
 
 
 def _merge(
-    merged: dict[Column, DistinctValues], tallies: list[_Tally], waiting: list[_Tally], workers: Workers
+    merged: dict[Column, DistinctValues], tallies: list[_Tally], waiting: list[_Tally], repeats: bool, workers: Workers
 ) -> dict[Column, Choice]:
     """Add some tallies to those `merged`, and take out and return the choices for the columns that are settled."""
     unfinished, arrived = {tally.column for tally in waiting}, defaultdict[Column, list[DistinctValues]](list)
@@ -113,7 +113,7 @@ def _merge(
             values.merge(more)
         values.compact()
         if values.overflowed or column not in unfinished:
-            return _category_codec(values)
+            return _category_codec(values, repeats)
         merged[column] = values
         return None
 
@@ -192,13 +192,16 @@ def _no_categories(column: Column) -> DistinctValues:
     return DistinctValues(column.dtype, MAX_CATEGORIES, MAX_CATEGORY_BYTES)
 
 
-def _category_codec(tally: DistinctValues) -> Choice:
-    """Return the codec for a column with these distinct values, or the reason to leave it out."""
+def _category_codec(tally: DistinctValues, repeats: bool) -> Choice:
+    """Return the codec for a column with these distinct values, or the reason to leave it out.
+
+    If its rows have counts, every value `repeats`.
+    """
     if (values := tally.sorted()) is None:
         return _TOO_MANY
     if not is_valid(values):
         return _BINARY
-    return why_left_out(len(values), tally.present) or CategoryCodec(values)
+    return why_left_out(len(values), tally.present * (1 + repeats)) or CategoryCodec(values)
 
 
 def why_left_out(categories: int, present: int) -> str | None:
@@ -245,6 +248,12 @@ def _tick_codecs(data: LabelledRows, columns: list[Column], guessing: bool, work
     chunks = map(data.only, workers.chunks(data.source.spans(BATCH_ROWS)) if columns else [])
     by_column = zip(columns, *workers.map(partial(_extents, columns, guessing), chunks), strict=True)
     return {column: reduce(_Extent.union, extents).codec() for column, *extents in by_column}
+
+
+def spans_of(data: LabelledRows, columns: list[Column], guessing: bool, workers: Workers) -> dict[str, int]:
+    """Return the ticks between each column's lowest and highest value, if it has any."""
+    codecs = _tick_codecs(data, columns, guessing, workers).items()
+    return {column.name: (codec.largest - 1) * codec.step for column, codec in codecs if isinstance(codec, TickCodec)}
 
 
 def _is_too_wide(choice: Choice) -> bool:

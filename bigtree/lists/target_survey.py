@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from bigtree.data.roles import infer_task
-from bigtree.data.rows import check_regression_target
+from bigtree.data.rows import MOST_COUNTED_ROWS, check_regression_target
 from bigtree.data.source import BATCH_ROWS
 from bigtree.data.types import Column
 from bigtree.data.values import DistinctValues, is_valid
@@ -28,13 +28,17 @@ class Labels(NamedTuple):
         classes: The sorted classes of each target, or None in regression.
         rows: The rows that are kept for training.
         unlabelled: The rows that are left out because they lack a target.
-        weightless: The rows that are left out because their weight is zero.
+        weightless: The rows that are left out because their weight or count is zero.
+        counted: For how many rows the kept ones stand.
+        has_whole_weights: Whether all weights are whole numbers, and not all are 1.
     """
 
     classes: list[pa.Array] | None
     rows: int
     unlabelled: int
     weightless: int
+    counted: int
+    has_whole_weights: bool
 
 
 class _TargetTally(NamedTuple):
@@ -43,7 +47,7 @@ class _TargetTally(NamedTuple):
     Attributes:
         distinct: The distinct values of each target.
         largest: Each target's value of the largest magnitude, or 0 if it is not a float, shape (targets,).
-        rows, unlabelled, weightless: As in `Labels`.
+        rows, unlabelled, weightless, counted, largest_whole_weight: As in `Labels` and `KeptRows`.
     """
 
     distinct: list[DistinctValues]
@@ -51,6 +55,8 @@ class _TargetTally(NamedTuple):
     rows: int
     unlabelled: int
     weightless: int
+    counted: int
+    largest_whole_weight: float
 
 
 def read_labels(data: LabelledRows, targets: Sequence[Column], task: str | None, workers: Workers) -> Labels:
@@ -69,24 +75,33 @@ def read_labels(data: LabelledRows, targets: Sequence[Column], task: str | None,
     unlabelled = sum(tally.unlabelled for tally in tallies)
     weightless = sum(tally.weightless for tally in tallies)
     if not rows and weightless:
-        raise BigtreeError(f"Every weight in {data.weight!r} is zero; there is nothing to learn from.")
+        columns = zip(("weight", "count"), data.weighting, strict=True)
+        what = " or ".join(f"{word} in {name!r}" for word, name in columns if name is not None)
+        raise BigtreeError(f"Every {what} is zero; there is nothing to learn from.")
     if not rows:
         raise BigtreeError(
             f"The target {' or '.join(map(repr, data.targets))} is missing in every row; choose another."
         )
 
+    counted = sum(tally.counted for tally in tallies) if data.weighting.count is not None else rows
+    if counted > MOST_COUNTED_ROWS:
+        raise BigtreeError(
+            f"The counts in {data.weighting.count!r} add up to over {MOST_COUNTED_ROWS:g}; give them as --weight."
+        )
+    sizes = rows, unlabelled, weightless, counted, 1 < max(tally.largest_whole_weight for tally in tallies) < np.inf
+
     classes = [values.sorted() for values in distinct]
     if (task or _infer_common_task(targets, classes)) == "regression":
         for number, target in enumerate(targets):
             check_regression_target(target.name, np.array([tally.largest[number] for tally in tallies]))
-        return Labels(None, rows, unlabelled, weightless)
+        return Labels(None, *sizes)
     for target, target_classes in zip(targets, classes, strict=True):
         if target_classes is None or len(target_classes) * len(targets) > MAX_CLASSES:
             most = MAX_CLASSES // len(targets)
             raise BigtreeError(f"The target {target.name!r} has over {most:,} classes; choose another --target.")
         if not is_valid(target_classes):
             raise BigtreeError(f"The target {target.name!r} has text that is not UTF-8; write it again as UTF-8.")
-    return Labels(classes, rows, unlabelled, weightless)
+    return Labels(classes, *sizes)
 
 
 def _infer_common_task(targets: Sequence[Column], values: list[pa.Array | None]) -> str:
@@ -103,8 +118,8 @@ def _infer_common_task(targets: Sequence[Column], values: list[pa.Array | None])
 def _tally_targets(targets: Sequence[Column], data: LabelledRows) -> _TargetTally:
     """Read the targets of one chunk of the rows."""
     distinct = [DistinctValues(target.dtype, MAX_CLASSES, _MAX_CLASS_BYTES) for target in targets]
-    largest = np.zeros(len(targets))
-    rows = unlabelled = weightless = 0
+    largest, whole_weight = np.zeros(len(targets)), 0.0
+    rows = unlabelled = weightless = counted = 0
     for span in data.source.spans(BATCH_ROWS):
         with data.reader(span) as reader:
             for batch in reader.targets():
@@ -115,4 +130,5 @@ def _tally_targets(targets: Sequence[Column], data: LabelledRows) -> _TargetTall
                         largest[number] = max(largest[number], *pc.min_max(array).as_py().values(), key=abs)
             unlabelled += reader.unlabelled
             weightless += reader.weightless
-    return _TargetTally(distinct, largest, rows, unlabelled, weightless)
+            counted, whole_weight = counted + reader.counted, max(whole_weight, reader.largest_whole_weight)
+    return _TargetTally(distinct, largest, rows, unlabelled, weightless, counted, whole_weight)

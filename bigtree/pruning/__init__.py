@@ -38,7 +38,7 @@ class Method(NamedTuple):
 
 METHODS = {
     "none": Method(lambda model, _: model.nodes),
-    "mdl": Method(mdl.prune),
+    "mdl": Method(mdl.prune, ANY_TREE, ("mdl_strength", "mdl_error_cost")),
     "mdl-full": Method(sliq_mdl.prune_fully, CLASSES),
     "mdl-partial": Method(sliq_mdl.prune_partially, CLASSES),
     "mdl-hybrid": Method(sliq_mdl.prune_hybrid, CLASSES),

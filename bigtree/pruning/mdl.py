@@ -1,189 +1,236 @@
-"""Minimum description length (MDL), the default method: keep a split that shortens the rows' description.
+"""Minimum description length (MDL), the default method: keep a subtree that saves more bits than its splits cost.
 
-A node's costs depend only on the node, its split and the size of the table. So a subtree can be pruned as soon
-as it has grown, and the tree is still the one that growing in full and pruning afterwards would give.
+A split costs the bits that name it. Each bit is priced in the loss that the tree removes, by how noisy that loss is at
+the split. So a split that rests on a few outliers or a few heavy rows is expensive.
+
+Where labels have little noise that prunes too much. The **code of errors** then also keeps the subtrees that correct
+enough rows.
+
+A split's cost depends only on its node and that node's children. So a subtree can be pruned as soon as it has grown,
+and the tree is still the one that growing in full and pruning afterwards would give.
 """
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cache
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from bigtree.pruning.kept_splits import kept_splits
 from bigtree.pruning.pruner import Pruner, worthwhile_splits
-from bigtree.tree.criteria import FEW_CLASSES, POISSON, TINY, Criterion
+from bigtree.tree.criteria import ABSOLUTE, CRITERIA, POISSON, TINY, Criterion
+from bigtree.tree.evidence import centers_of, spreads, weighted_mean_weight
 from bigtree.tree.model import Model
 from bigtree.tree.nodes import Categories, Nodes
 from bigtree.tree.stats import Stats
 from bigtree.tree.topology import Topology
 
-_ROUNDING = 1e-6  # bits
+USUAL_COST = 14  # of a split under squared error, in variances
+
+_BITS_PER_NUMBER = 2  # for each mean or class share that a split fits
+_ROUNDING = 1e-9  # of a node's loss
 _LARGEST_EXPONENT = 100
-_SCATTERED_CLASSES = 4
-_SMALL_SIDE_BITS = 50  # for a side of one row, since the best of all cuts tends to split off a few outliers
+
+
+class Pruning(NamedTuple):
+    """How much is pruned.
+
+    Attributes:
+        strength: Multiplies the bits of every split.
+        error_cost: The cost of a split under the code of errors, or None if that code is not used.
+    """
+
+    strength: float = 1
+    error_cost: float | None = None
+
+    @classmethod
+    def of(cls, settings: Mapping[str, Any]) -> "Pruning":
+        """Return the pruning that some params or a model's settings ask for."""
+        strength = settings.get("mdl_strength")
+        return cls(1 if strength is None else strength, settings.get("mdl_error_cost"))
+
+    @classmethod
+    def weakest(cls, prunings: list["Pruning"]) -> "Pruning":
+        """Return a pruning that keeps whatever one of these does."""
+        error_costs = [each.error_cost for each in prunings if each.error_cost is not None]
+        return cls(min(each.strength for each in prunings), min(error_costs, default=None))
+
+    def as_options(self) -> dict[str, Any]:
+        """Return the options that ask for it."""
+        return {"mdl_strength": self.strength, "mdl_error_cost": self.error_cost}
+
+
+_THEORY = Pruning()
 
 
 def prune(model: Model, _: object) -> Nodes:
     """Return the subtree with the shortest description."""
-    nodes, root = model.nodes, model.nodes.stats[:1]
+    nodes = model.nodes
     listed = [len(test.listed[0]) if isinstance(test, Categories) and test.is_subset else 0 for test in nodes.test]
-    pruner = make_pruner(root, len(model.features), model.criterion, plain=False)
+    pruner = make_pruner(len(model.features), model.criterion, Pruning.of(model.settings))
     return nodes.pruned(pruner.worthwhile(nodes, np.array(listed)))
 
 
-def make_pruner(root: Stats, features: int, criterion: Criterion, plain: bool) -> Pruner:
-    """Return the MDL pruner for a tree with this root, grown from this many features.
-
-    `plain` says that there is one target and that every row weighs 1, which lets more leaves be known as hopeless.
-    """
-    if criterion.code == POISSON:
-        return _PoissonPruner(root.row_weight, features, criterion.power)
-    if criterion.is_regression:
-        return _RegressionPruner(root.row_weight, features, criterion.power)
-    classes = np.count_nonzero(root.value[0], axis=1).tolist()
-    return _ClassPruner(root.row_weight, features, float(root.weight[0] / root.row_weight), classes, plain)
+def make_pruner(features: int, criterion: Criterion, pruning: Pruning = _THEORY) -> "MdlPruner":
+    """Return the pruner for a tree that is grown from this many features."""
+    return (_RegressionPruner if criterion.is_regression else _ClassPruner)(features, criterion.code, pruning)
 
 
 @dataclass(frozen=True)
-class _ClassPruner(Pruner):
-    """A pruner for classification, which keeps a split if it pays under either of two codes.
-
-    The code of errors keeps splits that change the predicted class. The code of probabilities also keeps those that
-    only change the odds, without which a rare class would be pruned to a single leaf.
+class MdlPruner(Pruner):
+    """What the pruners for classes and for regression share.
 
     Attributes:
-        row_weight: The weight that counts as one row.
         features: The number of features.
-        table_rows: The root's weight, in rows.
-        classes: For each target, its number of classes.
-        plain: Whether there is one target, and every row weighs 1.
+        code: That of the criterion.
     """
 
-    row_weight: float
     features: int
-    table_rows: float
-    classes: list[int]
-    plain: bool
-
-    def worthwhile(self, shape: Topology, listed: np.ndarray) -> np.ndarray:
-        """Return which nodes keep their splits in the shortest subtree of either code."""
-        stats, by_code = shape.stats, []
-        forbidden = np.where(self._are_scattered(stats), np.inf, 0)
-        for data_cost, split_cost in (
-            (stats.errors / self.row_weight, self._split_in_errors(listed)),
-            (self._data_in_bits(stats), self._split_in_bits(stats, listed)),
-        ):
-            by_code.append(worthwhile_splits(shape, (stats.rows > 0) + data_cost, split_cost + forbidden, _ROUNDING))
-        pays, kept = np.array(by_code), kept_splits(shape)
-        for level in list(shape.levels())[1:]:
-            # A split pays only where its parent's does, or else below a kept split that pays under neither code.
-            above = pays[:, shape.parent[level]]
-            pays[:, level] &= above | (kept[shape.parent[level]] & ~above.any(axis=0))
-        return pays[0] | pays[1]
-
-    def hopeless(self, leaves: Stats) -> np.ndarray:
-        """Return which leaves cost no more, under both codes, than the cheapest subtree that could replace them."""
-        hopeless = 1 + leaves.errors / self.row_weight <= self._split_in_errors(0) + 2
-        few = leaves[hopeless]
-        cheapest = self._split_in_bits(few, 0) + 2
-        if self.plain:  # That subtree has two pure leaves, and since their cost is concave, one has a single row.
-            cheapest += math.log2(self.classes[0]) + _label_bits((few.rows[:, None] - 1).clip(min=0), self.classes[0])
-        hopeless[hopeless] = 1 + self._data_in_bits(few) < cheapest
-        return hopeless | self._are_scattered(leaves)
-
-    def _are_scattered(self, stats: Stats) -> np.ndarray:
-        """Return which nodes have their errors scattered over many classes, and so are leaves.
-
-        No split of one pays under the code of errors. That of probabilities would pay for any, since its prior expects
-        a leaf to have few classes.
-        """
-        if min(self.classes) <= FEW_CLASSES:
-            return np.zeros(len(stats), bool)
-        classes, single = np.count_nonzero(stats.value, axis=2), np.count_nonzero(stats.class_rows == 1, axis=2)
-        worth_a_leaf = np.count_nonzero(stats.value / self.row_weight > self._split_in_errors(0) + 1, axis=2)
-        return ((single >= _SCATTERED_CLASSES) & (2 * single >= classes) & (worth_a_leaf <= 1)).all(axis=1)
-
-    def _split_in_errors(self, listed: np.ndarray | int) -> np.ndarray:
-        """Return the cost of splits that list this many categories, under the code of errors."""
-        return max(2, math.log2(self.table_rows) / 2 - 4) + np.maximum(listed - 1, 0) / 2
-
-    def _data_in_bits(self, stats: Stats) -> np.ndarray:
-        """Return the cost of each node's labels under the code of probabilities."""
-        bits = [_label_bits(stats.value[:, n] / self.row_weight, classes) for n, classes in enumerate(self.classes)]
-        return np.sum(bits, axis=0)
-
-    def _split_in_bits(self, stats: Stats, listed: np.ndarray | int) -> np.ndarray:
-        """Return the cost of each node's split under the code of probabilities."""
-        # Only a cut between rows of different classes can be best. As for any fitted number, half its bits suffice.
-        cuts = (np.minimum(stats.weight, 2 * stats.errors) / self.row_weight).clip(min=1)
-        return 1 + math.log2(self.features) + np.maximum(np.log2(cuts) / 2, listed)
-
-
-@dataclass(frozen=True)
-class _RegressionPruner(Pruner):
-    """A pruner for regression, which keeps a subtree if it removes more error than its splits cost.
-
-    Errors are coded by a normal or a Laplace distribution, so that a bit is worth a fixed share of their mean.
-
-    Attributes:
-        row_weight: The weight that counts as one row.
-        features: The number of features.
-        power: 2 for squared errors, and 1 for absolute ones.
-    """
-
-    row_weight: float
-    features: int
-    power: int
+    code: int
+    pruning: Pruning
 
     def worthwhile(self, shape: Topology, listed: np.ndarray) -> np.ndarray:
         """Return which nodes keep their splits in the shortest subtree."""
-        stats, inner, split_cost = shape.stats, np.flatnonzero(shape.branches), np.zeros(len(shape))
-        lighter = np.minimum(stats.weight[shape.first_child[inner]], stats.weight[shape.first_child[inner] + 1])
-        lighter = np.where(lighter > 0, lighter, np.inf)  # Only a kept split can have an empty side.
-        split_cost[inner] = self._split_cost(stats[inner], (stats.loss - shape.gain)[inner], lighter, listed[inner])
-        return worthwhile_splits(shape, stats.loss, split_cost, margin=1e-9 * stats.loss)
+        return self.under_each([self.pruning], shape, listed)[0]
+
+    def under_each(self, prunings: list[Pruning], shape: Topology, listed: np.ndarray) -> list[np.ndarray]:
+        """Return what `worthwhile` would under each of several prunings."""
+        stats, sides, kept = shape.stats, _Sides(shape), []
+        loss, price, branches = self._loss(stats), self._price(stats, sides), sides.sum(sides.stats.rows > 0)
+        cost = self._bits(stats, branches, listed) * price
+        by_strength = cache(lambda strength: worthwhile_splits(shape, loss, strength * cost, _ROUNDING * loss))
+        for strength, error_cost in prunings:
+            pays = by_strength(strength)
+            if error_cost is not None:
+                errors = price * (error_cost * (branches - 1) + np.maximum(listed - 1, 0) / 2)
+                pays = _either(shape, pays, worthwhile_splits(shape, stats.errors, errors, _ROUNDING * stats.weight))
+            kept.append(pays)
+        return kept
+
+    def _bits(self, nodes: Stats, branches: np.ndarray | int, listed: np.ndarray | int) -> np.ndarray:
+        """Return [node] the bits of a split: its column, its threshold or categories, and the numbers that it fits."""
+        cuts, numbers = self._cuts_and_numbers(nodes)
+        test = np.maximum(np.log2(cuts.clip(min=1)) / 2, listed)  # As for any fitted number, half its bits suffice.
+        return math.log2(self.features) + test + _BITS_PER_NUMBER * numbers * np.maximum(branches - 1, 0)
+
+    def _cuts_and_numbers(self, nodes: Stats) -> tuple[np.ndarray, np.ndarray | int]:
+        """Return [node] among how many cuts the best was chosen, and how many numbers a further branch fits."""
+        raise NotImplementedError
+
+    def _loss(self, nodes: Stats) -> np.ndarray:
+        """Return each node's loss as a leaf."""
+        raise NotImplementedError
+
+    def _price(self, nodes: Stats, sides: "_Sides") -> np.ndarray:
+        """Return [node] the loss that a bit is worth at its split."""
+        raise NotImplementedError
+
+
+def _either(shape: Topology, first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """Return the splits of the shortest subtrees under two codes, given which splits pay under each."""
+    pays, kept = np.array([first, second]), kept_splits(shape)
+    for level in list(shape.levels())[1:]:
+        # A split pays only where its parent's does, or else below a kept split that pays under neither code.
+        above = pays[:, shape.parent[level]]
+        pays[:, level] &= above | (kept[shape.parent[level]] & ~above.any(axis=0))
+    return pays[0] | pays[1]
+
+
+class _Sides:
+    """The children of all splits.
+
+    Attributes:
+        stats, parent, share: [child] Its statistics, its parent's number, and its share of that one's weight.
+    """
+
+    def __init__(self, shape: Topology) -> None:
+        self.stats, self.parent, self._nodes = shape.stats[shape.roots :], shape.parent[shape.roots :], len(shape)
+        self.share = self.stats.weight / shape.stats.weight[self.parent].clip(min=TINY)
+
+    def sum(self, values: np.ndarray) -> np.ndarray:
+        """Return [node] the sum of its children's values."""
+        return np.bincount(self.parent, values, self._nodes)
+
+    def pooled(self, values: np.ndarray) -> np.ndarray:
+        """Return [node] the mean of its children's values, by their weights."""
+        return self.sum(self.share * values)
+
+    def of_difference(self, values: np.ndarray) -> np.ndarray:
+        """Return [node] a mean in which the lighter children count more, as in the variance of their difference."""
+        parts = (1 - self.share).clip(min=0) * (self.share > 0)
+        return self.sum(parts * values) / self.sum(parts).clip(min=TINY)
+
+
+class _ClassPruner(MdlPruner):
+    """The pruner for classes. A leaf's loss is its weight times the entropy of its classes, whatever the criterion."""
 
     def hopeless(self, leaves: Stats) -> np.ndarray:
-        """Return which leaves would not pay for a split, even one into halves that left no error."""
-        return leaves.loss <= self._split_cost(leaves, 0, leaves.weight / 2, 0)
+        """Return which leaves would not pay for a split, even one that left them pure. Weights make that unsure."""
+        if leaves.is_weighted:
+            return super().hopeless(leaves)
+        strength, error_cost = self.pruning
+        hopeless = np.ones(len(leaves), bool) if error_cost is None else leaves.errors <= error_cost
+        return hopeless & (self._loss(leaves) <= strength * self._bits(leaves, 2, 0))
 
-    def _split_cost(
-        self, nodes: Stats, remaining_loss: np.ndarray | int, lighter: np.ndarray, listed: np.ndarray | int
-    ) -> np.ndarray:
-        """Return the cost of each node's split, as a loss. `lighter` is the weight of its lighter side.
+    def _cuts_and_numbers(self, nodes: Stats) -> tuple[np.ndarray, np.ndarray]:
+        rows = nodes.class_rows  # Only a cut between rows of different classes can be best.
+        cuts = np.minimum(rows[:, 0].sum(axis=1), 2 * (rows.sum(axis=2) - rows.max(axis=2)).sum(axis=1))
+        return cuts, (np.count_nonzero(rows, axis=2) - 1).sum(axis=1).clip(min=0)
 
-        A bit is priced by the mean error that the split leaves, plus the node's impurity as one row's error.
+    def _loss(self, nodes: Stats) -> np.ndarray:
+        entropy = CRITERIA["entropy"].impurity
+        assert entropy
+        return nodes.weight * entropy(centers_of(nodes, regression=False)).sum(axis=1)
+
+    def _price(self, nodes: Stats, sides: _Sides) -> np.ndarray:
+        """Return the evidence unit of the difference between the sides."""
+        if not nodes.is_weighted:
+            return np.ones(len(nodes))
+        plain, weighted = spreads(sides.stats, centers_of(nodes, regression=False)[sides.parent], regression=False)
+        return sides.of_difference(weighted) / sides.of_difference(plain).clip(min=TINY)
+
+
+class _RegressionPruner(MdlPruner):
+    """The pruner for regression, which codes errors by a normal, a Laplace or an overdispersed Poisson distribution."""
+
+    def _cuts_and_numbers(self, nodes: Stats) -> tuple[np.ndarray, int]:
+        return nodes.rows, 1
+
+    def _loss(self, nodes: Stats) -> np.ndarray:
+        return nodes.loss
+
+    def _price(self, nodes: Stats, sides: _Sides) -> np.ndarray:
+        """Return the noise of the sides: pooled or, if that is more, as Welch's test has it.
+
+        A side of few rows shows too little of its noise, so its distance from the node counts as one more row's error.
         """
-        rows = nodes.weight / self.row_weight
-        bits = 2 + math.log2(self.features) + np.maximum(np.log2(rows.clip(min=1)) / 2, listed)
-        bits += _SMALL_SIDE_BITS * self.row_weight / lighter
-        return bits * math.log(2) * self._loss_per_nat(nodes, (remaining_loss + nodes.loss / rows) / rows)
-
-    def _loss_per_nat(self, nodes: Stats, row_loss: np.ndarray) -> np.ndarray:
-        """Return the loss that one nat is worth in each node, if a row has this loss on average."""
-        return self.power * row_loss
-
-
-class _PoissonPruner(_RegressionPruner):
-    """A pruner for counts, in which a nat is worth their dispersion: the variance over the mean."""
-
-    def _loss_per_nat(self, nodes: Stats, row_loss: np.ndarray) -> np.ndarray:
-        """Estimate the dispersion. Large counts lose half of it a row, and rare events `mean × log(it / mean)`."""
-        mean = (nodes.value.mean(axis=(1, 2)) * self.row_weight).clip(min=TINY)
-        return np.maximum(2 * row_loss, mean * np.expm1((row_loss / mean).clip(max=_LARGEST_EXPONENT)))
+        stats, unit = sides.stats, weighted_mean_weight(sides.stats)
+        distance = abs(stats.value - nodes.value[sides.parent])[:, :, 0]
+        one_row = unit * (unit / stats.weight.clip(min=TINY))
+        if self.code == ABSOLUTE:
+            noise, unseen = unit * stats.impurity.mean(axis=1), one_row * distance.mean(axis=1)
+        elif self.code == POISSON:
+            mean = np.maximum(stats.value.mean(axis=(1, 2)), TINY)
+            larger = np.maximum(mean, nodes.value[sides.parent].mean(axis=(1, 2)))
+            noise, unseen = _dispersion(stats, mean), one_row * (distance**2).mean(axis=1) / larger
+        else:
+            noise, unseen = (
+                2 * spreads(stats, stats.value, regression=True)[1],
+                2 * one_row * (distance**2).mean(axis=1),
+            )
+        return math.log(2) * np.maximum(sides.pooled(noise), sides.of_difference(noise + unseen))
 
 
-def _label_bits(counts: np.ndarray, classes: int) -> np.ndarray:
-    """Return the bits that each node's labels take, from their [node, class] counts.
+def _dispersion(stats: Stats, mean: np.ndarray) -> np.ndarray:
+    """Return [node] the variance over the mean, times the evidence unit.
 
-    The code is the Dirichlet-multinomial one, with a prior of one row in all.
+    A saved tree has only the Poisson loss. Large counts lose half the dispersion a row, and rare events
+    `mean × log(dispersion / mean)`.
     """
-    prior, (nodes, labels) = 1 / classes, np.divmod(np.flatnonzero(counts != 0), counts.shape[1])
-    by_class = _log_gamma(counts[nodes, labels], prior) - math.lgamma(prior)
-    return (_log_gamma(counts.sum(axis=1), 1) - np.bincount(nodes, by_class, len(counts))) / math.log(2)
-
-
-def _log_gamma(counts: np.ndarray, shift: float) -> np.ndarray:
-    """Return lgamma(count + shift) for each count, computed once for each distinct one."""
-    distinct, positions = np.unique(counts, return_inverse=True)
-    return np.array([math.lgamma(count + shift) for count in distinct.tolist()])[positions]
+    if stats.squares is not None:
+        return spreads(stats, stats.value, regression=True)[1] / mean
+    loss = stats.impurity.mean(axis=1)
+    rare = mean * np.expm1(np.minimum(loss, _LARGEST_EXPONENT * mean) / mean)
+    return weighted_mean_weight(stats) * np.maximum(2 * loss, rare)

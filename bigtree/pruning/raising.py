@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bigtree.data.rows import Readable, Rows
+from bigtree.data.rows import Readable, Rows, Weighting
 from bigtree.errors import BigtreeError
 from bigtree.evaluation.labelled_rows import labelled_batches, with_class_weights
 from bigtree.pruning.error_bound import TOLERANCE, Confidence, expected_errors
@@ -78,7 +78,7 @@ def _load(model: Model, training: Rows) -> tuple[Encoded, np.ndarray, np.ndarray
     """Return the encoded training rows, their classes and their weights, or raise an error if they are other rows."""
     predictor, size, done = Predictor(model), int(model.nodes.stats.rows[0]), 0
     matrix, labels, weights = np.empty((len(predictor.names), size)), np.empty(size, np.int64), np.empty(size)
-    for encoded, batch_labels, batch_weights in training.stream(partial(_encode, model, predictor, training.weight)):
+    for encoded, batch_labels, batch_weights in training.stream(partial(_encode, model, predictor, training.weighting)):
         start, done = done, done + len(batch_labels)
         if done <= size:
             matrix[:, start:done], labels[start:done], weights[start:done] = encoded.matrix, batch_labels, batch_weights
@@ -92,10 +92,10 @@ def _load(model: Model, training: Rows) -> tuple[Encoded, np.ndarray, np.ndarray
 
 
 def _encode(
-    model: Model, predictor: Predictor, weight: str | None, chunk: Readable
+    model: Model, predictor: Predictor, weighting: Weighting, chunk: Readable
 ) -> Iterator[tuple[Encoded, np.ndarray, np.ndarray]]:
     """Yield the same for each batch of a chunk."""
-    for batch, truth, weights, _ in labelled_batches(model, predictor.names, weight, chunk):
+    for batch, truth, weights, *_ in labelled_batches(model, predictor.names, weighting, chunk):
         weights = with_class_weights(model, truth, weights)
         used, encoded = (weights > 0) & (truth[:, 0] >= 0), predictor.encode(batch)
         yield encoded._replace(matrix=encoded.matrix[:, used]), truth[used, 0], weights[used]

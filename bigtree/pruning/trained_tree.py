@@ -5,6 +5,7 @@ from contextlib import nullcontext
 from dataclasses import replace
 from typing import Any
 
+from bigtree.data.rows import Weighting
 from bigtree.data.source import Source
 from bigtree.errors import BigtreeError
 from bigtree.evaluation.scoring import scoring_rows
@@ -36,6 +37,8 @@ def prune_trained_tree(model: Model, given: dict[str, Any], source: Source | Non
         raise BigtreeError(
             "--data is for pruning by reduced-error or pessimistic, or to choose --ccp-alpha; leave it out."
         )
+    if settings == {"prune": "mdl"}:  # The tree keeps what the pilot chose.
+        settings |= {name: model.settings[name] for name in METHODS[method].options if name in model.settings}
     if method == "pessimistic":
         settings["subtree_raising"] = source is not None
         rows = int(model.nodes.stats.rows[0]) if source else 0
@@ -43,14 +46,15 @@ def prune_trained_tree(model: Model, given: dict[str, Any], source: Source | Non
 
     if method != "none":
         earlier = model.settings
-        weight = source.optional(earlier.get("weight")) if source else None
+        weighting = Weighting.of(earlier).present(source.types if source else ())
         unaffected = {name: value for name, value in earlier.items() if name not in OWNERS}
         model = replace(model, settings=unaffected | settings)
-        with scoring_rows(source, weight, runtime, SILENT) if source else nullcontext() as evidence:
+        with scoring_rows(source, weighting, runtime, SILENT) if source else nullcontext() as evidence:
             model = prune_model(model, evidence)
         # A weaker strength brings no node back, so the earlier one still describes the tree.
-        if model.settings.get("ccp_alpha", math.inf) < earlier.get("ccp_alpha", 0):
-            model = replace(model, settings=model.settings | {"ccp_alpha": earlier["ccp_alpha"]})
+        for strength in ("ccp_alpha", "mdl_strength"):
+            if model.settings.get(strength, math.inf) < earlier.get(strength, 0):
+                model = replace(model, settings=model.settings | {strength: earlier[strength]})
     if most_leaves:
         most_leaves = min(most_leaves, model.settings.get("max_leaf_nodes", most_leaves))
         model = replace(model, settings=model.settings | {"max_leaf_nodes": most_leaves})

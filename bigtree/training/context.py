@@ -94,7 +94,7 @@ def _journal(inputs: Inputs, params: Params, workers: Workers) -> Journal:
         return NO_JOURNAL
     names = [[(column.name, column.categorical) for column in role] for role in (roles.targets, roles.features)]
     table = digest(
-        [location.identity for location in inputs.locations], source.condition, names, roles.weight, roles.group
+        [location.identity for location in inputs.locations], source.condition, names, roles.weighting, roles.group
     )
     state = digest(BUILD, [file.fingerprint for file in source.files], roles.targets, roles.features)
     if not source.files or not all(file.is_dated for file in source.files):  # Nothing would tell that they changed.

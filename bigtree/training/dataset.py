@@ -1,6 +1,6 @@
 """The third step of training: encode the table as keys, once for any number of trees."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from operator import attrgetter
 
@@ -20,7 +20,7 @@ from bigtree.storage.store import Store
 from bigtree.training.context import Context
 from bigtree.training.leaks import row_numbers
 from bigtree.training.routing import leaf_finder
-from bigtree.training.subset_summary import summarize
+from bigtree.training.subset_summary import SubsetSummary, summarize
 from bigtree.training.survey import Survey, labelled_rows, survey_columns
 from bigtree.tree.json_file import sha256
 from bigtree.tree.model import Model
@@ -45,6 +45,14 @@ class Dataset:
     workspace: Workspace
     row_numbers: set[str]
     start: Model | None = None
+    _last_summary: dict[tuple, SubsetSummary] = field(default_factory=dict)
+
+    def summary_of(self, rows: Subset) -> SubsetSummary:
+        """Return what a subset holds. The pilot and growth both ask, so the last answer is kept."""
+        if rows.draws not in self._last_summary:
+            self._last_summary.clear()
+            self._last_summary[rows.draws] = summarize(self.survey, rows, self.workspace.workers)
+        return self._last_summary[rows.draws]
 
 
 def encode(
@@ -60,7 +68,7 @@ def encode(
     if plan.on_disk or context.keeps_lists:
         store = context.disk_store(scratch_bytes(labels.rows, survey.problem(params))[0])
     journal = context.journal if context.keeps_lists else NO_JOURNAL
-    journal = journal.within("lists", survey.trusts_footers, plan.block_rows)
+    journal = journal.within("lists", survey.identity, plan.block_rows)
     if start:
         journal = journal.within(sha256(start))
     if context.many_trees:
@@ -102,5 +110,5 @@ def _validation_rows(survey: Survey, training_rows: Subset, context: Context) ->
         summary = summarize(survey, training_rows, workers)
         reopened = inputs.validation_for([*(target.column for target in summary.targets), *summary.features])
         source = context.reachable(reopened) if reopened else source
-    rows = rows_of(source, source.optional(inputs.roles.weight), workers)
+    rows = rows_of(source, inputs.roles.weighting.present(source.types), workers)
     return replace(rows, run=partial(workers.map_large, reading_bytes(source.rows, len(survey.codecs))))

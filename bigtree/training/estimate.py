@@ -18,7 +18,7 @@ from bigtree.training.context import sample_of
 from bigtree.training.inputs import Inputs, open_inputs
 from bigtree.training.presets import make_params
 from bigtree.training.problems import bootstrap_of
-from bigtree.training.survey import Survey, look_at_columns
+from bigtree.training.survey import Survey, labelled_rows, look_at_columns, without_unique_parts
 from bigtree.training.tree_groups import GroupSizes
 from bigtree.tree.literals import to_texts
 
@@ -111,8 +111,12 @@ def _estimate(inputs: Inputs, params: Params, resources: Resources) -> Estimate:
     rows = min(_SAMPLED_ROWS, _SAMPLED_VALUES // (len(inputs.roles.features) + 1))
     sample = source.sample(_SAMPLED_GROUPS, rows // max(1, min(len(source.row_groups), _SAMPLED_GROUPS)) or 1)
     labels, choices = look_at_columns(replace(inputs, source=sample), params | {"sample": None}, resources, INLINE)
+    choices = without_unique_parts(choices, inputs, labelled_rows(inputs, params), INLINE, by_footers=True)
     labelled = (sample_of(inputs, params) or source).rows * labels.rows // sample.rows or 1
-    survey, shares = Survey(inputs, labels._replace(rows=labelled), choices), {}
+    survey, shares = (
+        Survey(inputs, labels._replace(rows=labelled, counted=labelled * labels.counted // labels.rows), choices),
+        {},
+    )
     params = survey.completed(params)
     if classes := survey.targets[0].classes:
         keys = (CategoryCodec(classes).encode(batch[first]) for batch in sample.batches([first]))
@@ -140,7 +144,7 @@ def _estimate(inputs: Inputs, params: Params, resources: Resources) -> Estimate:
     )
     if not (trees := params["trees"]):
         return found
-    tree_rows = bootstrap_of(params, labelled).expected_rows
+    tree_rows = bootstrap_of(params, survey.labels.counted, labelled).expected_rows
     sizes = GroupSizes.of(problem, plan, labelled, tree_rows)
     per_pass = None if sizes.in_task else min(sizes.streamed, trees)
     # The finished trees wait on disk, and each tree of a pass may come to have a copy of its rows.

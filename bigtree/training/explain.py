@@ -3,12 +3,13 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from bigtree.builder import c45
 from bigtree.data.roles import assign_roles
+from bigtree.data.rows import Weighting
 from bigtree.errors import BigtreeError
 from bigtree.evaluation.inputs import open_for_model
 from bigtree.export.text import VALUES_SHOWN
@@ -23,8 +24,8 @@ from bigtree.training.dataset import Dataset, encode
 from bigtree.training.grow_tree import GrownTree, Setup, grow_tree
 from bigtree.training.inputs import Inputs
 from bigtree.training.precompile import precompile
-from bigtree.training.presets import for_task, make_params
-from bigtree.training.problems import make_problem
+from bigtree.training.presets import for_task, make_params, may_weigh_last, weighs_evidence
+from bigtree.training.problems import row_gain
 from bigtree.training.subset_summary import summarize
 from bigtree.training.survey import survey_columns
 from bigtree.tree.encoding import cleaned
@@ -33,7 +34,7 @@ from bigtree.tree.predictor import Predictor
 from bigtree.tree.target import Target
 
 # The tree's settings that decide a column's best split. The others only end growth.
-_KEPT = ["algorithm", "criterion", "weight", "class_weight", "min_samples_leaf", "min_weight_fraction_leaf"]
+_KEPT = ["algorithm", "criterion", "weight", "count", "class_weight", "min_samples_leaf", "min_weight_fraction_leaf"]
 _KEPT += ["max_categories", "increasing", "decreasing", "positive"]
 
 
@@ -45,13 +46,17 @@ def explain(model: Model, node: int, data: Any, given: Mapping[str, Any], progre
             f"The tree has no node {node}; 'bigtree show' gives their numbers, from 0 to {len(nodes) - 1}."
         )
     kept = checked({name: model.settings[name] for name in _KEPT if name in model.settings}, Params)
+    trained = cast(Params, make_params({}) | model.settings)
+    if may_weigh_last(trained, len(model.targets)):  # Such weights had no say in the splits.
+        late = ["class_weight", *["weight"] * (trained["weighted_splits"] is False)]
+        kept = {name: value for name, value in kept.items() if name not in late}
     params = make_params(kept | {"prune": "none", "max_depth": 1, "min_gain": 0})
-    params, weight = for_task(params, model.is_regression, len(model.targets)), params["weight"]
+    params, weighting = for_task(params, model.is_regression, len(model.targets)), Weighting.of(params)
     targets, features = [column.name for column in model.targets], [column.name for column in model.features]
     categorical = [column.name for column in model.features if column.categorical]
 
-    with open_for_model(model, data, given, [*targets, *features, *filter(None, [weight])]) as (source, folder):
-        roles = assign_roles(source, targets, features, [], categorical, weight, None, model.schema.csv)
+    with open_for_model(model, data, given, [*targets, *features, *weighting.names]) as (source, folder):
+        roles = assign_roles(source, targets, features, [], categorical, weighting, None, model.schema.csv)
         inputs = Inputs(cleaned(source, model.columns), roles, model.task, Runtime.of(given), folder, locations=[])
         with start_context(inputs, params, progress, many_trees=False, resumable=False) as context:
             survey = survey_columns(inputs, params, context)
@@ -59,7 +64,7 @@ def explain(model: Model, node: int, data: Any, given: Mapping[str, Any], progre
             dataset = encode(survey, params, context, NodeWeights(predictor.names, partial(predictor.shares_at, node)))
             if not dataset.rows.table.rows:
                 raise BigtreeError(f"No row of the data reaches node {node}; choose another --node.")
-            stumps = list(_stumps(model, dataset, params, context))
+            stumps = list(_stumps(model, dataset, params, trained, context))
 
     stats, columns = stumps[0].model.nodes.stats, list(map(_described, stumps))
     return {
@@ -73,15 +78,18 @@ def explain(model: Model, node: int, data: Any, given: Mapping[str, Any], progre
     }
 
 
-def _stumps(model: Model, dataset: Dataset, params: Params, context: Context) -> Iterator[GrownTree]:
+def _stumps(model: Model, dataset: Dataset, params: Params, trained: Params, context: Context) -> Iterator[GrownTree]:
     """Yield a tree of one split for each column. Classes, class weights and limits are those of the whole `model`."""
     survey, root = dataset.survey, model.nodes.stats[:1]
     targets = list(map(_weighted_as, survey.targets, model.targets))
     summary = summarize(survey, dataset.rows, context.workers)
     summary = summary._replace(targets=targets, classes=[np.arange(target.width) for target in targets])
+    summary = summary._replace(weighs_classes=bool(params["class_weight"]))
     for place in range(len(summary.columns)):
         alone = summary.only(place)
-        problem = make_problem(params, targets, alone.features, alone.codecs, alone.known, int(root.rows[0]))
+        problem = alone.problem(params, int(root.rows[0]))
+        limits = problem.limits._replace(row_gain=row_gain(trained))
+        problem = replace(problem, weighs_evidence=weighs_evidence(trained), limits=limits)
         problem = replace(problem, choice="gain", split_params=problem.split_params._replace(by_column=True))
         stump = grow_tree(dataset, dataset.rows, params, context, setup=Setup(alone, problem, root))
         if model.criterion.by_ratio and problem.split_params.c45:  # Report the gain by which splits compete.

@@ -8,10 +8,8 @@ from datetime import timedelta
 from itertools import accumulate
 from typing import NamedTuple
 
-from bigtree.builder.children import measure_roots
 from bigtree.builder.key_tree import RECORDED, KeyTree
 from bigtree.lists.bootstrap import Bootstrap
-from bigtree.lists.randomness import splitmix64
 from bigtree.lists.subset import Subset, reading_bytes
 from bigtree.params import Params
 from bigtree.pruning import prune_model
@@ -23,9 +21,8 @@ from bigtree.training.dataset import Dataset
 from bigtree.training.grow_tree import Setup, as_model, make_setup, within_limits
 from bigtree.training.leaks import likely_leaks
 from bigtree.training.presets import recorded
-from bigtree.training.problems import bootstrap_of, with_root_limits
 from bigtree.training.root import root_shard
-from bigtree.training.tree_groups import GroupGrower, Table
+from bigtree.training.tree_groups import GroupGrower, Table, make_grower
 from bigtree.tree.flat_trees import predictor_bytes
 from bigtree.tree.footprint import TREES_IN_MEMORY, flattening_bytes
 from bigtree.tree.model import Model, Schema
@@ -39,6 +36,7 @@ class GrownForest(NamedTuple):
     """A finished forest.
 
     Attributes:
+        rows: Those that its trees drew from.
         nodes: How many were grown, before any pruning.
         predictor_bytes: [tree] The memory that applying it takes.
         flattening_bytes: The most that any tree takes besides, while it is put into the predictor.
@@ -47,6 +45,7 @@ class GrownForest(NamedTuple):
 
     model: Model
     bootstrap: Bootstrap
+    rows: int
     nodes: int
     predictor_bytes: list[int]
     flattening_bytes: int
@@ -69,16 +68,16 @@ class GrownForest(NamedTuple):
 def grow_forest(dataset: Dataset, rows: Subset, params: Params, context: Context) -> GrownForest:
     """Grow and prune each tree of a forest on `rows`."""
     setup = make_setup(dataset, rows, params, context)
-    bootstrap = bootstrap_of(params, setup.summary.rows)
-    folder = context.folder
+    grower, folder = _grower(dataset, rows, params, context, setup), context.folder
     trees = SpooledList[Nodes](context.resources.free * TREES_IN_MEMORY, lambda: folder.local_scratch.path)
     grown_nodes, tested, sizes, largest, leaks = 0, set[int](), [], 0, dict[str, str]()
-    for tree in _finished_trees(dataset, rows, params, context, setup, bootstrap):
+    for tree in _finished_trees(dataset, rows, params, context, setup, grower):
         trees.append(tree.nodes)
         sizes.append(tree.predictor_bytes)
         largest = max(largest, tree.flattening_bytes)
         grown_nodes, tested, leaks = grown_nodes + tree.grown_nodes, tested | tree.tested, tree.likely_leaks | leaks
-    del tree
+    bootstrap = grower.bootstrap
+    del tree, grower
     release_memory()
 
     features = [
@@ -87,7 +86,7 @@ def grow_forest(dataset: Dataset, rows: Subset, params: Params, context: Context
     ]
     schema = Schema(setup.summary.targets, features, dataset.survey.inputs.roles.csv)
     model = Model(schema, recorded(params), trees).with_smoothing(params["smoothing"])
-    return GrownForest(model, bootstrap, grown_nodes, sizes, largest, leaks)
+    return GrownForest(model, bootstrap, setup.summary.rows, grown_nodes, sizes, largest, leaks)
 
 
 class _FinishedTree(NamedTuple):
@@ -102,17 +101,17 @@ class _FinishedTree(NamedTuple):
 
 
 def _finished_trees(
-    dataset: Dataset, rows: Subset, params: Params, context: Context, setup: Setup, bootstrap: Bootstrap
+    dataset: Dataset, rows: Subset, params: Params, context: Context, setup: Setup, grower: GroupGrower
 ) -> Iterator[_FinishedTree]:
     """Yield the trees in order, from the journal or by growing them. A tree does not depend on how many there are."""
     total, of_tree = params["trees"] or 0, params | {"trees": None}
-    journal = context.journal.within("forest", dataset.survey.trusts_footers, recorded(of_tree), rows.draws)
+    journal = context.journal.within("forest", dataset.survey.identity, recorded(of_tree), rows.draws)
 
     def finish(tree: KeyTree) -> _FinishedTree:
         model = prune_model(within_limits(as_model(tree, dataset, setup, of_tree), params, None), None)
         nodes, leaks = model.nodes, likely_leaks(model, dataset.row_numbers)
         sizes = predictor_bytes(nodes), flattening_bytes(nodes)
-        return _FinishedTree(replace(nodes), tree.nodes, *sizes, leaks, set(model.tested_features))
+        return _FinishedTree(nodes.as_saved(), tree.nodes, *sizes, leaks, set(model.tested_features))
 
     def record_and_finish(number: int, tree: KeyTree) -> _FinishedTree:
         journal.within(number).record(tree)
@@ -124,10 +123,8 @@ def _finished_trees(
         yield finish(tree)
     if done:
         context.workers.progress.announce(f"{done:,} of {total:,} trees are from the work folder")
-    if done == total:
-        return
 
-    grower, recalled, started = _grower(dataset, rows, params, context, setup, bootstrap), done, time.perf_counter()
+    recalled, started = done, time.perf_counter()
     while done < total:
         finished = grower.grow(range(done, total), journal, record_and_finish)
         done += len(finished)
@@ -137,13 +134,9 @@ def _finished_trees(
         context.workers.progress.announce(f"{done:,} of {total:,} trees{time_left}")
 
 
-def _grower(
-    dataset: Dataset, rows: Subset, params: Params, context: Context, setup: Setup, bootstrap: Bootstrap
-) -> GroupGrower:
-    """Return the grower of the trees. Limits that are shares of the weight refer to that of an average tree."""
+def _grower(dataset: Dataset, rows: Subset, params: Params, context: Context, setup: Setup) -> GroupGrower:
+    """Return the grower of the trees."""
     (summary, problem, _), workers = setup, context.workers
     shard, counts = root_shard(rows, summary, problem.layout, dataset.workspace.store, workers)
-    root = measure_roots(problem, shard, counts, splitmix64(0, 0), workers).leaves.stats
-    problem = with_root_limits(problem, params, replace(root, weight=root.weight * (bootstrap.rate or 1)))
     workspace = replace(dataset.workspace, lists=dataset.workspace.lists.within(summary.columns))
-    return GroupGrower(problem, Table(shard, rows.first_rows(workers)), bootstrap, workspace)
+    return make_grower(problem, params, Table(shard, rows.first_rows(workers)), counts, workspace)

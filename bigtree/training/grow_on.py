@@ -44,7 +44,8 @@ def grow_on(
     """
     routed = RoutedRows(start.nodes, rows, summary, problem, workspace)
     directions = np.array(directions_of(params, summary.targets[0], start.features))
-    levels = list(routed.levels(directions, params["random_state"]))
+    is_cut = np.fromiter((isinstance(test, int | float) for test in start.nodes.test), bool, len(start.nodes))
+    levels = list(routed.levels(directions[start.nodes.feature] * is_cut, params["random_state"]))
     problem = with_root_limits(problem, params, levels[0].leaves.stats)
     stats = Stats.joined([level.leaves.stats for level in levels])
     top = with_new_stats(

@@ -26,10 +26,11 @@ from bigtree.training.class_weights import with_class_weights
 from bigtree.training.context import Context
 from bigtree.training.dataset import Dataset
 from bigtree.training.grow_on import grow_on
-from bigtree.training.presets import preset_of, recorded
-from bigtree.training.problems import make_problem, with_root_limits
+from bigtree.training.late_weights import with_row_weights
+from bigtree.training.presets import may_weigh_last, preset_of, recorded
+from bigtree.training.problems import with_root_limits
 from bigtree.training.root import root_shard
-from bigtree.training.subset_summary import SubsetSummary, summarize
+from bigtree.training.subset_summary import SubsetSummary
 from bigtree.tree.json_file import sha256
 from bigtree.tree.model import Model, Schema
 from bigtree.tree.stats import Stats
@@ -84,12 +85,12 @@ def grow_tree(
     is_trial = is_trial and trial_depth < (params["max_depth"] or math.inf)
     limited: Params = params | {"max_depth": trial_depth} if is_trial else params
     setup = setup or make_setup(dataset, rows, limited, context)
-    journal = context.journal.within("tree", dataset.survey.trusts_footers, recorded(limited), rows.draws)
+    journal = context.journal.within("tree", dataset.survey.identity, recorded(limited), rows.draws)
     if dataset.start:
         model, grown_nodes, root_split = _grow_from_start(dataset.start, dataset, rows, limited, setup, journal)
     else:
         reads_again = is_trial or setup.problem.split_params.c45 or METHODS[params["prune"]].rows == TRAINING
-        frees_keys = is_last and not reads_again
+        frees_keys = is_last and setup.summary.weighs_rows and not reads_again
         model, grown_nodes, root_split = _grow_from_root(dataset, rows, limited, setup, journal, frees_keys)
 
     model = within_limits(replace(model.with_nodes(model.nodes), settings=recorded(params)), params, held_out)
@@ -116,6 +117,10 @@ def _grow_from_root(
                 shard, _ = root_shard(rows, summary, problem.layout, store, workers)
                 thresholds = c45.threshold_keys(tree.splits.records, tree.below, summary.codecs, shard, workers)
                 tree = tree._replace(below=thresholds)
+            if not summary.weighs_rows:
+                tree = with_row_weights(
+                    tree, rows, summary, summary.problem(params | {"weighted_splits": None}), workspace
+                )
             journal.record(tree)
         del shard, roots
         release_memory()
@@ -136,15 +141,19 @@ def _grow_from_start(
 
 def make_setup(dataset: Dataset, rows: Subset, params: Params, context: Context) -> Setup:
     """Return the setup that the params ask for, from what the rows hold."""
-    summary = summarize(dataset.survey, rows, context.workers)
-    if class_weight := params["class_weight"]:
-        targets = with_class_weights(class_weight, dataset.survey.targets, summary.class_rows, summary.classes)
-        summary = summary._replace(targets=targets)
+    summary = summary_for(dataset, rows, params)
     for name, copies in summary.copied_nulls().items() if preset_of(params).c45 else ():
         context.workers.progress.announce(f"C4.5 may be slow: a split on {name!r} makes {copies:,} copies of its nulls")
-    return Setup(
-        summary, make_problem(params, summary.targets, summary.features, summary.codecs, summary.known, summary.rows)
-    )
+    return Setup(summary, summary.problem(params))
+
+
+def summary_for(dataset: Dataset, rows: Subset, params: Params) -> SubsetSummary:
+    """Return what the rows hold, with the weights that the params give them."""
+    summary = dataset.summary_of(rows)._replace(weighs_rows=params["weighted_splits"] is not False)
+    if class_weight := params["class_weight"]:
+        targets = with_class_weights(class_weight, dataset.survey.targets, summary.class_rows, summary.classes)
+        return summary._replace(targets=targets, weighs_classes=not may_weigh_last(params, len(targets)))
+    return summary
 
 
 def as_model(tree: KeyTree, dataset: Dataset, setup: Setup, params: Params) -> Model:
@@ -152,7 +161,7 @@ def as_model(tree: KeyTree, dataset: Dataset, setup: Setup, params: Params) -> M
     summary, split_params = setup.summary, setup.problem.split_params
     dataset.workspace.plan.check_nodes(decoded_node_count(tree, summary.known, split_params))
     nodes = decode(tree, summary.codecs, summary.known, split_params)
-    if not (params["weight"] or params["class_weight"]):  # Rows that C4.5 shares are counted by their shares.
+    if not (params["weight"] or any(summary.class_weights)):  # Rows that C4.5 shares are counted by their shares.
         nodes = replace(nodes, stats=replace(nodes.stats, counts=nodes.stats.counts[:, :, :0].copy()))
     return Model(Schema(summary.targets, summary.features, dataset.survey.inputs.roles.csv), recorded(params), [nodes])
 

@@ -12,6 +12,7 @@ from bigtree.data.lazy_workers import LazyWorkers
 from bigtree.data.opening import as_locations, folder_for, open_data, parse_filter
 from bigtree.data.reading import Reading
 from bigtree.data.roles import Roles, assign_roles, date_parts_of, declared_categorical
+from bigtree.data.rows import Weighting
 from bigtree.data.schema import KEPT, TrainedColumn
 from bigtree.data.selection import split_by
 from bigtree.data.source import Source
@@ -35,6 +36,7 @@ class Inputs:
         task: The task that the user named, or None if the target is to tell.
         locations: The data as the user named it, by which a work folder knows it again.
         reopen_validation: Opens `--validation` data anew, expecting these columns. Only CSV has it.
+        implied_parts: The date parts that the user has not named, and that are left out if they do not recur.
     """
 
     source: Source
@@ -45,6 +47,7 @@ class Inputs:
     locations: list[Location]
     validation: Source | None = None
     reopen_validation: Callable[[list[TrainedColumn]], Source] | None = None
+    implied_parts: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         if not self.source.rows:
@@ -79,7 +82,7 @@ def open_inputs(
         for_task(params, task == "regression", len(targets))
     runtime, held_out = Runtime.of(given), parse_filter(given.get("validation_filter"), "--validation-filter")
     feature, ignore, categorical = (names_in(given.get(role)) for role in ("feature", "ignore", "categorical"))
-    weight, group = names_in(params["weight"]), names_in(params["group"])
+    weighting, group = Weighting.of(params), names_in(params["group"])
     dates = names_in(given.get("date_parts"))
     if both := [name for name in dates if name in targets]:
         raise BigtreeError(f"Column {both[0]!r} is the target; take it out of --date-parts.")
@@ -87,7 +90,7 @@ def open_inputs(
     stored = [name for name in feature if name not in computed]
     reading = Reading.of(
         given,
-        named=(*targets, *stored, *dates, *weight, *group, *(held_out.names if held_out and feature else ())),
+        named=(*targets, *stored, *dates, *weighting.names, *group, *(held_out.names if held_out and feature else ())),
         only_named=bool(feature),
         ignored=tuple(name for name in ignore if name not in dates),
         spelled=(*categorical, *group, *(targets if task == "classification" else ())),
@@ -99,13 +102,12 @@ def open_inputs(
         read = partial(open_data, folder=folder, workers=workers)
         source, validation, reopen = read(data, reading), None, None
         categorical += declared_categorical(source)
+        implied = tuple(sorted(computed - set(feature)))
         if dates:  # Parts can only be features.
-            source.readable([*targets, *weight, *group, *(held_out.names if held_out else ())])
+            source.readable([*targets, *weighting.names, *group, *(held_out.names if held_out else ())])
             source = source.with_date_parts(date_parts_of(source, dates))
             feature += _implied_parts(source, feature, ignore) if feature else []
-        roles = assign_roles(
-            source, targets, feature, ignore, categorical, params["weight"], params["group"], reading.csv
-        )
+        roles = assign_roles(source, targets, feature, ignore, categorical, weighting, params["group"], reading.csv)
         _check_targets(roles, task, params)
         if not all(file.origin for file in source.files):  # The numbers of --null are missing beside the CSV too.
             source = cleaned(source, (column for column in roles.targets + roles.features if is_ordered(column.dtype)))
@@ -119,7 +121,7 @@ def open_inputs(
             validation = opener(roles.targets + roles.features)
             reopen = opener if Findings.of(validation) else None
         locations = as_locations(data, reading.storage_options) or []
-        yield Inputs(source, roles, task, runtime, folder, locations, validation, reopen)
+        yield Inputs(source, roles, task, runtime, folder, locations, validation, reopen, implied)
 
 
 def _implied_parts(source: Source, feature: list[str], ignore: list[str]) -> list[str]:
@@ -140,6 +142,6 @@ def _open_validation(
     read: Callable[[Reading], Source], given: Mapping[str, Any], roles: Roles, columns: list[TrainedColumn]
 ) -> Source:
     reading = Reading.of(given, csv=roles.csv, named=tuple(column.name for column in roles.targets), only_named=True)
-    if not (source := read(reading.expecting(columns).using(names_in(roles.weight)))).rows:
+    if not (source := read(reading.expecting(columns).using(roles.weighting.names))).rows:
         raise BigtreeError(f"The --validation data has no rows{' that --filter keeps' * bool(reading.filter)}.")
     return source

@@ -20,6 +20,7 @@ from bigtree.training.root import root_shard
 from bigtree.training.subset_summary import SubsetSummary
 from bigtree.tree.nodes import Nodes
 from bigtree.tree.stats import Stats
+from bigtree.tree.topology import Topology
 
 
 class KeptLevel(NamedTuple):
@@ -37,7 +38,7 @@ class RoutedRows:
     """
 
     def __init__(
-        self, tree: Nodes, rows: Subset, summary: SubsetSummary, problem: Problem, workspace: Workspace
+        self, tree: Topology, rows: Subset, summary: SubsetSummary, problem: Problem, workspace: Workspace
     ) -> None:
         self._tree, self._problem, self._workspace, workers = tree, problem, workspace, workspace.workers
         workspace.plan.check_nodes(len(tree))
@@ -48,10 +49,9 @@ class RoutedRows:
             np.add.at(self.counts, tree.parent[level], self.counts[level])
 
     def levels(self, directions: np.ndarray, seed: int) -> Iterator[KeptLevel]:
-        """Yield the levels from the root down, given [feature] its monotonic direction and the tree's seed."""
+        """Yield the levels from the root down, given [node] its split's monotonic direction, and the tree's seed."""
         tree, problem, workers = self._tree, self._problem, self._workspace.workers
         is_reached = self.counts.any(axis=1)
-        is_cut = np.fromiter((isinstance(test, int | float) for test in tree.test), bool, len(tree))
         roots = measure_roots(problem, self._root, self.counts[:1], splitmix64(seed, 0), workers)
         yield (above := KeptLevel(np.arange(1), roots.leaves))
         for level in list(tree.levels())[1:]:
@@ -64,7 +64,7 @@ class RoutedRows:
                 problem,
                 above.leaves[above.nodes.searchsorted(parents)],
                 branches,
-                directions[tree.feature[parents]] * is_cut[parents] * (branches == 2),
+                directions[parents] * (branches == 2),
                 shard,
                 self.counts[nodes],
                 workers,
@@ -87,8 +87,8 @@ def with_new_stats(tree: Nodes, nodes: np.ndarray, stats: Stats, criterion: str)
 
     Under Poisson so do those without events, since a rate of 0 would call any event impossible.
     """
-    every = Stats(*(np.zeros((len(tree), *field.shape[1:]), field.dtype) for field in vars(stats).values()))
-    for field, reached in zip(vars(every).values(), vars(stats).values(), strict=True):
+    every = stats.map(lambda field: np.zeros((len(tree), *field.shape[1:]), field.dtype))
+    for field, reached in zip(every.arrays, stats.arrays, strict=True):
         field[nodes] = reached
     has_events = every.value[:, :, 0] > 0
     lacks_events = (criterion == "poisson") & (has_events[0] & ~has_events).any(axis=1)

@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 import pyarrow as pa
 
-from bigtree.data.date_parts import has_parts, part_name
+from bigtree.data.date_parts import has_parts
 from bigtree.data.schema import TrainedColumn
 from bigtree.lists.keys import Codec, TickCodec
 from bigtree.lists.subset import Subset, SubsetBlock
@@ -15,7 +15,6 @@ from bigtree.tree.model import Model
 
 _NEARLY_ALL = 0.95  # of the impurity
 _FEW_ROWS = 30
-_MONTHS = 12
 _RISING_ROWS = 1000  # for each new start, as where each file counts on its own or the files are out of order
 
 
@@ -42,9 +41,6 @@ def likely_leaks(model: Model, row_number_names: set[str]) -> dict[str, str]:
         if has_parts(column.dtype) and not column.categorical:
             advice = "" if column.name in taken_apart else "; try --date-parts"
             reasons[column.name] = f"an absolute date, and all later rows will fall on one side of it{advice}"
-        elif (part := column.date_part) and part.part == "month" and len(column.categories or ()) < _MONTHS:
-            advice = f"try --ignore {part_name(part.column, 'day')} --ignore {column.name}"
-            reasons[column.name] = f"in under a year of rows, the day and the month are an absolute date; {advice}"
     reasons |= {column.name: "it looks like a row number" for column in tested if column.name in row_number_names}
 
     nodes = model.nodes

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -19,6 +20,7 @@ from bigtree.training.grow_tree import grow_tree
 from bigtree.training.held_out import drawn, hold_out_test, hold_out_validation
 from bigtree.training.inputs import open_inputs
 from bigtree.training.instruments import Stopwatch
+from bigtree.training.pilot.run import run_pilot
 from bigtree.training.precompile import precompile
 from bigtree.training.presets import chooses_alpha, make_params
 from bigtree.training.prune_tree import choose_strength, prune_tree
@@ -30,21 +32,23 @@ from bigtree.tree.model import Model
 
 
 def train_model(data: Any, target: Names, given: Mapping[str, Any], progress: Progress) -> tuple[Model, Summary]:
-    """Open, survey, encode, grow, prune and report. `given` are the checked options of `train`."""
+    """Open, survey, encode, run the pilot, grow, prune and report. `given` are the checked options of `train`."""
     params, stopwatch = make_params(given), Stopwatch(progress)
     many_trees = chooses_alpha(params) or params["early_stopping"] or bool(params["trees"])
     with _encoded(data, target, given, params, stopwatch, many_trees) as (dataset, params, context):
         rows, test_rows = hold_out_test(dataset, params)
+        rows, held_out = hold_out_validation(dataset, rows, params)
+        pilot = run_pilot(dataset, rows, params, given, context)
+        dataset, params = pilot.applied(dataset, params, context)
         if params["trees"]:
             forest = grow_forest(dataset, rows, params, context)
-            return forest.model, summarize_forest(forest, dataset, rows, test_rows, context, stopwatch)
-
-        rows, held_out = hold_out_validation(dataset, rows, params)
-        params = choose_strength(dataset, rows, params, context, held_out)
-        model, grown_nodes, _ = grow_tree(dataset, rows, params, context, held_out, is_last=True)
-        model = prune_tree(model, rows, params, context, held_out)
-
-        return model, summarize_tree(model, grown_nodes, dataset, test_rows, context, stopwatch)
+            model, summary = forest.model, summarize_forest(forest, dataset, rows, test_rows, context, stopwatch)
+        else:
+            params = choose_strength(dataset, rows, params, context, held_out)
+            model, grown_nodes, _ = grow_tree(dataset, rows, params, context, held_out, is_last=True)
+            model = prune_tree(model, rows, params, context, held_out)
+            summary = summarize_tree(model, grown_nodes, dataset, test_rows, context, stopwatch)
+        return model, replace(summary, chosen=pilot.chosen, pilot_rows=pilot.rows)
 
 
 def cross_validate(data: Any, target: Names, given: Mapping[str, Any], folds: int, progress: Progress) -> Metrics:
@@ -55,7 +59,7 @@ def cross_validate(data: Any, target: Names, given: Mapping[str, Any], folds: in
     with _encoded(data, target, given, params, progress, many_trees=True) as (dataset, params, context):
         for number, (others, fold) in enumerate(drawn(dataset, dataset.rows, folds, params, "--folds"), 1):
             progress.announce(f"fold {number} of {folds}")
-            model = _train_on(others, dataset, params, context)
+            model = _train_on(others, dataset, params, given, context)
             scores = compute_metrics(model, fold.rows(context.workers))
             by_fold.append({"rows": scores["rows"], "nodes": scores["nodes"], **mean_scores([scores])})
             del model  # before the next takes its room
@@ -73,6 +77,8 @@ def _encoded(
     given = {**given, "categorical": [*names_in(given.get("categorical")), *categorical_in(start)]}
     with open_inputs(data, target, given, params, progress) as inputs:
         start = for_inputs(start, inputs, params) if start else None
+        tested = {column.name for column in start.tested_features.values()} if start else set()
+        inputs = replace(inputs, implied_parts=tuple(name for name in inputs.implied_parts if name not in tested))
         # Each depth of a starting tree has trees of its own to grow.
         with start_context(inputs, params, progress, many_trees or bool(start)) as context:
             context = holding(start, context) if start else context
@@ -82,13 +88,14 @@ def _encoded(
             yield encode(survey, params, context, start=start), params, context
 
 
-def _train_on(rows: Subset, dataset: Dataset, params: Params, context: Context) -> Model:
+def _train_on(rows: Subset, dataset: Dataset, params: Params, given: Mapping[str, Any], context: Context) -> Model:
     """Return the finished model of some folds."""
+    rows, held_out = hold_out_validation(dataset, rows, params)
+    dataset, params = run_pilot(dataset, rows, params, given, context).applied(dataset, params, context)
     if params["trees"]:
         forest = grow_forest(dataset, rows, params, context)
         if (fitting := len(forest.scorable(dataset, context).trees)) < params["trees"]:
             raise BigtreeError(f"The memory budget can score only {fitting:,} of these trees; raise --memory.")
         return forest.model
-    rows, held_out = hold_out_validation(dataset, rows, params)
     params = choose_strength(dataset, rows, params, context, held_out)
     return prune_tree(grow_tree(dataset, rows, params, context, held_out).model, rows, params, context, held_out)

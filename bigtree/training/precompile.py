@@ -17,8 +17,8 @@ from bigtree.runtime.progress import Progress
 from bigtree.runtime.resources import MIB, Resources, limit_recycling, release_memory
 from bigtree.runtime.targets import Target
 from bigtree.training.context import Context
-from bigtree.training.presets import needs_held_out_rows
-from bigtree.training.stages import PREDICTING, RAISING, all_stages, growth_stages, wide_stages
+from bigtree.training.presets import may_leave_splits_unweighted, needs_held_out_rows, weighs_evidence
+from bigtree.training.stages import PILOT, PREDICTING, RAISING, all_stages, growth_stages, wide_stages
 from bigtree.training.survey import Survey
 
 _COMPILER_BYTES = 300 * MIB  # the least that each of several processes gets
@@ -55,14 +55,24 @@ class Compilers(NamedTuple):
 
 def precompile(survey: Survey, params: Params, context: Context) -> None:
     """Compile the kernels that this run may need, unless they are at hand."""
-    problem, plan, workers = survey.problem(params), survey.plan(params, context.resources), context.workers
-    stages = tuple(growth_stages(problem, streams := survey.labels.rows > plan.bundle_rows))
-    if streams:
-        stages += tuple(wide_stages(problem, survey.labels.rows))
+    plan, workers = survey.plan(params, context.resources), context.workers
+    rows, problems, stages = survey.labels.rows, [survey.problem(params | {"weighted_splits": None})], tuple[str, ...]()
+    if params["weighted_splits"] is False or may_leave_splits_unweighted(params, len(survey.targets), rows):
+        problems.append(survey.problem(params | {"weighted_splits": False}))
+    for problem in problems:
+        stages += tuple(growth_stages(problem, streams := rows > plan.bundle_rows))
+        stages += tuple(wide_stages(problem, rows) if streams else ())
+    if weighs_evidence(params) or params["count"]:
+        stages += (PILOT,)
+    if weighs_evidence(params) and params["count"]:  # The pilot's sample has a row for each copy.
+        stages += tuple(
+            growth_stages(survey.problem(params | {"count": None, "weighted_splits": False}), streams=False)
+        )
     if context.many_trees or params["test_fraction"] or needs_held_out_rows(params) or survey.inputs.validation:
         stages += (PREDICTING,)
     if params["confidence"]:
         stages += (RAISING,)
+    stages = tuple(dict.fromkeys(stages))
     if not workers.share_memory:
         workers.prelude = partial(_prepare_worker, context.resources, stages)
         stages = tuple(stage for stage in stages if stage == RAISING)  # which the driver does

@@ -12,6 +12,9 @@ from bigtree.tree.criteria import CRITERIA
 
 TASKS = ["classification", "regression"]
 _ALIASES = {"mse": "squared_error", "mae": "absolute_error", "log_loss": "entropy"}
+_LIMITS_IN_WEIGHT = ["min_weight_fraction_leaf", "min_impurity_decrease", "min_gain", "leaf_purity", "max_leaf_nodes"]
+_LIMITS_IN_WEIGHT += ["early_stopping"]
+_MOST_ROWS_UNWEIGHED = 1_000_000  # A larger table is spared compiling the kernels for growth without its weights.
 
 
 class Preset(NamedTuple):
@@ -75,6 +78,7 @@ def for_task(params: Params, regression: bool, targets: int) -> Params:
         "class_weight": params["class_weight"],
         "leaf_purity": params["leaf_purity"] < 1,
         "smoothing": params["smoothing"],
+        "mdl_error_cost": params["mdl_error_cost"] is not None,
     }
     unfit = [name for name, is_set in is_for_classes.items() if is_set and regression]
     if CRITERIA[criterion].is_regression != regression:
@@ -86,6 +90,11 @@ def for_task(params: Params, regression: bool, targets: int) -> Params:
             f"leave it out, or pass --task {other}."
         )
     check_method(params["prune"], regression, targets)
+    if params["weighted_splits"] is False and not (params["weight"] and may_weigh_last(params, targets)):
+        raise BigtreeError(
+            "--no-weighted-splits is for a sliq tree of one target, with --weight, pruning by mdl and no limit that "
+            "refers to weight or gain; leave it out."
+        )
     usual_smoothing = 0.0 if params["trees"] else default_of("smoothing")  # A forest's mean smooths enough.
     smoothing = usual_smoothing if params["smoothing"] is None else params["smoothing"]
     return params | {"criterion": criterion, "smoothing": None if regression else smoothing}
@@ -99,6 +108,42 @@ def preset_of(params: Params) -> Preset:
 def needs_held_out_rows(params: Params) -> bool:
     """Return whether growth or pruning is judged on rows that the tree has not seen."""
     return params["early_stopping"] or METHODS[params["prune"]].rows == HELD_OUT
+
+
+def weighs_evidence(params: Params) -> bool:
+    """Return whether growth allows for outliers, rare classes and unequal weights. Other trees are the textbook's."""
+    return params["prune"] == "mdl" or bool(params["trees"])
+
+
+def may_weigh_last(params: Params, targets: int) -> bool:
+    """Return whether weights can wait until the tree is pruned. A limit that refers to them needs them in growth."""
+    is_default_tree = params["prune"] == "mdl" and preset_of(params).pools and not params["trees"]
+    has_limits = any(params.get(name) != _defaults(preset_of(params))[name] for name in _LIMITS_IN_WEIGHT)
+    return is_default_tree and targets == 1 and not has_limits
+
+
+def may_leave_splits_unweighted(params: Params, targets: int, stored_rows: int) -> bool:
+    """Return whether the pilot may find that a tree is better if its rows' weights wait until it is pruned."""
+    return bool(params["weight"]) and may_weigh_last(params, targets) and stored_rows <= _MOST_ROWS_UNWEIGHED
+
+
+def open_options(params: Params, given: Mapping[str, Any], targets: int, stored_rows: int) -> list[str]:
+    """Return the options that the pilot is to choose, which are never those that were `given`."""
+    if params["trees"]:
+        return [name for name in ("min_samples_leaf", "max_features") if name not in given]
+    if params["prune"] != "mdl" or not preset_of(params).pools:
+        return []
+    has_classes = not CRITERIA[params["criterion"]].is_regression
+    may_unweigh = may_leave_splits_unweighted(params, targets, stored_rows)
+    applies = {
+        "criterion": has_classes and not (params["min_gain"] or params["min_impurity_decrease"]),
+        "min_samples_leaf": True,
+        "mdl_strength": True,
+        "mdl_error_cost": has_classes and "mdl_strength" not in given,
+        "smoothing": has_classes,
+        "weighted_splits": may_unweigh and "start_from" not in given,
+    }
+    return [name for name in applies if applies[name] and name not in given]
 
 
 def chooses_alpha(params: Params) -> bool:
@@ -122,6 +167,8 @@ def _check_start(params: Params, given: Mapping[str, Any]) -> None:
         raise BigtreeError("--start-from grows one tree, and --trees a forest; give only one.")
     if preset_of(params).c45:
         raise BigtreeError("--start-from sends each row to one leaf, and c45 shares rows; choose another --algorithm.")
+    if params["weighted_splits"] is False:
+        raise BigtreeError("--start-from measures its splits with the weights; leave out --no-weighted-splits.")
     if given.get("subtree_raising"):
         raise BigtreeError("--subtree-raising would remove splits that --start-from keeps; leave it out.")
 
@@ -167,6 +214,13 @@ def _check_combinations(params: Params, validations: int) -> None:
         raise BigtreeError(
             f"--splitter random makes binary splits, and {params['algorithm']} does not; choose sliq or cart."
         )
+    if params["count"] and params["count"] == params["weight"]:
+        raise BigtreeError(f"{params['count']!r} is both --count and --weight; give only one.")
+    if params["count"] and params["sample"]:
+        raise BigtreeError("--sample would draw all copies of a row or none; leave it out, or --count.")
+    if params["count"] and (params["subtree_raising"] or params["criterion"] == "absolute_error"):
+        what = "Subtree raising" if params["subtree_raising"] else "absolute_error"
+        raise BigtreeError(f"{what} does not work with --count; give that column as --weight.")
     if params["validation_fraction"] and (validations or not needs_held_out_rows(params)):
         raise BigtreeError(
             "--validation-fraction holds out rows for --early-stopping or pruning by reduced-error, where there "

@@ -17,13 +17,14 @@ from bigtree.lists.survey import FEW_CATEGORIES
 from bigtree.params import Params
 from bigtree.pruning import cost_complexity, mdl
 from bigtree.pruning.pruner import Pruner
-from bigtree.training.presets import preset_of
-from bigtree.tree.criteria import ABSOLUTE, CRITERIA
+from bigtree.training.presets import may_weigh_last, preset_of, weighs_evidence
+from bigtree.tree.criteria import ABSOLUTE, CRITERIA, SQUARED
 from bigtree.tree.monotone import directions_of
 from bigtree.tree.stats import Stats
 from bigtree.tree.target import Target
 
 _CROWDED = 0.3  # categories for each row
+_MOST_CHANCE = 0.9  # of being drawn, that class weights give a row. A rare class is then still scored out of bag.
 _MANY_ROWS, _WEAKEST = 500_000, 1e-6
 
 
@@ -47,8 +48,10 @@ def make_problem(
         )
 
     classes = None if targets[0].classes is None else [target.width for target in targets]
-    layout = Layout.of(classes, len(targets), bool(params["weight"] or params["class_weight"] or preset.c45))
-    columns = _drawn_columns(params["max_features"], len(codecs))
+    has_class_weights = params["class_weight"] and not may_weigh_last(params, len(targets))
+    weighted = bool((params["weight"] and params["weighted_splits"] is not False) or has_class_weights or preset.c45)
+    layout = Layout.of(classes, len(targets), weighted, counted=bool(params["count"]))
+    columns = drawn_columns(params["max_features"], len(codecs))
     choice = "first" if preset.first_column else "ratio" if CRITERIA[criterion].by_ratio else "gain"
     min_rows = 1 if preset.c45 else in_rows(params["min_samples_leaf"], rows)
     by_column = choice != "gain" or preset.c45 or (columns is not None and CRITERIA[criterion].code == ABSOLUTE)
@@ -61,6 +64,7 @@ def make_problem(
         top_share=params["leaf_purity"],
         leaves=params["max_leaf_nodes"],
         columns=columns,
+        row_gain=row_gain(params),
     )
     random_codecs = codecs if params["splitter"] == "random" else None
     return Problem(
@@ -71,6 +75,7 @@ def make_problem(
         choice,
         random_codecs=random_codecs,
         is_forest=bool(params["trees"]),
+        weighs_evidence=weighs_evidence(params),
     )
 
 
@@ -85,10 +90,17 @@ def with_root_limits(problem: Problem, params: Params, root: Stats) -> Problem:
     return replace(problem, limits=limits, unit_weight=unit_weight, pruner=_pruner(problem, params, root))
 
 
-def bootstrap_of(params: Params, rows: int) -> Bootstrap:
-    """Return how the trees of a forest draw from so many rows."""
-    drawn = min(in_rows(params["max_samples"] or 1.0, rows), rows)
-    return Bootstrap(params["random_state"], rows, None if params["bootstrap"] is False else drawn / rows)
+def row_gain(params: Params) -> float:
+    """Return `Limits.row_gain`. Under MDL, no row may pay for a split by itself."""
+    return mdl.USUAL_COST if params["prune"] == "mdl" and CRITERIA[params["criterion"]].code == SQUARED else math.inf
+
+
+def bootstrap_of(params: Params, rows: int, stored_rows: int | None = None) -> Bootstrap:
+    """Return how the trees of a forest draw from so many rows. With `--count` fewer `stored_rows` stand for them."""
+    rate = None if params["bootstrap"] is False else min(in_rows(params["max_samples"] or 1.0, rows), rows) / rows
+    stored_rows, most_chance = stored_rows or rows, 1.0 if params["weight"] or params["count"] else _MOST_CHANCE
+    expected_rows = min(math.ceil(rows * (rate or 1)), stored_rows)
+    return Bootstrap(params["random_state"], stored_rows, rate, expected_rows, most_chance=most_chance)
 
 
 def prunes_while_growing(params: Params) -> bool:
@@ -120,14 +132,13 @@ def _pruner(problem: Problem, params: Params, root: Stats) -> Pruner:
     if not prunes_while_growing(params):
         return Pruner()
     if params["prune"] == "mdl":
-        plain = problem.layout.targets == 1 and not problem.layout.weighted
-        return mdl.make_pruner(root, len(problem.attributes), CRITERIA[params["criterion"]], plain)
+        return mdl.make_pruner(len(problem.attributes), CRITERIA[params["criterion"]], mdl.Pruning.of(params))
     return cost_complexity.make_pruner(
         root, weakest_alpha(root) if params["ccp_alpha"] is None else params["ccp_alpha"]
     )
 
 
-def _drawn_columns(max_features: float | str | None, columns: int) -> int | None:
+def drawn_columns(max_features: float | str | None, columns: int) -> int | None:
     """Return how many columns each node may choose from, or None for all."""
     if max_features is None:
         return None

@@ -11,7 +11,8 @@ from bigtree.training.context import Context
 from bigtree.training.dataset import Dataset
 from bigtree.training.grow_tree import grow_tree
 from bigtree.training.held_out import drawn
-from bigtree.training.presets import chooses_alpha, preset_of
+from bigtree.training.late_weights import with_weighted_classes
+from bigtree.training.presets import chooses_alpha, may_weigh_last, preset_of
 from bigtree.training.problems import prunes_while_growing, weakest_alpha
 from bigtree.tree.model import Model
 
@@ -43,7 +44,7 @@ def choose_strength(dataset: Dataset, rows: Subset, params: Params, context: Con
 
 
 def prune_tree(model: Model, rows: Subset, params: Params, context: Context, held_out: Rows | None) -> Model:
-    """Return the finished model of a tree that was grown on `rows`: pruned, and with its smoothing."""
+    """Return the finished model of a tree that was grown on `rows`: pruned, with its class weights and smoothing."""
     # Multiway splits gain their empty leaves only after the builder has pruned them.
     is_pruned = prunes_while_growing(params) and not chooses_alpha(params) and not preset_of(params).multiway
     is_pruned = is_pruned and not kept_splits(model.nodes).any()  # The builder saw only the subtrees below those.
@@ -51,4 +52,7 @@ def prune_tree(model: Model, rows: Subset, params: Params, context: Context, hel
         if not is_pruned:
             evidence = rows.rows(context.workers) if METHODS[params["prune"]].rows == TRAINING else held_out
             model = prune_model(model, evidence, weakest_alpha(model.nodes.stats))
-    return model.with_nodes(without_kept_splits(model.nodes)).with_smoothing(params["smoothing"])
+    model = model.with_nodes(without_kept_splits(model.nodes).as_saved())
+    if params["class_weight"] and may_weigh_last(params, len(model.targets)):
+        model = with_weighted_classes(model)
+    return model.with_smoothing(params["smoothing"])

@@ -9,6 +9,7 @@ import pyarrow as pa
 
 from bigtree.builder.workspace import Workspace
 from bigtree.data.roles import assign_roles
+from bigtree.data.rows import Weighting
 from bigtree.data.schema import TrainedColumn
 from bigtree.data.types import family
 from bigtree.errors import BigtreeError
@@ -28,7 +29,6 @@ from bigtree.training.kept_levels import RoutedRows, with_new_stats, without_emp
 from bigtree.training.merged_columns import check_target, merged_feature, merged_target
 from bigtree.training.precompile import precompile
 from bigtree.training.presets import for_task, make_params
-from bigtree.training.problems import make_problem
 from bigtree.training.rounding import rounded
 from bigtree.training.routing import holding, leaf_finder
 from bigtree.training.subset_summary import SubsetSummary, summarize
@@ -40,23 +40,23 @@ from bigtree.tree.nodes import Nodes
 from bigtree.tree.stats import Stats
 from bigtree.tree.target import Target
 
-_KEPT = ["algorithm", "criterion", "weight", "class_weight"]  # the settings that decide a node's statistics
+_KEPT = ["algorithm", "criterion", "weight", "count", "class_weight"]  # the settings that decide a node's statistics
 
 
 def refit(model: Model, data: Any, given: Mapping[str, Any], progress: Progress) -> Model:
     """Return the model with the statistics of these rows. `given` are the checked options of `refit`."""
-    settings = model.settings | ({"weight": given["weight"]} if "weight" in given else {})
+    settings = model.settings | {name: given[name] for name in Weighting._fields if name in given}
     kept = checked({name: settings[name] for name in _KEPT if name in settings}, Params)
     params = for_task(make_params(kept | {"prune": "none"}), model.is_regression, len(model.targets))
-    targets, weight = [target.name for target in model.targets], params["weight"]
-    needed = [*targets, *(each.name for each in model.tested_features.values()), *filter(None, [weight])]
+    targets, weighting = [target.name for target in model.targets], Weighting.of(params)
+    needed = [*targets, *(each.name for each in model.tested_features.values()), *weighting.names]
 
     with open_for_model(model, data, given, needed, only=False) as (source, folder):
         for target in model.targets:
             check_target(target, source.type_of(target.name))
         present = [each for each in model.features if _is_readable(source.types.get(each.name))]
         features, categorical = [each.name for each in present], [each.name for each in present if each.categorical]
-        roles = assign_roles(source, targets, features, [], categorical, weight, None, model.schema.csv)
+        roles = assign_roles(source, targets, features, [], categorical, weighting, None, model.schema.csv)
         inputs = Inputs(cleaned(source, model.columns), roles, model.task, Runtime.of(given), folder, locations=[])
         with start_context(inputs, params, progress, many_trees=True, resumable=False) as context:
             context = holding(model, context)
@@ -97,7 +97,7 @@ class _NodeCounter:
                 "two; leave its rows out with --filter."
             )
         seen = list(map(_weighted_as, summary.targets, self.targets, self._places))
-        self._problem = make_problem(params, seen, summary.features, summary.codecs, summary.known, summary.rows)
+        self._problem = summary._replace(targets=seen).problem(params)
         self._summary, self._workspace = summary._replace(targets=seen, columns=[]), workspace
         self._rows, self._classes = labelled_rows(survey.inputs, params, survey.labels), survey.labels.classes
         self._has_weights = bool(params["weight"] or params["class_weight"])
@@ -109,10 +109,10 @@ class _NodeCounter:
         blocks = encode_table(
             self._rows, self._classes, {}, None, block_rows, store, NO_JOURNAL, workers, leaf_finder(tree)
         )
-        rows = Subset.whole(EncodedTable(self._rows, self._summary.rows, {}, has_groups=False), blocks, workers)
+        rows = Subset.whole(EncodedTable(self._rows, self._summary.stored_rows, {}, has_groups=False), blocks, workers)
         with workers.progress.phase("counting", self._summary.rows):
             routed = RoutedRows(old, rows, self._summary, self._problem, workspace)
-            levels = routed.levels(directions=np.zeros(len(tree.features), int), seed=0)
+            levels = routed.levels(directions=np.zeros(len(old), int), seed=0)
             reached, stats = zip(*((level.nodes, level.leaves.stats) for level in levels), strict=True)
         joined = self._with_all_classes(Stats.joined(stats))
         new = with_new_stats(old, np.concatenate(reached), joined, tree.settings["criterion"])

@@ -3,6 +3,7 @@
 import time
 from dataclasses import dataclass, field, replace
 from functools import partial
+from typing import Any
 
 from bigtree.data.rows import Rows
 from bigtree.evaluation.metrics import Metrics, compute_metrics
@@ -30,7 +31,7 @@ class Summary:
         rows: The rows that the tree was grown on, or that a forest's trees drew from.
         held_out_rows: The rows that were drawn to score, stop or prune by.
         unlabelled_rows: The rows that were left out because a target is missing.
-        weightless_rows: The rows that were left out because their weight is 0.
+        weightless_rows: The rows that were left out because their weight or count is 0.
         left_out: The columns that were not learned from, each with the reason.
         likely_leaks: The tested columns that may not hold on new rows, each with the reason.
         grown_nodes: The nodes before any pruning.
@@ -48,6 +49,9 @@ class Summary:
         out_of_bag: A forest's measures on up to 250,000 training rows, each predicted by the trees that left it out.
         scored_trees: How many of a forest's trees the measures are of: all, unless the budget could not hold them.
         absent_categories: For each column, the categories that the splits of `start_from` list and no row has.
+        chosen: The settings that the pilot has chosen, by their names as options.
+        pilot_rows: How many rows it chose them on.
+        likely_counts: The column of `weight`, if its whole numbers look like counts.
     """
 
     files: list[str]
@@ -72,6 +76,9 @@ class Summary:
     out_of_bag: Metrics | None = None
     scored_trees: int | None = None
     absent_categories: dict[str, list[str]] = field(default_factory=dict)
+    chosen: dict[str, Any] = field(default_factory=dict)
+    pilot_rows: int = 0
+    likely_counts: str | None = None
 
 
 def summarize_tree(
@@ -90,16 +97,17 @@ def summarize_forest(
     """Score the finished forest out of bag on its own `rows` and on those held out, and sum the run up."""
     model, bootstrap, workers = forest.model, forest.bootstrap, context.workers
     scored, out_of_bag, test, validation = forest.scorable(dataset, context), None, None, None
-    if bootstrap.rate or test_rows or dataset.validation:
+    has_bag = bootstrap.rate and not dataset.rows.table.has_counts  # Rows with many copies are in every bag.
+    if has_bag or test_rows or dataset.validation:
         with workers.progress.phase("scoring", bootstrap.rows):
             score = partial(compute_metrics, scored, predictor=Predictor(scored))
             release_memory()
             test, validation = (score(held) if held else None for held in (test_rows, dataset.validation))
-            if bootstrap.rate:
+            if has_bag:
                 sample = rows.numbered_rows(-(-bootstrap.rows // _OUT_OF_BAG_ROWS), workers)
-                out_of_bag = score(sample, out_of_bag=OutOfBag(ROW_NUMBER, bootstrap.leaves_out))
+                out_of_bag = score(sample, out_of_bag=OutOfBag(ROW_NUMBER, bootstrap.left_out))
     return replace(
-        _summarize_run(model, bootstrap.rows, forest.nodes, dataset, context, stopwatch),
+        _summarize_run(model, forest.rows, forest.nodes, dataset, context, stopwatch),
         likely_leaks=forest.likely_leaks,
         test=test,
         validation=validation,
@@ -124,13 +132,13 @@ def _summarize_run(
     survey, inputs, workers = dataset.survey, dataset.survey.inputs, context.workers
     used = {feature.name for feature in model.features}
     unused = {column.name: "of no use among the training rows" for column in survey.codecs if column.name not in used}
-    usage = workers.usage()
+    usage, (weight, count) = workers.usage(), inputs.roles.weighting
     # The work folder may also hold copies of the input, and files of earlier runs.
     in_folder, stored = context.disk.peak_so_far(), sum(each.peak_disk for each in usage)
     return Summary(
         files=[str(file.location) for file in inputs.source.files],
         rows=rows,
-        held_out_rows=survey.labels.rows - rows,
+        held_out_rows=survey.labels.counted - rows,
         unlabelled_rows=survey.labels.unlabelled,
         weightless_rows=survey.labels.weightless,
         left_out=survey.left_out | unused,
@@ -147,4 +155,5 @@ def _summarize_run(
         memory_budget=context.resources.memory,
         peak_memory=peak_memory(),
         peak_memory_by_worker=workers.everywhere(peak_memory) if inputs.runtime.on_cluster else {},
+        likely_counts=weight if survey.labels.has_whole_weights and not count else None,
     )

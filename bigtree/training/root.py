@@ -11,7 +11,6 @@ from bigtree.lists.subset import Subset, SubsetBlock
 from bigtree.runtime.workers import Workers
 from bigtree.storage.store import Store
 from bigtree.training.subset_summary import SubsetSummary
-from bigtree.tree.target import Target
 
 
 def root_shard(
@@ -21,22 +20,19 @@ def root_shard(
 
     The shard uses the table's own keys. In its class list, the rows outside the subset are closed.
     """
-    # For each target, the tree's label of each of the table's classes. One that the subset lacks gets any label.
-    labels = [
-        np.searchsorted(kept, np.arange(len(class_rows))) % len(kept)
-        for class_rows, kept in zip(summary.class_rows, summary.classes, strict=True)
-    ]
-    blocks = workers.derive(
-        partial(_root_block, layout, labels, summary.targets, summary.columns, store), subset.pieces
+    task = partial(
+        _root_block, layout, summary.labels, summary.weighs_rows, summary.class_weights, summary.columns, store
     )
-    counts = np.array([summary.rows]) if layout.row_stats else summary.counts
+    blocks = workers.derive(task, subset.pieces)
+    counts = np.array([summary.stored_rows]) if layout.row_stats else summary.counts
     return Shard(blocks, subset.table.rows, 1, layout.label_bits), counts[None]
 
 
 def _root_block(
     layout: Layout,
     labels: list[np.ndarray],
-    targets: list[Target],
+    weighs_rows: bool,
+    class_weights: list[list[float] | None],
     columns: list[int],
     store: Store,
     piece: SubsetBlock,
@@ -53,10 +49,13 @@ def _root_block(
     if layout.regression and layout.targets == 1 and not layout.weighted:  # The stored target is the whole outcome.
         return root._replace(outcomes=block.targets[0])
     outcomes = np.ones((len(words), layout.outcome_bytes // 8))
-    if block.weights:
+    if block.weights and weighs_rows:
         outcomes[:, -1] = block.weights.load()
-    for number, (target, stored) in enumerate(zip(targets, block.targets, strict=True)):
+    if (counts := piece.counts()) is not None:
+        outcomes[:, layout.targets] = counts
+        outcomes[:, -1] *= counts
+    for number, (weights, stored) in enumerate(zip(class_weights, block.targets, strict=True)):
         outcomes[:, number] = stored.load() if layout.regression else labels[number][stored.load()]
-        if target.class_weights:
-            outcomes[:, -1] *= target.weigh(outcomes[:, number])
+        if weights:
+            outcomes[:, -1] *= np.take(weights, outcomes[:, number].astype(np.intp))
     return root._replace(outcomes=store.put(as_items(outcomes)))

@@ -37,6 +37,7 @@ DRAWS: dict[str, dict] = {"forest": {"trees": 2, "max_features": 1}, "random": {
 
 COLUMNS = ["uint64", "uint32", "uint8", "categories-uint8", "categories-uint32"]  # by the type of their keys
 PREDICTING, RAISING, PRUNING, EXPLAINING = "predicting", "raising", "pruning", "explaining"
+PILOT = "pilot"  # for its sample and its scores, and for draws by weight or by count
 MANY_ROWS = "many-rows"  # for counts that need 64 bits
 MANY_LEAVES = {"many-leaves-int32": "int32", "many-leaves-int64": "int64"}  # for 32-bit words, by the histograms' type
 
@@ -44,7 +45,7 @@ MANY_LEAVES = {"many-leaves-int32": "int32", "many-leaves-int64": "int64"}  # fo
 def all_stages() -> list[str]:
     """Return every stage."""
     growing = map(" ".join, product(KINDS, COLUMNS, [*WAYS, *DRAWS]))
-    return [*growing, PREDICTING, RAISING, PRUNING, EXPLAINING, MANY_ROWS, *MANY_LEAVES]
+    return [*growing, PREDICTING, RAISING, PRUNING, EXPLAINING, PILOT, MANY_ROWS, *MANY_LEAVES]
 
 
 def growth_stages(problem: Problem, streams: bool) -> list[str]:

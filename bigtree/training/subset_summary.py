@@ -8,15 +8,17 @@ from typing import NamedTuple
 
 import numpy as np
 
+from bigtree.builder.problem import Problem
 from bigtree.data.schema import TrainedColumn
 from bigtree.errors import BigtreeError
 from bigtree.lists.keys import MISSING, CategoryCodec, Codec, FloatCodec
 from bigtree.lists.subset import Subset, SubsetBlock
 from bigtree.lists.survey import FEW_CATEGORIES, why_left_out
+from bigtree.params import Params
 from bigtree.runtime.packing import starts_of
 from bigtree.runtime.workers import Workers, added
 from bigtree.storage.store import Stored
-from bigtree.training.problems import all_keys
+from bigtree.training.problems import all_keys, make_problem
 from bigtree.training.survey import Survey
 from bigtree.tree.target import Target
 
@@ -28,7 +30,8 @@ class SubsetSummary(NamedTuple):
     """What the rows of a subset hold, and so what a tree that is grown on them has.
 
     Attributes:
-        rows: How many there are.
+        rows: How many there are. With `--count` this and all other numbers of rows are sums of the counts.
+        stored_rows: How many of the table's rows those are.
         class_rows: For each target, the rows of each class of the table.
         classes: For each target, the classes of the table that the tree has.
         targets: The targets, with only those classes.
@@ -36,9 +39,11 @@ class SubsetSummary(NamedTuple):
         features: Those columns, with their nulls and categories among these rows.
         codecs: The codec of each.
         known: The keys of each one's categories among these rows.
+        weighs_rows, weighs_classes: Whether the rows' weights and the classes', if there are any, apply during growth.
     """
 
     rows: int
+    stored_rows: int
     class_rows: list[np.ndarray]
     classes: list[np.ndarray]
     targets: list[Target]
@@ -46,11 +51,28 @@ class SubsetSummary(NamedTuple):
     features: list[TrainedColumn]
     codecs: list[Codec]
     known: list[np.ndarray]
+    weighs_rows: bool = True
+    weighs_classes: bool = True
+
+    @property
+    def labels(self) -> list[np.ndarray]:
+        """For each target, the tree's label of each of the table's classes. One that the subset lacks gets any."""
+        pairs = zip(self.class_rows, self.classes, strict=True)
+        return [np.searchsorted(kept, np.arange(len(class_rows))) % len(kept) for class_rows, kept in pairs]
+
+    @property
+    def class_weights(self) -> list[list[float] | None]:
+        """For each target, the weight that each label has during growth, if any."""
+        return [target.class_weights if self.weighs_classes else None for target in self.targets]
 
     @property
     def counts(self) -> np.ndarray:
         """The rows of each class that the first target has."""
         return self.class_rows[0][self.classes[0]]
+
+    def problem(self, params: Params, rows: int | None = None) -> Problem:
+        """Return the problem of these rows, or of a table like them that has so many."""
+        return make_problem(params, self.targets, self.features, self.codecs, self.known, rows or self.rows)
 
     def only(self, place: int) -> "SubsetSummary":
         """Return the summary with just the one of its columns that stands at this place."""
@@ -72,7 +94,8 @@ class SubsetSummary(NamedTuple):
 def summarize(survey: Survey, subset: Subset, workers: Workers) -> SubsetSummary:
     """Count what a subset holds."""
     targets, features, codecs = survey.targets, list(survey.codecs), list(survey.codecs.values())
-    nulls, *class_rows = added(workers.scan(partial(_count_rows, [target.width for target in targets]), subset.pieces))
+    widths = [target.width for target in targets]
+    stored_rows, nulls, *class_rows = added(workers.scan(partial(_count_rows, widths), subset.pieces))
     described = [replace(feature, nulls=int(count)) for feature, count in zip(features, nulls, strict=True)]
     known = dict(enumerate(map(all_keys, codecs)))
 
@@ -95,6 +118,7 @@ def summarize(survey: Survey, subset: Subset, workers: Workers) -> SubsetSummary
     classes = list(map(np.flatnonzero, class_rows))
     return SubsetSummary(
         rows=int(class_rows[0].sum()),
+        stored_rows=int(stored_rows),
         class_rows=class_rows,
         classes=classes,
         targets=[
@@ -128,18 +152,20 @@ def _rows_by_key(sizes: dict[int, int], subset: Subset, workers: Workers) -> Ite
 
 def _count_nulls(piece: SubsetBlock) -> list[int]:
     """Return, for each column of the table, how many of the piece's rows lack it."""
-    if piece.sides is None:
+    if (counts := piece.counts()) is None and piece.is_whole:
         return piece.block.nulls
-    chosen, pairs = piece.chosen(), zip(piece.block.keys, piece.block.nulls, strict=True)
-    return [nulls and int(np.count_nonzero(chosen & (keys.load() == MISSING))) for keys, nulls in pairs]
+    rows = piece.chosen() if counts is None else piece.chosen() * counts
+    pairs = zip(piece.block.keys, piece.block.nulls, strict=True)
+    return [nulls and int(rows[keys.load() == MISSING].sum()) for keys, nulls in pairs]
 
 
 def _count_rows(widths: list[int], pieces: Sequence[SubsetBlock]) -> list[np.ndarray]:
-    """Return each column's nulls, and then each target's rows of each class. In regression, all are of one class."""
+    """Return the stored rows, each column's nulls, and each target's rows of each class. Regression has one class."""
     counts = [np.zeros(width, np.int64) for width in widths]
     for piece in pieces:
         _add_counts(counts, piece.block.targets, piece)
-    return [np.sum(list(map(_count_nulls, pieces)), axis=0), *counts]
+    stored_rows = np.array(sum(np.count_nonzero(piece.chosen()) for piece in pieces))
+    return [stored_rows, np.sum(list(map(_count_nulls, pieces)), axis=0), *counts]
 
 
 def _count_keys(sizes: dict[int, int], pieces: Sequence[SubsetBlock]) -> list[np.ndarray]:
@@ -152,6 +178,7 @@ def _count_keys(sizes: dict[int, int], pieces: Sequence[SubsetBlock]) -> list[np
 
 def _add_counts(counts: list[np.ndarray], arrays: list[Stored], piece: SubsetBlock) -> None:
     """Count the values that each array has in the piece's rows. Values out of range count as the nearest."""
-    chosen = slice(None) if piece.sides is None else piece.chosen()
+    chosen, copies = slice(None) if piece.is_whole else piece.chosen(), piece.counts()
     for total, stored in zip(counts, arrays, strict=True):
-        total += np.bincount(stored.load()[chosen].clip(0, len(total) - 1).astype(np.intp), minlength=len(total))
+        values = stored.load()[chosen].clip(0, len(total) - 1).astype(np.intp)
+        total += np.bincount(values, None if copies is None else copies[chosen], len(total)).astype(np.int64)

@@ -5,12 +5,14 @@ from functools import cached_property
 
 from bigtree.builder.plan import Plan
 from bigtree.builder.problem import Problem
+from bigtree.data.date_parts import DAY, PERIODS
 from bigtree.data.schema import TrainedColumn
+from bigtree.data.types import Column, tick_size
 from bigtree.errors import BigtreeError
 from bigtree.lists.keys import CategoryCodec, Codec, FloatCodec, RankCodec, TickCodec
 from bigtree.lists.labelled import LabelledRows
 from bigtree.lists.subset import reading_bytes, text_columns
-from bigtree.lists.survey import FEW_CATEGORIES, Choice, choose_codecs
+from bigtree.lists.survey import FEW_CATEGORIES, Choice, choose_codecs, spans_of
 from bigtree.lists.target_survey import Labels, read_labels
 from bigtree.params import Params
 from bigtree.pruning.raising import require_room
@@ -53,6 +55,11 @@ class Survey:
             raise BigtreeError(f"No column is left to learn from ({self.targets[0].name!r} is the target{reasons}).")
 
     @property
+    def identity(self) -> tuple:
+        """What tells it, in a journal, from other surveys of the same table and roles."""
+        return self.trusts_footers, self.inputs.implied_parts
+
+    @property
     def is_regression(self) -> bool:
         """Whether the targets are numbers to predict, and not classes."""
         return self.labels.classes is None
@@ -88,7 +95,7 @@ class Survey:
             params = params | {"criterion": "entropy"}
         params = with_checked_constraints(params, self.targets, self.inputs.roles.features)
         if params["trees"]:
-            rows = bootstrap_of(params, self.labels.rows).expected_rows
+            rows = bootstrap_of(params, self.labels.counted, self.labels.rows).expected_rows
             numbers = len(self.targets) * max(target.width for target in self.targets)
             leaves = max(1, min(_MOST_LEAVES, _MOST_NUMBERS // numbers))
             params = params | {
@@ -101,12 +108,12 @@ class Survey:
         """Return the problem of all the rows, which is at least as large as that of any subset."""
         codecs = list(self.codecs.values())
         return make_problem(
-            params, self.targets, list(self.codecs), codecs, list(map(all_keys, codecs)), self.labels.rows
+            params, self.targets, list(self.codecs), codecs, list(map(all_keys, codecs)), self.labels.counted
         )
 
     def plan(self, params: Params, resources: Resources, many_trees: bool = False) -> Plan:
         """Return the memory plan. With `many_trees`, each is applied to held-out rows."""
-        rows, codecs, problem = self.labels.rows, self.codecs.values(), self.problem(params)
+        rows, codecs, problem = self.labels.rows, self.codecs.values(), self.problem(params | {"weighted_splits": None})
         # Each category also has its key among those that are known, and as the start of its own bin.
         categories = sum(codec.largest for codec in codecs if isinstance(codec, CategoryCodec))
         dictionaries = 2 * sum(codec.nbytes for codec in codecs) + 16 * categories
@@ -126,11 +133,13 @@ def survey_columns(inputs: Inputs, params: Params, context: Context, trusts_foot
     """Survey the table, or recall the survey of an earlier run from the work folder."""
     validation = inputs.validation and context.reachable(inputs.validation)
     inputs = replace(inputs, source=context.reachable(inputs.source), validation=validation)
-    labels, choices = context.journal.within("survey", trusts_footers).step(
-        _RECORDED,
-        Store(),
-        lambda _: look_at_columns(inputs, params, context.resources, context.workers, trusts_footers),
-    )
+
+    def look(_: Store) -> tuple[Labels, list[Choice]]:
+        labels, choices = look_at_columns(inputs, params, context.resources, context.workers, trusts_footers)
+        return labels, without_unique_parts(choices, inputs, labelled_rows(inputs, params, labels), context.workers)
+
+    journal = context.journal.within("survey", trusts_footers, inputs.implied_parts)
+    labels, choices = journal.step(_RECORDED, Store(), look)
     return Survey(inputs, labels, choices, trusts_footers)
 
 
@@ -146,8 +155,27 @@ def look_at_columns(
         return labels, choose_codecs(rows, roles.features, memory, trusts_footers, workers)
 
 
+def without_unique_parts(
+    choices: list[Choice], inputs: Inputs, rows: LabelledRows, workers: Workers, by_footers: bool = False
+) -> list[Choice]:
+    """Return the choices with a reason in place of each implied date part that does not recur in the rows' span."""
+    features = inputs.roles.features
+    parts = {
+        place: part
+        for place, each in enumerate(features)
+        if each.name in inputs.implied_parts and (part := each.date_part)
+    }
+    dates = list(dict.fromkeys(Column(part.column, part.dtype, False) for part in parts.values()))
+    spans, choices = spans_of(rows, dates, by_footers, workers), list(choices)
+    for place, part in parts.items():
+        days, period = PERIODS[part.part]
+        if part.column in spans and spans[part.column] * tick_size(part.dtype) < days * DAY:
+            choices[place] = f"part of an absolute date, since the rows span under {period}"
+    return choices
+
+
 def labelled_rows(inputs: Inputs, params: Params, labels: Labels | None = None) -> LabelledRows:
     """Return the rows to learn from. Where `labels` tells that all rows are, they need not be checked again."""
     is_complete = labels is not None and labels.rows == inputs.source.rows
     names = [target.name for target in inputs.roles.targets]
-    return LabelledRows(inputs.source, names, inputs.roles.weight, sample_of(inputs, params), is_complete)
+    return LabelledRows(inputs.source, names, inputs.roles.weighting, sample_of(inputs, params), is_complete)

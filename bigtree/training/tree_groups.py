@@ -25,11 +25,14 @@ from bigtree.lists.partition import load_whole, without_repeats
 from bigtree.lists.randomness import splitmix64
 from bigtree.lists.ranks import RankedShard
 from bigtree.lists.shard import Block, Shard
+from bigtree.params import Params
 from bigtree.runtime.packing import drained
 from bigtree.runtime.workers import INLINE, Distributed, Result
 from bigtree.storage.journal import Journal
 from bigtree.storage.store import Store
+from bigtree.training.problems import bootstrap_of, with_root_limits
 from bigtree.tree.criteria import ABSOLUTE
+from bigtree.tree.evidence import has_unequal_weights
 
 _ENTRIES_PER_TASK = 1 << 19  # With fewer, the work in Python for each level would show.
 _TASKS_PER_THREAD = 4  # in one round
@@ -68,7 +71,8 @@ class GroupSizes(NamedTuple):
     def of(cls, problem: Problem, plan: Plan, table_rows: int, tree_rows: int) -> "GroupSizes":
         """Return the sizes for trees that each draw about `tree_rows` rows of a table."""
         entries, limits = math.ceil(tree_rows * _SPARE_ROWS), problem.limits
-        most_nodes = 2 * int(min(entries // problem.split_params.min_rows, 2 ** min(limits.depth, 64))) + 1
+        fewest_rows = 1 if problem.layout.counted else problem.split_params.min_rows
+        most_nodes = 2 * int(min(entries // fewest_rows, 2 ** min(limits.depth, 64))) + 1
         room = plan.ranked_entries if problem.scans_ranks else plan.bundle_rows * (table_rows <= plan.bundle_rows)
         in_task = min(room // entries, plan.nodes_in_memory // most_nodes, -(-_ENTRIES_PER_TASK // entries))
         streamed = max(min(plan.trees_at_once, int(2 * _HELD_NODES * plan.max_nodes // most_nodes)), 1)
@@ -77,11 +81,28 @@ class GroupSizes(NamedTuple):
         return cls(most_nodes, in_task, 1 if problem.split_params.code == ABSOLUTE else streamed)
 
 
+def make_grower(
+    problem: Problem, params: Params, table: Table, counts: np.ndarray, workspace: Workspace
+) -> "GroupGrower":
+    """Return the grower of a forest on a table that has `counts` [1, label] rows.
+
+    Limits that are shares of the weight refer to that of an average tree.
+    """
+    root = measure_roots(problem, table.shard, counts, splitmix64(0, 0), workspace.workers).leaves.stats
+    bootstrap, mean_weight = bootstrap_of(params, int(root.rows[0]), int(counts.sum())), root.weight[0] / root.rows[0]
+    if problem.layout.counted or has_unequal_weights(root, problem.layout.regression):
+        bootstrap = bootstrap._replace(mean_weight=float(mean_weight))
+    else:
+        problem = replace(problem, draw_noise=1 + (bootstrap.rate or 0))
+    problem = with_root_limits(problem, params, replace(root, weight=root.weight * (bootstrap.rate or 1)))
+    return GroupGrower(problem, table, bootstrap, workspace)
+
+
 class GroupGrower:
     """Grows the next trees of a forest, as many at once as suits the plan."""
 
     def __init__(self, problem: Problem, table: Table, bootstrap: Bootstrap, workspace: Workspace) -> None:
-        self._problem, self._table, self._bootstrap, self._workspace = problem, table, bootstrap, workspace
+        self._problem, self._table, self.bootstrap, self._workspace = problem, table, bootstrap, workspace
         self._sizes = GroupSizes.of(problem, workspace.plan, table.shard.rows, bootstrap.expected_rows)
         self._ranked: RankedShard | None = None
         self._largest = 0  # the nodes of the largest tree so far
@@ -94,7 +115,7 @@ class GroupGrower:
         group = trees[: _evened(len(trees), self._sizes.streamed)]
         with steps.until_done(list(group)) as journal:
             grown = _grow_group(
-                self._problem, self._bootstrap, replace(self._workspace, steps=journal), self._table, group
+                self._problem, self.bootstrap, replace(self._workspace, steps=journal), self._table, group
             )
             return list(map(finish, group, drained(grown)))
 
@@ -115,10 +136,10 @@ class GroupGrower:
         if problem.scans_ranks and not ranked:
             with workers.progress.phase("sorting columns", shard.rows):
                 ranked = self._rank()
-        with workers.progress.phase("growing trees", self._bootstrap.expected_rows * sum(map(len, groups))):
+        with workers.progress.phase("growing trees", self.bootstrap.expected_rows * sum(map(len, groups))):
             table = ranked or replace(shard, blocks=workers.gather(shard.blocks))
             grow = partial(
-                _grow_alone, problem, self._bootstrap, Workspace(self._workspace.plan, Store(), INLINE), table
+                _grow_alone, problem, self.bootstrap, Workspace(self._workspace.plan, Store(), INLINE), table
             )
 
             def finished(group: range, grown: list[KeyTree]) -> list[Result]:
@@ -163,7 +184,7 @@ def _grow_group(
     store = workspace.scratch(fits=len(trees) * bootstrap.expected_rows <= plan.class_list_rows)
     with workers.progress.phase("drawing rows", table.shard.rows):
         blocks = workers.derive(
-            partial(_drawn_block, bootstrap, trees, problem.copy_bits, store),
+            partial(bootstrap.drawn_block, trees, problem.copy_bits, problem.layout.counted, store),
             workers.zip(table.shard.blocks, table.first_rows),
         )
         labels = 1 if problem.layout.row_stats else problem.layout.width
@@ -174,13 +195,6 @@ def _grow_group(
             shard = without_repeats(shard, counts[:, 0], plan.block_rows, workspace.store, workers)
         roots = measure_roots(problem, shard, counts, splitmix64(bootstrap.seed, np.array(trees)), workers)
     return build(problem, shard, roots, workspace).separated()
-
-
-def _drawn_block(bootstrap: Bootstrap, trees: range, copy_bits: int, store: Store, task: tuple[Block, int]) -> Block:
-    block, first_row = task
-    return block._replace(
-        class_list=bootstrap.class_list(block.class_list, first_row, trees, copy_bits, store), rounded={}
-    )
 
 
 def _count(trees: int, labels: int, blocks: Sequence[Block]) -> np.ndarray:

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from bigtree.builder.key_tree import KeyTree
 from bigtree.builder.scanners.streamed.bounds import CandidateBins
 from bigtree.builder.scanners.streamed.histograms import Counted, Histogram, HistogramPlan, complete, count
 from bigtree.builder.scanners.streamed.walk import Lookup, OpenLeaves, walk
@@ -21,8 +22,10 @@ from bigtree.data.table_source import TableSource
 from bigtree.evaluation.contributions import Contributions
 from bigtree.evaluation.metrics import compute_metrics
 from bigtree.lists.attribute_list import BinMap
+from bigtree.lists.bootstrap import Bootstrap
 from bigtree.lists.class_list import ClassList
 from bigtree.lists.external_sort import Segment
+from bigtree.lists.randomness import binomials, mix_in
 from bigtree.lists.shard import Block
 from bigtree.pruning import pessimistic
 from bigtree.pruning.leaf_limit import best_subtree
@@ -36,7 +39,18 @@ from bigtree.training.grow_forest import grow_forest
 from bigtree.training.grow_tree import grow_tree
 from bigtree.training.inputs import open_inputs
 from bigtree.training.presets import make_params
-from bigtree.training.stages import DRAWS, EXPLAINING, KINDS, MANY_LEAVES, MANY_ROWS, PREDICTING, PRUNING, RAISING, WAYS
+from bigtree.training.stages import (
+    DRAWS,
+    EXPLAINING,
+    KINDS,
+    MANY_LEAVES,
+    MANY_ROWS,
+    PILOT,
+    PREDICTING,
+    PRUNING,
+    RAISING,
+    WAYS,
+)
 from bigtree.training.survey import survey_columns
 from bigtree.tree.model import Model, Schema
 from bigtree.tree.nodes import ALL_BRANCHES, Nodes
@@ -71,6 +85,9 @@ def run_stage(stage: str) -> None:
     """Call the kernels of one stage, which compiles them."""
     if stage in (PREDICTING, RAISING, PRUNING, EXPLAINING):
         _apply(stage)
+        return
+    if stage == PILOT:
+        _draw_and_descend()
         return
     if stage == MANY_ROWS:
         _count_in_64_bits()
@@ -111,6 +128,15 @@ def _grow(table: dict[str, Any], options: dict[str, Any], changes: dict) -> None
         workspace = replace(dataset.workspace, plan=replace(dataset.workspace.plan, **changes))
         grow = grow_forest if params["trees"] else grow_tree
         grow(replace(dataset, workspace=workspace), dataset.rows, params, context)
+
+
+def _draw_and_descend() -> None:
+    """Hash a row, draw its copies and its chance, and send it down a tree of one leaf."""
+    bits = np.zeros(1, np.uint64)
+    mix_in(bits, bits)
+    binomials(np.ones(1, np.int64), 0.5, bits)
+    Bootstrap(0, 1, 1.0, 1, mean_weight=1.0).chances(np.ones(1))
+    KeyTree.of_leaves(Stats.of_classes("gini", np.ones((1, 1, 2)))).leaves_of([InMemory(bits)])
 
 
 def _count_in_64_bits() -> None:

@@ -268,7 +268,7 @@ def _check_sums(nodes: Nodes, regression: bool) -> None:
     """Check that the statistics are possible, and that those of each node's children add up to its own."""
     stats, blends = nodes.stats, nodes.missing == ALL_BRANCHES
     expect(not (regression and blends.any()), "a regression tree blends branches")
-    expect(all(np.isfinite(field).all() for field in vars(stats).values()), "a number is too large")
+    expect(all(np.isfinite(field).all() for field in stats.arrays), "a number is too large")
     expect(stats.impurity.min() >= 0, "an impurity is negative")
     expect(not nodes.decrease(stats.rows)[~blends].any(), "its rows do not add up")
     add_up = (abs(nodes.decrease(stats.weight)) <= _WEIGHT_TOLERANCE * stats.weight).all() and stats.weight.min() >= 0

@@ -136,7 +136,7 @@ class Model:
         if self.is_regression:
             return self.nodes.stats.value[self.nodes.predicting_node]
         if strength := self.settings.get("smoothing"):
-            return smoothed_probabilities(self.nodes, strength)
+            return smoothed_probabilities(self.nodes, strength)[self.nodes.predicting_node]
         return self.nodes.probabilities(np.arange(len(self.nodes)))
 
     @cached_property

@@ -1,7 +1,7 @@
 """The nodes of a tree and their splits, as flat arrays."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -83,6 +83,10 @@ class Nodes(Topology):
         """Return the classes' shares of these nodes' weight, without smoothing, as [node, target, class]."""
         predicting = self.predicting_node[nodes]
         return self.stats.value[predicting] / self.stats.weight[predicting, None, None]
+
+    def as_saved(self) -> "Nodes":
+        """Return a copy with only the statistics that the model file keeps, and without cached arrays."""
+        return replace(self, stats=replace(self.stats, squares=None))
 
     def pruned(self, keeps_split: np.ndarray) -> "Nodes":
         """Return the tree in which only the nodes marked in the [node] mask `keeps_split` keep their splits."""

@@ -18,7 +18,7 @@ from bigtree.tree.unknown_values import UnknownValues
 
 _VALUES_AT_ONCE = 1 << 20
 
-LeftOut = Callable[[int, np.ndarray], np.ndarray]  # gives the mask of those row numbers that a tree left out
+LeftOut = Callable[[int, slice], np.ndarray]  # says which of a slice of some rows a tree left out
 
 
 class Predictor:
@@ -81,16 +81,14 @@ class Predictor:
         rows = np.arange(encoded.matrix.shape[1])
         return self._predict_forest(encoded, rows) if self.is_forest else self._predict_tree(encoded, rows)
 
-    def predict_out_of_bag(
-        self, batch: pa.RecordBatch, row_numbers: np.ndarray, left_out: LeftOut
-    ) -> Iterator[ForestPrediction]:
+    def predict_out_of_bag(self, batch: pa.RecordBatch, left_out: LeftOut) -> Iterator[ForestPrediction]:
         """Do as `predict` does, with only the trees that left a row out. A row that none did gets NaN."""
         roots, values = self._trees.roots, self._trees.values
         for part, encoded in self.encode_slices(batch):
-            numbers = np.array(row_numbers[part], np.int64)
-            sums, trees = np.zeros((len(numbers), values.shape[1])), np.zeros(len(numbers))
+            rows = encoded.matrix.shape[1]
+            sums, trees = np.zeros((rows, values.shape[1])), np.zeros(rows)
             for tree in range(len(roots)):
-                is_left_out = left_out(tree, numbers)
+                is_left_out = left_out(tree, part)
                 add_trees(encoded, roots[tree : tree + 1], np.flatnonzero(is_left_out), values, sums)
                 trees += is_left_out
             means = (sums / np.where(trees, trees, np.nan)[:, None]).reshape(-1, *self._value_shape)

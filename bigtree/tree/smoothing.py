@@ -4,13 +4,13 @@ from itertools import pairwise
 
 import numpy as np
 
-from bigtree.tree.nodes import Nodes
+from bigtree.tree.topology import Topology
 
 _LEAST_PROBABILITY = float(np.finfo(np.float64).eps)  # A long path would otherwise shrink one to 0.
 _TIE = 1e-9  # Weights that differ by less than this share are equal but for rounding.
 
 
-def smoothed_probabilities(nodes: Nodes, strength: float) -> np.ndarray:
+def smoothed_probabilities(nodes: Topology, strength: float) -> np.ndarray:
     """Return the probabilities that each node would predict as a leaf, as [node, target, class].
 
     A node's rows are joined by `strength` rows of the mean weight, which have its parent's probabilities.
@@ -26,7 +26,6 @@ def smoothed_probabilities(nodes: Nodes, strength: float) -> np.ndarray:
         kept = _capped_prior_weight(value[level], prior, prior_weight, above)
         probabilities[level] = (value[level] + kept * prior) / (weight[level] + kept)
     np.maximum(probabilities, _LEAST_PROBABILITY * (value[0] > 0), out=probabilities)
-    probabilities[nodes.inherits] = probabilities[nodes.parent[nodes.inherits]]
     return probabilities
 
 

@@ -1,6 +1,6 @@
 """The statistics of the training rows in each node."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -21,6 +21,9 @@ class Stats:
         impurity: [node, target] Its impurity, which is 0 only if all its rows agree.
         value: [node, target, class] The weight of each class. In regression, [node, target, 1] the predicted value.
         counts: [node, target, class] The rows of each class, if rows differ in weight. If not, it has no classes.
+        squares: What the rows give if each weight is squared. Only growth measures it, and only where `evidence.py`
+            needs it. [node, target, class] Each class's squared weights over the node's weight. In regression,
+            [node, target, 3] that of all rows, and the mean and the variance under the squared weights.
     """
 
     rows: np.ndarray
@@ -28,6 +31,7 @@ class Stats:
     impurity: np.ndarray
     value: np.ndarray
     counts: np.ndarray
+    squares: np.ndarray | None = None
 
     @classmethod
     def of_classes(cls, criterion: str, value: np.ndarray, counts: np.ndarray | None = None) -> "Stats":
@@ -44,13 +48,22 @@ class Stats:
     @classmethod
     def joined(cls, parts: Sequence["Stats"]) -> "Stats":
         """Return the statistics of several sets of nodes, one after another."""
-        return cls(*map(np.concatenate, zip(*(vars(part).values() for part in parts), strict=True)))
+        return cls(*map(np.concatenate, zip(*(part.arrays for part in parts), strict=False)))
 
     def __len__(self) -> int:
         return len(self.rows)
 
     def __getitem__(self, nodes: Any) -> "Stats":
-        return Stats(*(field[nodes] for field in vars(self).values()))
+        return self.map(lambda array: array[nodes])
+
+    @property
+    def arrays(self) -> list[np.ndarray]:
+        """The arrays that it has, in the order of its fields."""
+        return [array for array in vars(self).values() if array is not None]
+
+    def map(self, function: Callable[[np.ndarray], np.ndarray]) -> "Stats":
+        """Return the statistics whose arrays a function makes of these."""
+        return Stats(*map(function, self.arrays))
 
     @property
     def is_weighted(self) -> bool:

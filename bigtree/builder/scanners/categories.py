@@ -7,11 +7,11 @@ import numpy as np
 from bigtree.builder.attribute import Attribute
 from bigtree.builder.splits.criteria import SplitParams
 from bigtree.builder.splits.subsets import LeafCategories, Tally, fewest_unpooled_rows, offer_categories
-from bigtree.builder.splits.sums import Layout, rows_in
+from bigtree.builder.splits.sums import Layout, count_in, rows_in
 from bigtree.builder.splits.sweep import add_row, label_of, place_of
 from bigtree.lists.radix import sort_slices
 from bigtree.lists.shard import Shard
-from bigtree.runtime.jit import kernel, loop
+from bigtree.runtime.jit import kernel, loop, step
 
 _LABEL_UNIT = 1 << 24  # One integer holds a category's rows and, in this unit, the sum of their labels.
 
@@ -116,7 +116,7 @@ def scan_leaf_categories(
     """Tally one leaf's items, and replace `split` if the best split of their categories beats it."""
     (number, kind, bins, keys), (tally, by_key, item_keys) = column, room
     layout, least = params.layout, fewest_unpooled_rows(kind)
-    if len(items) < least:
+    if count_in(layout, total) < least:
         return
     if bins * max(layout.stats, 2) <= 2 * len(items):  # Sums for every key cost less than the rows.
         unpooled = _tally_all(layout, keys, bins, least, items, row_stats, tally)
@@ -127,9 +127,10 @@ def scan_leaf_categories(
             tally.sums[category, 0], tally.sums[category, 1] = rows - ones, ones
         _clear(by_key[:bins], item_keys[: len(items)])
     else:  # Only the keys with enough rows get sums, in a second pass.
-        unpooled = _count(keys, least, items, by_key, item_keys, tally)
+        unpooled = _count(keys, 1 if layout.counted else least, items, by_key, item_keys, tally)
         _clear(by_key[:bins], item_keys[: len(items)])
         _tally_unpooled(layout, item_keys, unpooled, items, row_stats, by_key, tally)
+        unpooled = _without_pooled(layout, least, unpooled, tally) if layout.counted else unpooled
     offer_categories(params, LeafCategories(number, kind, tally, unpooled, split["score"]), total, split, listed)
 
 
@@ -138,15 +139,24 @@ def _tally_all(
     layout: Layout, keys: np.ndarray, bins: int, least: int, items: np.ndarray, row_stats: np.ndarray, tally: Tally
 ) -> int:
     """Tally one leaf's items by key, keep the categories that have the `least` rows, and return their number."""
-    sums, unpooled = tally.sums, 0
+    sums = tally.sums
     sums[:bins] = 0
     for i in range(len(items)):
         add_row(layout, sums[keys[place_of(items[i])]], items[i], row_stats)
     for key in range(bins):
-        if rows_in(layout, sums[key]) >= least:
+        tally.keys[key] = key
+    return _without_pooled(layout, least, bins, tally)
+
+
+@step
+def _without_pooled(layout: Layout, least: int, size: int, tally: Tally) -> int:
+    """Move those of a tally's categories that have the `least` rows to its front, and return their number."""
+    unpooled = 0
+    for place in range(size):
+        if count_in(layout, tally.sums[place]) >= least:
             for stat in range(layout.stats):
-                sums[unpooled, stat] = sums[key, stat]
-            tally.keys[unpooled], unpooled = key, unpooled + 1
+                tally.sums[unpooled, stat] = tally.sums[place, stat]
+            tally.keys[unpooled], unpooled = tally.keys[place], unpooled + 1
     return unpooled
 
 

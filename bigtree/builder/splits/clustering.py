@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bigtree.builder.splits.criteria import SplitParams, min_side_weight, split_score
-from bigtree.builder.splits.sums import add_sums, rows_in, weight_in
+from bigtree.builder.splits.sums import add_sums, count_in, rows_in, weight_in
 from bigtree.lists.radix import stable_argsort
 from bigtree.runtime.jit import kernel, loop, step
 
@@ -46,7 +46,7 @@ def cluster(params: SplitParams, sums: np.ndarray, total: np.ndarray, chosen: np
     for _ in range(_AVERAGING_ROUNDS):
         _average_by_category(counts, by_class, by_category)
         _average_by_class(counts, by_category, total, by_class)
-    score, best, half_a_row = -np.inf, -np.inf, weight_in(layout, total) / rows_in(layout, total) / 2
+    score, best, half_a_row = -np.inf, -np.inf, weight_in(layout, total) / count_in(layout, total) / 2
     for _ in range(_ROUNDS):
         _average_by_category(counts, by_class, by_category)
         order = stable_argsort(by_category)
@@ -78,7 +78,7 @@ def _sparse(params: SplitParams, sums: np.ndarray, rows: int) -> _Counts:
             stats[entries], weights[entries] = stat, own[stat]
             entries += np.uint64(own[stat] > 0)
         starts[category + 1] = entries
-        category_rows[category], category_weights[category] = rows_in(layout, own), weight_in(layout, own)
+        category_rows[category], category_weights[category] = count_in(layout, own), weight_in(layout, own)
     return _Counts(starts, stats, weights, category_rows, category_weights)
 
 
@@ -116,7 +116,7 @@ def _purest_prefix(
     `left` and `terms` have room for a number for each statistic.
     """
     layout, all_terms, best, length = params.layout, 0.0, -np.inf, 0
-    rows, weight, left_rows, left_weight = rows_in(layout, total), weight_in(layout, total), 0, 0
+    rows, weight, left_rows, left_weight = count_in(layout, total), weight_in(layout, total), 0, 0
     for stat in range(layout.first, layout.stats):
         left[stat], terms[stat] = 0, _terms(0, total[stat])
         all_terms += terms[stat]

@@ -19,7 +19,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bigtree.builder.c45 import min_side_weight_for_cuts
-from bigtree.builder.splits.sums import FixedPointScales, Layout, rows_in, weight_in
+from bigtree.builder.splits.sums import FixedPointScales, Layout, count_in, rows_in, weight_in
 from bigtree.runtime.jit import kernel, step
 from bigtree.tree.criteria import CRITERIA, ENTROPY, ERROR, GINI, POISSON, SQUARED
 from bigtree.tree.monotone import UNBOUNDED
@@ -88,14 +88,21 @@ class SplitParams(NamedTuple):
 
 
 def make_totals(
-    sums: np.ndarray, scales: FixedPointScales, min_weight: float, ample_weight: float, bounds: np.ndarray = UNBOUNDED
+    sums: np.ndarray,
+    scales: FixedPointScales,
+    min_weight: np.ndarray | float,
+    ample_weight: float,
+    bounds: np.ndarray = UNBOUNDED,
+    evidence_unit: np.ndarray | float = 0,
 ) -> np.ndarray:
-    """Return the totals [leaf, statistic + 6] of some leaves. The weights and bounds are in the table's own units."""
-    weights = np.ceil(scales.weight[:, None] * [min_weight, ample_weight]).clip(max=2**62)
+    """Return the totals [leaf, statistic + 7] of some leaves. The weights and bounds are in the table's own units."""
+    weights = np.ceil(np.column_stack([scales.weight * min_weight, scales.weight * ample_weight])).clip(max=2**62)
     origins = scales.origins[:, :1] if scales.origins.size else np.zeros((len(sums), 1))
     bounds = (bounds - origins) * scales.value[:, None] * scales.fineness[:, None]
     limits = [np.zeros(len(sums), np.int64), bounds.view(np.int64), weights.astype(np.int64)]
-    return np.column_stack([sums, *limits, scales.fineness.astype(np.int64)])
+    return np.column_stack(
+        [sums, (scales.weight * evidence_unit).view(np.int64), *limits, scales.fineness.astype(np.int64)]
+    )
 
 
 def with_direction(totals: np.ndarray, direction: int) -> np.ndarray:
@@ -116,6 +123,12 @@ def set_direction(total: np.ndarray, direction: int) -> None:
 def direction_of(total: np.ndarray) -> int:
     """Return the direction of the column whose cuts are being scored."""
     return total[-6]
+
+
+@step
+def evidence_unit_of(total: np.ndarray) -> float:
+    """Return the weight that counts as one row of evidence, in fixed point, or 0 if evidence is not weighed."""
+    return np.int64(total[-7]).view(np.float64)
 
 
 @step
@@ -231,13 +244,14 @@ def unsplit_score(params: SplitParams, sums: np.ndarray) -> float:
 def split_score(params: SplitParams, left: np.ndarray, total: np.ndarray) -> float:
     """Return the score of sending these sums left, or minus infinity if a side is too small."""
     layout = params.layout
-    left_rows, rows = rows_in(layout, left), rows_in(layout, total)
+    left_rows, rows = count_in(layout, left), count_in(layout, total)
     left_weight, weight = (left[1], total[1]) if layout.weighted else (left_rows, rows)
     if min(left_rows, rows - left_rows) < params.min_rows:
         return -np.inf
     if min(left_weight, weight - left_weight) < min_side_weight(total):
         return -np.inf
-    return rounded(params, raw_score(params, left, total, left_weight, weight), rows, weight)
+    stored_rows = total[0] if layout.counted else rows
+    return rounded(params, raw_score(params, left, total, left_weight, weight), stored_rows, weight)
 
 
 @step
@@ -311,28 +325,6 @@ def squared_error_bound(layout: Layout, sums: np.ndarray, fineness: int) -> floa
     for stat in range(layout.first, layout.stats - 1):
         squares -= float(sums[stat]) ** 2 / weight_in(layout, sums)
     return squares
-
-
-@step
-def category_penalty(params: SplitParams, total: np.ndarray) -> float:
-    """Return what a subset is charged for each category that it is free to place.
-
-    That is somewhat more than it gains by placing one when the targets are noise.
-    """
-    layout, penalty = params.layout, 0.0
-    rows, weight = rows_in(layout, total), weight_in(layout, total)
-    if layout.regression:
-        penalty = squared_error_bound(layout, total, fineness_of(total)) / rows
-        if params.code != POISSON:
-            return penalty
-        events = 0.0  # Near the mean, the Poisson loss is the squared error over twice the mean.
-        for stat in range(layout.first, layout.stats - 1):
-            events += total[stat]
-        return penalty * layout.targets * weight / (2 * max(events, 1.0))
-    for first in range(layout.first, layout.stats, layout.width):
-        share = total[largest_stat(total, first, first + layout.width)] / weight
-        penalty += 2 * share * (1 - share) if params.code == GINI else 1.0
-    return penalty * (weight / rows)
 
 
 @step

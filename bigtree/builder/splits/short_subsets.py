@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bigtree.builder.splits.criteria import SplitParams, split_score
-from bigtree.builder.splits.sums import add_sums, rows_in, weight_in
+from bigtree.builder.splits.sums import add_sums, count_in, weight_in
 from bigtree.lists.keys import MISSING
 from bigtree.runtime.jit import kernel, loop, step
 
@@ -112,7 +112,7 @@ def _move(subset: _Subset, category: int | np.int64) -> None:
 def _merit(params: SplitParams, subset: _Subset) -> float:
     """Return the subset's score. One that is not admissible is the better, the nearer it has half of the rows."""
     score, layout = split_score(params, subset.left, subset.total), params.layout
-    lacking = abs(rows_in(layout, subset.total) - 2 * rows_in(layout, subset.left)) + 1
+    lacking = abs(count_in(layout, subset.total) - 2 * count_in(layout, subset.left)) + 1
     return score if score > -np.inf else -_TOO_SMALL * lacking
 
 

@@ -13,7 +13,7 @@ from bigtree.builder.attribute import MANY_VALUED
 from bigtree.builder.splits.clustering import cluster
 from bigtree.builder.splits.criteria import (
     SplitParams,
-    category_penalty,
+    evidence_unit_of,
     largest_stat,
     min_side_weight,
     rounded,
@@ -22,9 +22,10 @@ from bigtree.builder.splits.criteria import (
     split_score,
     unsplit_score,
 )
+from bigtree.builder.splits.penalty import category_penalty, mark_standouts
 from bigtree.builder.splits.records import LEFT, RIGHT, SHARED, beats
 from bigtree.builder.splits.short_subsets import best_greedy_short, best_of_all_short, listed_count
-from bigtree.builder.splits.sums import Layout, add_sums, rows_in, weight_in
+from bigtree.builder.splits.sums import Layout, add_sums, count_in, rows_in, weight_in
 from bigtree.lists.keys import MISSING
 from bigtree.lists.radix import stable_argsort
 from bigtree.runtime.jit import kernel, loop, step
@@ -90,7 +91,9 @@ def offer_categories(
         return
     penalty, least = 0.0, -np.inf
     if kind == MANY_VALUED:
-        penalty, least = (len(sums) - 1) * category_penalty(params, total), unsplit_score(params, total)
+        penalty, least = category_penalty(params, sums[:-1], total), unsplit_score(params, total)
+        if params.code == ENTROPY and params.layout.targets == 1 and evidence_unit_of(total):
+            _offer_standouts(params, categories, sums, total, split, listed)
     needed = max(to_beat, least) + penalty
     has_bound = params.has_bounds and params.code != POISSON
     if has_bound and _upper_bound(params, sums, total) < needed - rounding_margin(params, total, needed):
@@ -105,10 +108,37 @@ def offer_categories(
             best = best_greedy_short(params, keys, sums, total, stat, chosen)
     best -= penalty
     if best >= least and beats(best, column, split):
-        weights = np.empty(len(sums))
-        for category in range(len(sums)):
-            weights[category] = weight_in(params.layout, sums[category])
-        list_subset(column, best, keys, weights, chosen, most, split, listed)
+        list_subset(column, best, keys, _weights_of(params.layout, sums), chosen, most, split, listed)
+
+
+@kernel
+def _offer_standouts(
+    params: SplitParams,
+    categories: LeafCategories,
+    sums: np.ndarray,
+    total: np.ndarray,
+    split: np.void,
+    listed: np.ndarray,
+) -> None:
+    """Offer the subset of the unpooled categories that stand out, if there are any."""
+    column, _, tally, unpooled, _ = categories
+    chosen, left = np.zeros(len(sums), np.bool_), np.zeros(params.layout.stats, np.int64)
+    cost, keys = mark_standouts(params, sums[:unpooled], total, chosen), tally.keys[:unpooled]
+    if not cost or listed_count(keys, chosen, True) > params.max_listed:
+        return
+    for category in range(unpooled):
+        add_sums(left, sums[category], int(chosen[category]))
+    score = split_score(params, left, total) - cost
+    if score >= unsplit_score(params, total) and beats(score, column, split):
+        list_subset(column, score, keys, _weights_of(params.layout, sums), chosen, params.max_listed, split, listed)
+
+
+@kernel
+def _weights_of(layout: Layout, sums: np.ndarray) -> np.ndarray:
+    weights = np.empty(len(sums))
+    for category in range(len(sums)):
+        weights[category] = weight_in(layout, sums[category])
+    return weights
 
 
 @loop
@@ -166,9 +196,8 @@ def _offer_branches(
         information += split_info(weight_in(layout, sums), weight_in(layout, total))
         if category >= first:
             score += unsplit_score(params, sums)
-            large_enough += rows_in(layout, sums) >= params.min_rows and weight_in(layout, sums) >= min_side_weight(
-                total
-            )
+            has_rows = count_in(layout, sums) >= params.min_rows
+            large_enough += has_rows and weight_in(layout, sums) >= min_side_weight(total)
     score = rounded(params, score, rows_in(layout, total), weight_in(layout, total))
     if large_enough < (c45.LARGE_BRANCHES if params.c45 else max(2, size)) or not beats(score, column, split):
         return

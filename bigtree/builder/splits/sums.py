@@ -3,8 +3,11 @@
 Each element of the vector is a **statistic**. With one class to a row and no weights, the statistics are the class
 counts, and a row is added by its label. Otherwise they are
 
-    classification   rows, [weight,] the weight of each class of each target
-    regression       rows, [weight,] weight × value of each target, weight × the mean square of the values
+    classification   rows, [weight, [count,]] the weight of each class of each target
+    regression       rows, [weight, [count,]] weight × value of each target, weight × the mean square of the values
+
+With `--count` a row stands for several. The first statistic then tells only how much room the rows take, the **count**
+is what limits on rows refer to, and a row's weight is that of all its copies.
 
 A row then adds 1 to the first statistic, and its **row statistics** to some others. Each of those is one integer that
 says how much is added, and where: `increment << STAT_BITS | statistic`.
@@ -23,6 +26,7 @@ from bigtree.runtime.jit import loop, step
 
 STAT_BITS = 14
 STAT_MASK = (1 << STAT_BITS) - 1
+COUNT_STAT = 2
 
 NO_ROW_STATS = np.empty((0, 0), np.int64)
 
@@ -43,6 +47,7 @@ class Layout(NamedTuple):
 
     regression: bool
     weighted: bool
+    counted: bool
     targets: int
     width: int
     first: int
@@ -50,14 +55,14 @@ class Layout(NamedTuple):
     row_stats: int
 
     @classmethod
-    def of(cls, classes: list[int] | None, targets: int, weighted: bool) -> "Layout":
+    def of(cls, classes: list[int] | None, targets: int, weighted: bool, counted: bool = False) -> "Layout":
         """Return the layout for targets with so many classes each. In regression, `classes` is None."""
-        regression, width = classes is None, max(classes or [1])
+        regression, width, weighted = classes is None, max(classes or [1]), weighted or counted
         if not (regression or weighted or targets > 1):
-            return cls(regression, weighted, targets, width, first=0, stats=width, row_stats=0)
-        weights, squares = int(weighted), int(regression)
-        stats = 1 + weights + targets * width + squares
-        return cls(regression, weighted, targets, width, 1 + weights, stats, row_stats=weights + targets + squares)
+            return cls(regression, weighted, counted, targets, width, first=0, stats=width, row_stats=0)
+        first = 1 + weighted + counted
+        stats, row_stats = first + targets * width + regression, first - 1 + targets + regression
+        return cls(regression, weighted, counted, targets, width, first, stats, row_stats)
 
     @property
     def label_bits(self) -> int:
@@ -66,8 +71,8 @@ class Layout(NamedTuple):
 
     @property
     def outcome_bytes(self) -> int:
-        """The bytes of a row's outcome, which is a double for each target and for the weight."""
-        return 8 * (self.targets + self.weighted) if self.row_stats else 0
+        """The bytes of a row's outcome, which is a double for each target, for the count and for the weight."""
+        return 8 * (self.targets + self.counted + self.weighted) if self.row_stats else 0
 
     def cell_type(self, rows: int) -> np.dtype:
         """Return the integer type for the histograms of so many rows."""
@@ -81,6 +86,12 @@ def rows_in(layout: Layout, sums: np.ndarray) -> int:
     for stat in range(1, 1 if layout.row_stats else layout.stats):
         rows += sums[stat]
     return int(rows)
+
+
+@step
+def count_in(layout: Layout, sums: np.ndarray) -> int:
+    """Return for how many rows those in these sums stand."""
+    return sums[COUNT_STAT] if layout.counted else rows_in(layout, sums)
 
 
 @step
@@ -242,13 +253,16 @@ def _write_row_stats(
     row_stats: np.ndarray,
 ) -> None:
     """Write `row_stats` [row statistic, entry] leaf by leaf, in loops that are simple enough to be vectorized."""
-    first, weights, squares, per_target = int(layout.weighted), row_stats[0], row_stats[-1], 1 / layout.targets
+    first, weights, squares, per_target = layout.first - 1, row_stats[0], row_stats[-1], 1 / layout.targets
     for leaf in leaves:
         leaf_range = range_of(piece, leaf)
         weight_scale, value_scale, fineness = scales.weight[leaf], scales.value[leaf], scales.fineness[leaf]
         if layout.weighted:
             for i in leaf_range:
-                weights[i] = _weight_stat(outcomes[layout.targets, i], weight_scale)
+                weights[i] = _weight_stat(outcomes[-1, i], weight_scale)
+        if layout.counted:
+            for i in leaf_range:
+                row_stats[1, i] = _count_stat(outcomes[layout.targets, i])
         for target in range(layout.targets):
             values, target_stats = outcomes[target], row_stats[first + target]
             stat = layout.first + target * layout.width
@@ -268,11 +282,13 @@ def _write_by_row(
     layout: Layout, scales: FixedPointScales, leaves: np.ndarray, outcomes: np.ndarray, row_stats: np.ndarray
 ) -> None:
     """Write `row_stats` [row, row statistic] for rows that are not grouped by leaf."""
-    first, per_target = int(layout.weighted), 1 / layout.targets
+    first, per_target = layout.first - 1, 1 / layout.targets
     for row in range(len(leaves)):
         leaf, written, squares = leaves[row], row_stats[row], np.int64(layout.stats - 1)
         if layout.weighted:
-            written[0] = _weight_stat(outcomes[row, layout.targets], scales.weight[leaf])
+            written[0] = _weight_stat(outcomes[row, -1], scales.weight[leaf])
+        if layout.counted:
+            written[1] = _count_stat(outcomes[row, layout.targets])
         weight = _weight(layout, written, 0)
         for target in range(layout.targets):
             stat = layout.first + target * layout.width
@@ -291,6 +307,12 @@ def _write_by_row(
 def _weight_stat(weight: float, scale: float) -> np.int64:
     """Return the row statistic that adds a weight, which never rounds to 0."""
     return np.int64(max(1.0, np.rint(weight * scale))) << STAT_BITS | 1
+
+
+@step
+def _count_stat(count: float) -> np.int64:
+    """Return the row statistic that adds a count."""
+    return np.int64(count) << STAT_BITS | COUNT_STAT
 
 
 @step

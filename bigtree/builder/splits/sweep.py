@@ -222,7 +222,7 @@ def _try_by_deviation(
                     to_beat, after, best_weight = exact, i, left_weight
                     margin = (to_beat - rounding_margin(params, total, to_beat) - unsplit) * scale
             if layout.row_stats:
-                row_stat = row_stats[place_of(item), np.uint64(layout.weighted)]
+                row_stat = row_stats[place_of(item), np.uint64(layout.first - 1)]
                 left_weight += row_stats[place_of(item), 0] >> STAT_BITS if layout.weighted else 1
                 left_sum += (row_stat >> STAT_BITS) * (row_stat & STAT_MASK == stat)
             else:

@@ -12,7 +12,7 @@ import numpy as np
 from bigtree.builder.level import Level
 from bigtree.builder.scanners.streamed import joint
 from bigtree.builder.splits.subsets import Tally, fewest_unpooled_rows
-from bigtree.builder.splits.sums import STAT_BITS, STAT_MASK, FixedPointScales, Layout, RowStatsBuffer, rows_in
+from bigtree.builder.splits.sums import STAT_BITS, STAT_MASK, FixedPointScales, Layout, RowStatsBuffer, count_in
 from bigtree.lists.attribute_list import BinMap, BinnedBlock, bin_of, numbers_of
 from bigtree.lists.class_list import COPY_BITS, ClassListPiece, copies_at, label_at, range_of, row_at, warm_cache
 from bigtree.runtime.intrinsics import CACHE_LINE, prefetch
@@ -71,7 +71,7 @@ def write_tally(layout: Layout, kind: int, cells: np.ndarray, tally: Tally) -> i
     for key in range(len(cells)):
         if unpooled == len(tally.keys):
             break
-        if (rows_between(layout, cells, key, key + 1) if key else rows_in(layout, cells[0])) >= least:
+        if count_in(layout, cells[key]) - (count_in(layout, cells[key - 1]) if key else 0) >= least:
             for stat in range(layout.stats):
                 tally.sums[unpooled, stat] = cells[key, stat] - (cells[key - 1, stat] if key else 0)
             tally.keys[unpooled], unpooled = key, unpooled + 1

@@ -19,7 +19,7 @@ from bigtree.builder.scanners.streamed.histograms import (
 from bigtree.builder.splits.criteria import SplitParams
 from bigtree.builder.splits.records import Splits
 from bigtree.builder.splits.subsets import LeafCategories, Tally, fewest_unpooled_rows, offer_categories
-from bigtree.builder.splits.sums import Layout, RowStatsBuffer, rows_in
+from bigtree.builder.splits.sums import Layout, RowStatsBuffer, count_in
 from bigtree.lists.class_list import ClassListPiece, warm_cache
 from bigtree.lists.shard import Block
 from bigtree.runtime.jit import kernel, loop
@@ -221,7 +221,7 @@ def _from_parents(
             for stat in range(layout.stats):
                 sums[used, stat] = parents.sums[entry, stat] - own[stat] if plan.is_subtracted[slot] else own[stat]
             keys[used] = parents.keys[entry]
-            used += rows_in(layout, sums[used]) >= least
+            used += count_in(layout, sums[used]) >= least
         starts[slot + 1] = used = used + 1
 
 

@@ -1,0 +1,143 @@
+"""Which settings the pilot tries, and which it takes.
+
+A trial's **gain** is the held-out loss of a single leaf less its own. Differences between trials are measured in
+**stakes**: the best gain or the loss that it leaves, whichever is less.
+"""
+
+import math
+from bisect import bisect
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from bigtree.params import MOST_SMOOTHING, Params, default_of
+from bigtree.pruning.mdl import Pruning
+from bigtree.training.pilot.scoring import Scores
+from bigtree.training.pilot.trials import Trials
+from bigtree.training.problems import drawn_columns
+from bigtree.tree.criteria import CRITERIA, TINY
+
+_LEAF_STEP, _FEWEST_LEAVES = 4, 12  # between the leaf sizes that are tried, and that the largest leaves room for
+_STRENGTHS = [1.0, 0.7, 0.5, 0.35, 0.2]  # Theory's value comes first, here and in the next line.
+_SMOOTHINGS = [1, 1 / 4, 4, 16, 64, 256]  # times the default
+_ERROR_COSTS = [3.0, 1.5]  # A split that corrects a single row never pays.
+_ROWS_PER_NOISE, _FOREST_ROWS_PER_NOISE = 3, 10  # in theory's leaf, for each time that the loss exceeds the gain
+_LIKELY, _CLEARLY = 0.75, 3.0  # standard errors, by which one trial is better than another
+_MORE_COLUMNS = [(0.5, _LIKELY), (1.0, _CLEARLY)]  # The noise of a few trees that are alike is easily underrated.
+
+# What each of these is worth, in stakes:
+_FEWER_LEAVES = 0.02  # a tree with 1/e of the leaves, which is easier to read
+_LARGER_LEAVES, _LARGE_ENOUGH = 0.005, 64  # leaves of e times the rows in a large table, which grows sooner
+_FEWER_COLUMNS = 0.02  # the next smaller share of the columns, likewise
+
+
+class _Gains(NamedTuple):
+    """The gains of some trials.
+
+    Attributes:
+        by_batch: [trial, pruning, smoothing, batch] In stakes, as the mean of the kinds of loss.
+        noise: The least squared error or other loss, over its gain.
+    """
+
+    by_batch: np.ndarray
+    noise: float
+
+    @classmethod
+    def of(cls, scores: list[Scores]) -> "_Gains":
+        """Return the gains of trials that have these scores."""
+        losses, constant = np.stack([each.losses for each in scores], axis=1), scores[0].constant
+        least, whole = losses.sum(axis=-1).min(axis=(1, 2, 3)), constant.sum(axis=-1)
+        gain = np.maximum(whole - least, whole * 1e-9).clip(min=TINY)
+        stakes = np.minimum(gain, np.maximum(least, gain * 1e-9))
+        gains = (constant[:, None, None, None] - losses) / stakes[:, None, None, None, None]
+        return cls(gains.mean(axis=0), least[-1] / gain[-1])
+
+
+def choose_for_tree(trials: Trials, params: Params, names: list[str]) -> dict[str, Any]:
+    """Return the best values of a tree's options that have these names."""
+    sizes, prunings = _leaf_sizes(trials, params, names), _prunings(params, names)
+    smoothings = [(params["smoothing"] or 0) / trials.scale.rarity]
+    if "smoothing" in names:
+        smoothings = [default_of("smoothing") * trials.evidence_unit() * factor for factor in _SMOOTHINGS]
+    weighings = [params["weighted_splits"], *[False] * ("weighted_splits" in names and trials.has_few_effective_rows())]
+    growths = [{"min_samples_leaf": size, "weighted_splits": each} for each in weighings for size in sizes]
+    scores, shape = trials.scores(growths, prunings, smoothings), (len(weighings), len(sizes), len(prunings))
+
+    by_smoothing, noise = _Gains.of(scores)
+    smoothing = _sure_sum(by_smoothing - by_smoothing[:, :, :1], _CLEARLY).argmax(axis=2)
+    gains = np.take_along_axis(by_smoothing, smoothing[:, :, None, None], axis=2).reshape(*shape, -1)
+    usual_size = max(bisect(sizes, _ROWS_PER_NOISE * noise) - 1, 0)
+    merits = gains.sum(axis=3) - _FEWER_LEAVES * np.log([each.leaves for each in scores]).reshape(shape)
+    if CRITERIA[params["criterion"]].is_regression:  # A few outliers can make a tree look better than theory's.
+        merits -= _LIKELY * _standard_error(gains - gains[:, usual_size, None, :1])
+    if trials.scale.is_part:
+        merits += _LARGER_LEAVES * np.log(np.minimum(sizes, _LARGE_ENOUGH))[:, None]
+    weighing, size, pruning = map(int, np.unravel_index(merits.argmax(), shape))
+    if _sure_sum(gains[weighing, size, pruning], _CLEARLY) <= 0:  # The rows may be noise, and the best trial lucky.
+        size, pruning = usual_size, 0
+    rows = smoothings[smoothing.reshape(shape)[weighing, size, pruning]] * trials.scale.rarity
+    return prunings[pruning].as_options() | {
+        "min_samples_leaf": trials.leaf_size_in_table(sizes[size]),
+        "weighted_splits": weighings[weighing],
+        "smoothing": float(f"{min(rows, MOST_SMOOTHING):.2g}"),
+    }
+
+
+def choose_for_forest(trials: Trials, params: Params, names: list[str]) -> dict[str, Any]:
+    """Return the best values of a forest's options that have these names.
+
+    More columns are tried for as long as they gain, each with the leaf sizes around the best so far.
+    """
+    sizes, columns = _leaf_sizes(trials, params, names), params["max_features"]
+    place, best = _best_leaf_size(trials, sizes, range(len(sizes)), columns)
+    for more, standard_errors in _MORE_COLUMNS if "max_features" in names else []:
+        if (drawn_columns(more, trials.columns) or math.inf) > (drawn_columns(columns, trials.columns) or math.inf):
+            near, other = _best_leaf_size(trials, sizes, range(len(sizes))[max(place - 1, 0) : place + 2], more)
+            with_fewer, with_more = _Gains.of([best, other]).by_batch[:, 0, 0]
+            if _sure_sum(with_more - with_fewer, standard_errors) <= _FEWER_COLUMNS:
+                break
+            place, best, columns = near, other, more
+    # The default that the table's size gives is a least value, which keeps the trees within memory.
+    leaf_size = max(trials.leaf_size_in_table(sizes[place]), params["min_samples_leaf"])
+    return {"min_samples_leaf": leaf_size, "max_features": columns}
+
+
+def _best_leaf_size(trials: Trials, sizes: list[int], places: range, columns: Any) -> tuple[int, Scores]:
+    """Return the place of the largest of some leaf sizes that is about as good as any, and the best scores.
+
+    A size below theory's must be clearly better. Among noise its trees may all call a class impossible, which squared
+    errors hardly mind.
+    """
+    scores = trials.scores([{"min_samples_leaf": sizes[place], "max_features": columns} for place in places])
+    by_batch, noise = _Gains.of(scores)
+    gains, best = by_batch[:, 0, 0], by_batch.sum(axis=(1, 2, 3)).argmax()
+    is_usual = np.take(sizes, places) <= _FOREST_ROWS_PER_NOISE * noise
+    is_beaten = _sure_sum(gains[best] - gains, np.where(is_usual, _CLEARLY, _LIKELY)) > 0
+    return places[np.flatnonzero(~is_beaten)[-1]], scores[best]
+
+
+def _leaf_sizes(trials: Trials, params: Params, names: list[str]) -> list[int]:
+    """Return the leaf sizes to try, in rising order, as rows of the sample."""
+    if "min_samples_leaf" not in names:
+        return [max(trials.scale.rows_in_sample(params["min_samples_leaf"]), trials.smallest_leaf)]
+    steps = int(math.log(max(trials.scale.grown_rows / _FEWEST_LEAVES, 1), _LEAF_STEP))
+    return sorted({max(_LEAF_STEP**step, trials.smallest_leaf) for step in range(steps + 1)})
+
+
+def _prunings(params: Params, names: list[str]) -> list[Pruning]:
+    """Return the ways of pruning to try."""
+    if "mdl_strength" not in names:
+        return [Pruning.of(params)]
+    error_costs = _ERROR_COSTS if "mdl_error_cost" in names else []
+    by_strength = [Pruning(strength, params["mdl_error_cost"]) for strength in _STRENGTHS]
+    return by_strength + [Pruning(_STRENGTHS[0], cost) for cost in error_costs]
+
+
+def _sure_sum(by_batch: np.ndarray, standard_errors: np.ndarray | float) -> np.ndarray:
+    """Return the sums of some numbers [..., batch], less so many of their standard errors."""
+    return by_batch.sum(axis=-1) - standard_errors * _standard_error(by_batch)
+
+
+def _standard_error(by_batch: np.ndarray) -> np.ndarray:
+    """Return that of the sums of some numbers [..., batch]."""
+    return by_batch.std(axis=-1, ddof=1) * math.sqrt(by_batch.shape[-1])

@@ -1,0 +1,59 @@
+"""The step of training between encoding and growth: choose the settings that the user has left open."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any, NamedTuple, cast
+
+from bigtree.lists.subset import Subset
+from bigtree.params import Params
+from bigtree.training.context import Context
+from bigtree.training.dataset import Dataset
+from bigtree.training.grow_tree import summary_for
+from bigtree.training.pilot.choice import choose_for_forest, choose_for_tree
+from bigtree.training.pilot.trials import Trials
+from bigtree.training.presets import open_options, recorded
+
+_FEWEST_ROWS = 500  # Fewer leave every choice open, so theory's values stay.
+_RARE_SHARE = 0.1  # Gini rewards splitting off single rows of a class that is rarer, and entropy far less.
+
+
+class Pilot(NamedTuple):
+    """What the pilot has found.
+
+    Attributes:
+        chosen: The values of the options that it has set, by name.
+        rows: Those of its sample, or 0 if it has not run.
+    """
+
+    chosen: dict[str, Any]
+    rows: int
+
+    def applied(self, dataset: Dataset, params: Params, context: Context) -> tuple[Dataset, Params]:
+        """Return the params with these choices, and the dataset with the memory plan for the columns now drawn."""
+        chosen = cast(Params, params | self.chosen)
+        if chosen["max_features"] != params["max_features"]:
+            plan = dataset.survey.plan(chosen, context.resources, context.many_trees)
+            dataset = replace(dataset, workspace=replace(dataset.workspace, plan=plan))
+        return dataset, chosen
+
+
+def run_pilot(dataset: Dataset, rows: Subset, params: Params, given: Mapping[str, Any], context: Context) -> Pilot:
+    """Choose, on a sample of `rows`, the options that are not among those `given`. A forest's size has no say."""
+    names = open_options(params, given, len(dataset.survey.targets), dataset.survey.labels.rows)
+    if not names or (summary := summary_for(dataset, rows, params)).rows < _FEWEST_ROWS:
+        return Pilot({}, 0)
+    of_any_size = recorded(params | {"trees": params["trees"] and 1, "smoothing": None}), params["smoothing"]
+    journal = context.journal.within("pilot", dataset.survey.identity, of_any_size, names, rows.draws)
+    if pilot := journal.recall([Pilot]):
+        return pilot
+
+    chosen: dict[str, Any] = {}
+    if "criterion" in names and summary.counts.min() < _RARE_SHARE * summary.rows:
+        chosen["criterion"] = "entropy"
+    with context.workers.progress.phase("pilot", summary.rows):
+        trials = Trials.of(rows, summary, cast(Params, params | chosen), dataset.workspace, context.resources)
+        if trials:
+            chosen |= (choose_for_forest if params["trees"] else choose_for_tree)(trials, params, names)
+    chosen = {name: chosen[name] for name in names if chosen.get(name) is not None}
+    journal.record(pilot := Pilot(chosen, len(trials.sample) if trials else 0))
+    return pilot

@@ -1,0 +1,169 @@
+"""Trials: cross-validation of some settings on the pilot's sample, and how its sizes carry over to the table."""
+
+import math
+import sys
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, NamedTuple, cast
+
+import numpy as np
+
+from bigtree.builder.measure import measure
+from bigtree.builder.plan import Plan, bytes_in_memory, bytes_per_node
+from bigtree.builder.problem import Problem
+from bigtree.builder.workspace import Workspace
+from bigtree.lists.subset import Subset
+from bigtree.params import Params
+from bigtree.pruning.mdl import Pruning
+from bigtree.runtime.resources import MIB, Resources, release_memory
+from bigtree.runtime.workers import INLINE, Workers, interleaved, round_robin
+from bigtree.storage.store import Store
+from bigtree.training.pilot.sample import Sample, draw_sample, most_rows
+from bigtree.training.pilot.scoring import Scores, Trial, score_forest, score_tree, shard_of
+from bigtree.training.problems import in_rows
+from bigtree.training.subset_summary import SubsetSummary
+from bigtree.tree.criteria import ABSOLUTE, CRITERIA
+from bigtree.tree.evidence import evidence_unit
+
+_MOST_FOLDS, _ROWS_IN_ALL_FOLDS = 5, 40_000  # A larger sample has two folds.
+_TREE_BYTES = 32 * MIB  # that the nodes of a trial may take. Like the sample's size, this is not the budget's to say.
+_SLOWER_FOR_MEDIANS = 8
+_FEW_EFFECTIVE_ROWS, _UNEQUAL = 20_000, 2
+_TASKS = 0.6  # of the free memory
+# A fold is grown in memory by one task, whatever the table's plan says.
+_IN_ONE_TASK: dict[str, Any] = dict.fromkeys(
+    ["block_rows", "bundle_rows", "memory_rows", "class_list_rows", "ranked_entries", "nodes_in_memory", "max_nodes"],
+    sys.maxsize // 4,
+)
+
+
+class Scale(NamedTuple):
+    """How the rows that a trial grows on compare with the table's.
+
+    Attributes:
+        rarity: How many times the Gini impurity of the table's classes those of the sample have. The sample has more
+            rows of rare classes, so each of its rows is as much evidence as so many of the table's.
+        is_part: Whether the table has more rows than the sample.
+    """
+
+    table_rows: int
+    grown_rows: int
+    rarity: float
+    is_part: bool
+
+    def rows_in_sample(self, rows: float) -> int:
+        """Return the same share of a trial's rows as a number or a fraction of the table's."""
+        return math.ceil(in_rows(rows, self.table_rows) * self.grown_rows / self.table_rows)
+
+
+@dataclass(frozen=True)
+class Trials:
+    """What runs trials on one sample.
+
+    Attributes:
+        params: Those that all trials share.
+        free: The bytes that the tasks of one process may take together.
+    """
+
+    sample: Sample
+    folds: int
+    scale: Scale
+    summary: SubsetSummary
+    params: Params
+    plan: Plan
+    free: float
+    workers: Workers
+
+    @classmethod
+    def of(
+        cls, rows: Subset, summary: SubsetSummary, params: Params, workspace: Workspace, resources: Resources
+    ) -> "Trials | None":
+        """Draw a sample of some rows. Return None if a fold of it is empty, as when the rows have very few groups."""
+        size = most_rows(len(summary.columns) + len(summary.targets))
+        size //= _SLOWER_FOR_MEDIANS if CRITERIA[params["criterion"]].code == ABSOLUTE else 1
+        sample = draw_sample(rows, summary, size, params["random_state"], workspace.workers)
+        folds = min(max(_ROWS_IN_ALL_FOLDS // max(len(sample), 1), 2), _MOST_FOLDS)
+        if len(np.unique(sample.draws % np.uint64(folds))) < folds:
+            return None
+        rarity = 1.0
+        if summary.targets[0].width > 1:
+            rarity = max(_gini(np.bincount(sample.targets[:, 0].astype(np.intp))) / _gini(summary.counts), 1)
+        scale = Scale(summary.rows, len(sample) * (folds - 1) // folds, rarity, summary.rows > size)
+        # A trial has a row for each copy, and no limit that would need the whole tree.
+        shared: dict[str, Any] = {"count": None, "max_leaf_nodes": None, "early_stopping": False}
+        shared |= {"min_samples_split": max(scale.rows_in_sample(params["min_samples_split"]), 2)}
+        shared |= {"max_samples": min(in_rows(params["max_samples"] or 1.0, summary.rows) / summary.rows, 1.0)}
+        shared |= {"class_weight": params["class_weight"] if summary.weighs_classes else None}
+        plan, free = replace(workspace.plan, **_IN_ONE_TASK), resources.free * _TASKS
+        return cls(sample, folds, scale, summary, cast(Params, params | shared), plan, free, workspace.workers)
+
+    @property
+    def columns(self) -> int:
+        """The number of features."""
+        return len(self.summary.columns)
+
+    @property
+    def smallest_leaf(self) -> int:
+        """The fewest rows that a trial's leaves may have, so that its tree fits in memory."""
+        return math.ceil(2 * self.scale.grown_rows * bytes_per_node(self._problem(self.params)) / _TREE_BYTES)
+
+    def leaf_size_in_table(self, size: int) -> int:
+        """Return the table's leaf size for a trial's. The best size grows about with the root of the evidence."""
+        evidence = self.scale.table_rows / self.scale.grown_rows / self.scale.rarity
+        return 1 if size == self.smallest_leaf else int(float(f"{size * self.scale.rarity * evidence**0.5:.2g}"))
+
+    def evidence_unit(self) -> float:
+        """Return how many rows of the mean weight count as one row of evidence."""
+        problem = self._problem(self.params | {"weighted_splits": None})
+        root = measure(problem, *shard_of(self.sample, problem), INLINE).stats
+        return float(evidence_unit(root, CRITERIA[problem.criterion])[0] / self.sample.weights.mean())
+
+    def has_few_effective_rows(self) -> bool:
+        """Return whether the weights are so unequal that they may only add noise to the choice of splits."""
+        weights = self.sample.weights
+        unit = (weights**2).mean() / weights.mean() ** 2
+        return bool(unit > _UNEQUAL and self.scale.table_rows / self.scale.rarity / unit < _FEW_EFFECTIVE_ROWS)
+
+    def scores(
+        self,
+        changes: list[dict[str, Any]],
+        prunings: list[Pruning] | None = None,
+        smoothings: list[float] | None = None,
+    ) -> list[Scores]:
+        """Return the scores on all folds for each of some changes to the params. A tree has prunings and smoothings."""
+        weakest = Pruning.weakest(prunings).as_options() if prunings else {"prune": "none"}
+        all_params = [cast(Params, self.params | weakest | change) for change in changes]
+        trials = [Trial(self._problem(params), params, prunings or [], smoothings or []) for params in all_params]
+        tasks = [(trial, fold) for trial in trials for fold in range(self.folds)]
+        task_bytes = max(bytes_in_memory(trial.problem, len(self.sample)) for trial in trials) + _TREE_BYTES
+        at_once = max(int(self.free // task_bytes), 1)
+        chunks = round_robin(tasks, len(tasks) if at_once * self.workers.processes >= self.workers.threads else at_once)
+        self.workers.everywhere(release_memory)
+        found = interleaved(self.workers.map(partial(_run, self.sample, self.folds, self.plan), chunks))
+        return [_joined(found[first : first + self.folds]) for first in range(0, len(found), self.folds)]
+
+    def _problem(self, params: Params) -> Problem:
+        return self.summary.problem(params, self.scale.grown_rows)
+
+
+def _run(sample: Sample, folds: int, plan: Plan, tasks: list[tuple[Trial, int]]) -> list[Scores]:
+    """Return the scores of some trials, each on one fold."""
+    scores, workspace = [], Workspace(plan, Store(), INLINE)
+    for trial, fold in tasks:
+        score, is_held_out = (
+            score_forest if trial.params["trees"] else score_tree,
+            sample.draws % np.uint64(folds) == fold,
+        )
+        scores.append(score(trial, sample.take(~is_held_out), sample.take(is_held_out), workspace))
+    return scores
+
+
+def _joined(by_fold: list[Scores]) -> Scores:
+    """Return the scores of all folds, with their batches side by side and their mean leaves."""
+    losses, constant, leaves = zip(*by_fold, strict=True)
+    return Scores(np.concatenate(losses, axis=-1), np.concatenate(constant, axis=-1), np.mean(leaves, axis=0))
+
+
+def _gini(class_rows: np.ndarray) -> float:
+    shares = class_rows / class_rows.sum()
+    return float((shares * (1 - shares)).sum())
