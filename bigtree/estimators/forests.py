@@ -35,7 +35,12 @@ _DEFAULTS = defaults_of(ForestEstimatorOptions) | {"prune": "none", "bootstrap":
 _DEFAULTS["max_features"] = _BY_TASK
 _PARAMETERS = options_of(ForestEstimatorOptions) | {
     name: options_of(ForestEstimatorOptions)[name]._replace(otherwise=text)
-    for name, text in {"trees": str(_TREES), "prune": "none", "smoothing": "0", "max_features": _DRAWN}.items()
+    for name, text in {
+        "trees": str(_TREES),
+        "prune": "none",
+        "smoothing": "the pilot's choice, or 0",
+        "max_features": _DRAWN,
+    }.items()
 }
 
 

@@ -12,7 +12,7 @@ and the tree is still the one that growing in full and pruning afterwards would 
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any, NamedTuple
 
@@ -20,8 +20,8 @@ import numpy as np
 
 from bigtree.pruning.kept_splits import kept_splits
 from bigtree.pruning.pruner import Pruner, worthwhile_splits
-from bigtree.tree.criteria import ABSOLUTE, CRITERIA, POISSON, TINY, Criterion
-from bigtree.tree.evidence import centers_of, spreads, weighted_mean_weight
+from bigtree.tree.criteria import ABSOLUTE, CRITERIA, FEW_CLASSES, POISSON, TINY, Criterion
+from bigtree.tree.evidence import centers_of, estimated_squares, spreads, weighted_mean_weight
 from bigtree.tree.model import Model
 from bigtree.tree.nodes import Categories, Nodes
 from bigtree.tree.stats import Stats
@@ -30,8 +30,8 @@ from bigtree.tree.topology import Topology
 USUAL_COST = 14  # of a split under squared error, in variances
 
 _BITS_PER_NUMBER = 2  # for each mean or class share that a split fits
+_SCATTERED_CLASSES = 4
 _ROUNDING = 1e-9  # of a node's loss
-_LARGEST_EXPONENT = 100
 
 
 class Pruning(NamedTuple):
@@ -67,10 +67,13 @@ _THEORY = Pruning()
 
 def prune(model: Model, _: object) -> Nodes:
     """Return the subtree with the shortest description."""
-    nodes = model.nodes
+    nodes, shape = model.nodes, model.nodes
+    is_weighted = model.settings.get("weight") or nodes.stats.is_weighted
+    if nodes.stats.squares is None and (is_weighted or model.criterion.code == POISSON):  # A file has none.
+        shape = replace(nodes, stats=replace(nodes.stats, squares=estimated_squares(nodes, model.criterion)))
     listed = [len(test.listed[0]) if isinstance(test, Categories) and test.is_subset else 0 for test in nodes.test]
     pruner = make_pruner(len(model.features), model.criterion, Pruning.of(model.settings))
-    return nodes.pruned(pruner.worthwhile(nodes, np.array(listed)))
+    return nodes.pruned(pruner.worthwhile(shape, np.array(listed)))
 
 
 def make_pruner(features: int, criterion: Criterion, pruning: Pruning = _THEORY) -> "MdlPruner":
@@ -99,15 +102,29 @@ class MdlPruner(Pruner):
         """Return what `worthwhile` would under each of several prunings."""
         stats, sides, kept = shape.stats, _Sides(shape), []
         loss, price, branches = self._loss(stats), self._price(stats, sides), sides.sum(sides.stats.rows > 0)
-        cost = self._bits(stats, branches, listed) * price
-        by_strength = cache(lambda strength: worthwhile_splits(shape, loss, strength * cost, _ROUNDING * loss))
+        cost, forbidden = self._bits(stats, branches, listed) * price, np.where(self._are_scattered(stats), np.inf, 0)
+        by_strength = cache(
+            lambda strength: worthwhile_splits(shape, loss, strength * cost + forbidden, _ROUNDING * loss)
+        )
         for strength, error_cost in prunings:
             pays = by_strength(strength)
             if error_cost is not None:
-                errors = price * (error_cost * (branches - 1) + np.maximum(listed - 1, 0) / 2)
+                errors = price * (error_cost * (branches - 1) + np.maximum(listed - 1, 0) / 2) + forbidden
                 pays = _either(shape, pays, worthwhile_splits(shape, stats.errors, errors, _ROUNDING * stats.weight))
             kept.append(pays)
         return kept
+
+    def _are_scattered(self, nodes: Stats) -> np.ndarray:
+        """Return which nodes have their errors scattered over many classes, and so are leaves.
+
+        Their loss is high enough to pay for a split, but hardly any does. So this spares growing them.
+        """
+        rows = nodes.class_rows
+        if rows.shape[2] <= FEW_CLASSES:
+            return np.zeros(len(nodes), bool)
+        classes, single = np.count_nonzero(rows, axis=2), np.count_nonzero(rows == 1, axis=2)
+        common = np.count_nonzero(rows > 1 + np.log2(nodes.rows.clip(min=1))[:, None, None] / 2, axis=2)
+        return ((single >= _SCATTERED_CLASSES) & (2 * single >= classes) & (common <= 1)).all(axis=1)
 
     def _bits(self, nodes: Stats, branches: np.ndarray | int, listed: np.ndarray | int) -> np.ndarray:
         """Return [node] the bits of a split: its column, its threshold or categories, and the numbers that it fits."""
@@ -169,10 +186,10 @@ class _ClassPruner(MdlPruner):
     def hopeless(self, leaves: Stats) -> np.ndarray:
         """Return which leaves would not pay for a split, even one that left them pure. Weights make that unsure."""
         if leaves.is_weighted:
-            return super().hopeless(leaves)
+            return self._are_scattered(leaves)
         strength, error_cost = self.pruning
         hopeless = np.ones(len(leaves), bool) if error_cost is None else leaves.errors <= error_cost
-        return hopeless & (self._loss(leaves) <= strength * self._bits(leaves, 2, 0))
+        return (hopeless & (self._loss(leaves) <= strength * self._bits(leaves, 2, 0))) | self._are_scattered(leaves)
 
     def _cuts_and_numbers(self, nodes: Stats) -> tuple[np.ndarray, np.ndarray]:
         rows = nodes.class_rows  # Only a cut between rows of different classes can be best.
@@ -206,31 +223,15 @@ class _RegressionPruner(MdlPruner):
 
         A side of few rows shows too little of its noise, so its distance from the node counts as one more row's error.
         """
-        stats, unit = sides.stats, weighted_mean_weight(sides.stats)
+        stats, unit = sides.stats, weighted_mean_weight(sides.stats, regression=True)
         distance = abs(stats.value - nodes.value[sides.parent])[:, :, 0]
-        one_row = unit * (unit / stats.weight.clip(min=TINY))
+        one_row, variance = unit * (unit / stats.weight.clip(min=TINY)), spreads(stats, stats.value, regression=True)[1]
         if self.code == ABSOLUTE:
             noise, unseen = unit * stats.impurity.mean(axis=1), one_row * distance.mean(axis=1)
         elif self.code == POISSON:
             mean = np.maximum(stats.value.mean(axis=(1, 2)), TINY)
             larger = np.maximum(mean, nodes.value[sides.parent].mean(axis=(1, 2)))
-            noise, unseen = _dispersion(stats, mean), one_row * (distance**2).mean(axis=1) / larger
+            noise, unseen = variance / mean, one_row * (distance**2).mean(axis=1) / larger
         else:
-            noise, unseen = (
-                2 * spreads(stats, stats.value, regression=True)[1],
-                2 * one_row * (distance**2).mean(axis=1),
-            )
+            noise, unseen = 2 * variance, 2 * one_row * (distance**2).mean(axis=1)
         return math.log(2) * np.maximum(sides.pooled(noise), sides.of_difference(noise + unseen))
-
-
-def _dispersion(stats: Stats, mean: np.ndarray) -> np.ndarray:
-    """Return [node] the variance over the mean, times the evidence unit.
-
-    A saved tree has only the Poisson loss. Large counts lose half the dispersion a row, and rare events
-    `mean × log(dispersion / mean)`.
-    """
-    if stats.squares is not None:
-        return spreads(stats, stats.value, regression=True)[1] / mean
-    loss = stats.impurity.mean(axis=1)
-    rare = mean * np.expm1(np.minimum(loss, _LARGEST_EXPONENT * mean) / mean)
-    return weighted_mean_weight(stats) * np.maximum(2 * loss, rare)

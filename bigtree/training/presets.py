@@ -129,11 +129,12 @@ def may_leave_splits_unweighted(params: Params, targets: int, stored_rows: int) 
 
 def open_options(params: Params, given: Mapping[str, Any], targets: int, stored_rows: int) -> list[str]:
     """Return the options that the pilot is to choose, which are never those that were `given`."""
+    has_classes = not CRITERIA[params["criterion"]].is_regression
     if params["trees"]:
-        return [name for name in ("min_samples_leaf", "max_features") if name not in given]
+        shaping = [name for name in ("min_samples_leaf", "max_features") if name not in given]
+        return shaping + ["smoothing"] * (bool(shaping) and has_classes and "smoothing" not in given)
     if params["prune"] != "mdl" or not preset_of(params).pools:
         return []
-    has_classes = not CRITERIA[params["criterion"]].is_regression
     may_unweigh = may_leave_splits_unweighted(params, targets, stored_rows)
     applies = {
         "criterion": has_classes and not (params["min_gain"] or params["min_impurity_decrease"]),

@@ -8,10 +8,12 @@ number of rows, (Σw)² / Σw². A row's class is a vector with one 1, and so ha
 
 import numpy as np
 
-from bigtree.tree.criteria import SQUARED, TINY, Criterion
+from bigtree.tree.criteria import POISSON, SQUARED, TINY, Criterion
 from bigtree.tree.stats import Stats
+from bigtree.tree.topology import Topology
 
 UNEQUAL = 1e-6  # Weights whose variance is under this share of their squared mean count as equal.
+_LARGEST_EXPONENT = 100
 
 
 def centers_of(stats: Stats, regression: bool) -> np.ndarray:
@@ -19,40 +21,70 @@ def centers_of(stats: Stats, regression: bool) -> np.ndarray:
     return stats.value if regression else stats.value / stats.weight.clip(min=TINY)[:, None, None]
 
 
-def weighted_mean_weight(stats: Stats) -> np.ndarray:
-    """Return [node] Σw² / Σw in regression, which is the evidence unit if weights have nothing to do with errors."""
-    return stats.weight / stats.rows.clip(min=1) if stats.squares is None else stats.squares[:, 0, 0]
+def weighted_mean_weight(stats: Stats, regression: bool) -> np.ndarray:
+    """Return [node] Σw² / Σw, which is the evidence unit if weights have nothing to do with the target."""
+    if stats.squares is None:
+        return np.ones(len(stats))
+    return stats.squares[:, 0, 0] if regression else stats.squares[:, 0].sum(axis=1)
 
 
 def has_unequal_weights(root: Stats, regression: bool) -> bool:
     """Return whether the rows of a measured node differ in weight, by more than rounding."""
-    if root.squares is None:
-        return False
-    squares = root.squares[0, 0, 0] if regression else root.squares[0, 0].sum()
-    return bool(squares > root.weight[0] / root.rows[0] * (1 + UNEQUAL))
+    return bool(weighted_mean_weight(root, regression)[0] > root.weight[0] / root.rows[0] * (1 + UNEQUAL))
 
 
 def evidence_unit(stats: Stats, criterion: Criterion) -> np.ndarray:
     """Return [node] the weight that counts as one row of evidence, about the node's own center."""
     regression = criterion.is_regression
-    if stats.squares is None or (regression and criterion.code != SQUARED):
-        return weighted_mean_weight(stats)
+    unit = weighted_mean_weight(stats, regression).copy()
+    if stats.squares is None or (regression and criterion.code != SQUARED):  # Other impurities are not Σwd² / Σw.
+        return unit
     plain, weighted = spreads(stats, centers_of(stats, regression), regression)
-    return np.divide(weighted, plain, out=stats.weight / stats.rows.clip(min=1), where=(plain > 0) & (weighted > 0))
+    return np.divide(weighted, plain, out=unit, where=(plain > 0) & (weighted > 0))
 
 
 def spreads(stats: Stats, centers: np.ndarray, regression: bool) -> tuple[np.ndarray, np.ndarray]:
-    """Return [node] Σwd² and Σw²d², both over the node's weight. In regression the impurity must be the variance.
-
-    Where the squared weights were not measured, the rows of one class in one node are taken to weigh the same.
-    """
-    shares = centers_of(stats, regression)
+    """Return [node] Σwd² and Σw²d², both over the node's weight. In regression the first needs squared error."""
+    own = centers_of(stats, regression)
     if regression:
-        plain = (stats.impurity + (shares - centers)[:, :, 0] ** 2).mean(axis=1)
+        plain = (stats.impurity + (own - centers)[:, :, 0] ** 2).mean(axis=1)
         if stats.squares is None:
-            return plain, plain * weighted_mean_weight(stats)
+            return plain, plain
         unit, mean, variance = stats.squares.transpose(2, 0, 1)
         return plain, (unit * (variance + (mean - centers[:, :, 0]) ** 2)).mean(axis=1)
     distances = (1 - centers) ** 2 + ((centers**2).sum(axis=2, keepdims=True) - centers**2)
-    squares = shares * (stats.value / stats.class_rows.clip(min=TINY)) if stats.squares is None else stats.squares
-    return (shares * distances).sum(axis=(1, 2)), (squares * distances).sum(axis=(1, 2))
+    squares = own if stats.squares is None else stats.squares
+    return (own * distances).sum(axis=(1, 2)), (squares * distances).sum(axis=(1, 2))
+
+
+def estimated_squares(tree: Topology, criterion: Criterion) -> np.ndarray:
+    """Return `Stats.squares` for a saved tree, as if the rows of one class in one leaf weighed the same.
+
+    That is exact for leaves of one row.
+    """
+    stats, scale = tree.stats, tree.stats.weight[0]  # Squared weights could overflow.
+    if criterion.is_regression:
+        offsets = (stats.value - stats.value[0])[:, :, 0]
+        moments = np.stack([np.ones_like(offsets), offsets, offsets**2 + _variances(stats, criterion)], axis=2)
+        sums = moments * ((stats.weight / scale) ** 2 / stats.rows.clip(min=1))[:, None, None]
+    else:
+        sums = (stats.value / scale) ** 2 / stats.class_rows.clip(min=TINY)
+    sums[tree.branches > 0] = 0
+    for level in reversed(list(tree.levels())[1:]):
+        np.add.at(sums, tree.parent[level], sums[level])
+    units = sums * scale / (stats.weight / scale).clip(min=TINY)[:, None, None]
+    if not criterion.is_regression:
+        return units
+    mean, mean_square = (sums[:, :, power] / sums[:, :, 0].clip(min=TINY) for power in (1, 2))
+    return np.stack([units[:, :, 0], stats.value[0, :, 0] + mean, (mean_square - mean**2).clip(min=0)], axis=2)
+
+
+def _variances(stats: Stats, criterion: Criterion) -> np.ndarray:
+    """Return [node, target] the variance, which the Poisson loss tells only roughly.
+
+    With a variance of v times the mean, large counts lose v / 2 a row, and rare events `mean × log(v / mean)`.
+    """
+    if criterion.code != POISSON:
+        return stats.impurity
+    mean, loss = stats.value[:, :, 0].clip(min=TINY), stats.impurity
+    return mean * np.maximum(2 * loss, mean * np.expm1(np.minimum(loss, _LARGEST_EXPONENT * mean) / mean))

@@ -13,22 +13,26 @@ import numpy as np
 from bigtree.params import MOST_SMOOTHING, Params, default_of
 from bigtree.pruning.mdl import Pruning
 from bigtree.training.pilot.scoring import Scores
-from bigtree.training.pilot.trials import Trials
+from bigtree.training.pilot.trials import Trials, rounded
 from bigtree.training.problems import drawn_columns
 from bigtree.tree.criteria import CRITERIA, TINY
 
 _LEAF_STEP, _FEWEST_LEAVES = 4, 12  # between the leaf sizes that are tried, and that the largest leaves room for
 _STRENGTHS = [1.0, 0.7, 0.5, 0.35, 0.2]  # Theory's value comes first, here and in the next line.
 _SMOOTHINGS = [1, 1 / 4, 4, 16, 64, 256]  # times the default
+_STRENGTH_FOR_NOISE = 1.3
 _ERROR_COSTS = [3.0, 1.5]  # A split that corrects a single row never pays.
 _ROWS_PER_NOISE, _FOREST_ROWS_PER_NOISE = 3, 10  # in theory's leaf, for each time that the loss exceeds the gain
+# The best leaf size grows with such a power of the evidence. A tree has pruning too, to keep noise out.
+_TREE_POWER, _FOREST_POWER = 1 / 4, 1 / 3
 _LIKELY, _CLEARLY = 0.75, 3.0  # standard errors, by which one trial is better than another
 _MORE_COLUMNS = [(0.5, _LIKELY), (1.0, _CLEARLY)]  # The noise of a few trees that are alike is easily underrated.
+_GAIN_OF_MORE_COLUMNS = 0.1  # of all gain. They are slower, and a small gain in squared error may cost accuracy.
 
 # What each of these is worth, in stakes:
 _FEWER_LEAVES = 0.02  # a tree with 1/e of the leaves, which is easier to read
 _LARGER_LEAVES, _LARGE_ENOUGH = 0.005, 64  # leaves of e times the rows in a large table, which grows sooner
-_FEWER_COLUMNS = 0.02  # the next smaller share of the columns, likewise
+_MORE_SMOOTHING = 0.002  # the next stronger smoothing of a forest, since squared errors hardly mind a probability of 0
 
 
 class _Gains(NamedTuple):
@@ -56,9 +60,7 @@ class _Gains(NamedTuple):
 def choose_for_tree(trials: Trials, params: Params, names: list[str]) -> dict[str, Any]:
     """Return the best values of a tree's options that have these names."""
     sizes, prunings = _leaf_sizes(trials, params, names), _prunings(params, names)
-    smoothings = [(params["smoothing"] or 0) / trials.scale.rarity]
-    if "smoothing" in names:
-        smoothings = [default_of("smoothing") * trials.evidence_unit() * factor for factor in _SMOOTHINGS]
+    smoothings = _smoothings(trials) if "smoothing" in names else [(params["smoothing"] or 0) / trials.scale.rarity]
     weighings = [params["weighted_splits"], *[False] * ("weighted_splits" in names and trials.has_few_effective_rows())]
     growths = [{"min_samples_leaf": size, "weighted_splits": each} for each in weighings for size in sizes]
     scores, shape = trials.scores(growths, prunings, smoothings), (len(weighings), len(sizes), len(prunings))
@@ -66,20 +68,21 @@ def choose_for_tree(trials: Trials, params: Params, names: list[str]) -> dict[st
     by_smoothing, noise = _Gains.of(scores)
     smoothing = _sure_sum(by_smoothing - by_smoothing[:, :, :1], _CLEARLY).argmax(axis=2)
     gains = np.take_along_axis(by_smoothing, smoothing[:, :, None, None], axis=2).reshape(*shape, -1)
-    usual_size = max(bisect(sizes, _ROWS_PER_NOISE * noise) - 1, 0)
+    usual_size = _place_of(sizes, _ROWS_PER_NOISE * noise)
     merits = gains.sum(axis=3) - _FEWER_LEAVES * np.log([each.leaves for each in scores]).reshape(shape)
     if CRITERIA[params["criterion"]].is_regression:  # A few outliers can make a tree look better than theory's.
         merits -= _LIKELY * _standard_error(gains - gains[:, usual_size, None, :1])
     if trials.scale.is_part:
         merits += _LARGER_LEAVES * np.log(np.minimum(sizes, _LARGE_ENOUGH))[:, None]
     weighing, size, pruning = map(int, np.unravel_index(merits.argmax(), shape))
-    if _sure_sum(gains[weighing, size, pruning], _CLEARLY) <= 0:  # The rows may be noise, and the best trial lucky.
+    best = gains[weighing, size, pruning]
+    if _sure_sum(best, _CLEARLY) <= 0:  # The rows may be noise, and the best trial lucky.
         size, pruning = usual_size, 0
-    rows = smoothings[smoothing.reshape(shape)[weighing, size, pruning]] * trials.scale.rarity
-    return prunings[pruning].as_options() | {
-        "min_samples_leaf": trials.leaf_size_in_table(sizes[size]),
+    chosen = prunings[pruning] if _sure_sum(best, _LIKELY) > 0 else prunings[0]._replace(strength=_STRENGTH_FOR_NOISE)
+    return trials.scale.pruning_in_table(chosen).as_options() | {
+        "min_samples_leaf": _in_table(trials, sizes[size], _TREE_POWER),
         "weighted_splits": weighings[weighing],
-        "smoothing": float(f"{min(rows, MOST_SMOOTHING):.2g}"),
+        "smoothing": _smoothing_in_table(trials, smoothings[smoothing.reshape(shape)[weighing, size, pruning]]),
     }
 
 
@@ -94,26 +97,36 @@ def choose_for_forest(trials: Trials, params: Params, names: list[str]) -> dict[
         if (drawn_columns(more, trials.columns) or math.inf) > (drawn_columns(columns, trials.columns) or math.inf):
             near, other = _best_leaf_size(trials, sizes, range(len(sizes))[max(place - 1, 0) : place + 2], more)
             with_fewer, with_more = _Gains.of([best, other]).by_batch[:, 0, 0]
-            if _sure_sum(with_more - with_fewer, standard_errors) <= _FEWER_COLUMNS:
+            if _sure_sum(with_more - with_fewer, standard_errors) <= _GAIN_OF_MORE_COLUMNS * abs(with_more.sum()):
                 break
             place, best, columns = near, other, more
     # The default that the table's size gives is a least value, which keeps the trees within memory.
-    leaf_size = max(trials.leaf_size_in_table(sizes[place]), params["min_samples_leaf"])
-    return {"min_samples_leaf": leaf_size, "max_features": columns}
+    leaf_size = max(_in_table(trials, sizes[place], _FOREST_POWER), params["min_samples_leaf"])
+    chosen = {"min_samples_leaf": leaf_size, "max_features": columns}
+    if "smoothing" in names:
+        smoothings = [0, *sorted(_smoothings(trials))]
+        scores = trials.scores([{"min_samples_leaf": sizes[place], "max_features": columns}], smoothings=smoothings)
+        merits = _Gains.of(scores).by_batch[0, 0].sum(axis=1) + _MORE_SMOOTHING * np.arange(len(smoothings))
+        chosen["smoothing"] = _smoothing_in_table(trials, smoothings[merits.argmax()])
+    return chosen
 
 
 def _best_leaf_size(trials: Trials, sizes: list[int], places: range, columns: Any) -> tuple[int, Scores]:
-    """Return the place of the largest of some leaf sizes that is about as good as any, and the best scores.
+    """Return the place of the best of some leaf sizes for a forest, and its scores.
 
     A size below theory's must be clearly better. Among noise its trees may all call a class impossible, which squared
     errors hardly mind.
     """
     scores = trials.scores([{"min_samples_leaf": sizes[place], "max_features": columns} for place in places])
     by_batch, noise = _Gains.of(scores)
-    gains, best = by_batch[:, 0, 0], by_batch.sum(axis=(1, 2, 3)).argmax()
-    is_usual = np.take(sizes, places) <= _FOREST_ROWS_PER_NOISE * noise
-    is_beaten = _sure_sum(gains[best] - gains, np.where(is_usual, _CLEARLY, _LIKELY)) > 0
-    return places[np.flatnonzero(~is_beaten)[-1]], scores[best]
+    gains, usual = by_batch[:, 0, 0], _place_of([sizes[place] for place in places], _FOREST_ROWS_PER_NOISE * noise)
+    best = _sure_sum(gains - gains[usual], np.where(np.arange(len(places)) < usual, _CLEARLY, _LIKELY)).argmax()
+    return places[best], scores[best]
+
+
+def _place_of(sizes: list[int], rows: float) -> int:
+    """Return the place of the largest size up to so many rows, or else of the smallest."""
+    return max(bisect(sizes, rows) - 1, 0)
 
 
 def _leaf_sizes(trials: Trials, params: Params, names: list[str]) -> list[int]:
@@ -122,6 +135,21 @@ def _leaf_sizes(trials: Trials, params: Params, names: list[str]) -> list[int]:
         return [max(trials.scale.rows_in_sample(params["min_samples_leaf"]), trials.smallest_leaf)]
     steps = int(math.log(max(trials.scale.grown_rows / _FEWEST_LEAVES, 1), _LEAF_STEP))
     return sorted({max(_LEAF_STEP**step, trials.smallest_leaf) for step in range(steps + 1)})
+
+
+def _in_table(trials: Trials, size: int, power: float) -> int:
+    """Return the table's leaf size for a trial's. If the smallest is best, the table needs no limit."""
+    return 1 if size == trials.smallest_leaf else trials.scale.leaf_size_in_table(size, power)
+
+
+def _smoothings(trials: Trials) -> list[float]:
+    """Return the smoothings to try, in rows of the sample. The default is so many rows of evidence."""
+    default = default_of("smoothing") * trials.evidence_unit()
+    return [default * factor for factor in _SMOOTHINGS]
+
+
+def _smoothing_in_table(trials: Trials, rows: float) -> float:
+    return rounded(min(rows * trials.scale.rarity, MOST_SMOOTHING))
 
 
 def _prunings(params: Params, names: list[str]) -> list[Pruning]:

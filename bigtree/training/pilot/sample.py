@@ -98,9 +98,7 @@ def draw_sample(rows: Subset, summary: SubsetSummary, size: int, seed: int, work
     targets, weights = targets[taken], weights[taken]
     capped = weights.clip(max=weights.sum() / math.sqrt(max(len(weights), 1)) * _HEAVIEST)
     by_class = _class_weights(targets, summary, rates)
-    return Sample(
-        [keys.pop(0)[taken] for _ in summary.columns], targets, weights * by_class, capped * by_class, draws
-    )
+    return Sample([keys.pop(0)[taken] for _ in summary.columns], targets, weights * by_class, capped * by_class, draws)
 
 
 def _class_weights(targets: np.ndarray, summary: SubsetSummary, rates: np.ndarray) -> np.ndarray | float:

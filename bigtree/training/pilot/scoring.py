@@ -1,5 +1,6 @@
 """One task of the pilot: grow a tree or a small forest on some rows of the sample, and score it on the others."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -21,7 +22,7 @@ from bigtree.storage.store import InMemory, Store
 from bigtree.training.pilot.sample import Sample
 from bigtree.training.problems import with_root_limits
 from bigtree.training.tree_groups import Table, make_grower
-from bigtree.tree.criteria import CRITERIA
+from bigtree.tree.criteria import CRITERIA, Criterion
 from bigtree.tree.evidence import centers_of
 from bigtree.tree.smoothing import smoothed_probabilities
 from bigtree.tree.topology import Topology
@@ -33,7 +34,7 @@ _LEAST_PROBABILITY = 1e-6
 
 
 class Trial(NamedTuple):
-    """What is grown and, if it is one tree, each pruning and each smoothing with which it is scored."""
+    """What is grown, and each pruning and smoothing with which it is scored. A forest has no prunings."""
 
     problem: Problem
     params: Params
@@ -58,6 +59,29 @@ class Scores(NamedTuple):
     leaves: np.ndarray
 
 
+class _HeldOut(NamedTuple):
+    """The [row, target] labels or values of some held-out rows, and their [row] weights and batches."""
+
+    targets: np.ndarray
+    weights: np.ndarray
+    batches: np.ndarray
+
+    @classmethod
+    def of(cls, rows: Sample) -> "_HeldOut":
+        """Return some rows of the sample. Those of one group share a batch."""
+        return cls(rows.targets, rows.scoring_weights, (rows.draws >> np.uint64(32)).astype(np.intp) % _BATCHES)
+
+    def merged(self, leaves: np.ndarray, classes: int) -> tuple[np.ndarray, "_HeldOut"]:
+        """Return one row for all that have the same leaf, class and batch, and the leaves of those."""
+        cells = (leaves * classes + self.targets[:, 0].astype(np.intp)) * _BATCHES + self.batches
+        _, first, inverse = np.unique(cells, return_index=True, return_inverse=True)
+        return leaves[first], _HeldOut(self.targets[first], np.bincount(inverse, self.weights), self.batches[first])
+
+    def sums(self, losses: np.ndarray) -> np.ndarray:
+        """Return [batch] the weighted sum of the losses [row, target]."""
+        return np.bincount(self.batches, self.weights * losses.sum(axis=1), _BATCHES)
+
+
 def shard_of(sample: Sample, problem: Problem) -> tuple[Shard, np.ndarray]:
     """Return the shard of a root that has some rows of the sample, and its rows [1, label]."""
     layout, outcomes = problem.layout, None
@@ -76,26 +100,34 @@ def score_tree(trial: Trial, grown_on: Sample, held_out: Sample, workspace: Work
     shard, counts = shard_of(grown_on, problem)
     roots = measure_roots(problem, shard, counts, splitmix64(params["random_state"], 0), INLINE)
     tree = build(with_root_limits(problem, params, roots.leaves.stats), shard, roots, workspace)
-    shape, criterion, leaves = tree.shape, CRITERIA[problem.criterion], tree.leaves_of(held_out.stored_keys)
+    shape, criterion = tree.shape, CRITERIA[problem.criterion]
     kept = make_pruner(len(problem.attributes), criterion).under_each(prunings, shape, tree.listed_counts)
     if params["weighted_splits"] is False:
         shape = _with_weights(shape, tree.leaves_of(grown_on.stored_keys), grown_on, problem.layout.regression)
 
+    leaves, rows = tree.leaves_of(held_out.stored_keys), _HeldOut.of(held_out)
+    if not criterion.is_regression and problem.layout.targets == 1:
+        leaves, rows = rows.merged(leaves, problem.layout.width)
     stays = [np.arange(len(shape)) == 0, *map(shape.reachable, kept)]
     reached = [_nearest_above(shape, each)[leaves] for each in stays]
-    losses = np.empty((1 if criterion.losses else 2, len(stays), len(smoothings), _BATCHES))
-    batches, targets = _batches_of(held_out), np.arange(problem.layout.targets)
-    for place, smoothing in enumerate(smoothings):
-        values = shape.stats.value if criterion.losses else smoothed_probabilities(shape, smoothing)
-        squares = 0 if criterion.losses else (values**2).sum(axis=2)
-        for row, nodes in enumerate(reached):
-            if criterion.losses:
-                by_kind = [criterion.losses(held_out.targets, values[nodes, :, 0])]
-            else:
-                likelihoods = values[nodes[:, None], targets, held_out.targets.astype(np.intp)]
-                by_kind = [-np.log(likelihoods + _LEAST_PROBABILITY), 1 - 2 * likelihoods + np.take(squares, nodes, 0)]
-            losses[:, row, place] = [_summed(each, held_out, batches) for each in by_kind]
+    losses = np.array([_tree_losses(shape, criterion, smoothing, reached, rows) for smoothing in smoothings])
+    losses = losses.transpose(2, 1, 0, 3)
     return Scores(losses[:, 1:], losses[:, 0, 0], (np.count_nonzero(stays[1:], axis=1) + 1) // 2)
+
+
+def _tree_losses(
+    shape: Topology, criterion: Criterion, smoothing: float, reached: list[np.ndarray], rows: _HeldOut
+) -> list[list[np.ndarray]]:
+    """Return the losses [pruning][kind][batch] of some rows, given [pruning][row] the node that each ends in."""
+    if criterion.losses:
+        return [[rows.sums(criterion.losses(rows.targets, shape.stats.value[nodes, :, 0]))] for nodes in reached]
+    values, labels, losses = smoothed_probabilities(shape, smoothing), rows.targets.astype(np.intp), []
+    squares = (values**2).sum(axis=2)
+    for nodes in reached:
+        likelihoods = values[nodes[:, None], np.arange(labels.shape[1]), labels]
+        by_kind = -np.log(likelihoods + _LEAST_PROBABILITY), 1 - 2 * likelihoods + squares[nodes]
+        losses.append(list(map(rows.sums, by_kind)))
+    return losses
 
 
 def _nearest_above(shape: Topology, stays: np.ndarray) -> np.ndarray:
@@ -121,33 +153,36 @@ def _with_weights(shape: Topology, leaves: np.ndarray, rows: Sample, regression:
 
 
 def score_forest(trial: Trial, grown_on: Sample, held_out: Sample, workspace: Workspace) -> Scores:
-    """Grow a few trees, and return the squared errors of a forest of the usual size.
+    """Grow a few trees, and return the squared errors of a forest of the usual size under each smoothing."""
+    regression, (shard, counts) = trial.problem.layout.regression, shard_of(grown_on, trial.problem)
+    grower = make_grower(trial.problem, trial.params, Table(shard, [0]), counts, workspace)
+
+    def finish(_: int, tree: KeyTree) -> tuple[Topology, np.ndarray]:
+        return Topology(replace(tree.stats, squares=None), tree.branches), tree.leaves_of(held_out.stored_keys)
+
+    trees = [grower.grow(range(number, number + 1), NO_JOURNAL, finish)[0] for number in range(_TREES)]
+    (shapes, leaves), rows, losses = zip(*trees, strict=True), _HeldOut.of(held_out), []
+    for smoothing in trial.smoothings:
+        values = [
+            smoothed_probabilities(each, smoothing) if smoothing else centers_of(each.stats, regression)
+            for each in shapes
+        ]
+        losses.append(rows.sums(_forest_errors(values, leaves, rows.targets, regression)))
+    constant = rows.sums(_forest_errors(values, [0 * each for each in leaves], rows.targets, regression))
+    return Scores(np.array([[losses]]), constant[None], np.array([len(shapes[0]) // 2 + 1]))
+
+
+def _forest_errors(
+    values: list[np.ndarray], nodes: Sequence[np.ndarray], targets: np.ndarray, regression: bool
+) -> np.ndarray:
+    """Return [row, target] the squared errors, given each tree's values and the nodes that the rows end in.
 
     The variance among the trees tells how much more of them would gain.
     """
-    layout, (shard, counts) = trial.problem.layout, shard_of(grown_on, trial.problem)
-    grower = make_grower(trial.problem, trial.params, Table(shard, [0]), counts, workspace)
-
-    def finish(_: int, tree: KeyTree) -> tuple[np.ndarray, np.ndarray]:
-        return centers_of(tree.stats, layout.regression), tree.leaves_of(held_out.stored_keys)
-
-    trees = [grower.grow(range(number, number + 1), NO_JOURNAL, finish)[0] for number in range(_TREES)]
-    (errors, constant), root = np.empty((2, *held_out.targets.shape)), np.mean([tree[0][0] for tree in trees], axis=0)
-    size = max(_NUMBERS_AT_ONCE // root.size, 1)
-    for rows in (slice(start, start + size) for start in range(0, len(held_out), size)):
-        truth, guesses = held_out.targets[rows, :, None], np.array([values[leaves[rows]] for values, leaves in trees])
-        truth = truth if layout.regression else truth == np.arange(layout.width)
+    errors, size = np.empty(targets.shape), max(_NUMBERS_AT_ONCE // values[0][0].size, 1)
+    for rows in (slice(start, start + size) for start in range(0, len(targets), size)):
+        guesses = np.array([of_tree[reached[rows]] for of_tree, reached in zip(values, nodes, strict=True)])
+        truth = targets[rows, :, None] if regression else targets[rows, :, None] == np.arange(guesses.shape[3])
         excess = guesses.var(axis=0, ddof=1) * (1 / _TREES - 1 / _USUAL_TREES)
         errors[rows] = ((truth - guesses.mean(axis=0)) ** 2 - excess).sum(axis=2)
-        constant[rows] = ((truth - root) ** 2).sum(axis=2)
-    losses, constant = (_summed(each, held_out, _batches_of(held_out)) for each in (errors, constant))
-    return Scores(losses[None, None, None], constant[None], np.array([len(trees[0][0]) // 2 + 1]))
-
-
-def _batches_of(rows: Sample) -> np.ndarray:
-    return (rows.draws >> np.uint64(32)).astype(np.intp) % _BATCHES
-
-
-def _summed(losses: np.ndarray, rows: Sample, batches: np.ndarray) -> np.ndarray:
-    """Return [batch] the weighted sum of some rows' losses [row, target]."""
-    return np.bincount(batches, rows.scoring_weights * losses.sum(axis=1), _BATCHES)
+    return errors

@@ -38,22 +38,44 @@ _IN_ONE_TASK: dict[str, Any] = dict.fromkeys(
 
 
 class Scale(NamedTuple):
-    """How the rows that a trial grows on compare with the table's.
+    """How the sample compares with the table, and so how its settings carry over.
 
     Attributes:
+        grown_rows: Those of the sample that a trial grows on.
         rarity: How many times the Gini impurity of the table's classes those of the sample have. The sample has more
             rows of rare classes, so each of its rows is as much evidence as so many of the table's.
-        is_part: Whether the table has more rows than the sample.
+        is_part: Whether the table has more rows than a sample may.
     """
 
     table_rows: int
+    sample_rows: int
     grown_rows: int
     rarity: float
     is_part: bool
 
+    @property
+    def excess(self) -> float:
+        """How many times the sample's evidence the table has."""
+        return max(self.table_rows / self.sample_rows / self.rarity, 1)
+
     def rows_in_sample(self, rows: float) -> int:
         """Return the same share of a trial's rows as a number or a fraction of the table's."""
         return math.ceil(in_rows(rows, self.table_rows) * self.grown_rows / self.table_rows)
+
+    def leaf_size_in_table(self, size: int, power: float) -> int:
+        """Return the table's leaf size for a trial's, if it grows with this power of the `excess`."""
+        return int(rounded(size * self.rarity * math.sqrt(self.sample_rows / self.grown_rows) * self.excess**power))
+
+    def pruning_in_table(self, pruning: Pruning) -> Pruning:
+        """Return the table's pruning for a trial's. The more evidence the table has, the nearer it is to theory's."""
+        strength, error_cost = pruning
+        strength = rounded(1 + (strength - 1) / math.sqrt(self.excess))
+        return Pruning(strength, error_cost and rounded(error_cost * self.excess**0.25))
+
+
+def rounded(number: float) -> float:
+    """Return a number with two significant digits, which is all that a trial can tell."""
+    return float(f"{number:.2g}")
 
 
 @dataclass(frozen=True)
@@ -88,7 +110,7 @@ class Trials:
         rarity = 1.0
         if summary.targets[0].width > 1:
             rarity = max(_gini(np.bincount(sample.targets[:, 0].astype(np.intp))) / _gini(summary.counts), 1)
-        scale = Scale(summary.rows, len(sample) * (folds - 1) // folds, rarity, summary.rows > size)
+        scale = Scale(summary.rows, len(sample), len(sample) * (folds - 1) // folds, rarity, summary.rows > size)
         # A trial has a row for each copy, and no limit that would need the whole tree.
         shared: dict[str, Any] = {"count": None, "max_leaf_nodes": None, "early_stopping": False}
         shared |= {"min_samples_split": max(scale.rows_in_sample(params["min_samples_split"]), 2)}
@@ -106,11 +128,6 @@ class Trials:
     def smallest_leaf(self) -> int:
         """The fewest rows that a trial's leaves may have, so that its tree fits in memory."""
         return math.ceil(2 * self.scale.grown_rows * bytes_per_node(self._problem(self.params)) / _TREE_BYTES)
-
-    def leaf_size_in_table(self, size: int) -> int:
-        """Return the table's leaf size for a trial's. The best size grows about with the root of the evidence."""
-        evidence = self.scale.table_rows / self.scale.grown_rows / self.scale.rarity
-        return 1 if size == self.smallest_leaf else int(float(f"{size * self.scale.rarity * evidence**0.5:.2g}"))
 
     def evidence_unit(self) -> float:
         """Return how many rows of the mean weight count as one row of evidence."""
@@ -130,10 +147,10 @@ class Trials:
         prunings: list[Pruning] | None = None,
         smoothings: list[float] | None = None,
     ) -> list[Scores]:
-        """Return the scores on all folds for each of some changes to the params. A tree has prunings and smoothings."""
+        """Return the scores on all folds for each of some changes to the params. A forest has no prunings."""
         weakest = Pruning.weakest(prunings).as_options() if prunings else {"prune": "none"}
         all_params = [cast(Params, self.params | weakest | change) for change in changes]
-        trials = [Trial(self._problem(params), params, prunings or [], smoothings or []) for params in all_params]
+        trials = [Trial(self._problem(params), params, prunings or [], smoothings or [0]) for params in all_params]
         tasks = [(trial, fold) for trial in trials for fold in range(self.folds)]
         task_bytes = max(bytes_in_memory(trial.problem, len(self.sample)) for trial in trials) + _TREE_BYTES
         at_once = max(int(self.free // task_bytes), 1)
