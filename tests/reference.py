@@ -108,6 +108,14 @@ def bootstrap(root_seed, rows, rate=1):
     return drawn
 
 
+def by_weight(root_seed, weights):
+    """The rows of a tree that draws by weight, and the weight that each row has if it is drawn."""
+    seed, mean = random_bits(root_seed, 2**34), sum(weights) / len(weights)
+    chances = [1 - math.exp(-weight / mean) for weight in weights]
+    drawn = [row for row, chance in enumerate(chances) if random_bits(seed, row) / 2**64 >= 1 - chance]
+    return sorted({*drawn, seed % len(weights)}), [each / chance for each, chance in zip(weights, chances, strict=True)]
+
+
 def weighted_loss(rows, criterion):
     """Rows are (weight, [a value for each target]). The loss is the mean over the targets."""
     weight, losses = sum(w for w, _ in rows), []

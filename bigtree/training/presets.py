@@ -132,7 +132,8 @@ def open_options(params: Params, given: Mapping[str, Any], targets: int, stored_
     has_classes = not CRITERIA[params["criterion"]].is_regression
     if params["trees"]:
         shaping = [name for name in ("min_samples_leaf", "max_features") if name not in given]
-        return shaping + ["smoothing"] * (bool(shaping) and has_classes and "smoothing" not in given)
+        others = {"prune": params["prune"] == "none" and preset_of(params).pools, "smoothing": has_classes}
+        return shaping and shaping + [name for name in others if others[name] and name not in given]
     if params["prune"] != "mdl" or not preset_of(params).pools:
         return []
     may_unweigh = may_leave_splits_unweighted(params, targets, stored_rows)

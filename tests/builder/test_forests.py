@@ -43,8 +43,11 @@ def test_each_split_gains_the_most_among_its_drawn_columns(bench, criterion, wei
     table = table_for(criterion, 4, 70, weights, targets)
     forest = bench.fit(table, criterion=criterion, trees=2, max_features=2)
     columns, root_seed = table.to_pydict(), reference.random_bits(0, 1)
-    outcomes = list(zip(columns.get("w", [1] * 70), zip(*map(columns.get, forest.targets), strict=True), strict=True))
-    nodes, all_rows = nodes_and_rows(bench, forest.trees[1], table, reference.bootstrap(root_seed, 70))
+    drawn, weights = (
+        reference.by_weight(root_seed, columns["w"]) if weights else (reference.bootstrap(root_seed, 70), [1] * 70)
+    )
+    outcomes = list(zip(weights, zip(*map(columns.get, forest.targets), strict=True), strict=True))
+    nodes, all_rows = nodes_and_rows(bench, forest.trees[1], table, drawn)
     seeds, losses = [root_seed], [reference.weighted_loss([outcomes[r] for r in rows], criterion) for rows in all_rows]
     for node, rows, seed, loss in zip(nodes, all_rows, seeds, losses, strict=False):
         assert (node["rows"], node["impurity"] * node["weight"]) == pytest.approx((len(rows), loss), abs=1e-9)

@@ -50,14 +50,14 @@ def test_a_bin_larger_than_a_segment_is_swept_across_segments(bench, segment_row
 
 
 REPRODUCED = [
-    ("squared_error", None, 1, 40, {"prune": "mdl"}),
+    ("squared_error", None, 1, 40, {"prune": "mdl", "mdl_strength": 0.5, "min_samples_leaf": 2}),
     ("squared_error", "real", 2, 20, {"min_samples_leaf": 4}),
-    ("absolute_error", "real", 2, 40, {"min_samples_leaf": 10, "prune": "mdl"}),
-    ("gini", "real", 1, 150, {"prune": "mdl", "class_weight": "balanced"}),
-    ("entropy", None, 2, 6, {"prune": "mdl"}),
+    ("absolute_error", "real", 2, 40, {"min_samples_leaf": 10, "prune": "mdl", "mdl_strength": 0.1}),
+    ("gini", "real", 1, 150, {"prune": "mdl", "class_weight": "balanced", "mdl_strength": 0.3, "min_samples_leaf": 2}),
+    ("entropy", None, 2, 6, {"prune": "mdl", "min_samples_leaf": 1}),
     ("error", "whole", 1, 6, {"max_depth": 6}),
     ("gain_ratio", "real", 1, 40, {"algorithm": "c45", "prune": None, "max_depth": 8}),
-    ("entropy", None, 1, 40, {"algorithm": "id3", "prune": "mdl"}),
+    ("entropy", None, 1, 40, {"algorithm": "id3", "prune": "mdl", "mdl_error_cost": 0.5}),
     ("squared_error", None, 1, 6, {"splitter": "random", "max_features": 3, "min_samples_leaf": 3, "random_state": 3}),
     ("gini", None, 1, 6, {"max_leaf_nodes": 70, "max_features": "sqrt"}),
     ("squared_error", "real", 1, 6, {"prune": None, "ccp_alpha": 0.002}),

@@ -43,11 +43,19 @@ def run(bench):
 
 
 def test_train_show_and_evaluate(bench, run):
-    trained = run(f"{TRAIN} --ignore few --criterion entropy --max-depth 4 --min-samples-leaf 0.01 --memory 1GiB")
+    trained = run(f"{TRAIN} --ignore few --criterion entropy --max-depth 4 --min-samples-leaf 0.01 --mdl-strength 0.5")
     assert (trained.returncode, trained.stdout) == (0, "")
-    for words in ("rows/s", "classification", "500", "few (ignored)", "after pruning", "peak memory"):
+    for words in (
+        "rows/s",
+        "classification",
+        "500",
+        "few (ignored)",
+        "after pruning",
+        "chose --smoothing",
+        "peak memory",
+    ):
         assert words in trained.stderr
-    options = {"ignore": "few", "criterion": "entropy", "max_depth": 4, "min_samples_leaf": 0.01}
+    options = {"ignore": "few", "criterion": "entropy", "max_depth": 4, "min_samples_leaf": 0.01, "mdl_strength": 0.5}
     tree = bigtree.train(bench.folder / "data.parquet", "y", **options)
     assert bench.saved(tree).read_bytes() == (bench.folder / "tree.json").read_bytes()
 

@@ -146,8 +146,18 @@ def test_which_columns_are_learned_from():
     assert train(table, max_depth=1, feature="at", ignore="at.month").features == ["at", *PARTS[:3]]
     assert train(table, max_depth=1, date_parts=None).summary.likely_leaks["at"].endswith("try --date-parts")
     assert train(table, max_depth=4).summary.likely_leaks == {}
-    spring = train(table, filter="at BETWEEN '2024-03-01' AND '2024-06-01'")
-    assert spring.summary.likely_leaks["at.month"].endswith("try --ignore at.day --ignore at.month")
+
+
+@pytest.mark.parametrize(("days", "kept"), [(0.9, 0), (6, 1), (8, 2), (364, 2), (366, 4)])
+def test_parts_that_do_not_recur_in_the_training_rows_are_left_out(days, kept):
+    seconds = np.append(np.linspace(0, days * 86_400, 99), 10**9).astype(np.int64)
+    table = {"at": pa.array(seconds, pa.timestamp("s")), "x": np.arange(100) % 2, "y": np.arange(100) % 3}
+    options = {"max_depth": 2, "validation_filter": "at > '2000-01-01'"}
+    tree = train(table, **options)
+    assert tree.features == ["x", *PARTS[:kept]]
+    assert all("absolute date" in tree.summary.left_out[part] for part in PARTS[kept:])
+    assert all("absolute date" in train(table, dry_run=True, **options).roles[part] for part in PARTS[kept:])
+    assert train(table, feature=["x", "at.month"], **options).features == ["x", "at.month"]
 
 
 def test_what_cannot_work_is_refused(bench):

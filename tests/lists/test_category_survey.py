@@ -8,6 +8,7 @@ import pytest
 
 from bigtree import BigtreeError
 from bigtree.data.parquet.file import File
+from bigtree.data.rows import Weighting
 from bigtree.data.source import Source
 from bigtree.data.types import Column
 from bigtree.lists import survey
@@ -47,7 +48,9 @@ def choose(bench, monkeypatch):
         path = bench.write(columns | {"y": np.zeros(ROWS)}, row_group_size=SPAN)
         source = Source.open([File.at(Location.of(path))])
         features = [Column(name, source.types[name], True) for name in columns]
-        choices = survey.choose_codecs(LabelledRows(source, ["y"], None, None, True), features, memory, True, workers)
+        choices = survey.choose_codecs(
+            LabelledRows(source, ["y"], Weighting(), None, True), features, memory, True, workers
+        )
         found = [choice if isinstance(choice, str) else choice.values.to_pylist() for choice in choices]
         return dict(zip(columns, found, strict=True))
 

@@ -8,7 +8,9 @@ import pyarrow.parquet as pq
 import pytest
 from sklearn.metrics import roc_auc_score
 from subtrees import cheapest_subtree, values_by_path
-from tables import PLANS, random_table, with_outcomes
+from tables import PLANS, random_table, rows_of_nodes, with_outcomes
+
+GROWTH = {"criterion": "gini", "min_samples_leaf": 1}  # as without pruning
 
 
 def errors(node):
@@ -25,54 +27,53 @@ def sliq(nodes, bits, **options):
     return cheapest_subtree(nodes, lambda node: bits + errors(node), split_cost, **options)[1]
 
 
-def mdl(nodes, columns):
-    """Return the subtree that the default method keeps in classification: what either of its codes does."""
+def listed(node):
+    return len(node["split"].get("categories", [[]])[0])
 
-    def listed(node):
-        return len(node["split"].get("categories", [[]])[0])
 
-    def label_bits(node):
-        odds = [(seen + 1 / len(node["value"])) for count in node["value"] for seen in range(count)]
-        return 1 + sum(math.log2((row + 1) / chance) for row, chance in enumerate(odds))
-
-    base = max(2, math.log2(nodes[0]["rows"]) / 2 - 4)
+def mdl(nodes, columns, mdl_strength=1, mdl_error_cost=None):
+    """Return the subtree that the default method keeps in classification, as docs/pruning.md defines it."""
 
     def forbidden(node):
         counts = sorted(filter(None, node["value"]))
-        is_scattered = counts.count(1) >= max(4, len(counts) / 2) and counts[-2] <= base + 1
+        is_scattered = counts.count(1) >= max(4, len(counts) / 2) and counts[-2] <= 1 + math.log2(node["rows"]) / 2
         return math.inf if len(node["value"]) > 16 and is_scattered else 0
 
-    def split_errors(node):
-        return base + max(listed(node) - 1, 0) / 2 + forbidden(node)
-
-    by_errors = cheapest_subtree(nodes, lambda node: 1 + errors(node), split_errors)
+    def label_bits(node):
+        return sum(count * math.log2(node["rows"] / count) for count in node["value"] if count)
 
     def split_bits(node):
-        cuts = min(node["rows"], 2 * errors(node))
-        return 1 + math.log2(columns) + max(math.log2(cuts) / 2, listed(node)) + forbidden(node)
+        test = max(math.log2(min(node["rows"], 2 * errors(node))) / 2, listed(node))
+        return mdl_strength * (math.log2(columns) + test + 2 * (np.count_nonzero(node["value"]) - 1)) + forbidden(node)
 
-    by_bits = cheapest_subtree(nodes, label_bits, split_bits)
-    return by_errors[1] | by_bits[1]
+    def split_errors(node):
+        return mdl_error_cost + max(listed(node) - 1, 0) / 2 + forbidden(node)
+
+    by_errors = cheapest_subtree(nodes, errors, split_errors)[1] if mdl_error_cost else {}
+    return by_errors | cheapest_subtree(nodes, label_bits, split_bits)[1]
 
 
 @pytest.mark.parametrize("seed", range(6))
 def test_methods_follow_their_definitions(bench, seed):
     path = bench.write(random_table(seed, rows=1500 * (1 + seed)))
-    methods = ["none", "mdl", "mdl-full", "mdl-partial", "mdl-hybrid"]
+    methods = ["none", "mdl-full", "mdl-partial", "mdl-hybrid"]
     nodes = {method: bench.document(bench.train(path, prune=method))["nodes"] for method in methods}
-    assert values_by_path(nodes["mdl"]) == mdl(nodes["none"], columns=6)
+    pruning = {"mdl_strength": [1, 0.7][seed % 2], "mdl_error_cost": [None, 3, 1.5][seed % 3]}
+    nodes["mdl"] = bench.nodes(bench.train(path, prune="mdl", **GROWTH, **pruning))
+    assert values_by_path(nodes["mdl"]) == mdl(nodes["none"], 6, **pruning)
     assert values_by_path(nodes["mdl-full"]) == sliq(nodes["none"], 1)
     assert values_by_path(nodes["mdl-partial"]) == sliq(nodes["none"], 2, may_drop=True)
     assert values_by_path(nodes["mdl-hybrid"]) == sliq(nodes["mdl-full"], 2, may_drop=True, may_stop=False)
-    assert 1 < len(nodes["mdl"]) < len(nodes["none"]) / 4
+    assert 1 < len(nodes["mdl"]) < len(nodes["none"]) / 2
 
 
 @pytest.mark.parametrize("plan", ["in memory", "streamed", "finished in memory", "few nodes"])
 @pytest.mark.parametrize("seed", range(3))
 def test_pruning_while_growing_equals_pruning_afterwards(bench, seed, plan):
-    path = bench.write(random_table(10 + seed, rows=4000, categories=40))
-    full, pruned = bench.train(path), bench.train(path, PLANS[plan], prune="mdl")
-    assert values_by_path(bench.document(pruned)["nodes"]) == mdl(bench.document(full)["nodes"], columns=6)
+    path = bench.write(random_table(10 + seed, rows=4000, categories=30))
+    pruning = {"mdl_strength": 1, "mdl_error_cost": 3}
+    full, pruned = bench.train(path), bench.train(path, PLANS[plan], prune="mdl", **GROWTH, **pruning)
+    assert values_by_path(bench.nodes(pruned)) == mdl(bench.nodes(full), 6, **pruning)
     assert pruned.summary.grown_nodes < full.node_count
 
 
@@ -80,7 +81,10 @@ def test_errors_that_are_scattered_over_many_classes_are_not_split(bench):
     random = np.random.default_rng(0)
     x = random.random(2000)
     table = {"x": x, "y": np.where(random.random(2000) < 0.5, (10 * x).astype(int), random.integers(0, 200, 2000))}
-    full, pruned = (bench.train(table, task="classification", prune=method) for method in ("none", "mdl"))
+    full, pruned = (
+        bench.train(table, task="classification", **each)
+        for each in ({}, {"prune": "mdl", "mdl_strength": 1, **GROWTH})
+    )
     assert values_by_path(bench.document(pruned)["nodes"]) == mdl(bench.document(full)["nodes"], columns=1)
     assert 10 <= pruned.leaf_count < 30
     assert pruned.summary.grown_nodes < full.node_count / 4
@@ -134,28 +138,56 @@ def test_adult_is_accurate_and_small_even_beside_an_identifier(bench, public):
     assert bench.train(train, target="target", prune="mdl").evaluate(test)["accuracy"] >= clean["accuracy"] - 0.003
 
 
-def regression_mdl(nodes, columns, power):
-    """Return the subtree that the default method keeps in regression."""
+def regression_mdl(nodes, rows_by_node, columns, power):
+    """Return the subtree that the default method keeps in regression, given each node's weights and values."""
 
-    def loss(node):
-        return node["weight"] * node["impurity"]
+    def noise(number):
+        """Return that of a side's rows, and that of one more row at its parent's value."""
+        (weights, values), node = rows_by_node[number], nodes[number]
+        unit = (weights**2).sum() / weights.sum()
+        squared = (weights**2 * (values - node["value"][0]) ** 2).sum() / weights.sum()
+        return power * (squared if power == 2 else unit * node["impurity"]), power * unit**2 / weights.sum()
 
     def split_cost(node):
-        sides = [nodes[child] for child in node["children"]]
-        n, *sizes = (part["weight"] * nodes[0]["rows"] / nodes[0]["weight"] for part in (node, *sides))
-        listed = len(node["split"].get("categories", [[]])[0])
-        bits = 2 + math.log2(columns) + max(math.log2(n) / 2, listed) + 50 / min(sizes)
-        return bits * power * math.log(2) * (sum(map(loss, sides)) + loss(node) / n) / n
+        pooled = of_difference = 0
+        for child in node["children"]:
+            (own, one_row), share = noise(child), nodes[child]["weight"] / node["weight"]
+            pooled += share * own
+            of_difference += (1 - share) * (own + one_row * abs(nodes[child]["value"][0] - node["value"][0]) ** power)
+        bits = math.log2(columns) + max(math.log2(node["rows"]) / 2, listed(node)) + 2
+        return bits * math.log(2) * max(pooled, of_difference)
 
-    return cheapest_subtree(nodes, loss, split_cost)[1]
+    return cheapest_subtree(nodes, lambda node: node["weight"] * node["impurity"], split_cost)[1]
 
 
 @pytest.mark.parametrize("weights", [None, "real"])
 @pytest.mark.parametrize(("criterion", "power"), [("squared_error", 2), ("absolute_error", 1)])
 def test_regression_is_pruned_by_its_code_during_growth_or_after(bench, criterion, power, weights):
-    table = with_outcomes(random_table(1, rows=2500, classes=5), 1, True, 1, weights)
-    full = bench.fit(table, criterion=criterion)
-    pruned = bench.fit(table, PLANS["few nodes"], criterion=criterion, prune="mdl")
-    assert values_by_path(bench.nodes(pruned)) == regression_mdl(bench.nodes(full), 6, power)
-    assert 5 < pruned.node_count < full.node_count / 4
-    assert bench.document(bench.reloaded(full).prune()) == bench.document(pruned)
+    table = with_outcomes(random_table(1, rows=2500, classes=5), 2, True, 1, weights)
+    options = {"criterion": criterion, "prune": "mdl", "min_samples_leaf": 1, "weighted_splits": True}
+    full = bench.fit(table, mdl_strength=0, **options)
+    pruned = bench.fit(table, PLANS["few nodes"], mdl_strength=1, **options)
+    y, w = table["y"].to_numpy(), table["w"].to_numpy() if weights else np.ones(len(table))
+    rows_by_node = [(w[rows], y[rows]) for rows in rows_of_nodes(bench.nodes(full), full.apply(table))]
+    assert values_by_path(bench.nodes(pruned)) == regression_mdl(bench.nodes(full), rows_by_node, 6, power)
+    assert 1 < pruned.node_count < full.node_count / 4
+    assert bench.document(bench.reloaded(full).prune(mdl_strength=1)) == bench.document(pruned)
+
+
+def test_no_split_peels_off_an_outlier(bench):
+    random = np.random.default_rng(0)
+    x = random.random((2, 20_000))
+    y = random.normal(size=20_000) + 2 * (x[0] > 0.5)
+    y[x[1].argmax()] = 300
+    table, options = {"a": x[0], "b": x[1], "y": y}, {"max_depth": 1, "min_samples_leaf": 1}
+    assert bench.nodes(bench.train(table, **options))[0]["split"]["feature"] == 1
+    assert bench.nodes(bench.train(table, prune="mdl", **options))[0]["split"]["feature"] == 0
+
+
+@pytest.mark.parametrize("regression", [False, True])
+def test_a_weight_adds_no_evidence(bench, regression):
+    table = with_outcomes(random_table(1, rows=3000, classes=5), 1, regression, 1, "real")
+    heavier = table.set_column(table.column_names.index("w"), "w", [table["w"].to_numpy() * 2.0**30])
+    trees = [bench.fit(each, prune="mdl") for each in (table, heavier)]
+    assert trees[0].node_count > 1
+    assert trees[0].apply(table).tolist() == trees[1].apply(table).tolist()

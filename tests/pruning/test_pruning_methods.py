@@ -18,7 +18,7 @@ def test_a_saved_tree_is_pruned_as_training_would(bench, algorithm):
         with_outcomes(random_table(2, rows=1200)[part], 0, False, 1, "real") for part in (np.s_[:800], np.s_[800:])
     )
     full = bench.reloaded(bench.fit(train, algorithm=algorithm))
-    cases = [(name, {}, None) for name in ("mdl", "mdl-full", "mdl-partial", "mdl-hybrid", "chi-square")]
+    cases = [(name, {}, None) for name in ("mdl-full", "mdl-partial", "mdl-hybrid", "chi-square")]
     cases += [
         ("cost-complexity", {"ccp_alpha": 0.003}, None),
         ("cost-complexity", {}, held_out),

@@ -61,7 +61,7 @@ def test_a_run_with_other_settings_reuses_the_lists(bench, train):
     work, phases = shutil.move(bench.folder / "work", bench.folder / "moved"), PhaseLog()
     kept = kept_files(work)
     assert train(work, criterion="entropy", progress=phases) == train(None, criterion="entropy")
-    assert phases.names[0] == "level 1"
+    assert phases.names[:2] == ["pilot", "level 1"]
     assert [path.name for path, _ in kept.items() - kept_files(work).items()] == ["used"]
     assert len(kept_files(work)) - len(kept) < len(kept) / 4  # the new tree, and perhaps finer bins for another column
     assert (work / "_bigtree").stat().st_mode & 0o077 == 0

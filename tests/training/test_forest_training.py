@@ -10,6 +10,7 @@ import bigtree
 from bigtree import BigtreeError
 from bigtree.runtime.progress import Progress
 from bigtree.training import grow_forest, report, survey, tree_groups
+from bigtree.training.pilot import run
 
 TABLE = random_table(0, rows=1500, classes=2)
 
@@ -104,6 +105,7 @@ def test_a_forest_beyond_the_budget_is_saved_whole_and_scored_by_its_first_trees
 
 def test_the_defaults_bound_a_tree_whatever_the_budget(monkeypatch):
     monkeypatch.setattr(survey, "_MOST_LEAVES", 100)
+    monkeypatch.setattr(run, "_FEWEST_ROWS", 10_000)
     forest = bigtree.train(TABLE, "y", trees=2)
     assert forest.settings.items() >= {"min_samples_leaf": 15, "max_features": "sqrt", "prune": "none"}.items()
     assert all(50 < tree.leaf_count <= 100 for tree in forest.trees)

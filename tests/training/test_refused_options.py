@@ -21,6 +21,12 @@ NONSENSE = {
     "--splitter random makes binary": {"splitter": "random", "algorithm": "id3"},
     "for a score, use --test-fraction": {"validation_fraction": 0.2},
     "--max-leaf-nodes must be": {"max_leaf_nodes": 1},
+    "--mdl-strength is for pruning by mdl": {"mdl_strength": 2, "prune": "none"},
+    "--mdl-error-cost 2.0 is for classification": {"target": "real", "mdl_error_cost": 2, "prune": None},
+    "--no-weighted-splits is for": {"weighted_splits": False, "prune": None},
+    "'few' is both --count and --weight": {"count": "few", "weight": "few"},
+    "--sample would draw all copies": {"count": "few", "sample": 10},
+    "absolute_error does not work with --count": {"target": "real", "count": "few", "criterion": "mae"},
     "did you mean 'max_depth'": {"maxdepth": 3},
 }
 

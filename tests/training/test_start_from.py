@@ -23,7 +23,7 @@ def top_of(tree, depth):
 @pytest.mark.parametrize(
     ("criterion", "weights", "options", "plan"),
     [
-        ("gini", None, {"prune": "mdl", "max_depth": 6}, "finished in memory"),
+        ("gini", None, {"mdl_strength": 0.5, "prune": "mdl", "max_depth": 6}, "finished in memory"),
         ("entropy", "real", {"max_features": 2, "max_depth": 5, "test_fraction": 0.2}, "spilled"),
         ("entropy", None, {"algorithm": "id3", "max_features": 3, "max_depth": 5}, None),
         ("squared_error", "real", {"increasing": "real", "decreasing": "tied", "max_depth": 5}, None),

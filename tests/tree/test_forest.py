@@ -140,12 +140,16 @@ def test_out_of_bag_rows_are_predicted_by_the_trees_that_left_them_out(forest, w
     scored = is_used.any(axis=1)
     expected = (walked[1] * is_used[:, :, None]).sum(axis=1)[scored] / is_used.sum(axis=1)[scored, None]
     source = TableSource.of(ROWS.append_column("n", pa.array(numbers)))
-    means = out_of_bag_means(forest.model, source, left_out, numbers)[:, 0]
+
+    def of_rows(numbers, weights=None):
+        return lambda tree, part: left_out(tree, numbers[part])
+
+    means = out_of_bag_means(forest.model, source, lambda batch: of_rows(numbers[batch]))[:, 0]
     assert np.allclose(means[scored], expected) and np.isnan(means[~scored]).all()
-    found = compute_metrics(forest.model, Rows([source]), out_of_bag=OutOfBag("n", left_out))
+    found = compute_metrics(forest.model, Rows([source]), out_of_bag=OutOfBag("n", of_rows))
     assert found["rows"] == scored.sum() < 300
     assert found["auc"] == pytest.approx(metrics.roc_auc_score(ROWS["y"].filter(scored), expected[:, 1]))
-    assert compute_metrics(forest.model, Rows([source]), out_of_bag=OutOfBag("n", lambda _, n: n < 0)) is None
+    assert compute_metrics(forest.model, Rows([source]), out_of_bag=OutOfBag("n", lambda n, _: of_rows(0 * n))) is None
 
 
 class _Unpicklable(Sequence):
@@ -180,8 +184,15 @@ def test_lazy_predictions_have_a_leaf_for_each_tree(forest):
 
 def test_the_estimates_of_memory_cover_a_forest_that_lists_many_categories(bench, monkeypatch):
     random = np.random.default_rng(0)
-    table = {"code": random.integers(0, 400, 4000).astype(str), "x": random.random(4000), "y": random.random(4000)}
-    document = document_of(forest_of(pa.table(table), 1, task="regression", max_features=1, max_depth=7))
+    codes = random.integers(0, 400, 4000)
+    table = {
+        "code": codes.astype(str),
+        "x": random.random(4000),
+        "y": random.random(400)[codes] + random.random(4000) / 9,
+    }
+    document = document_of(
+        forest_of(pa.table(table), 1, task="regression", max_features=1, max_depth=7, min_samples_leaf=1)
+    )
     path = Location.of(bench.saved(loaded(document | {"trees": document["trees"] * 20})))
     monkeypatch.setattr(footprint, "BYTES_PER_THREAD", 0)
     tracemalloc.start()

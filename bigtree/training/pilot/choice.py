@@ -27,6 +27,7 @@ _ROWS_PER_NOISE, _FOREST_ROWS_PER_NOISE = 3, 10  # in theory's leaf, for each ti
 _TREE_POWER, _FOREST_POWER = 1 / 4, 1 / 3
 _LIKELY, _CLEARLY = 0.75, 3.0  # standard errors, by which one trial is better than another
 _MORE_COLUMNS = [(0.5, _LIKELY), (1.0, _CLEARLY)]  # The noise of a few trees that are alike is easily underrated.
+_FEWEST_COLUMNS = 3  # If the square root is fewer, half of the columns are drawn.
 _GAIN_OF_MORE_COLUMNS = 0.1  # of all gain. They are slower, and a small gain in squared error may cost accuracy.
 
 # What each of these is worth, in stakes:
@@ -92,6 +93,8 @@ def choose_for_forest(trials: Trials, params: Params, names: list[str]) -> dict[
     More columns are tried for as long as they gain, each with the leaf sizes around the best so far.
     """
     sizes, columns = _leaf_sizes(trials, params, names), params["max_features"]
+    if "max_features" in names and (drawn_columns(columns, trials.columns) or math.inf) < _FEWEST_COLUMNS:
+        columns = _MORE_COLUMNS[0][0]
     place, best = _best_leaf_size(trials, sizes, range(len(sizes)), columns)
     for more, standard_errors in _MORE_COLUMNS if "max_features" in names else []:
         if (drawn_columns(more, trials.columns) or math.inf) > (drawn_columns(columns, trials.columns) or math.inf):
@@ -103,12 +106,19 @@ def choose_for_forest(trials: Trials, params: Params, names: list[str]) -> dict[
     # The default that the table's size gives is a least value, which keeps the trees within memory.
     leaf_size = max(_in_table(trials, sizes[place], _FOREST_POWER), params["min_samples_leaf"])
     chosen = {"min_samples_leaf": leaf_size, "max_features": columns}
-    if "smoothing" in names:
-        smoothings = [0, *sorted(_smoothings(trials))]
-        scores = trials.scores([{"min_samples_leaf": sizes[place], "max_features": columns}], smoothings=smoothings)
-        merits = _Gains.of(scores).by_batch[0, 0].sum(axis=1) + _MORE_SMOOTHING * np.arange(len(smoothings))
-        chosen["smoothing"] = _smoothing_in_table(trials, smoothings[merits.argmax()])
-    return chosen
+    return chosen | _regularization(trials, chosen | {"min_samples_leaf": sizes[place]}, names)
+
+
+def _regularization(trials: Trials, growth: dict[str, Any], names: list[str]) -> dict[str, Any]:
+    """Return the pruning and the smoothing for a forest that grows in this way."""
+    if "prune" not in names and "smoothing" not in names:
+        return {}
+    smoothings = [0, *sorted(_smoothings(trials))] if "smoothing" in names else [0]
+    gains = _Gains.of(trials.scores([growth], [Pruning()] * ("prune" in names), smoothings)).by_batch[0]
+    smoothing = (gains.sum(axis=2) + _MORE_SMOOTHING * np.arange(len(smoothings))).argmax(axis=1)
+    prunes = bool(_sure_sum(gains[-1, smoothing[-1]] - gains[0, smoothing[0]], _LIKELY) > 0)
+    rows = smoothings[smoothing[-1 if prunes else 0]]
+    return {"prune": "mdl" if prunes else None, "smoothing": _smoothing_in_table(trials, rows)}
 
 
 def _best_leaf_size(trials: Trials, sizes: list[int], places: range, columns: Any) -> tuple[int, Scores]:

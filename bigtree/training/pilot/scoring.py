@@ -34,7 +34,7 @@ _LEAST_PROBABILITY = 1e-6
 
 
 class Trial(NamedTuple):
-    """What is grown, and each pruning and smoothing with which it is scored. A forest has no prunings."""
+    """What is grown, and each pruning and smoothing with which it is scored."""
 
     problem: Problem
     params: Params
@@ -153,23 +153,32 @@ def _with_weights(shape: Topology, leaves: np.ndarray, rows: Sample, regression:
 
 
 def score_forest(trial: Trial, grown_on: Sample, held_out: Sample, workspace: Workspace) -> Scores:
-    """Grow a few trees, and return the squared errors of a forest of the usual size under each smoothing."""
-    regression, (shard, counts) = trial.problem.layout.regression, shard_of(grown_on, trial.problem)
-    grower = make_grower(trial.problem, trial.params, Table(shard, [0]), counts, workspace)
+    """Grow a few trees, and return the squared errors of a forest of the usual size.
 
-    def finish(_: int, tree: KeyTree) -> tuple[Topology, np.ndarray]:
-        return Topology(replace(tree.stats, squares=None), tree.branches), tree.leaves_of(held_out.stored_keys)
+    Its first pruning is none, which is followed by those of the trial.
+    """
+    problem, params, prunings, smoothings = trial
+    regression, (shard, counts) = problem.layout.regression, shard_of(grown_on, problem)
+    grower = make_grower(problem, params, Table(shard, [0]), counts, workspace)
+    pruner = make_pruner(len(problem.attributes), CRITERIA[problem.criterion])
+
+    def finish(_: int, tree: KeyTree) -> tuple[Topology, list[np.ndarray]]:
+        """Return the tree's shape, and [pruning][row] the node that each held-out row ends in."""
+        shape, leaves = tree.shape, tree.leaves_of(held_out.stored_keys)
+        kept = pruner.under_each(prunings, shape, tree.listed_counts) if prunings else []
+        return shape, [leaves, *(_nearest_above(shape, shape.reachable(each))[leaves] for each in kept)]
 
     trees = [grower.grow(range(number, number + 1), NO_JOURNAL, finish)[0] for number in range(_TREES)]
-    (shapes, leaves), rows, losses = zip(*trees, strict=True), _HeldOut.of(held_out), []
-    for smoothing in trial.smoothings:
+    (shapes, reached), rows, losses = zip(*trees, strict=True), _HeldOut.of(held_out), []
+    for smoothing in smoothings:
         values = [
             smoothed_probabilities(each, smoothing) if smoothing else centers_of(each.stats, regression)
             for each in shapes
         ]
-        losses.append(rows.sums(_forest_errors(values, leaves, rows.targets, regression)))
-    constant = rows.sums(_forest_errors(values, [0 * each for each in leaves], rows.targets, regression))
-    return Scores(np.array([[losses]]), constant[None], np.array([len(shapes[0]) // 2 + 1]))
+        by_pruning = zip(*reached, strict=True)
+        losses.append([rows.sums(_forest_errors(values, nodes, rows.targets, regression)) for nodes in by_pruning])
+    constant = rows.sums(_forest_errors(values, [0 * each[0] for each in reached], rows.targets, regression))
+    return Scores(np.swapaxes(losses, 0, 1)[None], constant[None], np.array([len(shapes[0]) // 2 + 1]))
 
 
 def _forest_errors(

@@ -147,8 +147,8 @@ class Trials:
         prunings: list[Pruning] | None = None,
         smoothings: list[float] | None = None,
     ) -> list[Scores]:
-        """Return the scores on all folds for each of some changes to the params. A forest has no prunings."""
-        weakest = Pruning.weakest(prunings).as_options() if prunings else {"prune": "none"}
+        """Return the scores on all folds for each of some changes to the params."""
+        weakest = {"prune": "none"} if self.params["trees"] or not prunings else Pruning.weakest(prunings).as_options()
         all_params = [cast(Params, self.params | weakest | change) for change in changes]
         trials = [Trial(self._problem(params), params, prunings or [], smoothings or [0]) for params in all_params]
         tasks = [(trial, fold) for trial in trials for fold in range(self.folds)]
