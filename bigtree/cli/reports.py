@@ -51,7 +51,8 @@ def _summary_fields(tree: Tree | Forest) -> Iterator[str]:
         column = readable(summary.likely_counts)
         yield f"  weights      look like counts; if each row stands for so many, give --count {column} in their place"
     if summary.chosen:
-        yield f"  pilot        chose {' '.join(map(_as_flag, summary.chosen.items()))}, on {summary.pilot_rows:,} rows"
+        sample = f", on {summary.pilot_rows:,} rows" * bool(summary.pilot_rows)
+        yield f"  pilot        chose {' '.join(map(_as_flag, summary.chosen.items()))}{sample}"
     if isinstance(tree, Forest):
         yield from (f"  {line}" for line in size_lines(tree.model))
         if summary.scored_trees is not None and summary.scored_trees < len(tree.trees):
@@ -81,7 +82,7 @@ def _summary_fields(tree: Tree | Forest) -> Iterator[str]:
 def _as_flag(setting: tuple[str, Any]) -> str:
     """Return a setting as the command line would give it."""
     name, value = setting
-    return flag(f"no_{name}") if value is False else f"{flag(name)} {value}"
+    return flag(name if value else f"no_{name}") if isinstance(value, bool) else f"{flag(name)} {value}"
 
 
 def pruned_lines(before: Tree | Forest, tree: Tree, output: str) -> Iterator[str]:

@@ -244,7 +244,8 @@ class _ClassTally:
     def metrics(self, model: Model) -> Metrics:
         """Return the target's metrics."""
         target, weights = model.targets[self._target], self._confusion.weights
-        confusion = np.zeros((target.width + 1, target.width), np.float64 if (weights % 1).any() else np.int64)
+        are_counts = not (weights % 1).any() and weights.sum() < 2**53
+        confusion = np.zeros((target.width + 1, target.width), np.int64 if are_counts else np.float64)
         confusion.flat[self._confusion.keys.astype(np.intp)] = weights  # [actual, predicted]
         hits, actual, total = confusion.diagonal(), confusion[:-1].sum(axis=1), float(weights.sum())
         log_loss = -(self._likelihood.weights * np.log(self._likelihood.keys.clip(min=LEAST_PROBABILITY))).sum()

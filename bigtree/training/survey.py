@@ -95,7 +95,7 @@ class Survey:
             params = params | {"criterion": "entropy"}
         params = with_checked_constraints(params, self.targets, self.inputs.roles.features)
         if params["trees"]:
-            rows = bootstrap_of(params, self.labels.counted, self.labels.rows).expected_rows
+            rows = bootstrap_of(params, self.labels.counted).expected_rows
             numbers = len(self.targets) * max(target.width for target in self.targets)
             leaves = max(1, min(_MOST_LEAVES, _MOST_NUMBERS // numbers))
             params = params | {

@@ -40,7 +40,8 @@ def evidence_unit(stats: Stats, criterion: Criterion) -> np.ndarray:
     if stats.squares is None or (regression and criterion.code != SQUARED):  # Other impurities are not Σwd² / Σw.
         return unit
     plain, weighted = spreads(stats, centers_of(stats, regression), regression)
-    return np.divide(weighted, plain, out=unit, where=(plain > 0) & (weighted > 0))
+    # It cannot exceed the node's weight, unless the errors are lost in rounding.
+    return np.divide(weighted, plain, out=unit, where=(weighted > 0) & (weighted / stats.weight <= plain))
 
 
 def spreads(stats: Stats, centers: np.ndarray, regression: bool) -> tuple[np.ndarray, np.ndarray]:

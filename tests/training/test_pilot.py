@@ -32,13 +32,18 @@ def test_neither_the_order_of_the_rows_nor_the_plan_changes_the_choices(bench, s
     assert 1500 < trees[0].summary.pilot_rows == len(samples[0]) < 2500
 
 
-def test_the_sample_ignores_rows_that_are_held_out(bench, samples):
+def test_a_missing_value_is_no_copy_of_zero(samples):
+    bigtree.train({"n": [None, 0, -1] * 300, "y": [1, 1, 0] * 300}, "y")
+    assert np.unique(samples[0].keys[0], return_counts=True)[1].tolist() == [300] * 3
+
+
+def test_the_sample_of_a_fold_is_that_of_its_rows_alone(samples):
     random = np.random.default_rng(0)
-    table = pa.table({"n": random.integers(0, 9000, 6000), "word": random.integers(0, 3000, 6000).astype(str)})
-    table = table.append_column("y", [random.random(6000) < table["n"].to_numpy() / 9000])
-    bigtree.train(table, "y", filter="n > 2000")
-    bigtree.train(table.filter(table["n"].to_numpy() > 2000), "y")
-    assert np.array_equal(samples[0].draws, samples[1].draws)
+    table = pa.table({"n": random.integers(0, 900_000, 6000), "word": random.integers(0, 3000, 6000).astype(str)})
+    table = table.append_column("y", [np.arange(6000) % 2]).append_column("half", [np.arange(6000) // 3000])
+    bigtree.cv(table, "y", folds=2, group="half")
+    bigtree.train(table[:3000], "y", group="half")
+    assert samples[2].targets.tolist() in (samples[0].targets.tolist(), samples[1].targets.tolist())
 
 
 def test_the_sample_keeps_a_rare_class(samples):

@@ -1,7 +1,7 @@
 """Which settings the pilot tries, and which it takes.
 
 A trial's **gain** is the held-out loss of a single leaf less its own. Differences between trials are measured in
-**stakes**: the best gain or the loss that it leaves, whichever is less.
+**stakes**: the best gain or the loss that it leaves, whichever is less, but at least a hundredth of that gain.
 """
 
 import math
@@ -20,6 +20,7 @@ from bigtree.tree.criteria import CRITERIA, TINY
 _LEAF_STEP, _FEWEST_LEAVES = 4, 12  # between the leaf sizes that are tried, and that the largest leaves room for
 _STRENGTHS = [1.0, 0.7, 0.5, 0.35, 0.2]  # Theory's value comes first, here and in the next line.
 _SMOOTHINGS = [1, 1 / 4, 4, 16, 64, 256]  # times the default
+_LEAST_STAKE = 0.01
 _STRENGTH_FOR_NOISE = 1.3
 _ERROR_COSTS = [3.0, 1.5]  # A split that corrects a single row never pays.
 _ROWS_PER_NOISE, _FOREST_ROWS_PER_NOISE = 3, 10  # in theory's leaf, for each time that the loss exceeds the gain
@@ -53,7 +54,7 @@ class _Gains(NamedTuple):
         losses, constant = np.stack([each.losses for each in scores], axis=1), scores[0].constant
         least, whole = losses.sum(axis=-1).min(axis=(1, 2, 3)), constant.sum(axis=-1)
         gain = np.maximum(whole - least, whole * 1e-9).clip(min=TINY)
-        stakes = np.minimum(gain, np.maximum(least, gain * 1e-9))
+        stakes = np.minimum(gain, np.maximum(least, gain * _LEAST_STAKE))
         gains = (constant[:, None, None, None] - losses) / stakes[:, None, None, None, None]
         return cls(gains.mean(axis=0), least[-1] / gain[-1])
 
@@ -62,7 +63,8 @@ def choose_for_tree(trials: Trials, params: Params, names: list[str]) -> dict[st
     """Return the best values of a tree's options that have these names."""
     sizes, prunings = _leaf_sizes(trials, params, names), _prunings(params, names)
     smoothings = _smoothings(trials) if "smoothing" in names else [(params["smoothing"] or 0) / trials.scale.rarity]
-    weighings = [params["weighted_splits"], *[False] * ("weighted_splits" in names and trials.has_few_effective_rows())]
+    may_unweigh = "weighted_splits" in names and trials.has_few_effective_rows()
+    weighings = [True, False] if may_unweigh else [params["weighted_splits"]]
     growths = [{"min_samples_leaf": size, "weighted_splits": each} for each in weighings for size in sizes]
     scores, shape = trials.scores(growths, prunings, smoothings), (len(weighings), len(sizes), len(prunings))
 
@@ -113,7 +115,7 @@ def _regularization(trials: Trials, growth: dict[str, Any], names: list[str]) ->
     """Return the pruning and the smoothing for a forest that grows in this way."""
     if "prune" not in names and "smoothing" not in names:
         return {}
-    smoothings = [0, *sorted(_smoothings(trials))] if "smoothing" in names else [0]
+    smoothings = [0.0, *sorted(_smoothings(trials) if "smoothing" in names else [])]
     gains = _Gains.of(trials.scores([growth], [Pruning()] * ("prune" in names), smoothings)).by_batch[0]
     smoothing = (gains.sum(axis=2) + _MORE_SMOOTHING * np.arange(len(smoothings))).argmax(axis=1)
     prunes = bool(_sure_sum(gains[-1, smoothing[-1]] - gains[0, smoothing[0]], _LIKELY) > 0)

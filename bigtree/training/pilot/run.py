@@ -50,10 +50,12 @@ def run_pilot(dataset: Dataset, rows: Subset, params: Params, given: Mapping[str
     chosen: dict[str, Any] = {}
     if "criterion" in names and summary.counts.min() < _RARE_SHARE * summary.rows:
         chosen["criterion"] = "entropy"
-    with context.workers.progress.phase("pilot", summary.rows):
-        trials = Trials.of(rows, summary, cast(Params, params | chosen), dataset.workspace, context.resources)
-        if trials:
-            chosen |= (choose_for_forest if params["trees"] else choose_for_tree)(trials, params, names)
+    sample_rows = 0
+    if names != ["criterion"]:  # The classes' shares decide that.
+        with context.workers.progress.phase("pilot", summary.rows):
+            if trials := Trials.of(rows, summary, cast(Params, params | chosen), dataset.workspace, context.resources):
+                chosen |= (choose_for_forest if params["trees"] else choose_for_tree)(trials, params, names)
+                sample_rows = len(trials.sample)
     chosen = {name: chosen[name] for name in names if chosen.get(name) is not None}
-    journal.record(pilot := Pilot(chosen, len(trials.sample) if trials else 0))
+    journal.record(pilot := Pilot(chosen, sample_rows))
     return pilot

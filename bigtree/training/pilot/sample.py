@@ -8,6 +8,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -25,6 +26,7 @@ _MOST_ROWS, _MOST_VALUES = 1 << 17, 3 << 20
 _RARE_SHARE = 1 / 8  # of an even share of the sample, which a class gets if it has the rows
 _SPARE_ROWS = 16  # are added to a count before it divides, so that a small one cannot make the sample too large
 _ROWS_AT_ONCE = 1 << 15  # are hashed within the processor's cache
+_NO_TICKS = 0xA5F1C3D29B7E6845  # stands for a missing value, and so must differ from any usual one
 _LIGHTEST = 1e-30  # of the largest weight
 _HEAVIEST = 1 / 4  # times the mean weight times the root of the rows, in a score
 
@@ -86,12 +88,9 @@ def draw_sample(rows: Subset, summary: SubsetSummary, size: int, seed: int, work
     found, copies = found[copies > 0], copies[copies > 0]
     copies = 1 + binomials(copies - 1, chances[found["label"]], splitmix64(found["hash"], 1))
 
-    by_place = found[["place", "row"]][order := found["place"].argsort()]
-    parts = workers.scan(partial(_fetch, reader, by_place["place"].copy(), by_place["row"].copy()), rows.pieces)
-    positions, targets, weights, groups, *keys = map(
-        np.concatenate, zip(*(p for part in parts for p in part), strict=True)
-    )
-    del parts
+    order = found["place"].argsort()
+    by_block = chain(*workers.scan(partial(_fetch, reader, found["place"][order], found["row"][order]), rows.pieces))
+    positions, targets, weights, groups, *keys = map(np.concatenate, zip(*by_block, strict=True))
     taken = order[positions].argsort().repeat(copies)
     draws = splitmix64(found["hash"].repeat(copies), 2 + concatenated_ranges(0 * copies, copies))
     draws = splitmix64(seed, groups[taken]) if rows.table.has_groups else draws
@@ -114,32 +113,32 @@ class _Numbering(NamedTuple):
     """How a column's keys become numbers that depend only on the values among the subset's rows.
 
     Attributes:
-        by_key: The number of each key, or None if it is `key × step + offset`.
+        by_key: The number of each key, if that is looked up.
+        ticks: A step and an offset, if it is `key × step + offset`. Without either, it is the key.
     """
 
     by_key: np.ndarray | None = None
-    step: int = 1
-    offset: int = 0
+    ticks: tuple[int, int] | None = None
 
     @classmethod
     def of(cls, codec: Codec, known: np.ndarray) -> "_Numbering":
         """Return the numbering of a column that has this codec and, if it is categorical, these keys."""
         if isinstance(codec, TickCodec):
-            return cls(None, codec.step % 2**64, (codec.lowest - codec.step) % 2**64)
+            return cls(ticks=(codec.step % 2**64, (codec.lowest - codec.step) % 2**64))
         if isinstance(codec, RankCodec):
-            return cls(np.array([0, *(int(value) % 2**64 for value in codec.values)], np.uint64))
+            return cls(np.array([_NO_TICKS, *(int(value) % 2**64 for value in codec.values)], np.uint64))
         if isinstance(codec, CategoryCodec) and len(known) < codec.largest:
             return cls(known.searchsorted(np.arange(codec.largest + 1), "right").astype(np.uint64))
         return cls()
 
     def numbers(self, keys: np.ndarray) -> np.ndarray:
         """Return the number of each key, as uint64."""
-        if self.by_key is not None:
-            return self.by_key[keys]
-        numbers = keys.astype(np.uint64)
-        if (self.step, self.offset) != (1, 0):
-            numbers = numbers * np.uint64(self.step) + np.uint64(self.offset)
-        return numbers if self.offset == 0 or keys.all() else np.where(keys == MISSING, np.uint64(0), numbers)
+        numbers = keys.astype(np.uint64) if self.by_key is None else self.by_key[keys]
+        if self.ticks:
+            numbers *= np.uint64(self.ticks[0])
+            numbers += np.uint64(self.ticks[1])
+            numbers[keys == MISSING] = _NO_TICKS
+        return numbers
 
 
 class _Reader(NamedTuple):
