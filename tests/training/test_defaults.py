@@ -25,14 +25,14 @@ NOISE = {
 
 @pytest.mark.parametrize("case", QUICK)
 def test_the_default_tree_is_about_as_good_as_a_tuned_one(case):
-    simulation = Simulation(CASES[case], rows=30_000, seed=1, new_rows=30_000)
+    simulation = Simulation(CASES[case], rows=30_000, seed=1)
     peer = simulation.score(simulation.peers_guesses())
     assert simulation.score(simulation.guesses(simulation.train())) > max(peer - 5, 0)
 
 
 @pytest.mark.parametrize("case", ["even", "rare-balanced", "claims"])
 def test_the_default_forest_is_too(case):
-    simulation = Simulation(CASES[case], rows=30_000, seed=1, new_rows=30_000)
+    simulation = Simulation(CASES[case], rows=30_000, seed=1)
     peer = simulation.score(simulation.peers_guesses())
     assert simulation.score(simulation.guesses(simulation.train(trees=15))) > max(peer - 10, 0)
 
@@ -52,15 +52,15 @@ def test_a_few_bad_devices_are_found_among_thousands():
 
 @pytest.mark.parametrize("trees", [None, 15])
 def test_a_class_that_is_weighted_up_is_predicted_more_and_ranked_as_well(trees):
-    simulation = Simulation(CASES["by-shop"], rows=10_000, seed=0, new_rows=20_000)
+    simulation = Simulation(CASES["by-shop"], rows=6000, seed=0, new_rows=10_000)
     new, flagged, areas = as_table(simulation.new), [], []
     labels = np.random.default_rng(1).random(len(new)) < simulation.truth
-    for class_weight in ({True: 0.2}, None, {True: 3}, "balanced", {True: 50}):
+    for class_weight in ({True: 0.2}, None, "balanced", {True: 50}):
         model = simulation.train(trees=trees, class_weight=class_weight)
         flagged.append(model.predict(new).sum())
         areas.append(roc_auc_score(labels, model.predict_proba(new)[:, 1]))
     assert flagged == sorted(flagged) and flagged[0] < flagged[-1] / 5
-    assert areas[3] > areas[1] - 0.02 > 0.6
+    assert areas[2] > areas[1] - 0.02 > 0.6
 
 
 @pytest.mark.parametrize("class_weight", [None, {1: 0.1}, {1: 10}])

@@ -104,7 +104,7 @@ def test_a_model_is_compressed_if_its_name_says_so(bench, ending, codec):
 
 
 def test_date_parts_follow_the_schema_and_damage_to_them_is_refused(bench):
-    table = {"at": pa.array([0, 90_000], pa.timestamp("s", "Asia/Tokyo")), "y": [0, 1]}
+    table = {"at": pa.array([0, 10**8], pa.timestamp("s", "Asia/Tokyo")), "y": [0, 1]}
     document, path = bench.document(bench.train(table, date_parts="at")), bench.folder / "damaged.json"
     jsonschema.validate(document, SCHEMA)
     part = {"column": "at", "type": "timestamp[ms, tz=UTC]", "part": "time_of_day", "zone": "Asia/Tokyo"}

@@ -33,7 +33,8 @@ _GAIN_OF_MORE_COLUMNS = 0.1  # of all gain. They are slower, and a small gain in
 
 # What each of these is worth, in stakes:
 _FEWER_LEAVES = 0.02  # a tree with 1/e of the leaves, which is easier to read
-_LARGER_LEAVES, _LARGE_ENOUGH = 0.005, 64  # leaves of e times the rows in a large table, which grows sooner
+_LARGER_LEAVES = 0.0002, 0.005  # leaves of e times the rows: a tie break, and more in a large table, which grows sooner
+_LARGE_ENOUGH = 64  # rows
 _MORE_SMOOTHING = 0.002  # the next stronger smoothing of a forest, since squared errors hardly mind a probability of 0
 
 
@@ -75,9 +76,11 @@ def choose_for_tree(trials: Trials, params: Params, names: list[str]) -> dict[st
     merits = gains.sum(axis=3) - _FEWER_LEAVES * np.log([each.leaves for each in scores]).reshape(shape)
     if CRITERIA[params["criterion"]].is_regression:  # A few outliers can make a tree look better than theory's.
         merits -= _LIKELY * _standard_error(gains - gains[:, usual_size, None, :1])
-    if trials.scale.is_part:
-        merits += _LARGER_LEAVES * np.log(np.minimum(sizes, _LARGE_ENOUGH))[:, None]
-    weighing, size, pruning = map(int, np.unravel_index(merits.argmax(), shape))
+    merits += _LARGER_LEAVES[trials.scale.is_part] * np.log(np.minimum(sizes, _LARGE_ENOUGH))[:, None]
+    best_of_each = [(place, *np.unravel_index(each.argmax(), shape[1:])) for place, each in enumerate(merits)]
+    with_weights, without = best_of_each[0], best_of_each[-1]  # Splits without are less noisy, and so win a near tie.
+    are_weights_needed = _sure_sum(gains[with_weights] - gains[without], _LIKELY) > 0
+    weighing, size, pruning = map(int, with_weights if are_weights_needed else without)
     best = gains[weighing, size, pruning]
     if _sure_sum(best, _CLEARLY) <= 0:  # The rows may be noise, and the best trial lucky.
         size, pruning = usual_size, 0
