@@ -78,9 +78,8 @@ def measure(
     moment_scales = _MomentScales(
         origins, scale_below_one(spreads), np.ldexp(1.0, np.minimum(61 - np.frexp(rows)[1], 52)), is_poisson
     )
-    has_squares = problem.has_squares
     sums, details, squares = added(
-        workers.scan(partial(_sums, layout, scales, moment_scales, has_squares), shard.blocks)
+        workers.scan(partial(_sums, layout, scales, moment_scales, problem.has_squares), shard.blocks)
     )
     sums[:, 0], reach = rows, np.zeros(shard.leaves)
 
@@ -97,7 +96,7 @@ def measure(
     if problem.split_params.code == ABSOLUTE:
         ((medians, errors),) = shard.map_whole(medians_of, [layout], workers)
         stats = replace(stats, value=medians[:, :, None], impurity=np.maximum(errors, TINY) * (stats.impurity > 0))
-    if has_squares:
+    if problem.has_squares:
         stats = replace(stats, squares=_squares(layout, squares, moment_scales, stats.weight))
     return Measured(stats, sums, scales, rows, reach)
 

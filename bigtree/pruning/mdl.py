@@ -30,6 +30,7 @@ from bigtree.tree.topology import Topology
 USUAL_COST = 14  # of a split under squared error, in variances
 
 _BITS_PER_NUMBER = 2  # for each mean or class share that a split fits
+_NUMBERS_OF_A_MEAN = 1.5  # since the noise around it is estimated too
 _SCATTERED_CLASSES = 4
 _ROUNDING = 1e-9  # of a node's loss
 
@@ -132,7 +133,7 @@ class MdlPruner(Pruner):
         test = np.maximum(np.log2(cuts.clip(min=1)) / 2, listed)  # As for any fitted number, half its bits suffice.
         return math.log2(self.features) + test + _BITS_PER_NUMBER * numbers * np.maximum(branches - 1, 0)
 
-    def _cuts_and_numbers(self, nodes: Stats) -> tuple[np.ndarray, np.ndarray | int]:
+    def _cuts_and_numbers(self, nodes: Stats) -> tuple[np.ndarray, np.ndarray | float]:
         """Return [node] among how many cuts the best was chosen, and how many numbers a further branch fits."""
         raise NotImplementedError
 
@@ -212,8 +213,8 @@ class _ClassPruner(MdlPruner):
 class _RegressionPruner(MdlPruner):
     """The pruner for regression, which codes errors by a normal, a Laplace or an overdispersed Poisson distribution."""
 
-    def _cuts_and_numbers(self, nodes: Stats) -> tuple[np.ndarray, int]:
-        return nodes.rows, 1
+    def _cuts_and_numbers(self, nodes: Stats) -> tuple[np.ndarray, float]:
+        return nodes.rows, _NUMBERS_OF_A_MEAN
 
     def _loss(self, nodes: Stats) -> np.ndarray:
         return nodes.loss

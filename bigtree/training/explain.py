@@ -48,7 +48,7 @@ def explain(model: Model, node: int, data: Any, given: Mapping[str, Any], progre
     kept = checked({name: model.settings[name] for name in _KEPT if name in model.settings}, Params)
     trained = cast(Params, make_params({}) | model.settings)
     if may_weigh_last(trained, len(model.targets)):  # Such weights had no say in the splits.
-        late = ["class_weight", *["weight"] * (trained["weighted_splits"] is False)]
+        late = ["class_weight", "weight"] if trained["weighted_splits"] is False else ["class_weight"]
         kept = {name: value for name, value in kept.items() if name not in late}
     params = make_params(kept | {"prune": "none", "max_depth": 1, "min_gain": 0})
     params, weighting = for_task(params, model.is_regression, len(model.targets)), Weighting.of(params)

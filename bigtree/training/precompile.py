@@ -75,7 +75,7 @@ def precompile(survey: Survey, params: Params, context: Context) -> None:
     stages = tuple(dict.fromkeys(stages))
     if not workers.share_memory:
         workers.prelude = partial(_prepare_worker, context.resources, stages)
-        stages = tuple(stage for stage in stages if stage == RAISING)  # which the driver does
+        stages = tuple(stage for stage in stages if stage in (RAISING, PILOT))  # which the driver needs too
     if _must_compile(stages):
         with workers.progress.phase("compiling, which only the first such run does", 0):
             workers.everywhere(release_memory)

@@ -147,7 +147,7 @@ def test_no_split_of_a_column_with_many_values_lists_too_many(bench, options):
 
 @pytest.mark.parametrize("rate", [0.03, 1, 200])
 def test_pruning_keeps_the_true_steps_of_a_poisson_rate_in_any_unit(bench, rate):
-    random = np.random.default_rng(1)
+    random = np.random.default_rng(0)
     x, years = random.random((3, 20_000)), random.uniform(0.2, 1, 20_000)
     claims = random.poisson(rate * years * (1 + 2 * (x[0] > 0.5)))
     for unit in (1, 2.0**-20):

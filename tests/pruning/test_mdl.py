@@ -154,7 +154,7 @@ def regression_mdl(nodes, rows_by_node, columns, power):
             (own, one_row), share = noise(child), nodes[child]["weight"] / node["weight"]
             pooled += share * own
             of_difference += (1 - share) * (own + one_row * abs(nodes[child]["value"][0] - node["value"][0]) ** power)
-        bits = math.log2(columns) + max(math.log2(node["rows"]) / 2, listed(node)) + 2
+        bits = math.log2(columns) + max(math.log2(node["rows"]) / 2, listed(node)) + 3
         return bits * math.log(2) * max(pooled, of_difference)
 
     return cheapest_subtree(nodes, lambda node: node["weight"] * node["impurity"], split_cost)[1]

@@ -88,6 +88,12 @@ def test_an_option_that_is_given_stays():
         assert simulation.train(max_depth=2, **options).summary.chosen == {}
 
 
+def test_a_limit_on_leaves_leaves_the_class_weights_in_the_trials():
+    simulation = Simulation(CASES["rare-balanced"], rows=60_000, seed=0)
+    tree = simulation.train(max_leaf_nodes=8, feature=list("abc"))
+    assert tree.settings["mdl_strength"] <= 1 and simulation.score(simulation.guesses(tree)) > 40
+
+
 def test_rows_of_one_group_stay_in_one_fold():
     random = np.random.default_rng(0)
     users = np.arange(6000) // 6

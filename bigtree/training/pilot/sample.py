@@ -31,7 +31,14 @@ _LIGHTEST = 1e-30  # of the largest weight
 _HEAVIEST = 1 / 4  # times the mean weight times the root of the rows, in a score
 
 _FOUND = np.dtype(
-    [("hash", np.uint64), ("copies", np.int64), ("label", np.int32), ("row", np.int32), ("place", np.int64)]
+    [
+        ("hash", np.uint64),
+        ("cell", np.uint64),
+        ("copies", np.int64),
+        ("label", np.int32),
+        ("row", np.int32),
+        ("place", np.int64),
+    ]
 )
 
 
@@ -92,7 +99,11 @@ def draw_sample(rows: Subset, summary: SubsetSummary, size: int, seed: int, work
     by_block = chain(*workers.scan(partial(_fetch, reader, found["place"][order], found["row"][order]), rows.pieces))
     positions, targets, weights, groups, *keys = map(np.concatenate, zip(*by_block, strict=True))
     taken = order[positions].argsort().repeat(copies)
-    draws = splitmix64(found["hash"].repeat(copies), 2 + concatenated_ranges(0 * copies, copies))
+    # Rows that differ only in a regression target are numbered in its order, which no unit or offset changes.
+    cells = found["cell"].repeat(copies)
+    taken = taken[np.lexsort([*targets[taken].T, cells])]
+    cells, sizes = np.unique(cells, return_counts=True)
+    draws = splitmix64(cells.repeat(sizes), 2 + concatenated_ranges(0 * sizes, sizes))
     draws = splitmix64(seed, groups[taken]) if rows.table.has_groups else draws
     targets, weights = targets[taken], weights[taken]
     capped = weights.clip(max=weights.sum() / math.sqrt(max(len(weights), 1)) * _HEAVIEST)
@@ -169,17 +180,22 @@ class _Reader(NamedTuple):
         rounded = weights.clip(min=_LIGHTEST).astype(np.float32).astype(np.float64)
         return np.column_stack(targets).astype(np.float64), rounded, groups
 
-    def hashes_and_labels(self, piece: SubsetBlock) -> tuple[np.ndarray, np.ndarray]:
-        """Return the hash of each row of a block, and its first target's label, which is 0 in regression."""
+    def hashes_and_labels(self, piece: SubsetBlock) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Return each row's hash, the same without regression targets, and its first label, or 0 in regression."""
         targets, weights, groups = self.outcomes(piece, slice(None))
-        hashes = splitmix64(self.seed, 0) + weights.view(np.uint64) + groups
-        for values in targets.T:
-            mix_in(values.view(np.uint64).copy(), hashes)
+        cells = splitmix64(self.seed, 0) + weights.view(np.uint64) + groups
+        for labels in targets.T if self.labels is not None else ():
+            mix_in(labels.view(np.uint64).copy(), cells)
         for column, numbering in self.columns.items():
             keys = piece.block.keys[column].load()
             for start in range(0, len(keys), _ROWS_AT_ONCE):
-                mix_in(numbering.numbers(keys[start : start + _ROWS_AT_ONCE]), hashes[start : start + _ROWS_AT_ONCE])
-        return hashes, (targets[:, 0] * (self.labels is not None)).astype(np.intp)
+                mix_in(numbering.numbers(keys[start : start + _ROWS_AT_ONCE]), cells[start : start + _ROWS_AT_ONCE])
+        if self.labels is not None:
+            return cells, cells, targets[:, 0].astype(np.intp)
+        hashes = cells.copy()
+        for values in targets.T:
+            mix_in(values.view(np.uint64).copy(), hashes)
+        return hashes, cells, np.zeros(len(cells), np.intp)
 
 
 def _largest_weight(piece: SubsetBlock) -> float:
@@ -190,11 +206,11 @@ def _find(reader: _Reader, chances: np.ndarray, pieces: Sequence[SubsetBlock]) -
     """Return the different rows of some blocks whose hash is below the chance of their label, as `_FOUND`."""
     found = np.empty(0, _FOUND)
     for piece in pieces:
-        (hashes, labels), counts = reader.hashes_and_labels(piece), piece.counts()
+        (hashes, cells, labels), counts = reader.hashes_and_labels(piece), piece.counts()
         rows = np.flatnonzero(piece.chosen() & (uniforms(hashes) < chances[labels]))
         more = np.empty(len(rows), _FOUND)
         more["hash"], more["label"], more["row"], more["place"] = hashes[rows], labels[rows], rows, piece.block.place
-        more["copies"] = 1 if counts is None else counts[rows]
+        more["cell"], more["copies"] = cells[rows], 1 if counts is None else counts[rows]
         found = _distinct([found, more])
     return found
 

@@ -82,7 +82,7 @@ class _HeldOut(NamedTuple):
         return np.bincount(self.batches, self.weights * losses.sum(axis=1), _BATCHES)
 
 
-def shard_of(sample: Sample, problem: Problem) -> tuple[Shard, np.ndarray]:
+def _shard_of(sample: Sample, problem: Problem) -> tuple[Shard, np.ndarray]:
     """Return the shard of a root that has some rows of the sample, and its rows [1, label]."""
     layout, outcomes = problem.layout, None
     labels = np.zeros(len(sample), np.uint16) if layout.row_stats else sample.targets[:, 0].astype(np.uint16)
@@ -97,7 +97,7 @@ def shard_of(sample: Sample, problem: Problem) -> tuple[Shard, np.ndarray]:
 def score_tree(trial: Trial, grown_on: Sample, held_out: Sample, workspace: Workspace) -> Scores:
     """Grow a tree once, and return its scores under each pruning and smoothing."""
     problem, params, prunings, smoothings = trial
-    shard, counts = shard_of(grown_on, problem)
+    shard, counts = _shard_of(grown_on, problem)
     roots = measure_roots(problem, shard, counts, splitmix64(params["random_state"], 0), INLINE)
     tree = build(with_root_limits(problem, params, roots.leaves.stats), shard, roots, workspace)
     shape, criterion = tree.shape, CRITERIA[problem.criterion]
@@ -158,7 +158,7 @@ def score_forest(trial: Trial, grown_on: Sample, held_out: Sample, workspace: Wo
     Its first pruning is none, which is followed by those of the trial.
     """
     problem, params, prunings, smoothings = trial
-    regression, (shard, counts) = problem.layout.regression, shard_of(grown_on, problem)
+    regression, (shard, counts) = problem.layout.regression, _shard_of(grown_on, problem)
     grower = make_grower(problem, params, Table(shard, [0]), counts, workspace)
     pruner = make_pruner(len(problem.attributes), CRITERIA[problem.criterion])
 

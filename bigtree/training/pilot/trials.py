@@ -8,7 +8,6 @@ from typing import Any, NamedTuple, cast
 
 import numpy as np
 
-from bigtree.builder.measure import measure
 from bigtree.builder.plan import Plan, bytes_in_memory, bytes_per_node
 from bigtree.builder.problem import Problem
 from bigtree.builder.workspace import Workspace
@@ -19,11 +18,12 @@ from bigtree.runtime.resources import MIB, Resources, release_memory
 from bigtree.runtime.workers import INLINE, Workers, interleaved, round_robin
 from bigtree.storage.store import Store
 from bigtree.training.pilot.sample import Sample, draw_sample, most_rows
-from bigtree.training.pilot.scoring import Scores, Trial, score_forest, score_tree, shard_of
+from bigtree.training.pilot.scoring import Scores, Trial, score_forest, score_tree
 from bigtree.training.problems import in_rows
 from bigtree.training.subset_summary import SubsetSummary
 from bigtree.tree.criteria import ABSOLUTE, CRITERIA
 from bigtree.tree.evidence import evidence_unit
+from bigtree.tree.stats import Stats
 
 _MOST_FOLDS, _ROWS_IN_ALL_FOLDS = 5, 40_000  # A larger sample has two folds.
 _TREE_BYTES = 32 * MIB  # that the nodes of a trial may take. Like the sample's size, this is not the budget's to say.
@@ -115,7 +115,8 @@ class Trials:
         shared: dict[str, Any] = {"count": None, "max_leaf_nodes": None, "early_stopping": False}
         shared |= {"min_samples_split": max(scale.rows_in_sample(params["min_samples_split"]), 2)}
         shared |= {"max_samples": min(in_rows(params["max_samples"] or 1.0, summary.rows) / summary.rows, 1.0)}
-        shared |= {"class_weight": params["class_weight"] if summary.weighs_classes else None}
+        if not params["trees"]:  # The sample's weights have the class weights in them, if those apply in growth.
+            shared |= {"class_weight": None, "weight": params["weight"] or any(summary.class_weights)}
         plan, free = replace(workspace.plan, **_IN_ONE_TASK), resources.free * _TASKS
         return cls(sample, folds, scale, summary, cast(Params, params | shared), plan, free, workspace.workers)
 
@@ -130,10 +131,11 @@ class Trials:
         return math.ceil(2 * self.scale.grown_rows * bytes_per_node(self._problem(self.params)) / _TREE_BYTES)
 
     def evidence_unit(self) -> float:
-        """Return how many rows of the mean weight count as one row of evidence."""
-        problem = self._problem(self.params | {"weighted_splits": None})
-        root = measure(problem, *shard_of(self.sample, problem), INLINE).stats
-        return float(evidence_unit(root, CRITERIA[problem.criterion])[0] / self.sample.weights.mean())
+        """Return how many rows of the mean weight count as one row of evidence about the first target's classes."""
+        labels, weights = self.sample.targets[:, 0].astype(np.intp), self.sample.weights / self.sample.weights.mean()
+        counts, value, squares = (np.bincount(labels, weights**power)[None, None] for power in range(3))
+        root = replace(Stats.of_classes("gini", value, counts), squares=squares / len(labels))
+        return float(evidence_unit(root, CRITERIA["gini"])[0])
 
     def has_few_effective_rows(self) -> bool:
         """Return whether the weights are so unequal that they may only add noise to the choice of splits."""
@@ -167,10 +169,8 @@ def _run(sample: Sample, folds: int, plan: Plan, tasks: list[tuple[Trial, int]])
     """Return the scores of some trials, each on one fold."""
     scores, workspace = [], Workspace(plan, Store(), INLINE)
     for trial, fold in tasks:
-        score, is_held_out = (
-            score_forest if trial.params["trees"] else score_tree,
-            sample.draws % np.uint64(folds) == fold,
-        )
+        score = score_forest if trial.params["trees"] else score_tree
+        is_held_out = sample.draws % np.uint64(folds) == fold
         scores.append(score(trial, sample.take(~is_held_out), sample.take(is_held_out), workspace))
     return scores
 
