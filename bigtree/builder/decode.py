@@ -100,8 +100,9 @@ def _ordered_tests(thresholds: np.ndarray, order: list[Plain]) -> np.ndarray:
 def _heaviest_branches(shape: Topology) -> np.ndarray:
     """Return [inner node] its branch with the most weight; of equals, the last."""
     inner, shares = shape.branches > 0, (shape.stats.weight / shape.stats.weight[shape.parent]).round(12)
-    by_weight = np.lexsort([shares[shape.roots :], shape.parent[shape.roots :]]) + shape.roots
-    return by_weight[shape.branches[inner].cumsum() - 1] - shape.first_child[inner]
+    children, firsts = np.arange(shape.roots, len(shape)), shape.first_child[inner] - shape.roots
+    is_heaviest = shares[children] == np.maximum.reduceat(shares[children], firsts).repeat(shape.branches[inner])
+    return np.maximum.reduceat(children * is_heaviest, firsts) - shape.first_child[inner]
 
 
 def _multiway_test(

@@ -67,7 +67,7 @@ class Plan:
         max_slots: The open leaves whose histograms fit, once bins are merged and categories tallied.
         dense_slots: The same while every category has a bin, as in a shard's first levels.
         histogram_cells: The (leaf, bin) pairs that fit.
-        bundle_rows: Small leaves are bundled into shards of about this size.
+        bundle_rows: One task grows a table up to this size. Small leaves are bundled into shards of up to twice that.
         memory_rows: A leaf up to this size is finished in memory.
         nodes_in_memory: The nodes that one task may hold before it prunes.
         max_nodes: The nodes that the whole tree may have.
@@ -273,7 +273,7 @@ class Plan:
             level.open_rows // _MAX_SHARDS,
             level.open_rows // (_BUNDLES_PER_THREAD * self.all_threads),
         )
-        bundle_rows = min(self.bundle_rows, max(even_rows, _LEAST_BUNDLE_ROWS))
+        bundle_rows = min(2 * self.bundle_rows, self.memory_rows, max(even_rows, _LEAST_BUNDLE_ROWS))
         small = sizes <= (self.memory_rows if least_rows <= self.memory_rows else 0)
         slots = min(self.max_slots, self.dense_slots)
         slots_ahead = np.minimum(sizes / (self.memory_rows or 1), 2**LEVELS_AHEAD)[~small] / slots

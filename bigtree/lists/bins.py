@@ -15,8 +15,8 @@ from bigtree.runtime.kernels.jit import kernel
 from bigtree.storage.store import Stored
 
 BINS = 256  # that a column starts with, so that a row's bin number takes one byte
-_SAMPLES_PER_BIN = 64
-_SAMPLED_STRETCHES = 4096
+_SAMPLES_PER_BIN, _SAMPLES_PER_FINE_BIN = 64, 16
+_STRETCHES_PER_BIN, _MOST_STRETCHES = 4, 4096
 _MAX_CELL_BITS = 20
 _ROWS_AT_ONCE = 1024
 
@@ -45,8 +45,9 @@ def sample_keys(keys: Stored, rows: int, bins: int) -> np.ndarray:
 
     The sample is some stretches of neighbouring rows, since a disk reads whole pages.
     """
-    stretches = _SAMPLED_STRETCHES * keys.size // rows + 1
-    length = min(-(-(bins * _SAMPLES_PER_BIN * keys.size // rows + 1) // stretches), keys.size // stretches + 1)
+    samples = max(bins * _SAMPLES_PER_FINE_BIN, BINS * _SAMPLES_PER_BIN) * keys.size // rows + 1
+    stretches = min(bins * _STRETCHES_PER_BIN, _MOST_STRETCHES) * keys.size // rows + 1
+    length = min(-(-samples // stretches), keys.size // stretches + 1)
     firsts = np.sort(np.random.default_rng(0).integers(0, keys.size, stretches))
     return keys.take((firsts[:, None] + np.arange(length)).ravel() % keys.size)
 

@@ -33,6 +33,12 @@ def balanced(items: Sequence[Item], sizes: Sequence[float], count: int) -> list[
     return chunks
 
 
+def even_slices(size: int, count: int) -> list[slice]:
+    """Divide `range(size)` into at most `count` slices of about equal length, none of them empty."""
+    count = min(count, size)
+    return [slice(size * number // count, size * (number + 1) // count) for number in range(count)]
+
+
 def drained(items: list[Item]) -> Iterator[Item]:
     """Yield the items of a list in order, and remove each, so that it is freed once its user is done with it."""
     items.reverse()

@@ -1,7 +1,5 @@
 """Class probabilities that are smoothed towards each node's parent."""
 
-from itertools import pairwise
-
 import numpy as np
 
 from bigtree.tree.topology import Topology
@@ -19,12 +17,16 @@ def smoothed_probabilities(nodes: Topology, strength: float) -> np.ndarray:
     prior_weight = strength * weight[0] / nodes.stats.rows[0]
     probabilities = np.empty(value.shape)
     probabilities[0] = value[0] / weight[0]
-    levels, above = list(nodes.levels()), probabilities[:1]
-    for parents, level in pairwise(levels):
-        prior = above[nodes.parent[level] - parents.start]
-        above = (value[level] + prior_weight * prior) / (weight[level] + prior_weight)
-        kept = _capped_prior_weight(value[level], prior, prior_weight, above)
-        probabilities[level] = (value[level] + kept * prior) / (weight[level] + kept)
+    for level in list(nodes.levels())[1:]:
+        prior = probabilities.take(nodes.parent[level], axis=0)
+        probabilities[level] = (value[level] + prior_weight * prior) / (weight[level] + prior_weight)
+
+    # Children have had the full prior of their parents, even where a parent's own is now capped.
+    changed = np.flatnonzero((probabilities.argmax(axis=2) != value.argmax(axis=2)).any(axis=1))
+    changed = changed[changed > 0]
+    prior = probabilities[nodes.parent[changed]]
+    kept = _capped_prior_weight(value[changed], prior, prior_weight, probabilities[changed])
+    probabilities[changed] = (value[changed] + kept * prior) / (weight[changed] + kept)
     np.maximum(probabilities, _LEAST_PROBABILITY * (value[0] > 0), out=probabilities)
     return probabilities
 

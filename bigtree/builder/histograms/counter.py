@@ -16,12 +16,14 @@ from bigtree.builder.problem import Problem
 from bigtree.builder.workspace import Workspace
 from bigtree.lists.shard import Shard
 from bigtree.runtime.packing import balanced
+from bigtree.runtime.workers import INLINE, Workers
 
 Histograms = dict[int, Histogram]  # by column
 Scores = dict[int, np.ndarray]  # by column, and then by slot
 Judge = Callable[[Histogram], np.ndarray | None]  # gives scores, in the task that completes a histogram
 
 _CELL_COST = 4  # beside counting a row
+_MANY_CELLS = 1 << 20  # Fewer do not repay a round of tasks.
 _TASKS_PER_THREAD = 3  # where the columns are too few to be shared out evenly
 
 
@@ -96,7 +98,7 @@ class HistogramCounter:
     def _count(
         self, level: Level, histogram_plan: HistogramPlan, columns: list[int], kept: _Kept, judge: Judge | None
     ) -> tuple[Histograms, Scores]:
-        """Count some columns where the blocks are, and then add each column's cells up in a task of its own."""
+        """Count some columns where the blocks are, and then add up each column's cells."""
         if not columns:
             return {}, {}
         workers, binned, layout = self._workspace.workers, self.bins.columns, self._statistics.layout
@@ -115,7 +117,12 @@ class HistogramCounter:
             )
             for column, *drafts in zip(chain(*chunk), *results, strict=True)
         ]
-        results = workers.map(partial(_complete_and_judge, histogram_plan, layout.stats, judge), tasks)
+        finish = partial(_complete_and_judge, histogram_plan, layout.stats, judge)
+        # All threads add up a column that has more than half of a thread's share of the cells.
+        most = max(sum(task.cells for task in tasks) / (2 * workers.threads), _MANY_CELLS)
+        large = {task.column: task for task in tasks if task.cells > most and workers.share_memory}
+        results = workers.map(finish, [task for task in tasks if task.column not in large])
+        results += [finish(task, workers) for task in large.values()]
         histograms = {histogram.column: histogram for histogram, _ in results}
         return histograms, {histogram.column: scores for histogram, scores in results if scores is not None}
 
@@ -149,9 +156,9 @@ class HistogramCounter:
 
 
 def _complete_and_judge(
-    histogram_plan: HistogramPlan, stats: int, judge: Judge | None, task: Counted
+    histogram_plan: HistogramPlan, stats: int, judge: Judge | None, task: Counted, workers: Workers = INLINE
 ) -> tuple[Histogram, np.ndarray | None]:
-    histogram = complete(histogram_plan, stats, task)
+    histogram = complete(histogram_plan, stats, task, workers)
     return histogram, judge(histogram) if judge else None
 
 

@@ -19,7 +19,8 @@ from bigtree.lists.attribute_list import BinMap, BinnedBlock, bin_of, numbers_of
 from bigtree.lists.class_list import COPY_BITS, LoadedClassList, copies_at, label_at, range_of, row_at, warm_cache
 from bigtree.runtime.kernels.intrinsics import CACHE_LINE, prefetch
 from bigtree.runtime.kernels.jit import inlined, loop
-from bigtree.runtime.packing import drained
+from bigtree.runtime.packing import even_slices
+from bigtree.runtime.workers import INLINE, Workers
 from bigtree.storage.store import InMemory, Store, Stored
 
 ALL_SLOTS = slice(None)
@@ -50,11 +51,11 @@ class Histogram(NamedTuple):
         """Return the cumulative sums [slot, bin, statistic]."""
         return self.stored.load().reshape(-1, self.bins, self.stats)
 
-    def over(self, starts: np.ndarray) -> np.ndarray:
-        """Return the cells as they would be with only some of the starts, after bins were merged."""
+    def over(self, starts: np.ndarray, slots: slice) -> np.ndarray:
+        """Return some slots' cells as they would be with only some of the starts, after bins were merged."""
         if len(starts) == self.bins:
-            return self.cells()
-        return self.cells().take(np.append(self.starts().searchsorted(starts[1:]), self.bins) - 1, axis=1)
+            return self.cells()[slots]
+        return self.cells()[slots].take(np.append(self.starts().searchsorted(starts[1:]), self.bins) - 1, axis=1)
 
 
 @inlined
@@ -123,6 +124,11 @@ class Counted(NamedTuple):
     drafts: list[Stored]
     before: Histogram | None
 
+    @property
+    def cells(self) -> int:
+        """The cells of all drafts."""
+        return sum(draft.size for draft in self.drafts)
+
 
 class _CountedLeaves(NamedTuple):
     """The leaves that are counted, and the length of the sums."""
@@ -170,19 +176,29 @@ def count(
     return store.put_all(histogram.ravel() for histograms in by_group for histogram in histograms)
 
 
-def complete(histogram_plan: HistogramPlan, stats: int, task: Counted) -> Histogram:
-    """Return one column's histogram, from what the tasks counted and from that of the level before."""
+def complete(histogram_plan: HistogramPlan, stats: int, task: Counted, workers: Workers = INLINE) -> Histogram:
+    """Return one column's histogram, from what the tasks counted and from that of the level before.
+
+    The `workers` share the leaves out, and so must share memory.
+    """
     column, starts, drafts, before = task
     counted_slots, size = histogram_plan.leaf_to_slot[histogram_plan.leaf_to_slot >= 0], histogram_plan.slots
     if histogram_plan.drawn:
         counted_slots = np.arange(size := len(histogram_plan.drawn[column]))
     cells = np.empty((size, len(starts) * stats), drafts[0].dtype)
-    is_first = True
-    for draft in drained(drafts):
-        _add_draft(draft.load().reshape(-1, cells.shape[1]), counted_slots, is_first, cells)
-        is_first = False
-    parents = cells if before is None else before.over(starts).reshape(-1, cells.shape[1])
-    _finish(cells, stats, counted_slots, histogram_plan.subtractions, parents)
+
+    def fill(leaves: slice) -> None:
+        slots, subtractions, parents = counted_slots[leaves], histogram_plan.subtractions, cells
+        for number, draft in enumerate(drafts):
+            _add_draft(draft.load().reshape(-1, cells.shape[1])[leaves], slots, number == 0, cells)
+        if before and len(subtractions := subtractions[np.isin(subtractions[:, 2], slots)]):
+            first, last = subtractions[[0, -1], 1]
+            parents = before.over(starts, slice(first, last + 1)).reshape(-1, cells.shape[1])
+            subtractions[:, 1] -= first
+        _finish(cells, stats, slots, subtractions, parents)
+
+    workers.map(fill, even_slices(len(counted_slots), workers.threads))
+    drafts.clear()
     return Histogram(
         column, stats, len(starts), InMemory(starts), InMemory(cells.ravel()), histogram_plan.slots_of(column)
     )

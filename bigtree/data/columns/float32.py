@@ -7,6 +7,7 @@ Such a float counts as the decimal that it prints as, but predictions and export
 from functools import lru_cache
 
 import numpy as np
+import pyarrow as pa
 from numpy.typing import ArrayLike
 
 
@@ -17,7 +18,8 @@ def stored_thresholds(written: ArrayLike) -> np.ndarray:
     """
     numbers = np.asarray(written, np.float64)
     nearest = _nearest(numbers)
-    printed, exact = nearest.astype(str).astype(np.float64), nearest.astype(np.float64)
+    printed = pa.array(nearest.ravel()).cast(pa.string()).cast(pa.float64()).to_numpy().reshape(nearest.shape)
+    exact = nearest.astype(np.float64)
     goes_left = (printed <= numbers) | (exact == numbers)
     return np.where(goes_left, np.maximum(numbers, exact), np.minimum(numbers, np.nextafter(exact, -np.inf)))
 

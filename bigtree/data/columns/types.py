@@ -154,6 +154,9 @@ def ticks(array: pa.Array) -> np.ndarray:
     dtype = array.type
     if types.is_temporal(dtype):
         array = array.view(pa.int32() if dtype.bit_width == 32 else pa.int64())
+    if array.null_count and types.is_integer(array.type):  # `fill_null` takes several times as long.
+        values = pa.Array.from_buffers(array.type, len(array), [None, array.buffers()[1]], offset=array.offset)
+        return values.to_numpy() * array.is_valid().to_numpy(zero_copy_only=False)
     if array.null_count:
         array = array.fill_null(0)
     if not types.is_decimal(dtype):
