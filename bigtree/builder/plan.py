@@ -33,7 +33,7 @@ _RANKED_TABLE = 0.75  # A forest's table in memory, with the threads' class list
 _BLOCK_ROWS, _SEGMENT_ROWS, _BUNDLE_BYTES, _SLOTS = 1 << 19, 1 << 20, 48 << 20, 1 << 13
 # Smaller tasks keep more threads busy, but below this the work in Python would show.
 _LEAST_BLOCK_ROWS, _LEAST_BUNDLE_ROWS = 1 << 18, 1 << 16
-_BUNDLES_PER_THREAD = 3
+_SPARE_BUNDLES = 3  # in a process, beside one for each thread. Each level of a bundle holds the GIL for a millisecond.
 
 LEVELS_AHEAD = 4  # for which histograms must have room
 _MERGED_BINS = 64  # that a numeric column can come down to
@@ -269,10 +269,8 @@ class Plan:
     def groups(self, level: Level) -> tuple[list[np.ndarray], list[np.ndarray]]:
         """Return the open leaves in bundles to finish in memory, and in groups to stream for a few more levels."""
         leaves, sizes = level.open, level.sizes[level.open]
-        least_rows, even_rows = (
-            level.open_rows // _MAX_SHARDS,
-            level.open_rows // (_BUNDLES_PER_THREAD * self.all_threads),
-        )
+        least_rows = level.open_rows // _MAX_SHARDS
+        even_rows = level.open_rows // (self.all_threads + _SPARE_BUNDLES * self.processes)
         bundle_rows = min(2 * self.bundle_rows, self.memory_rows, max(even_rows, _LEAST_BUNDLE_ROWS))
         small = sizes <= (self.memory_rows if least_rows <= self.memory_rows else 0)
         slots = min(self.max_slots, self.dense_slots)

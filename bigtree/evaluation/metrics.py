@@ -223,7 +223,7 @@ class _ClassTally:
     def merged(self, other: "_ClassTally") -> "_ClassTally":
         """Add another tally to this one, and return this one."""
         self._unseen_rows += other._unseen_rows
-        self._confusion.add(other._confusion.keys, other._confusion.weights)
+        self._confusion.merge(other._confusion)
         self._likelihood.merge(other._likelihood)
         self._negatives.merge(other._negatives)
         self._positives.merge(other._positives)

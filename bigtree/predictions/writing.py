@@ -20,6 +20,7 @@ from bigtree.predictions.parts import FolderLayout, Part
 from bigtree.runtime.progress import SILENT, Progress
 from bigtree.runtime.resources import Resources, release_memory
 from bigtree.runtime.runtime import Runtime
+from bigtree.runtime.workers import Workers
 from bigtree.storage.location import Location
 from bigtree.storage.output import replacing
 from bigtree.tree.model import Model
@@ -87,7 +88,11 @@ def write_folder(
             draft.check_reach(workers)
             require = partial(resources.reserving, purpose=_PURPOSE)
             require(extra)
-            unknown = workers.map(partial(_write_part, writer, draft, kept_keys, require), layout.parts)
+            write = partial(_write_part, writer, draft, kept_keys, require)
+            if writer.predictor.is_slow and workers.share_memory and len(layout.parts) ** 2 < workers.threads:
+                unknown = [write(part, workers) for part in layout.parts]  # So few parts would leave threads idle.
+            else:
+                unknown = workers.map(write, layout.parts)
         draft.publish(layout.partitions)
     return sum(unknown, UnknownValues())
 
@@ -161,10 +166,17 @@ def _widened(dtype: pa.DataType) -> pa.DataType:
 
 
 def _write_part(
-    writer: _Writer, draft: Draft, kept_keys: Sequence[str], require: Callable[[int], object], part: Part
+    writer: _Writer,
+    draft: Draft,
+    kept_keys: Sequence[str],
+    require: Callable[[int], object],
+    part: Part,
+    workers: Workers | None = None,
 ) -> UnknownValues:
-    """Predict the rows of one part, and write its file."""
+    """Predict the rows of one part, here or on some workers, and write its file."""
+    predictor, source = writer.predictor, part.source
+    predictions = predictions_in_order(predictor, source, workers) if workers else predictor.predict_all(source)
     for key in kept_keys:
         part.check_key(key)
     with draft.writing(part.number) as file:
-        return writer.write(file, part.source, writer.predictor.predict_all(part.source), require)
+        return writer.write(file, source, predictions, require)

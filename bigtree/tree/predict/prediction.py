@@ -53,13 +53,14 @@ class TreePrediction:
 
     def estimates(self, model: Model) -> np.ndarray:
         """Return the [row, target, class] probabilities or, in regression, the [row, target, 1] values."""
-        estimates = model.estimates[self.leaves]
+        estimates = model.estimates.take(self.leaves, axis=0)
         estimates[self.blended] = self.blends
         return estimates
 
     def probability(self, model: Model, target: int, labels: np.ndarray) -> np.ndarray:
         """Return each row's probability of one class of a target. `labels` has that class for each row."""
-        probability = model.probabilities[self.leaves, target, labels]
+        _, targets, classes = model.probabilities.shape
+        probability = model.probabilities.take((self.leaves * targets + target) * classes + labels)
         probability[self.blended] = self.blends[np.arange(len(self.blends)), target, labels[self.blended]]
         return probability
 
