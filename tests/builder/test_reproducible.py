@@ -5,6 +5,8 @@ import pyarrow as pa
 import pytest
 from tables import PLANS, SPILLED, STREAMED, random_table, table_for
 
+from bigtree.builder.histograms import counter
+
 pytestmark = pytest.mark.usefixtures("quick_pilot")
 
 CASES = [
@@ -38,6 +40,26 @@ def test_files_and_row_order_do_not_matter(bench, case):
         bench.write(shuffled[start:stop], f"parts/{number}.parquet", row_group_size=300)
     whole = bench.saved(bench.train(table, prune="mdl", threads=1)).read_bytes()
     assert bench.saved(bench.train(bench.folder / "parts", SPILLED, prune="mdl", threads=2)).read_bytes() == whole
+
+
+@pytest.mark.parametrize("order", ["y", "real"])
+@pytest.mark.parametrize("plan", ["streamed", "rounded", "finished in memory"])
+def test_rows_that_are_sorted_by_the_target_or_a_column_give_the_same_bytes(bench, order, plan):
+    table = random_table(4, 3000)
+    assert bench.document(bench.train(table.sort_by(order), PLANS[plan])) == bench.document(bench.train(table))
+
+
+@pytest.mark.parametrize("plan", ["streamed", "refined and merged"])
+@pytest.mark.parametrize(("criterion", "options"), [("gini", {}), ("squared_error", {}), ("gini", {"max_features": 3})])
+def test_threads_that_share_out_the_leaves_of_a_histogram_give_the_same_bytes(
+    bench, monkeypatch, criterion, options, plan
+):
+    table, options = table_for(criterion, 3, 3000, None), options | {"criterion": criterion, "max_depth": 7}
+    expected, shared, complete = bench.document(bench.fit(table, **options)), [], counter.complete
+    monkeypatch.setattr(counter, "_MANY_CELLS", 0)
+    monkeypatch.setattr(counter, "complete", lambda *given: shared.append(given[-1].threads) or complete(*given))
+    assert bench.document(bench.fit(table, PLANS[plan], threads=3, **options)) == expected
+    assert 3 in shared
 
 
 @pytest.mark.parametrize("class_list_rows", [0, 6000])

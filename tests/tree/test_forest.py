@@ -123,6 +123,18 @@ def test_metrics_are_scikit_learns(bench, forest, walked):
     assert found["log_loss"] == pytest.approx(metrics.log_loss(truth, scores))
 
 
+@pytest.mark.parametrize("different", [1, 47, 48, 49, 20_000])
+def test_a_tally_has_the_weight_of_each_key(different):
+    random, tally, other = np.random.default_rng(0), weights_by_key.WeightsByKey(), weights_by_key.WeightsByKey()
+    keys, weights = random.integers(0, different, 30_000) / 8, random.integers(1, 5, 30_000)
+    tally.add(np.where(keys[:100], keys[:100], -0.0), weights[:100])
+    assert np.array_equal(tally.keys, np.unique(keys[:100]))
+    other.add(keys[100:], weights[100:])
+    tally.merge(other)
+    expected, places = np.unique(keys, return_inverse=True)
+    assert np.array_equal(tally.keys, expected) and np.array_equal(tally.weights, np.bincount(places, weights))
+
+
 def test_a_tally_of_many_scores_is_rounded_alike_however_they_come(monkeypatch):
     monkeypatch.setattr(weights_by_key, "_MOST_KEYS", 1000)
     scores = 1e-7 * (1 + np.random.default_rng(0).random(50_000))
