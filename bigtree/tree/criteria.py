@@ -5,6 +5,7 @@ from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
+import pyarrow.compute as pc
 
 # Kernels of `bigtree.runtime.kernels.jit` have these compiled in.
 GINI, ENTROPY, ERROR, SQUARED, ABSOLUTE, POISSON = range(6)
@@ -12,12 +13,20 @@ FEW_CLASSES = 16  # Among more, subsets are searched and noise is pruned in othe
 TINY = float(np.finfo(np.float64).tiny)  # the smallest normal double, to keep logarithms and quotients finite
 
 
+def logarithms(numbers: np.ndarray, function: str = "ln") -> np.ndarray:
+    """Return "ln" or "log2" of some numbers, of which 0 counts as `TINY`, for a figure that a model file keeps.
+
+    Arrow calls the C library. NumPy's logarithms have other last digits on a processor with AVX-512.
+    """
+    return pc.call_function(function, [numbers.clip(min=TINY).ravel()]).to_numpy().reshape(numbers.shape)
+
+
 def _gini(shares: np.ndarray) -> np.ndarray:
     return 1 - (shares**2).sum(axis=-1)
 
 
 def _entropy(shares: np.ndarray) -> np.ndarray:
-    return -(shares * np.log2(shares, where=shares > 0, out=np.zeros(shares.shape))).sum(axis=-1)
+    return -(shares * logarithms(shares, "log2")).sum(axis=-1)
 
 
 def _error(shares: np.ndarray) -> np.ndarray:

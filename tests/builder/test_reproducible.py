@@ -1,11 +1,16 @@
 """The same rows and settings give the same bytes, however the work is done."""
 
+import math
+
 import numpy as np
 import pyarrow as pa
 import pytest
 from tables import PLANS, SPILLED, STREAMED, random_table, table_for
 
 from bigtree.builder.histograms import counter
+from bigtree.builder.statistics import statistics_for
+from bigtree.builder.statistics.base import Targets
+from bigtree.tree.criteria import CRITERIA
 
 pytestmark = pytest.mark.usefixtures("quick_pilot")
 
@@ -118,6 +123,14 @@ def test_row_statistics_are_carried_across_the_segments_of_one_bin(bench):
     expected = bench.document(bench.fit(table, max_depth=3))
     for class_list_rows in (0, 3000):
         assert bench.document(bench.fit(table, plan | {"class_list_rows": class_list_rows}, max_depth=3)) == expected
+
+
+def test_impurities_have_the_logarithms_of_the_c_library_on_every_processor():
+    shares = np.random.default_rng(0).random(50_000)
+    entropies = CRITERIA["entropy"].impurity(np.column_stack([shares, 1 - shares, 0 * shares]))
+    assert entropies.tolist() == [-(p * math.log2(p) + (1 - p) * math.log2(1 - p)) for p in shares.tolist()]
+    losses = statistics_for("poisson", Targets(rows=2)).impurity(shares, 0, 1)
+    assert losses.tolist() == [-mean * math.log(mean) for mean in shares.tolist()]
 
 
 def test_tied_medians_of_a_large_leaf_do_not_depend_on_the_order_of_the_rows(bench):

@@ -8,7 +8,7 @@ from bigtree.builder.statistics.moments import Moments, squared_error_bound
 from bigtree.builder.sums.layout import count_in, target_stats, weight_in
 from bigtree.errors import BigtreeError
 from bigtree.runtime.kernels.jit import inlined
-from bigtree.tree.criteria import TINY
+from bigtree.tree.criteria import TINY, logarithms
 
 
 class Poisson(Moments):
@@ -28,7 +28,7 @@ class Poisson(Moments):
         return -math.log(max(value, TINY))
 
     def impurity(self, mean: np.ndarray, second: np.ndarray, scale: np.ndarray) -> np.ndarray:
-        return -(second + mean * np.log(mean.clip(min=TINY))) / scale
+        return -(second + mean * logarithms(mean)) / scale
 
     @inlined
     def score(self, left: np.ndarray, total: np.ndarray, left_weight: int, weight: int) -> float:
