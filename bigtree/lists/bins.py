@@ -15,7 +15,8 @@ from bigtree.runtime.kernels.jit import kernel
 from bigtree.storage.store import Stored
 
 BINS = 256  # that a column starts with, so that a row's bin number takes one byte
-_SAMPLES_PER_BIN, _SAMPLES_PER_FINE_BIN = 64, 16
+ONE_EACH = np.empty(0, np.int64)  # the copies of rows that stand only for themselves
+_SAMPLES_PER_BIN, _FEWEST_SAMPLES = 16, 1 << 14
 _STRETCHES_PER_BIN, _MOST_STRETCHES = 4, 4096
 _MAX_CELL_BITS = 20
 _ROWS_AT_ONCE = 1024
@@ -45,7 +46,7 @@ def sample_keys(keys: Stored, rows: int, bins: int) -> np.ndarray:
 
     The sample is some stretches of neighbouring rows, since a disk reads whole pages.
     """
-    samples = max(bins * _SAMPLES_PER_FINE_BIN, BINS * _SAMPLES_PER_BIN) * keys.size // rows + 1
+    samples = max(bins * _SAMPLES_PER_BIN, _FEWEST_SAMPLES) * keys.size // rows + 1
     stretches = min(bins * _STRETCHES_PER_BIN, _MOST_STRETCHES) * keys.size // rows + 1
     length = min(-(-samples // stretches), keys.size // stretches + 1)
     firsts = np.sort(np.random.default_rng(0).integers(0, keys.size, stretches))
@@ -85,6 +86,15 @@ def bin_numbers(keys: np.ndarray, starts: np.ndarray) -> np.ndarray:
     numbers = np.empty(len(keys), cells.first_bins.dtype)
     _look_up_bins(keys, cells, np.append(starts, np.full(len(starts), BEYOND)), numbers)
     return numbers
+
+
+@kernel
+def bin_sizes(numbers: np.ndarray, bins: int, copies: np.ndarray) -> np.ndarray:
+    """Return the rows in each bin, given each row's bin number and its copies. `np.bincount` would hold the GIL."""
+    sizes = np.zeros(bins, np.int64)
+    for row in range(len(numbers)):
+        sizes[numbers[row]] += copies[row] if len(copies) else 1
+    return sizes
 
 
 def _make_cells(starts: np.ndarray, rows: int) -> _Cells:

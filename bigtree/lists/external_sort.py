@@ -21,10 +21,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bigtree.lists.bins import BINS, bin_numbers, choose_bins, may_differ, sample_keys
+from bigtree.lists.bins import BINS, ONE_EACH, bin_numbers, bin_sizes, choose_bins, may_differ, sample_keys
 from bigtree.lists.radix import sort_slices
 from bigtree.runtime.kernels.intrinsics import prefetch
-from bigtree.runtime.kernels.jit import kernel, loop
+from bigtree.runtime.kernels.jit import loop
 from bigtree.storage.store import InMemory, Store, Stored, concatenate, fetched
 
 MAX_TAGS = 2**31
@@ -110,7 +110,7 @@ def distribute(
 
     `keys`, `tags`, `payloads` and the keys' bin `numbers` have shape (rows,). `wanted` is a mask of shape (bins,).
     """
-    offsets = np.append(0, np.cumsum(_bin_sizes(numbers, len(wanted)) * wanted))
+    offsets = np.append(0, np.cumsum(bin_sizes(numbers, len(wanted), ONE_EACH) * wanted))
     kept = offsets[-1]
     cursors = np.where(wanted, offsets[:-1], kept).astype(np.uint32)  # Unwanted keys overwrite a spare last item.
     grouped_keys, grouped_tags = np.empty(kept + 1, keys.dtype), np.empty(kept + 1, np.uint32)
@@ -187,15 +187,6 @@ def _sort_in_memory(batch: Batch, first_key_is_new: bool = True) -> Segment:
 
 def _positions(start: int, stop: int) -> np.ndarray:
     return np.arange(start, stop, dtype=np.uint32)
-
-
-@kernel
-def _bin_sizes(numbers: np.ndarray, bins: int) -> np.ndarray:
-    """Return the number of keys in each bin, shape (bins,)."""
-    sizes = np.zeros(bins, np.int64)
-    for number in numbers:
-        sizes[number] += 1
-    return sizes
 
 
 @loop

@@ -191,7 +191,9 @@ def complete(histogram_plan: HistogramPlan, stats: int, task: Counted, workers: 
         slots, subtractions, parents = counted_slots[leaves], histogram_plan.subtractions, cells
         for number, draft in enumerate(drafts):
             _add_draft(draft.load().reshape(-1, cells.shape[1])[leaves], slots, number == 0, cells)
-        if before and len(subtractions := subtractions[np.isin(subtractions[:, 2], slots)]):
+        is_filled = np.zeros(size, bool)  # `np.isin` is too slow for every column of a wide table.
+        is_filled[slots] = True
+        if before and len(subtractions := subtractions[is_filled[subtractions[:, 2]]]):
             first, last = subtractions[[0, -1], 1]
             parents = before.over(starts, slice(first, last + 1)).reshape(-1, cells.shape[1])
             subtractions[:, 1] -= first

@@ -13,11 +13,11 @@ import pyarrow.compute as pc
 from bigtree.builder.problem import Problem
 from bigtree.data.columns.trained import TrainedColumn
 from bigtree.errors import BigtreeError
+from bigtree.lists.bins import ONE_EACH, bin_sizes
 from bigtree.lists.keys import MISSING, CategoryCodec, Codec, FloatCodec, TickCodec
 from bigtree.lists.subset import Subset, SubsetBlock
 from bigtree.lists.survey import FEW_CATEGORIES, why_left_out
 from bigtree.params import Params
-from bigtree.runtime.kernels.jit import loop
 from bigtree.runtime.packing import starts_of
 from bigtree.runtime.workers import Workers, added
 from bigtree.storage.store import Stored
@@ -184,13 +184,7 @@ def _count_keys(sizes: dict[int, int], blocks: Sequence[SubsetBlock]) -> list[np
 def _add_counts(counts: list[np.ndarray], arrays: list[Stored], subset_block: SubsetBlock) -> None:
     """Count the values that each array has in the subset_block's rows. Values out of range count as the nearest."""
     chosen, copies = slice(None) if subset_block.is_whole else subset_block.chosen(), subset_block.counts()
-    copies = np.empty(0, np.int64) if copies is None else copies[chosen].astype(np.int64)
+    copies = ONE_EACH if copies is None else copies[chosen].astype(np.int64)
     for total, stored in zip(counts, arrays, strict=True):
-        _add_copies(stored.load()[chosen].clip(0, len(total) - 1).astype(np.uint32, copy=False), copies, total)
-
-
-@loop
-def _add_copies(values: np.ndarray, copies: np.ndarray, total: np.ndarray) -> None:
-    """Add each row's copies, or 1 if there are none, to the total of its value. `np.bincount` would hold the GIL."""
-    for row in range(len(values)):
-        total[values[row]] += copies[row] if len(copies) else 1
+        values = stored.load()[chosen].clip(0, len(total) - 1).astype(np.uint32, copy=False)
+        total += bin_sizes(values, len(total), copies)
