@@ -1,8 +1,7 @@
 """Exact decision trees on Parquet data larger than RAM.
 
-`train` grows a `Tree` or a `Forest`, `load` reads a saved one, and `cv` measures options by cross-validation.
-With scikit-learn installed, `TreeClassifier`, `TreeRegressor`, `ForestClassifier` and `ForestRegressor` are
-estimators.
+`train` grows a `Tree`, a `Forest` or `BoostedTrees`, `load` reads a saved one, and `cv` measures options by
+cross-validation. With scikit-learn installed, each has two estimators, such as `TreeClassifier` and `TreeRegressor`.
 """
 
 from importlib import import_module
@@ -11,14 +10,24 @@ from typing import TYPE_CHECKING, Any
 from bigtree.errors import BigtreeError, TransientError, UnknownValuesWarning
 
 if TYPE_CHECKING:
-    from bigtree.api import Forest, Tree, cv, load, train
+    from bigtree.api import BoostedTrees, Forest, Tree, cv, load, train
     from bigtree.estimators import ForestClassifier as ForestClassifier
     from bigtree.estimators import ForestRegressor as ForestRegressor
     from bigtree.estimators import TreeClassifier as TreeClassifier
     from bigtree.estimators import TreeRegressor as TreeRegressor
 
 __version__ = "0.1.0"
-__all__ = ["BigtreeError", "Forest", "TransientError", "Tree", "UnknownValuesWarning", "cv", "load", "train"]
+__all__ = [
+    "BigtreeError",
+    "BoostedTrees",
+    "Forest",
+    "TransientError",
+    "Tree",
+    "UnknownValuesWarning",
+    "cv",
+    "load",
+    "train",
+]
 # These are not in `__all__`, since scikit-learn is an extra.
 _ESTIMATORS = ["TreeClassifier", "TreeRegressor", "ForestClassifier", "ForestRegressor"]
 

@@ -5,7 +5,7 @@ import json
 import numpy as np
 
 import bigtree
-from bigtree.api.loading import tree_or_forest
+from bigtree.api.loading import public_model
 from bigtree.tree.file import model_file as model_file
 
 
@@ -14,7 +14,7 @@ def document_of(trained):
 
 
 def loaded(document):
-    return tree_or_forest(model_file.loads(json.dumps(document).encode(), "edited"))
+    return public_model(model_file.loads(json.dumps(document).encode(), "edited"))
 
 
 def forest_of(table, trees=4, target="y", **options):

@@ -1,4 +1,4 @@
-"""`Forest`."""
+"""`Forest`, and what it shares with `BoostedTrees`."""
 
 from collections.abc import Sequence
 from typing import Any, NoReturn
@@ -10,7 +10,32 @@ from bigtree.tree.file import model_file as model_file
 from bigtree.tree.model import Model
 
 
-class Forest(TrainedModel):
+class Ensemble(TrainedModel):
+    """A trained model of several trees."""
+
+    def __repr__(self) -> str:
+        size = f"{len(self.trees):,} tree{'s' * (len(self.trees) > 1)}, {self.node_count:,} nodes, depth {self.depth}"
+        return f"<bigtree.{type(self).__name__} for {', '.join(map(repr, self.targets))}: {size}>"
+
+    @property
+    def trees(self) -> Sequence[Tree]:
+        """The trees, in order. Each is made when it is asked for."""
+        return _Trees(self.model, range(len(self.model.trees)))
+
+    def prune(self, *_: Any, **__: Any) -> NoReturn:
+        raise NotImplementedError
+
+    def pruning_path(self) -> NoReturn:
+        """Refuse, as `prune` does.
+
+        Example:
+            >>> forest.trees[0].pruning_path().leaves
+            array([2, 1])
+        """
+        self.prune()
+
+
+class Forest(Ensemble):
     """A trained random forest, from `bigtree.train` with `trees`, or from `bigtree.load`.
 
     It predicts the mean of its trees' probabilities or values, and has the methods of `Tree`. Those that show one tree
@@ -30,15 +55,6 @@ class Forest(TrainedModel):
         (10, <bigtree.Tree for 'play': 3 nodes, depth 1>)
     """
 
-    def __repr__(self) -> str:
-        size = f"{len(self.trees):,} tree{'s' * (len(self.trees) > 1)}, {self.node_count:,} nodes, depth {self.depth}"
-        return f"<bigtree.Forest for {', '.join(map(repr, self.targets))}: {size}>"
-
-    @property
-    def trees(self) -> Sequence[Tree]:
-        """The trees, in order. Each is made when it is asked for."""
-        return _Trees(self.model, range(len(self.model.trees)))
-
     def prune(self, *_: Any, **__: Any) -> NoReturn:
         """Refuse, since a forest is not pruned. Each of its `trees` can be.
 
@@ -51,18 +67,9 @@ class Forest(TrainedModel):
         """
         raise BigtreeError("A forest is not pruned; for a smaller one, train with --max-depth or --min-samples-leaf.")
 
-    def pruning_path(self) -> NoReturn:
-        """Refuse, as `prune` does.
-
-        Example:
-            >>> forest.trees[0].pruning_path().leaves
-            array([2, 1])
-        """
-        self.prune()
-
 
 class _Trees(Sequence[Tree]):
-    """Some of a forest's trees."""
+    """Some of an ensemble's trees."""
 
     def __init__(self, model: Model, numbers: range) -> None:
         self._model, self._numbers = model, numbers
@@ -76,7 +83,7 @@ class _Trees(Sequence[Tree]):
         return Tree(self._model.tree(self._numbers[index]))
 
     def __repr__(self) -> str:
-        return f"<{len(self):,} of a bigtree.Forest's trees>"
+        return f"<{len(self):,} of a model's trees>"
 
 
 def _from_json(text: bytes) -> Forest:

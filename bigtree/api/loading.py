@@ -1,7 +1,8 @@
-"""`load`, and the choice between `Tree` and `Forest`."""
+"""`load`, and the choice of a model's public class."""
 
 from typing import TYPE_CHECKING
 
+from bigtree.api.boosted_trees import BoostedTrees
 from bigtree.api.forest import Forest
 from bigtree.api.tree import Tree
 from bigtree.storage.location import Location, PathOrUrl, StorageOptions
@@ -11,8 +12,10 @@ from bigtree.tree.model import Model
 if TYPE_CHECKING:
     from bigtree.training.report import Summary
 
+AnyModel = Tree | Forest | BoostedTrees
 
-def load(path: PathOrUrl, *, storage_options: StorageOptions = None) -> Tree | Forest:
+
+def load(path: PathOrUrl, *, storage_options: StorageOptions = None) -> AnyModel:
     """Read a model file, of this release or an earlier one. It is only data: loading it runs no code.
 
     Args:
@@ -25,9 +28,9 @@ def load(path: PathOrUrl, *, storage_options: StorageOptions = None) -> Tree | F
         >>> bigtree.load("tree.json")
         <bigtree.Tree for 'y': 3 nodes, depth 1>
     """
-    return tree_or_forest(model_file.load(Location.of(path, storage_options)))
+    return public_model(model_file.load(Location.of(path, storage_options)))
 
 
-def tree_or_forest(model: Model, summary: "Summary | None" = None) -> Tree | Forest:
+def public_model(model: Model, summary: "Summary | None" = None) -> AnyModel:
     """Return a model as an instance of its public class."""
-    return Forest(model, summary) if model.is_forest else Tree(model, summary)
+    return (BoostedTrees if model.boosting else Forest if model.is_ensemble else Tree)(model, summary)

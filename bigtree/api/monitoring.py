@@ -22,7 +22,7 @@ from bigtree.tree.predict.predictor import Predictor
 
 
 class Monitoring:
-    """The part of `Tree` and `Forest` that explains predictions, and compares rows with those of training."""
+    """The part of a trained model that explains predictions, and compares rows with those of training."""
 
     model: Model
 
@@ -121,7 +121,7 @@ class Monitoring:
         )
 
         if not isinstance(new, Monitoring):
-            raise BigtreeError(f"compare needs a Tree or a Forest, not a {type(new).__name__}; use bigtree.load.")
+            raise BigtreeError(f"compare needs a trained model, not a {type(new).__name__}; use bigtree.load.")
         given, models = checked(options, CompareOptions), [self.model, with_distinct_parts(new.model, self.model)]
         both = with_columns_of_both(*models)
         positive = given.get("positive", shared_positive(*models))

@@ -30,4 +30,4 @@ def predictions_for(model: Model, predictor: Predictor, data: Any, given: Mappin
 
 def is_worth_threads(model: Model, source: Source) -> bool:
     """Return whether threads would pay. One tree is too quick for them on a table that needs no reading."""
-    return bool(source.files or model.is_forest) and source.rows * len(model.trees) > _ROWS_FOR_THREADS
+    return bool(source.files or model.is_ensemble) and source.rows * len(model.trees) > _ROWS_FOR_THREADS

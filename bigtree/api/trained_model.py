@@ -1,4 +1,4 @@
-"""What `Tree` and `Forest` have in common."""
+"""What `Tree`, `Forest` and `BoostedTrees` have in common."""
 
 import json
 from collections.abc import Callable, Mapping
@@ -45,7 +45,7 @@ if TYPE_CHECKING:
 
 
 class TrainedModel(Monitoring):
-    """A trained tree or forest. The examples of its methods go on from that of `Tree`."""
+    """A trained model. The examples of its methods go on from that of `Tree`."""
 
     def __init__(self, model: Model, summary: "Summary | None" = None) -> None:
         self.model, self.summary = model, summary
@@ -161,7 +161,7 @@ class TrainedModel(Monitoring):
         given = checked(options, RuntimeOptions)
         if lazy:
             return predict_lazily(self.model, data, OutputColumns(leaf=True), given)
-        predictor = Predictor(self.model, leaves=True) if self.model.is_forest else self._predictor
+        predictor = Predictor(self.model, leaves=True) if self.model.is_ensemble else self._predictor
         return self._gather(predictor, lambda prediction: prediction.leaves, data, given)
 
     @overload
@@ -242,7 +242,7 @@ class TrainedModel(Monitoring):
         given = checked(options, EvaluateOptions)
         model = self.model.deciding(given)
         weighting, by_leaf, predictor = Weighting.of(given), given.get("by_leaf", False), self._predictor
-        if by_leaf and model.is_forest:
+        if by_leaf and model.is_ensemble:
             raise BigtreeError("--by-leaf is for a single tree; for a forest, count the leaves of 'predict --leaf'.")
         seed = given.get("random_state", 0) if given.get("permutation") else None
         needed = [*self.targets, *predictor.names, *weighting.names]
@@ -303,6 +303,8 @@ class TrainedModel(Monitoring):
         """
         from bigtree.training.explain import explain
 
+        if self.model.boosting:
+            raise BigtreeError("Boosted trees split the errors of earlier rounds, which explain cannot; train a tree.")
         given = checked(options, InspectOptions)
         return explain(self.model.chosen(given.pop("tree", None), "explain"), node, data, given, progress or SILENT)
 

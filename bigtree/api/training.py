@@ -2,9 +2,7 @@
 
 from typing import TYPE_CHECKING, Any, Literal, Unpack, overload
 
-from bigtree.api.forest import Forest
-from bigtree.api.loading import tree_or_forest
-from bigtree.api.tree import Tree
+from bigtree.api.loading import AnyModel, public_model
 from bigtree.options import Names, checked, spelled_out
 from bigtree.params import FOLDS, TrainOptions
 from bigtree.runtime.progress import SILENT, Progress
@@ -24,7 +22,7 @@ def train(
     dry_run: Literal[False] = False,
     progress: Progress | None = None,
     **options: Unpack[TrainOptions],
-) -> Tree | Forest: ...
+) -> AnyModel: ...
 
 
 @overload
@@ -40,8 +38,8 @@ def train(
     dry_run: bool = False,
     progress: Progress | None = None,
     **options: Unpack[TrainOptions],
-) -> "Tree | Forest | Estimate":
-    """Grow an exact decision tree and prune it or, with `trees`, grow a random forest.
+) -> "AnyModel | Estimate":
+    """Grow an exact decision tree and prune it, or a random forest with `trees`, or use `algorithm="boosting"`.
 
     Args:
         data: A file, a folder, a glob or a URL, or a list of them. Or a pandas, Polars or Dask frame, an Arrow
@@ -53,7 +51,7 @@ def train(
         {options}
 
     Returns:
-        The `Tree` or the `Forest`. With `dry_run`, an `Estimate` that can be printed.
+        The `Tree`, `Forest` or `BoostedTrees`. With `dry_run`, an `Estimate` that can be printed.
 
     Raises:
         BigtreeError: For a mistake in the options or the data.
@@ -74,7 +72,7 @@ def train(
         given["outputs"] = [*given.get("outputs", ()), report]
     if dry_run:
         return estimate(data, target, given, progress or SILENT)
-    trained = tree_or_forest(*train_model(data, target, given, progress or SILENT))
+    trained = public_model(*train_model(data, target, given, progress or SILENT))
     if report is not None:
         trained.save_report(report, storage_options=given.get("storage_options"))
     return trained
@@ -111,6 +109,6 @@ def cv(
 def _checked(options: TrainOptions) -> dict[str, Any]:
     """Return the options that were given, with the model of a `Tree` to start from."""
     given = checked(options, TrainOptions)
-    if isinstance(start := given.get("start_from"), Tree | Forest):
+    if isinstance(start := given.get("start_from"), AnyModel):
         given["start_from"] = start.model
     return given

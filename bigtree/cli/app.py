@@ -12,6 +12,7 @@ import bigtree
 from bigtree.errors import TransientError, cause
 
 if TYPE_CHECKING:
+    from bigtree.api.loading import AnyModel
     from bigtree.evaluation.requirements import Requirement
     from bigtree.tree.model import Model
 
@@ -33,26 +34,24 @@ def _root(
     """Exact decision trees on Parquet data larger than RAM."""
 
 
-def load_model(model_file: str, options: dict[str, Any], node_bytes: int = 0) -> "bigtree.Tree | bigtree.Forest":
+def load_model(model_file: str, options: dict[str, Any], node_bytes: int = 0) -> "AnyModel":
     """Load one model, as `load_models` does."""
     return load_models([model_file], options, node_bytes)[0]
 
 
-def load_models(
-    files: list[str], options: dict[str, Any], node_bytes: int = 0
-) -> "list[bigtree.Tree | bigtree.Forest]":
+def load_models(files: list[str], options: dict[str, Any], node_bytes: int = 0) -> "list[AnyModel]":
     """Load models, unless they are too large for the memory budget with `node_bytes` more for each node.
 
     The `memory` in `options` then counts them.
     """
-    from bigtree.api.loading import tree_or_forest
+    from bigtree.api.loading import public_model
     from bigtree.evaluation.loading import load_within
     from bigtree.runtime.runtime import Runtime
     from bigtree.storage.location import Location
 
     Runtime.of(options)  # refuses bad options before the long work
     models, options["memory"] = load_within(list(map(Location.of, files)), options.get("memory"), node_bytes)
-    return list(map(tree_or_forest, models))
+    return list(map(public_model, models))
 
 
 def exit_if_unmet(requirements: "list[Requirement]", model: "Model", measures: dict[str, Any]) -> None:

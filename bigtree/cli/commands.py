@@ -156,7 +156,7 @@ def show(model_file: ModelFile, **options: Any) -> None:
     given = checked(options, ViewOptions)
     model = load(Location.of(model_file)).chosen(given.get("tree"), "--max-depth" if "max_depth" in given else None)
     model, width = model.deciding(given), terminal_width(sys.stdout)
-    print_lines(forest_lines(model, width) if model.is_forest else tree_lines(model, given.get("max_depth"), width))
+    print_lines(forest_lines(model, width) if model.is_ensemble else tree_lines(model, given.get("max_depth"), width))
     if importances := list(importance_lines(model, width)):
         print_lines(["", "Importance:", *importances])
 

@@ -5,7 +5,8 @@ from collections.abc import Iterable, Iterator
 from statistics import stdev
 from typing import Any
 
-from bigtree.api import Forest, Tree
+from bigtree.api import Tree
+from bigtree.api.loading import AnyModel
 from bigtree.cli.display import say
 from bigtree.cli.tables import TITLES, fixed, percent, score_text, table_lines
 from bigtree.errors import without_secrets
@@ -31,7 +32,7 @@ def say_saved(output: str, lines: Iterable[str]) -> None:
     say("\n".join([f"Saved {without_secrets(output)}", *fitted]))
 
 
-def summary_lines(tree: Tree | Forest) -> Iterator[str]:
+def summary_lines(tree: AnyModel) -> Iterator[str]:
     """Yield the report of `bigtree train`."""
     summary = tree.summary
     assert summary is not None
@@ -63,7 +64,7 @@ def summary_lines(tree: Tree | Forest) -> Iterator[str]:
     if summary.chosen:
         sample = f", on {summary.pilot_rows:,} rows" * bool(summary.pilot_rows)
         yield f"pilot        chose {' '.join(map(_as_flag, summary.chosen.items()))}{sample}"
-    if isinstance(tree, Forest):
+    if not isinstance(tree, Tree):
         yield from size_lines(tree.model)
         if summary.scored_trees is not None and summary.scored_trees < len(tree.trees):
             yield f"scored       by only {summary.scored_trees:,} of the trees; a larger --memory would hold them all"
@@ -95,7 +96,7 @@ def _as_flag(setting: tuple[str, Any]) -> str:
     return flag(name if value else f"no_{name}") if isinstance(value, bool) else f"{flag(name)} {value}"
 
 
-def pruned_lines(before: Tree | Forest, tree: Tree) -> Iterator[str]:
+def pruned_lines(before: AnyModel, tree: Tree) -> Iterator[str]:
     """Yield the report of `bigtree prune`, which compares the tree with the one before."""
     yield f"nodes        {before.node_count:,} before, {tree.node_count:,} now, {tree.leaf_count:,} of them leaves"
     yield from _alpha_lines(tree)
@@ -120,7 +121,7 @@ def refitted_lines(before: Model, after: Model) -> Iterator[str]:
             yield f"new classes  {new.width - old.width:,} in {readable(new.name)}"
 
 
-def path_lines(tree: Tree | Forest) -> Iterator[str]:
+def path_lines(tree: AnyModel) -> Iterator[str]:
     """Yield the cost-complexity path as a table."""
     points = zip(*(array.tolist() for array in tree.pruning_path()), strict=True)
     rows = ([f"{alpha:.10g}", f"{leaves:,}", f"{impurity:.6g}"] for alpha, impurity, leaves in points)

@@ -45,7 +45,7 @@ def compute_metrics(
     """
     centers = model.overview.roots.value[:, :, 0].mean(axis=0)
     scorer = _Scorer(model.for_tasks(), predictor or Predictor(model), centers, out_of_bag)
-    total = reduce(_Tally.merged, rows.map(partial(_tally_chunk, scorer, rows.weighting, by_leaf), model.is_forest))
+    total = reduce(_Tally.merged, rows.map(partial(_tally_chunk, scorer, rows.weighting, by_leaf), model.is_ensemble))
     if not total.rows:
         if out_of_bag:
             return {}
@@ -53,7 +53,7 @@ def compute_metrics(
     metrics: Metrics = {
         "rows": total.rows,
         "unlabelled_rows": total.unlabelled_rows,
-        **({"trees": len(model.trees)} if model.is_forest else {}),
+        **({"trees": len(model.trees)} if model.is_ensemble else {}),
         "nodes": model.node_count,
         "unknown_values": total.unknown.shares,
     }

@@ -265,7 +265,7 @@ def predict(row):
 def export(model: Model) -> Iterator[str]:
     """Yield the source of the module: the fixed code above, and then the model as tables."""
     yield _COMMON_CODE + _DATE_PART_CODE * any(column.date_part for column in model.tested_features.values())
-    yield (_FOREST_CODE if model.is_forest else _TREE_CODE) + _prediction_code(model)
+    yield (_FOREST_CODE if model.is_ensemble else _TREE_CODE) + _prediction_code(model)
     yield f"\n\nTREES = {len(model.trees)}\n"
     yield "# feature: (column, conversion, what it held in training, path in a struct, missing values, date part)\n"
     yield "COLUMNS = {\n"
@@ -274,7 +274,7 @@ def export(model: Model) -> Iterator[str]:
         for column in model.tested_features.values()
     )
     yield "}\n# node: (feature, threshold or {category: child}, other child, children if missing)\n"
-    if not model.is_forest:
+    if not model.is_ensemble:
         yield f"SPLITS = {_splits(model)}\nLEAVES = {_leaves(model, decoded=True)}\n"
         return
     yield "SPLITS, LEAVES = [], []\n"
@@ -289,7 +289,7 @@ def _prediction_code(model: Model) -> str:
         positive = None if model.positive is None else classes[0][model.positive]
         constants = f"CLASSES = {classes!r}\nPOSITIVE, THRESHOLD = {positive!r}, {model.threshold!r}"
         return f"{_CLASSIFICATION_CODE}\n\n{constants}"
-    if not model.is_forest:
+    if not model.is_ensemble:
         return _REGRESSION_CODE
     units = [
         (_values(target, np.zeros(1))[0], _comparable(1, target.column))

@@ -92,7 +92,7 @@ class Pair(NamedTuple):
     @property
     def has_rules(self) -> bool:
         """Whether both are single trees."""
-        return not (self.old.is_forest or self.new.is_forest)
+        return not (self.old.is_ensemble or self.new.is_ensemble)
 
     @property
     def scales(self) -> np.ndarray:

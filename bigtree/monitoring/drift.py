@@ -38,7 +38,8 @@ def measure_drift(model: Model, predictor: Predictor, rows: Rows) -> Drift:
     for number, (tree, reached) in enumerate(_trees_with_rows(model, counts)):
         nodes, inner = tree.nodes, tree.nodes.branches > 0
         # A bootstrap doubles the variance of a share, so its rows are worth half as many.
-        training = _training_rows(tree) / (2 if model.is_forest and model.settings.get("bootstrap", True) else 1)
+        has_bootstrap = model.is_ensemble and not model.boosting and model.settings.get("bootstrap", True)
+        training = _training_rows(tree) / (2 if has_bootstrap else 1)
         is_given = inner & is_calendar[nodes.feature]
         expected = expected_rows(nodes, reached, training, is_given)
         pooled, groups = leaf_psi(nodes, reached, expected)
@@ -46,7 +47,7 @@ def measure_drift(model: Model, predictor: Predictor, rows: Rows) -> Drift:
         by_tree.append((max(pooled / trees, float(parts.sum())), groups))  # Pooling can hide the deep splits.
         by_feature += np.bincount(nodes.feature[inner], parts[inner], len(by_feature))
         for node in np.argsort(-parts, kind="stable")[: min(_SPLITS_LISTED, np.count_nonzero(parts))].tolist():
-            place = {"tree": number, "node": node} if model.is_forest else {"node": node}
+            place = {"tree": number, "node": node} if model.is_ensemble else {"node": node}
             splits.append(place | _moved_split(tree, node, reached, training) | {"psi": float(parts[node])})
     columns = {
         column.name: _column_drift(model, column, counts, index, float(by_feature[number]), tests)
@@ -75,7 +76,7 @@ def measures(drift: Drift) -> dict[str, float]:
 
 def _has_shared_rows(model: Model) -> bool:
     """Return whether C4.5 sent any training row to several leaves, in each of which it then counts as a whole row."""
-    return not model.is_forest and model.nodes.stats.rows[model.nodes.branches == 0].sum() > model.nodes.stats.rows[0]
+    return not model.is_ensemble and model.nodes.stats.rows[model.nodes.branches == 0].sum() > model.nodes.stats.rows[0]
 
 
 def _training_rows(tree: Model) -> np.ndarray:

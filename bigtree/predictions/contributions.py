@@ -23,6 +23,8 @@ _LEAST_SHARE = 1e-30  # of a branch without training rows, since the kernel divi
 class Contributions:
     """A calculator of the SHAP values of a model's prediction, or of its positive class's probability.
 
+    Those of boosted trees add up to the score, such as the log-odds of the positive class.
+
     Attributes:
         names: The names of the output's columns: one for each feature, and then the base.
         base: The mean prediction of the leaves, by their weight in training.
@@ -36,11 +38,17 @@ class Contributions:
         output = 0 if model.is_regression else model.positive_class("--contributions")
         self.names, self._tested = [f"contribution_{name}" for name in [*features, "base"]], model.overview.tested
         self.base, self._trees, root = 0.0, list[ShapTree](), 0
-        for tree in model.each_tree():
-            nodes, values = tree.nodes, tree.estimates[:, 0, output] / len(model.trees)
-            shares = _shares(nodes)
+        if model.boosting:
+            factors = _score_factors(model, output)
+            self.base = float(factors @ model.boosting.base_scores)
+        for number, tree in enumerate(model.each_tree()):
+            nodes, shares = tree.nodes, _shares(tree.nodes)
+            if model.boosting:
+                values = tree.estimates[:, 0, 0] * factors[number % len(factors)]
+            else:
+                values = tree.estimates[:, 0, output] / len(model.trees)
             self.base += _mean_of_leaves(nodes, shares, values)
-            if depth := nodes.depth:
+            if (depth := nodes.depth) and values.any():
                 quadrature = _quadrature((_most_features_on_a_path(nodes) + 1) // 2)
                 self._trees.append(ShapTree(root, depth, nodes.branches.astype(np.int32), shares, values, *quadrature))
             root += len(nodes)
@@ -71,6 +79,12 @@ class Explainer(Predictor):
     def predict_encoded(self, encoded: Encoded) -> Prediction:
         """Return the prediction for some encoded rows, with their contributions."""
         return replace(super().predict_encoded(encoded), contributions=self._contributions.of(encoded))
+
+
+def _score_factors(model: Model, label: int) -> np.ndarray:
+    """Return [score] what each of a boosted model's scores counts for in that of one class, or of the only value."""
+    width = model.targets[0].width
+    return np.array([2.0 * label - 1]) if width == 2 else np.eye(1, width, label)[0]
 
 
 def _shares(nodes: Nodes) -> np.ndarray:

@@ -22,7 +22,7 @@ class LeafRules:
     """A writer of the rules of a tree's leaves. All of them together can be far larger than the tree."""
 
     def __init__(self, model: Model) -> None:
-        if model.is_forest:
+        if model.is_ensemble:
             raise BigtreeError("--rule is for one tree; a forest's predictions are explained by --contributions.")
         self._model, self._kept, self._kept_bytes = model, dict[int, str](), 0
 

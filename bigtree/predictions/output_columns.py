@@ -47,7 +47,7 @@ class OutputColumns:
         for suffix, target in targets.items() if self.proba else []:
             fields += [(f"proba{suffix}_{name}", pa.float64()) for name in to_texts(target.classes)]
         if self.leaf:
-            names = [f"leaf_{tree}" for tree in range(len(model.trees))] if model.is_forest else ["leaf"]
+            names = [f"leaf_{tree}" for tree in range(len(model.trees))] if model.is_ensemble else ["leaf"]
             fields += [(name, pa.int64()) for name in names]
         if self.rules:
             fields.append((RULE, RULE_TYPE))

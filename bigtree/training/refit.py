@@ -48,6 +48,8 @@ _KEPT = ["algorithm", "criterion", "weight", "count", "class_weight"]  # the set
 
 def refit(model: Model, data: Any, given: Mapping[str, Any], progress: Progress) -> Model:
     """Return the model with the statistics of these rows. `given` are the checked options of `refit`."""
+    if model.boosting:
+        raise BigtreeError("Each boosted tree corrects those before it, so they cannot be refitted; train again.")
     settings = model.settings | {name: given[name] for name in Weighting._fields if name in given}
     params = for_model(replace(model, settings=settings), _KEPT)
     targets, weighting = [target.name for target in model.targets], Weighting.of(params)
@@ -73,10 +75,10 @@ def refit(model: Model, data: Any, given: Mapping[str, Any], progress: Progress)
             for number, tree in enumerate(model.each_tree()):
                 nodes = rounded(tree.nodes, tree.features, given.get("round"))
                 trees.append(counter.counted(replace(tree, trees=[nodes])))
-                if model.is_forest:
+                if model.is_ensemble:
                     progress.announce(f"{number + 1:,} of {len(model.trees):,} trees")
 
-    refitted = Model(model.schema, settings, trees if model.is_forest else [trees[0]])
+    refitted = Model(model.schema, settings, trees if model.is_ensemble else [trees[0]])
     described = _described_features(refitted, survey, summary)
     return replace(refitted, schema=replace(model.schema, targets=counter.targets, features=described))
 

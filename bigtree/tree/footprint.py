@@ -68,12 +68,12 @@ class Footprint:
     _flattening: int = 0
     _largest_flattening: int = 0
     _kept: int = 0
-    _is_forest: bool = False
+    _is_ensemble: bool = False
 
     @property
     def size(self) -> int:
         """The bytes of all that has been counted."""
-        applying = self._kept + max(self._largest_flattening, BYTES_PER_THREAD) if self._is_forest else 0
+        applying = self._kept + max(self._largest_flattening, BYTES_PER_THREAD) if self._is_ensemble else 0
         return self._text + max(self._held + self._largest_tree, applying)
 
     @property
@@ -100,7 +100,7 @@ class Footprint:
 
     def start_tree(self) -> None:
         """Note that the nodes which follow are of another of a forest's trees."""
-        self._tree, self._flattening, self._is_forest = 0, 0, True
+        self._tree, self._flattening, self._is_ensemble = 0, 0, True
 
     def add_nodes(self, nodes: Nodes, lists: int, listed: int, new: int) -> None:
         """Count some nodes, whose splits have so many lists, with so many categories, of which so many are new."""

@@ -1,4 +1,4 @@
-"""A tree or a forest, together with the meaning of its columns and classes."""
+"""A tree, a forest or boosted trees, together with the meaning of its columns and classes."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -6,10 +6,12 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
 from bigtree.data.columns.trained import TrainedColumn
 from bigtree.data.reading import CsvFormat
 from bigtree.errors import BigtreeError, suggestion
+from bigtree.tree.boosting import LOSSES, Boosting
 from bigtree.tree.criteria import CRITERIA, Criterion
 from bigtree.tree.literals import to_texts
 from bigtree.tree.monotone import clipped_values, directions_of
@@ -17,6 +19,8 @@ from bigtree.tree.nodes import Nodes
 from bigtree.tree.overview import Overview
 from bigtree.tree.smoothing import smoothed_probabilities
 from bigtree.tree.target import Target
+
+SCORE = Target("score", pa.float64())  # what a boosted tree predicts
 
 
 @dataclass(frozen=True)
@@ -40,6 +44,7 @@ class Model:
         trees: The nodes of each tree. A forest's may be read from disk at each access, so take one at a time.
         positive: The number of the class of interest. Like `threshold`, it is not in the model file.
         threshold: The probability from which that class is predicted.
+        boosting: What boosted trees have besides. Other models have None.
     """
 
     schema: Schema
@@ -47,6 +52,7 @@ class Model:
     trees: Sequence[Nodes]
     positive: int | None = None
     threshold: float | None = None
+    boosting: Boosting | None = None
 
     @property
     def targets(self) -> list[Target]:
@@ -62,18 +68,21 @@ class Model:
     def nodes(self) -> Nodes:
         """The nodes of the model's only tree."""
         if len(self.trees) != 1:
-            raise BigtreeError("That is for one tree, and this model is a forest; choose one with --tree N.")
+            raise BigtreeError("That is for one tree, and this model has several; choose one with --tree N.")
         return self.trees[0]
 
     @property
-    def is_forest(self) -> bool:
-        """Whether the model predicts the mean of its trees, even if it has only one."""
+    def is_ensemble(self) -> bool:
+        """Whether the model is a forest or boosted trees, even if it has only one tree."""
         return "trees" in self.settings
 
     @cached_property
     def overview(self) -> Overview:
         """The size of the trees, the features that they test, and their roots."""
-        return Overview.of(self.trees, len(self.features))
+        overview = Overview.of(self.trees, len(self.features), by_total_gain=bool(self.boosting))
+        if self.boosting:
+            return replace(overview, roots=self.boosting.root_stats(overview.roots[:1], self.targets[0]))
+        return overview
 
     @property
     def node_count(self) -> int:
@@ -87,8 +96,8 @@ class Model:
 
     @property
     def criterion(self) -> Criterion:
-        """The criterion by which the splits were chosen."""
-        return CRITERIA[self.settings["criterion"]]
+        """The criterion by which the splits were chosen or, for boosted trees, the one that is nearest their loss."""
+        return CRITERIA[LOSSES[self.boosting.loss].criterion if self.boosting else self.settings["criterion"]]
 
     @property
     def task(self) -> str:
@@ -165,27 +174,31 @@ class Model:
         return [*(target.column for target in self.targets), *self.features]
 
     def tree(self, number: int) -> "Model":
-        """Return one of a forest's trees as a model of its own."""
-        if not self.is_forest:
-            raise BigtreeError("--tree is for a forest, and this model is one tree; leave it out.")
+        """Return one of an ensemble's trees as a model of its own. A boosted one is a regression tree of `SCORE`."""
+        if not self.is_ensemble:
+            raise BigtreeError("--tree is for a forest or boosted trees, and this model is one tree; leave it out.")
         if not 0 <= number < len(self.trees):
-            raise BigtreeError(f"The forest has no tree {number}; its trees are numbered 0 to {len(self.trees) - 1}.")
-        settings = {name: value for name, value in self.settings.items() if name != "trees"}
-        return replace(self, settings=settings, trees=[replace(self.trees[number])])  # The copy keeps its own caches.
+            raise BigtreeError(f"The model has no tree {number}; its trees are numbered 0 to {len(self.trees) - 1}.")
+        trees = [replace(self.trees[number])]  # The copy keeps its own caches.
+        if self.boosting:  # Its values are within their monotonic bounds already.
+            return Model(replace(self.schema, targets=[SCORE]), {"criterion": "squared_error"}, trees)
+        return replace(
+            self, settings={key: value for key, value in self.settings.items() if key != "trees"}, trees=trees
+        )
 
     def each_tree(self) -> Iterator["Model"]:
-        """Yield each of a forest's trees as a model of its own, or else this one."""
-        yield from map(self.tree, range(len(self.trees))) if self.is_forest else [self]
+        """Yield each of an ensemble's trees as a model of its own, or else this one."""
+        yield from map(self.tree, range(len(self.trees))) if self.is_ensemble else [self]
 
     def chosen(self, tree: int | None, needed_by: str | None = None) -> "Model":
-        """Return the tree that `--tree` chooses, or else the model. `needed_by` names what cannot take a forest."""
-        if tree is None and self.is_forest and needed_by:
-            raise BigtreeError(f"{needed_by} is for one tree; choose one of the forest's with --tree N.")
+        """Return the tree that `--tree` chooses, or else the model. `needed_by` names what takes only one tree."""
+        if tree is None and self.is_ensemble and needed_by:
+            raise BigtreeError(f"{needed_by} is for one tree; choose one of the model's with --tree N.")
         return self if tree is None else self.tree(tree)
 
     def for_tasks(self) -> "Model":
-        """Return what a task needs beside a `Predictor`: a tree as it is, or a forest without its trees."""
-        return replace(self, trees=()) if self.is_forest else self
+        """Return what a task needs beside a `Predictor`: a tree as it is, or an ensemble without its trees."""
+        return replace(self, trees=()) if self.is_ensemble else self
 
     def with_smoothing(self, strength: float | None) -> "Model":
         """Return the model with this strength of smoothing, or with none.
@@ -263,6 +276,6 @@ class Model:
         return self.with_nodes(self.nodes.pruned((self.nodes.branches > 0) & (self.nodes.depths < depth)))
 
     def importances(self) -> dict[str, float]:
-        """Return each feature's share of the impurity that a tree removes, averaged over the trees, highest first."""
+        """Return each feature's share of the impurity that the trees remove, highest first."""
         shares = self.overview.importances
         return {self.features[number].name: float(shares[number]) for number in np.argsort(-shares, kind="stable")}

@@ -58,7 +58,7 @@ def test_forests_and_regression(old):
     assert first.compare(second, amounts)["mean_absolute_change"] == pytest.approx(change)
     with pytest.raises(BigtreeError, match="predict the same"):
         old.compare(first, TABLE)
-    with pytest.raises(BigtreeError, match="needs a Tree or a Forest"):
+    with pytest.raises(BigtreeError, match="needs a trained model"):
         old.compare("new.json", TABLE)
 
 

@@ -35,7 +35,7 @@ def test_contributions_are_shapley_values_that_sum_to_the_prediction(table, opti
     values = np.column_stack(found.columns)
     predicted = trained.predict(rows) if model.is_regression else trained.predict_proba(rows)[:, 1]
     np.testing.assert_allclose(values.sum(axis=1), predicted, atol=1e-12)
-    trees = [tree.model for tree in trained.trees] if model.is_forest else [model]
+    trees = [tree.model for tree in trained.trees] if model.is_ensemble else [model]
     document, leaf_values = document_of(trained), [tree.estimates[:, 0, -1].tolist() for tree in trees]
     chosen = [0, 1, 2, 3, 4, 130, 302]
     expected = [shapley_values(document, leaf_values, row) for row in rows.take(chosen).to_pylist()]

@@ -245,7 +245,7 @@ def test_bad_syntax_is_named_by_its_line(tree):
     [
         (b'{"nodes": [{"id": 1}], "links": []}', "is not a bigtree model"),
         (b"[1, 2]", "is not a bigtree model"),
-        (b'{"format": "bigtree", "nodes": [[1, 2]], "version": 3}', "has model format 3, which is newer"),
+        (b'{"format": "bigtree", "nodes": [[1, 2]], "version": 4}', "has model format 4, which is newer"),
         (b'{"format": "bigtree", "nodes": [{"rows": NaN}]}', "NaN is not JSON"),
         (b"", "is damaged"),
     ],

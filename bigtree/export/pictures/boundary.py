@@ -38,7 +38,7 @@ _BESIDE: Any = {"loc": "upper left", "bbox_to_anchor": (1, 1), "frameon": False}
 
 def boundary(model: Model, source: Source, x: str | None, y: str | None, output: Location | None = None) -> Any:
     """Draw the predictions for the first target over one or two columns, with a sample of the rows."""
-    features, target, is_tree = {each.name: each for each in model.features}, model.targets[0], not model.is_forest
+    features, target, is_tree = {each.name: each for each in model.features}, model.targets[0], not model.is_ensemble
     given = [choice(option, name, features) for option, name in (("x", x), ("y", y)) if name is not None]
     names, random = _columns_to_plot(model, given), np.random.default_rng(0)
     others = [name for name in model.tested_names if name not in names]

@@ -33,7 +33,7 @@ def export(
         null_if_missing: Give NULL for a row that a C4.5 tree would send down several branches.
     """
     engine = DIALECTS[choice("dialect", dialect, DIALECTS)]
-    if not model.is_forest and ALL_BRANCHES in model.nodes.missing and not null_if_missing:
+    if not model.is_ensemble and ALL_BRANCHES in model.nodes.missing and not null_if_missing:
         raise BigtreeError(
             "This C4.5 tree blends branches where a value is missing, which its SQL cannot; pass --null-if-missing "
             "to get NULL for those rows, or use --format python."
@@ -43,7 +43,7 @@ def export(
     if proba and leaf:
         raise BigtreeError("One expression gives either --proba or --leaf; export twice for both.")
     model, named_parts = _with_parts_as_columns(model, engine)
-    if model.is_forest:
+    if model.is_ensemble:
         if leaf:
             raise BigtreeError("One expression gives the leaf of one tree; choose it with --tree N.")
         text = forest_sql(model, dialect, _target_number(model, target), proba) + "\n"

@@ -50,7 +50,7 @@ def _table_slices(model: Model, max_depth: int | None) -> Iterator[pa.Table]:
     """Yield the table in slices. A forest's has a first column with the number of each node's tree."""
     for number, tree in enumerate(model.each_tree()):
         for part in _tree_slices(tree.cut_at(max_depth)):
-            yield part.add_column(0, "tree", pa.array(np.full(len(part), number))) if model.is_forest else part
+            yield part.add_column(0, "tree", pa.array(np.full(len(part), number))) if model.is_ensemble else part
 
 
 def _tree_slices(model: Model) -> Iterator[pa.Table]:

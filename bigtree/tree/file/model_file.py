@@ -7,6 +7,7 @@ so the text is never all in memory, unless another program has changed its layou
 import gzip
 import hashlib
 import io
+import math
 import zlib
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Executor, ThreadPoolExecutor
@@ -22,6 +23,7 @@ from bigtree.params import MOST_SMOOTHING
 from bigtree.storage.compression import zstd
 from bigtree.storage.location import Location
 from bigtree.storage.output import replacing
+from bigtree.tree.boosting import LOSSES, Boosting, score_count
 from bigtree.tree.criteria import CRITERIA
 from bigtree.tree.file import text
 from bigtree.tree.file.columns import (
@@ -38,9 +40,11 @@ from bigtree.tree.file.columns import (
 from bigtree.tree.file.node_reader import Batch, SharedValues, check_binary, read_batch, read_tree
 from bigtree.tree.file.node_writer import node_lines
 from bigtree.tree.footprint import Footprint
-from bigtree.tree.model import Model, Schema
+from bigtree.tree.model import SCORE, Model, Schema
+from bigtree.tree.target import Target
 
-VERSION = 2  # Format 1 is format 2 without the fields that it added.
+VERSION = 3  # Each format is the next without the fields that the next added.
+_WITHOUT_BOOSTING = 2  # Other models are saved in this one, so that earlier releases can open them.
 _GZIP, _ZSTD = b"\x1f\x8b", b"\x28\xb5\x2f\xfd"
 _BAD_COMPRESSION = (EOFError, gzip.BadGzipFile, zlib.error, zstd.ZstdError)
 _DAMAGE = (ValueError, TypeError, LookupError, ArithmeticError, RecursionError, msgspec.DecodeError, *_BAD_COMPRESSION)
@@ -100,13 +104,13 @@ def _compressing(file: IO[bytes], name: str) -> Any:
 def _chunks(model: Model) -> Iterator[bytes]:
     """Yield the text of the file in chunks."""
     yield from map(str.encode, _header_chunks(model))
-    if not model.is_forest:
+    if not model.is_ensemble:
         yield b'"nodes": '
         yield from node_lines(model, model.nodes)
     else:
-        for number, nodes in enumerate(model.trees):
+        for number, tree in enumerate(model.each_tree()):
             yield b'},\n{"nodes": ' if number else b'"trees": [\n{"nodes": '
-            yield from node_lines(model, nodes)
+            yield from node_lines(tree, tree.nodes)
         yield b"}\n]"
     yield b"}\n"
 
@@ -124,7 +128,8 @@ def _joined(chunks: Iterator[bytes]) -> Iterator[bytearray]:
 
 def _header_chunks(model: Model) -> Iterator[str]:
     """Yield the text that comes before the nodes."""
-    yield f'{{"format": "bigtree", "version": {VERSION}, "task": "{model.task}",\n'
+    version = VERSION if model.boosting else _WITHOUT_BOOSTING
+    yield f'{{"format": "bigtree", "version": {version}, "task": "{model.task}",\n'
     yield f'"targets": {to_json(list(map(target_json, model.targets)))},\n'
     yield '"features": ['
     for number, feature in enumerate(model.features):
@@ -135,6 +140,8 @@ def _header_chunks(model: Model) -> Iterator[str]:
     binary = [feature.name for feature in model.features if feature.is_binary]
     settings = model.settings | {"binary": binary} if binary else model.settings
     yield f'"settings": {to_json(dict(sorted(settings.items())))},\n'
+    if model.boosting:
+        yield f'"boosting": {to_json(model.boosting._asdict())},\n'
 
 
 def _read(open_file: Callable[[], IO[bytes]], path: str, footprint: Footprint) -> tuple[Model, int]:
@@ -197,19 +204,22 @@ def _read_all(file: io.BufferedReader, path: str, footprint: Footprint) -> bytea
 def _read_model(contents: text.Text, path: str, footprint: Footprint) -> Model:
     """Return the model in a file's contents. Once it outgrows the footprint's limit, the rest is only counted."""
     if footprint.fits:
-        schema, settings = _read_header(contents.header, path)
-    trees, shared = footprint.new_trees() if contents.is_forest else [], SharedValues()
+        model = _read_header(contents.header, path)
+        schema = replace(model.schema, targets=[SCORE]) if model.boosting else model.schema
+    trees, shared = footprint.new_trees() if contents.is_ensemble else [], SharedValues()
     for texts in contents.trees:
-        if contents.is_forest:
+        if contents.is_ensemble:
             footprint.start_tree()
         batches = _read_batches(texts, footprint, shared)
         if footprint.fits:
             trees.append(nodes := read_tree(batches, schema, shared))
-            if contents.is_forest:
+            if contents.is_ensemble:
                 check_binary(nodes)
     footprint.require()
     expect(trees, "it has no trees")
-    return Model(schema, settings | {"trees": len(trees)} if contents.is_forest else settings, trees)
+    rounds, others = divmod(len(trees), len(model.boosting.base_scores) if model.boosting else 1)
+    expect(not others and (contents.is_ensemble or not model.boosting), "it lacks a tree for each score of a round")
+    return replace(model, settings=model.settings | ({"trees": rounds} if contents.is_ensemble else {}), trees=trees)
 
 
 def _read_batches(texts: Iterable[bytes], footprint: Footprint, shared: SharedValues) -> list[Batch]:
@@ -227,17 +237,19 @@ def _read_batches(texts: Iterable[bytes], footprint: Footprint, shared: SharedVa
     return batches
 
 
-def _read_header(header: Json, path: str) -> tuple[Schema, Json]:
-    """Return a model's schema and its settings, without the number of its trees."""
+def _read_header(header: Json, path: str) -> Model:
+    """Return a model without its trees, and without their number among its settings."""
     if header.get("format") != "bigtree":
         raise BigtreeError(f"{path} is not a bigtree model; name a file that 'bigtree train' wrote.")
     if header["version"] > VERSION:
         raise BigtreeError(f"{path} has model format {header['version']}, which is newer; upgrade bigtree.")
     task, settings = header["task"], dict(header["settings"])
-    expect(header["version"] in (1, VERSION) and task in ("classification", "regression"), "its kind is unknown")
-    expect(settings["criterion"] in CRITERIA, "its criterion is unknown")
-    expect(CRITERIA[settings["criterion"]].is_regression == (task == "regression"), "its criterion is for another task")
+    expect(header["version"] in (1, 2, 3) and task in ("classification", "regression"), "its kind is unknown")
     targets = [read_target(record, task == "regression") for record in header["targets"]]
+    boosting = _read_boosting(header["boosting"], targets) if "boosting" in header else None
+    criterion = LOSSES[boosting.loss].criterion if boosting else settings["criterion"]
+    expect(criterion in CRITERIA, "its criterion is unknown")
+    expect(CRITERIA[criterion].is_regression == (task == "regression"), "its criterion is for another task")
     binary = settings.pop("binary", [])
     expect(isinstance(binary, list), "its binary columns are no list")
     features = [replace(each, is_binary=each.name in binary) for each in map(read_feature, header["features"])]
@@ -251,4 +263,12 @@ def _read_header(header: Json, path: str) -> tuple[Schema, Json]:
     smoothing = settings.get("smoothing", 0)
     expect(0 <= smoothing <= MOST_SMOOTHING and not (smoothing and task == "regression"), "its smoothing is impossible")
     settings.pop("trees", None)
-    return Schema(targets, features, read_csv(header.get("csv", {}))), settings
+    return Model(Schema(targets, features, read_csv(header.get("csv", {}))), settings, [], boosting=boosting)
+
+
+def _read_boosting(record: Json, targets: list[Target]) -> Boosting:
+    boosting = Boosting(record["loss"], *(list(map(float, record[name])) for name in Boosting._fields[1:]))
+    expect(boosting.loss in LOSSES, "its loss is unknown")
+    expect(len(targets) == 1 and len(boosting.base_scores) == score_count(targets[0]), "its scores are wrong")
+    expect(all(map(math.isfinite, boosting.base_scores)), "a number is too large")
+    return boosting

@@ -37,7 +37,7 @@ class Text(NamedTuple):
     """
 
     header: Json
-    is_forest: bool
+    is_ensemble: bool
     trees: Iterable[Iterable[bytes]]
 
 

@@ -26,13 +26,14 @@ _translating = Lock()  # so that threads do not each make a copy of the records
 
 
 class FlatTrees:
-    """The splits of all of a model's trees and, for a forest, what its leaves predict. It holds no `Nodes`.
+    """The splits of all of a model's trees and, for an ensemble, what its leaves predict. It holds no `Nodes`.
 
     Attributes:
         columns: The tested columns, in the order of the encoded matrix.
         roots: [tree] The index of its first record.
         listed: The tests of categories, as `Encoded` describes them.
-        values: [leaf, target × class] A forest's probabilities or values. A single tree has none here.
+        values: [leaf, target × class] A forest's probabilities or values, or [leaf, 1] what a boosted tree adds to
+            its score. A single tree has none here.
         categories: The encoder of each categorical column, by its index in `columns`.
     """
 
@@ -41,14 +42,15 @@ class FlatTrees:
         if model.node_count >= _MOST_NODES:
             raise BigtreeError(f"A forest of {model.node_count:,} nodes is too large to apply; grow fewer trees.")
         self.columns, self.roots = list(model.tested_features.values()), starts_of(np.array(overview.nodes))
-        self.values = np.empty((sum(overview.leaves) * model.is_forest, overview.roots.value[0].size))
+        width = 1 if model.boosting else overview.roots.value[0].size
+        self.values = np.empty((sum(overview.leaves) * model.is_ensemble, width))
         self._records = np.zeros(model.node_count, NODE_RECORD)
         self._large_thresholds: dict[int, int] = {}  # those that a double cannot hold, by their records
         listed, codes = array("i"), defaultdict[int, dict[Plain, int]](dict)
         first_leaves = starts_of(np.array(overview.leaves)).tolist()
         for tree, root, first_leaf in zip(model.each_tree(), self.roots.tolist(), first_leaves, strict=True):
             self._add_tree(tree.nodes, root, first_leaf, overview.tested, listed, codes)
-            if model.is_forest:
+            if model.is_ensemble:
                 leaves = tree.estimates[tree.nodes.branches == 0]
                 self.values[first_leaf : first_leaf + len(leaves)] = leaves.reshape(len(leaves), -1)
         self.listed = np.frombuffer(listed, np.int32)

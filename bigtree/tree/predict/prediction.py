@@ -1,4 +1,4 @@
-"""What a tree or a forest predicts for some rows."""
+"""What a model predicts for some rows."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
@@ -66,8 +66,8 @@ class TreePrediction:
 
 
 @dataclass(frozen=True)
-class ForestPrediction:
-    """The mean of a forest's trees for some rows. Its methods are those of `TreePrediction`.
+class EnsemblePrediction:
+    """What a forest or boosted trees predict for some rows. Its methods are those of `TreePrediction`.
 
     Attributes:
         means: [row, target, class] The probabilities or, in regression, [row, target, 1] the values.
@@ -84,8 +84,8 @@ class ForestPrediction:
     def __len__(self) -> int:
         return len(self.means)
 
-    def __getitem__(self, rows: slice) -> "ForestPrediction":
-        return ForestPrediction(self.means[rows], self.leaves[rows], contributions=self.contributions[:, rows])
+    def __getitem__(self, rows: slice) -> "EnsemblePrediction":
+        return EnsemblePrediction(self.means[rows], self.leaves[rows], contributions=self.contributions[:, rows])
 
     def numbers(self, model: Model) -> np.ndarray:
         """Return the predicted values, or the numbers of the predicted classes, as [row, target]."""
@@ -100,7 +100,7 @@ class ForestPrediction:
         return self.means[np.arange(len(self)), target, labels]
 
 
-Prediction = TreePrediction | ForestPrediction
+Prediction = TreePrediction | EnsemblePrediction
 
 
 def with_warning(predictions: Iterable[Prediction]) -> Iterator[Prediction]:

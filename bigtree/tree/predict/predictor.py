@@ -1,4 +1,4 @@
-"""Apply a tree or a forest to record batches."""
+"""Apply a model to record batches."""
 
 import math
 from collections.abc import Callable, Iterator
@@ -13,7 +13,7 @@ from bigtree.tree.model import Model
 from bigtree.tree.nodes import ALL_BRANCHES
 from bigtree.tree.predict.descent import Encoded, add_trees, blend, branches_of, leaves_of
 from bigtree.tree.predict.flat_trees import FlatTrees
-from bigtree.tree.predict.prediction import ForestPrediction, Prediction, TreePrediction
+from bigtree.tree.predict.prediction import EnsemblePrediction, Prediction, TreePrediction
 from bigtree.tree.predict.unknown_values import UnknownValues
 
 _VALUES_AT_ONCE = 1 << 20
@@ -22,9 +22,9 @@ LeftOut = Callable[[int, slice], np.ndarray]  # says which of a slice of some ro
 
 
 class Predictor:
-    """A tree or a forest in the form that the kernels read, ready to be applied to record batches.
+    """A model in the form that the kernels read, ready to be applied to record batches.
 
-    It does not hold a forest's trees themselves, so it is all that a task needs of them. With `leaves`, a forest's
+    It does not hold an ensemble's trees themselves, so it is all that a task needs of them. With `leaves`, their
     predictions also have each row's leaf in every tree.
 
     Attributes:
@@ -38,8 +38,8 @@ class Predictor:
         self._readers = [ColumnReader(column) for column in self._trees.columns]
         self._value_shape = model.overview.roots.value.shape[1:]  # [target, class]
         self._trees_with_leaves = len(model.trees) if leaves else 0
-        averages = model.is_forest or ALL_BRANCHES in model.nodes.missing
-        self.names, self.is_slow = model.tested_names, model.is_forest
+        averages = model.is_ensemble or ALL_BRANCHES in model.nodes.missing
+        self.names, self.is_slow = model.tested_names, model.is_ensemble
         self.values_per_row = max(1, self._trees_with_leaves) + averages * math.prod(self._value_shape)
         self._rows_at_once = max(1, _VALUES_AT_ONCE // (len(self.names) + self.values_per_row))
 
@@ -47,8 +47,8 @@ class Predictor:
     def empty(self) -> Prediction:
         """The prediction for no rows."""
         means = np.empty((0, *self._value_shape))
-        if self._model.is_forest:
-            return ForestPrediction(means, np.empty((0, self._trees_with_leaves), np.int64))
+        if self._model.is_ensemble:
+            return EnsemblePrediction(means, np.empty((0, self._trees_with_leaves), np.int64))
         return TreePrediction(np.arange(0), np.arange(0), means)
 
     def predict(self, batch: pa.RecordBatch) -> Iterator[Prediction]:
@@ -67,9 +67,9 @@ class Predictor:
     def predict_encoded(self, encoded: Encoded) -> Prediction:
         """Return the prediction for some encoded rows, without a count of their unknown values."""
         rows = np.arange(encoded.matrix.shape[1])
-        return self._predict_forest(encoded, rows) if self._model.is_forest else self._predict_tree(encoded, rows)
+        return self._predict_ensemble(encoded, rows) if self._model.is_ensemble else self._predict_tree(encoded, rows)
 
-    def predict_out_of_bag(self, batch: pa.RecordBatch, left_out: LeftOut) -> Iterator[ForestPrediction]:
+    def predict_out_of_bag(self, batch: pa.RecordBatch, left_out: LeftOut) -> Iterator[EnsemblePrediction]:
         """Do as `predict` does, with only the trees that left a row out. A row that none did gets NaN."""
         roots, values = self._trees.roots, self._trees.values
         for part, encoded in self.encode_slices(batch):
@@ -80,7 +80,7 @@ class Predictor:
                 add_trees(encoded, roots[tree : tree + 1], np.flatnonzero(is_left_out), values, sums)
                 trees += is_left_out
             means = (sums / np.where(trees, trees, np.nan)[:, None]).reshape(-1, *self._value_shape)
-            yield ForestPrediction(means, np.empty((len(means), 0), np.int64), self._unknown(encoded))
+            yield EnsemblePrediction(means, np.empty((len(means), 0), np.int64), self._unknown(encoded))
 
     def shares_at(self, node: int, batch: pa.RecordBatch) -> np.ndarray:
         """Return the [row] share of each row's weight that reaches a node of a single tree."""
@@ -131,13 +131,20 @@ class Predictor:
             blend(encoded, nodes.first_child, nodes.share, self._model.estimates, blended, leaves, blends)
         return TreePrediction(leaves, blended, blends)
 
-    def _predict_forest(self, encoded: Encoded, rows: np.ndarray) -> ForestPrediction:
+    def _predict_ensemble(self, encoded: Encoded, rows: np.ndarray) -> EnsemblePrediction:
         roots, values = self._trees.roots, self._trees.values
-        sums, leaves = np.zeros((len(rows), values.shape[1])), np.empty((len(rows), self._trees_with_leaves), np.int64)
-        add_trees(encoded, roots, rows, values, sums)
+        if boosting := self._model.boosting:
+            scores = np.repeat(boosting.base_scores, len(rows)).reshape(len(boosting.base_scores), len(rows), 1)
+            for number, sums in enumerate(scores):
+                add_trees(encoded, roots[number :: len(scores)].copy(), rows, values, sums)
+            estimates = boosting.estimates(scores[:, :, 0].T, self._model.targets[0])
+        else:
+            add_trees(encoded, roots, rows, values, sums := np.zeros((len(rows), values.shape[1])))
+            estimates = sums / len(roots)
+        leaves = np.empty((len(rows), self._trees_with_leaves), np.int64)
         for tree, root in enumerate(roots[: self._trees_with_leaves].tolist()):
             leaves[:, tree] = leaves_of(encoded, root, rows) - root
-        return ForestPrediction((sums / len(roots)).reshape(-1, *self._value_shape), leaves)
+        return EnsemblePrediction(estimates.reshape(-1, *self._value_shape), leaves)
 
     def _unknown(self, encoded: Encoded) -> UnknownValues:
         return UnknownValues.among(self._trees.columns, encoded.matrix)
