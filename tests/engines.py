@@ -12,6 +12,8 @@ from pathlib import Path
 import duckdb
 import psycopg
 import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
 from conftest import program
 
 POSTGRES_TYPES = {
@@ -105,3 +107,21 @@ def _in_postgresql(connection, table, expression):
                 # Without standard_conforming_strings, psycopg would escape bytes twice.
                 copy.write_row([rf"\x{value.hex()}" if isinstance(value, bytes) else value for value in row])
         return [value for (value,) in cursor.execute(f"SELECT {expression} FROM t")]
+
+
+@contextmanager
+def spark():
+    """Start Spark on the loopback, and yield its `in_spark`. The test is skipped without pyspark, which CI lacks."""
+    builder = pytest.importorskip("pyspark.sql").SparkSession.builder.master("local[1]")
+    program("java")
+    with tempfile.TemporaryDirectory() as folder, pytest.MonkeyPatch.context() as patch:
+        patch.setenv("SPARK_LOCAL_IP", "127.0.0.1")
+        settings = {"spark.driver.host": "127.0.0.1", "spark.ui.enabled": "false", "spark.sql.warehouse.dir": folder}
+        with builder.config(map=settings).getOrCreate() as session:
+
+            def in_spark(table, expression, zone=ZONE):
+                session.conf.set("spark.sql.session.timeZone", zone)
+                pq.write_table(table, path := f"{folder}/t.parquet")
+                return [value for (value,) in session.read.parquet(path).selectExpr(expression).collect()]
+
+            yield in_spark

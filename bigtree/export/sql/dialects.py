@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Iterable
+from dataclasses import replace
 from decimal import Decimal
 from functools import reduce
 from typing import Any, NamedTuple
@@ -63,6 +64,8 @@ class Dialect(NamedTuple):
     def condition(self, column: TrainedColumn, allowed: Allowed) -> str:
         """Return SQL that is true for the allowed values, and otherwise false or null. It can stand beside an AND."""
         name = self.value(column)
+        if column.date_part and self.name == "spark":  # Its time of day is a number too.
+            column = replace(column, dtype=pa.int32())
         allowed, exceptions = with_missing_values(allowed, column.spelling.always_missing)
         sql = self._condition(name, column, allowed)
         if not exceptions:

@@ -48,6 +48,8 @@ def _count_tests(column: TrainedColumn, allowed: Allowed) -> int:
     """Return how many of Trino's tests the SQL of one condition amounts to."""
     allowed, exceptions = with_missing_values(allowed, column.spelling.always_missing)
     conversions = column.is_uuid + column.is_binary + (column.spelling.spaces == TRIMMED)
+    if part := column.date_part:
+        conversions += 1 + bool(part.zone) + 2 * len(part.missing)
     calls = (len(column.path[1:]) + conversions) * (1 + allowed.missing)
     values = 1 if isinstance(allowed, Interval) else max(1, len(allowed.values))
     checks_nan = pa.types.is_floating(column.dtype) and (

@@ -10,7 +10,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.csv
 import pytest
-from engines import in_duckdb, in_sqlite, postgresql, python_module
+import sqlglot
+from engines import in_duckdb, in_sqlite, postgresql, python_module, spark
 
 import bigtree
 from bigtree import BigtreeError
@@ -77,6 +78,34 @@ def test_the_tree_is_that_of_parts_computed_beforehand_and_every_export_agrees(b
     assert in_sqlite(table, tree.export("sql", dialect="sqlite", leaf=True)) == leaves
     nanos = pa.compute.add(later["at"], pa.scalar(999, pa.duration("ns")))
     assert in_duckdb(later.set_column(0, "at", nanos), tree.export("sql", leaf=True)) == leaves
+
+
+def test_spark_agrees_whatever_the_zone_of_its_session():
+    """In New York, some of the local times do not exist, and others occur twice."""
+    dates = stored_as(table_in(None), pa.date32())
+    with spark() as in_spark:
+        for table in [*map(table_in, ZONES), dates]:
+            tree = train(table)
+            for session_zone in ("America/New_York", "Asia/Kathmandu"):
+                results = in_spark(table, tree.export("sql", dialect="spark", leaf=True), session_zone)
+                assert results == tree.apply(table).tolist(), (table["at"].type, session_zone)
+
+
+@pytest.mark.parametrize("zone", ZONES)
+def test_the_parts_parse_in_the_dialects_that_are_not_run(zone):
+    tree = train(table_in(zone))
+    for dialect in ("spark", "trino", "snowflake", "bigquery"):
+        parsed = sqlglot.parse_one(sql := tree.export("sql", dialect=dialect), dialect)
+        assert {column.name.lower() for column in parsed.find_all(sqlglot.exp.Column)} == {"at"}
+        assert {None: "", "-03:30": "-12600"}.get(zone, f"'{zone}'") in sql
+
+
+def test_trino_takes_fewer_tests_of_date_parts():
+    """It compiles about 400 tests of the time of day in a named zone, and twice as many of a plain column."""
+    table = {"at": pa.array(range(0, 80_000, 160), pa.timestamp("s", "CET")), "y": np.arange(500) / 2}
+    assert train(table, date_parts=None).export("sql", dialect="trino").count("WHEN") == 499
+    with pytest.raises(BigtreeError, match="--max-leaf-nodes"):
+        train(table, feature="at.time_of_day").export("sql", dialect="trino")
 
 
 def test_dates_in_a_struct_read_as_names_and_have_no_time_of_day(bench, engines):
@@ -183,8 +212,6 @@ def test_what_cannot_work_is_refused(bench):
         tree.predict(table_in(None))
     with pytest.raises(BigtreeError, match="no column 'at'"):
         tree.predict({"x": [1]})
-    with pytest.raises(BigtreeError, match="date parts of 'at' have no SQL for spark"):
-        tree.export("sql", dialect="spark")
 
 
 def test_refit_and_growing_on_compute_the_parts(bench):
