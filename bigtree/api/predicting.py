@@ -5,9 +5,11 @@ from typing import Any
 
 from bigtree.api.lazy import refuse_shuffled
 from bigtree.data.sources.source import Source
+from bigtree.errors import BigtreeError
 from bigtree.evaluation.inputs import open_for_model
 from bigtree.predictions.contributions import Explainer
 from bigtree.tree.model import Model
+from bigtree.tree.predict.descent import Encoded
 from bigtree.tree.predict.prediction import Prediction, with_warning
 from bigtree.tree.predict.predictor import Predictor
 
@@ -26,6 +28,15 @@ def predictions_for(model: Model, predictor: Predictor, data: Any, given: Mappin
             yield from with_warning(predictions(predictor, source, Runtime.of(given)))
         else:
             yield from with_warning(predictor.predict_all(source))
+
+
+def encoded_as_table(model: Model, predictor: Predictor, row: Any) -> Encoded:
+    """Return one row, encoded as a table of it would be, and with the same errors."""
+    if not hasattr(row, "keys"):
+        raise BigtreeError(f"A row is a dict of each column's value, not a {type(row).__name__}; for rows use predict.")
+    with open_for_model(model, [dict(row)], {}, predictor.names) as (source, _):
+        [batch] = source.batches(predictor.names)
+        return predictor.encode(batch)
 
 
 def is_worth_threads(model: Model, source: Source) -> bool:

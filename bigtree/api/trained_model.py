@@ -10,7 +10,7 @@ import numpy as np
 
 from bigtree.api.lazy import predict_lazily
 from bigtree.api.monitoring import Monitoring
-from bigtree.api.predicting import is_worth_threads, predictions_for
+from bigtree.api.predicting import encoded_as_table, is_worth_threads, predictions_for
 from bigtree.data.rows import Rows, Weighting
 from bigtree.errors import BigtreeError
 from bigtree.evaluation.inputs import open_for_model
@@ -35,6 +35,8 @@ from bigtree.tree.file import model_file as model_file
 from bigtree.tree.model import Model
 from bigtree.tree.predict.prediction import Prediction
 from bigtree.tree.predict.predictor import Predictor
+from bigtree.tree.predict.row_encoder import RowEncoder
+from bigtree.tree.predict.row_predictor import RowPredictor
 from bigtree.tree.predict.unknown_values import warn_of
 from bigtree.version import BUILD
 
@@ -220,6 +222,27 @@ class TrainedModel(Monitoring):
         padded = self._gather(self._predictor, lambda prediction: prediction.estimates(self.model), data, given)
         return _one_or_all([padded[:, number, : target.width] for number, target in enumerate(self.model.targets)])
 
+    def predict_row(self, row: Mapping[str, Any], *, proba: bool = False) -> Any:
+        """Return one row's predicted class or value in microseconds, as a plain Python value.
+
+        It is that of `predict([row])`, with no warning of unknown values. Several targets give a tuple. Several
+        threads may call this at once.
+
+        Args:
+            row: Each column's value, by its name. A struct is a dict.
+            proba: Return the probabilities instead, as a dict by class.
+
+        Example:
+            >>> tree.predict_row({"rain": 1})
+            'yes'
+            >>> round(tree.predict_row({"rain": 1}, proba=True)["yes"], 2)
+            0.64
+        """
+        if proba and self.model.is_regression:
+            raise BigtreeError("A regression model has no probabilities; leave out proba.")
+        encoded = self._row_encoder.encode(row) or encoded_as_table(self.model, self._predictor, row)
+        return self._row_predictor.predict(encoded, proba)
+
     @spelled_out
     def evaluate(
         self, data: Any, *, progress: Progress | None = None, **options: Unpack[EvaluateOptions]
@@ -384,6 +407,14 @@ class TrainedModel(Monitoring):
     @cached_property
     def _predictor(self) -> Predictor:
         return Predictor(self.model)
+
+    @cached_property
+    def _row_encoder(self) -> RowEncoder:
+        return RowEncoder(self._predictor.trees)
+
+    @cached_property
+    def _row_predictor(self) -> RowPredictor:
+        return RowPredictor(self.model, self._predictor)
 
     def _gather(
         self, predictor: Predictor, take: Callable[[Prediction], np.ndarray], data: Any, given: Mapping[str, Any]

@@ -20,6 +20,7 @@ from bigtree.data.columns.iso_text import may_be_iso_text, parse_iso_text
 from bigtree.data.columns.trained import PADDING, TRIMMED, TrainedColumn
 from bigtree.data.columns.types import (
     Column,
+    Plain,
     family,
     from_plain,
     in_canonical_type,
@@ -148,14 +149,23 @@ class CategoryEncoder:
 
     def encode(self, array: pa.Array) -> np.ndarray:
         """Return the [row] codes, with -1 for a value that is not among the categories and NaN for a missing one."""
-        if array.type not in self._by_type:
-            self._by_type[array.type] = self._in_type(array.type)
-        values, codes = self._by_type[array.type]
+        values, codes = self._in_type(array.type)
         array = normalized(array)
         return with_missing(codes[_index_in(array, values)], array)
 
+    def codes_by_value(self, dtype: pa.DataType) -> dict[Plain, float]:
+        """Return the code of each plain value of a type that stands for a category. The first match counts."""
+        values, codes = self._in_type(dtype)
+        return dict(zip(to_plain(values)[::-1], codes[-2::-1].tolist(), strict=True))
+
     def _in_type(self, dtype: pa.DataType) -> tuple[pa.Array, np.ndarray]:
-        """Return the values of another type that stand for the categories, and their codes followed by -1."""
+        """Return the values of a type that stand for the categories, and their codes followed by -1."""
+        if dtype not in self._by_type:
+            self._by_type[dtype] = self._translated(dtype)
+        return self._by_type[dtype]
+
+    def _translated(self, dtype: pa.DataType) -> tuple[pa.Array, np.ndarray]:
+        """Return what `_in_type` does, for another type than that of the categories."""
         trained, values, codes = self._categories.type, [], []
         printed = self._categories.cast(pa.string()).to_pylist() if pa.types.is_floating(trained) else None
         for code, value in enumerate(to_plain(self._categories)):
@@ -200,6 +210,7 @@ class NumberEncoder:
 
     Attributes:
         thresholds: The encoded thresholds, in the order in which they were given.
+        distinct_limits: The sorted thresholds in ticks, among which values are ranked, or None if they are not.
     """
 
     def __init__(self, column: Column, thresholds: list[int | float | None], dtype: pa.DataType) -> None:
@@ -207,9 +218,9 @@ class NumberEncoder:
             math.inf if threshold is None else threshold_in_type(threshold, column.dtype, dtype)
             for threshold in thresholds
         ]
-        self._distinct_limits: np.ndarray | None = None
+        self.distinct_limits: np.ndarray | None = None
         if not pa.types.is_floating(dtype) and any(EXACT_BELOW <= abs(limit) < math.inf for limit in limits):
-            self._distinct_limits, ranks = np.unique(np.array(limits, object), return_inverse=True)
+            self.distinct_limits, ranks = np.unique(np.array(limits, object), return_inverse=True)
             limits = ranks.tolist()
         self.thresholds = np.array(limits, np.float64)
 
@@ -217,9 +228,9 @@ class NumberEncoder:
         """Return the [row] encoded values, with NaN for a missing one."""
         if pa.types.is_floating(array.type):
             return array.to_numpy(zero_copy_only=False)
-        if self._distinct_limits is None:
+        if self.distinct_limits is None:
             return with_missing(ticks(array), array)
-        return with_missing(_ranks(self._distinct_limits, ticks(array)), array)
+        return with_missing(_ranks(self.distinct_limits, ticks(array)), array)
 
 
 def threshold_in_type(threshold: int | float, trained: pa.DataType, dtype: pa.DataType) -> int | float:

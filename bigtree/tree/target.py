@@ -1,7 +1,9 @@
 """A column that a tree predicts, and the conversion of its values to numbers and back."""
 
 from dataclasses import dataclass, field, replace
+from datetime import UTC
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -75,6 +77,18 @@ class Target:
         values = self.decode(numbers)
         values = values.cast(pa.time64("us"), safe=False) if pa.types.is_time(values.type) else values
         return values.to_numpy(zero_copy_only=False, writable=True)
+
+    def to_python(self, numbers: np.ndarray) -> list[Any]:
+        """Return what `decode` does, as objects of the standard library. Its times end at the microsecond."""
+        values = self.decode(numbers)
+        if pa.types.is_timestamp(values.type):
+            moments = values.cast(pa.timestamp("us"), safe=False).to_pylist()
+            return [moment.replace(tzinfo=UTC) for moment in moments] if values.type.tz else moments
+        if pa.types.is_time(values.type):
+            return values.cast(pa.time64("us"), safe=False).to_pylist()
+        if pa.types.is_duration(values.type):
+            return values.cast(pa.duration("us"), safe=False).to_pylist()
+        return values.to_pylist()
 
     def class_number(self, text: str, option: str) -> int:
         """Return the number of the class that an option names."""

@@ -51,7 +51,8 @@ def apply(bench, **options):
     """Return all kinds of answers for some rows, of which some lack values."""
     model = bench.train(TWO_CLASSES, max_depth=3, threads=1, **options)
     answers = model.predict_proba(TWO_CLASSES).tolist(), model.apply(TWO_CLASSES).tolist(), model.evaluate(TWO_CLASSES)
-    return [*answers, model.predict_contributions(TWO_CLASSES[:20]).to_pydict()]
+    one_by_one = [model.predict_row(row, proba=True) for row in TWO_CLASSES[:20].to_pylist()]
+    return [*answers, one_by_one, model.predict_contributions(TWO_CLASSES[:20]).to_pydict()]
 
 
 def prune(bench):

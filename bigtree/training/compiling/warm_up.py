@@ -63,6 +63,7 @@ from bigtree.tree.criteria import CRITERIA
 from bigtree.tree.model import Model, Schema
 from bigtree.tree.nodes import ALL_BRANCHES, Nodes
 from bigtree.tree.predict.predictor import Predictor
+from bigtree.tree.predict.row_predictor import RowPredictor
 from bigtree.tree.stats import Stats
 from bigtree.tree.target import Target
 
@@ -188,5 +189,7 @@ def _apply(stage: str) -> None:
     else:
         compute_metrics(model, rows)
         trees = [replace(nodes, missing=np.zeros(3, int))]
-        compute_metrics(replace(model, settings=settings | {"trees": 1}, trees=trees), rows)
+        forest = replace(model, settings=settings | {"trees": 1}, trees=trees)
+        compute_metrics(forest, rows)
+        RowPredictor(forest, Predictor(forest)).predict(Predictor(forest).encode(table.to_batches()[0][:1]))
         Predictor(model).shares_at(1, table.to_batches()[0])

@@ -113,6 +113,24 @@ def add_trees(encoded: Encoded, roots: np.ndarray, rows: np.ndarray, values: np.
 
 
 @kernel
+def add_trees_to_row(encoded: Encoded, roots: np.ndarray, values: np.ndarray, sums: np.ndarray) -> None:
+    """Add to the [score, number] `sums` of the only row the [leaf, number] `values` that it reaches.
+
+    The trees add to the scores in turn. A forest has one score.
+    """
+    records, nodes, is_descending = encoded.records, roots.copy(), True
+    while is_descending:  # The trees descend a level in turn, so that their cache misses overlap.
+        is_descending = False
+        for tree in range(len(nodes)):
+            node = np.uint64(nodes[tree])
+            if records[node]["test"] != LEAF:
+                nodes[tree], is_descending = records[node]["first_child"] + _branch(encoded, node, np.uint64(0)), True
+    for tree in range(len(nodes)):
+        for number in range(values.shape[1]):
+            sums[tree % len(sums), number] += values[records[nodes[tree]]["first_child"], number]
+
+
+@kernel
 def blend(
     encoded: Encoded,
     first_child: np.ndarray,

@@ -20,6 +20,7 @@ from bigtree.tree.predict.descent import CATEGORICAL, KIND_BITS, LEAF, NODE_RECO
 Encoder = CategoryEncoder | NumberEncoder
 
 _MOST_NODES = 2**32
+_MOST_TRANSLATIONS = 8  # Single rows come in ever new types, each of which may need a copy of the records.
 _PER_LISTED = 5  # bytes: a code, and the room into which their array grows
 _PER_LARGE_THRESHOLD = 250  # bytes: an entry of a dict, its two integers, and their translation
 _translating = Lock()  # so that threads do not each make a copy of the records
@@ -59,10 +60,13 @@ class FlatTrees:
 
     def for_types(self, types: tuple[pa.DataType, ...]) -> tuple[list[Encoder], np.ndarray]:
         """Return an encoder for each column, given the types in the data, and the records that suit those encoders."""
-        if types not in self._by_types:  # A fork while another thread holds the lock would leave it held.
-            with _translating:
-                self._by_types[types] = self._by_types.get(types) or self._translated(types)
-        return self._by_types[types]
+        if found := self._by_types.get(types):  # A fork while another thread holds the lock would leave it held.
+            return found
+        with _translating:
+            if len(self._by_types) > _MOST_TRANSLATIONS:
+                self._by_types.clear()
+            self._by_types[types] = self._by_types.get(types) or self._translated(types)
+            return self._by_types[types]
 
     def _add_tree(
         self, nodes: Nodes, root: int, first_leaf: int, tested: list[int], listed: array, codes: dict[int, dict]

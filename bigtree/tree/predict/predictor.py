@@ -28,14 +28,15 @@ class Predictor:
     predictions also have each row's leaf in every tree.
 
     Attributes:
+        trees: The trees as the kernels read them.
         names: The columns that a batch must have.
         values_per_row: How many numbers a prediction may hold for one row.
         is_slow: Whether predicting takes far longer than reading the rows does.
     """
 
     def __init__(self, model: Model, leaves: bool = False) -> None:
-        self._model, self._trees = model.for_tasks(), FlatTrees(model)
-        self._readers = [ColumnReader(column) for column in self._trees.columns]
+        self._model, self.trees = model.for_tasks(), FlatTrees(model)
+        self._readers = [ColumnReader(column) for column in self.trees.columns]
         self._value_shape = model.overview.roots.value.shape[1:]  # [target, class]
         self._trees_with_leaves = len(model.trees) if leaves else 0
         averages = model.is_ensemble or ALL_BRANCHES in model.nodes.missing
@@ -71,7 +72,7 @@ class Predictor:
 
     def predict_out_of_bag(self, batch: pa.RecordBatch, left_out: LeftOut) -> Iterator[EnsemblePrediction]:
         """Do as `predict` does, with only the trees that left a row out. A row that none did gets NaN."""
-        roots, values = self._trees.roots, self._trees.values
+        roots, values = self.trees.roots, self.trees.values
         for part, encoded in self.encode_slices(batch):
             rows = encoded.matrix.shape[1]
             sums, trees = np.zeros((rows, values.shape[1])), np.zeros(rows)
@@ -100,7 +101,7 @@ class Predictor:
         # Each call of an encoder passes over all its categories, so one with many is called once for the whole batch.
         codes = {
             names[index]: categories.encode(self._readers[index].read(batch[names[index]]))
-            for index, categories in self._trees.categories.items()
+            for index, categories in self.trees.categories.items()
             if categories.size > rows
         }
         for start in range(0, batch.num_rows, rows):
@@ -117,11 +118,11 @@ class Predictor:
             batch[name] if name in codes else reader.read(batch[name])
             for name, reader in zip(names, self._readers, strict=True)
         ]
-        encoders, records = self._trees.for_types(tuple(values.type for values in arrays))
+        encoders, records = self.trees.for_types(tuple(values.type for values in arrays))
         matrix = np.empty((len(arrays), batch.num_rows))
         for name, values, encoder, encoded in zip(names, arrays, encoders, matrix, strict=True):
             encoded[:] = codes[name] if name in codes else encoder.encode(values)
-        return Encoded(records, self._trees.listed, matrix)
+        return Encoded(records, self.trees.listed, matrix)
 
     def _predict_tree(self, encoded: Encoded, rows: np.ndarray) -> TreePrediction:
         leaves, nodes = leaves_of(encoded, 0, rows), self._model.nodes
@@ -132,7 +133,7 @@ class Predictor:
         return TreePrediction(leaves, blended, blends)
 
     def _predict_ensemble(self, encoded: Encoded, rows: np.ndarray) -> EnsemblePrediction:
-        roots, values = self._trees.roots, self._trees.values
+        roots, values = self.trees.roots, self.trees.values
         if boosting := self._model.boosting:
             scores = np.repeat(boosting.base_scores, len(rows)).reshape(len(boosting.base_scores), len(rows), 1)
             for number, sums in enumerate(scores):
@@ -147,4 +148,4 @@ class Predictor:
         return EnsemblePrediction(estimates.reshape(-1, *self._value_shape), leaves)
 
     def _unknown(self, encoded: Encoded) -> UnknownValues:
-        return UnknownValues.among(self._trees.columns, encoded.matrix)
+        return UnknownValues.among(self.trees.columns, encoded.matrix)
