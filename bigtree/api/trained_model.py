@@ -332,7 +332,7 @@ class TrainedModel(Monitoring):
         return explain(self.model.chosen(given.pop("tree", None), "explain"), node, data, given, progress or SILENT)
 
     @overload
-    def export(self, format: Literal["png"], **options: Unpack[ExportOptions]) -> bytes: ...  # type: ignore[overload-overlap]
+    def export(self, format: Literal["png", "onnx"], **options: Unpack[ExportOptions]) -> bytes: ...  # type: ignore[overload-overlap]
 
     @overload
     def export(self, format: str = "text", **options: Unpack[ExportOptions]) -> str: ...

@@ -200,7 +200,7 @@ def export(
     output: Annotated[str | None, OUTPUT] = None,
     **options: Any,
 ) -> None:
-    """Write a model as rules, a table, SQL, Python, a flowchart or a page."""
+    """Write a model as rules, a table, SQL, Python, ONNX, a flowchart or a page."""
     from bigtree.export.text.terminal import fitted, terminal_width
     from bigtree.storage.location import Location
     from bigtree.storage.output import check_outputs, replacing

@@ -46,6 +46,7 @@ FORMATS = {
     "table": Format("text.table", takes_forests=True, infers_positive=False, has_parquet=True),
     "sql": Format("sql.expression", takes_forests=True),
     "python": Format("python", takes_forests=True),
+    "onnx": Format("onnx.outputs", takes_forests=True, is_binary=True),
     "dot": Format("pictures.dot"),
     "svg": Format("pictures.svg"),
     "png": Format("pictures.png", is_binary=True),
