@@ -1,4 +1,4 @@
-"""A tree or a forest as a Python module that imports only the standard library."""
+"""A model as a Python module that imports only the standard library."""
 
 import math
 from collections.abc import Iterator
@@ -12,6 +12,7 @@ import pyarrow as pa
 from bigtree.data.columns.date_parts import DatePart, fixed_offset
 from bigtree.data.columns.trained import TRIMMED, TrainedColumn
 from bigtree.data.columns.types import Column, family, tick_size
+from bigtree.tree.boosting import IDENTITY, LOG, LOGIT
 from bigtree.tree.model import Model
 from bigtree.tree.nodes import ALL_BRANCHES, Categories
 from bigtree.tree.target import Target
@@ -32,6 +33,7 @@ None and NaN are missing. A value of another kind than in training, such as text
 """
 
 import datetime
+import math
 import uuid
 import zoneinfo
 from decimal import Decimal
@@ -197,11 +199,48 @@ def apply(row):
     return max(_reached(_read(row), SPLITS), key=lambda pair: pair[1])[0]
 '''
 
-_FOREST_CODE = '''
+_FOREST_CODE = """
 
 def _results(row):
     return [(leaves[leaf], 1.0) for leaves, leaf in zip(LEAVES, apply(row))]
+"""
 
+_BOOSTING_CODE = '''
+
+def _results(row):
+    """Return the only result. The trees take turns in adding to the scores."""
+    scores = list(BASE_SCORES)
+    for tree, leaf in enumerate(apply(row)):
+        scores[tree % len(scores)] += LEAVES[tree][leaf][0]
+    return [([_link(scores)], 1.0)]
+'''
+
+_LINK_CODE = {
+    IDENTITY: """
+
+def _link(scores):
+    return scores[0]
+""",
+    LOG: """
+
+def _link(scores):
+    try:
+        return math.exp(scores[0])
+    except OverflowError:
+        return inf
+""",
+    LOGIT: """
+
+def _link(scores):
+    scores = [0.0, *scores] if len(CLASSES[0]) == 2 else scores
+    highest = max(scores)
+    powers = [math.exp(score - highest) for score in scores]
+    total = sum(powers)
+    return [power / total for power in powers]
+""",
+}
+
+_ENSEMBLE_CODE = '''
 
 def apply(row):
     """The number of the row's leaf in each tree."""
@@ -215,7 +254,7 @@ def predict(row):
     return LEAVES[apply(row)]
 """
 
-_FOREST_REGRESSION_CODE = '''
+_ENSEMBLE_REGRESSION_CODE = '''
 
 def _value(mean, zero, tick):
     """Return a mean as its target's value. A time is a whole number of ticks, of so many nanoseconds, from `zero`."""
@@ -229,7 +268,7 @@ def predict(row):
     sums = [0.0] * len(UNITS)
     for values, _ in _results(row):
         sums = [total + value for total, value in zip(sums, values)]
-    found = [_value(total / TREES, *unit) for total, unit in zip(sums, UNITS)]
+    found = [_value(total / AVERAGED, *unit) for total, unit in zip(sums, UNITS)]
     return found[0] if len(found) == 1 else tuple(found)
 '''
 
@@ -241,7 +280,7 @@ def _probabilities(row):
         for own, probabilities in zip(sums, result):
             for label, probability in zip(own, probabilities):
                 own[label] += share * probability
-    return [{label: total / TREES for label, total in own.items()} for own in sums]
+    return [{label: total / AVERAGED for label, total in own.items()} for own in sums]
 
 
 def _decide(probabilities):
@@ -265,8 +304,12 @@ def predict(row):
 def export(model: Model) -> Iterator[str]:
     """Yield the source of the module: the fixed code above, and then the model as tables."""
     yield _COMMON_CODE + _DATE_PART_CODE * any(column.date_part for column in model.tested_features.values())
-    yield (_FOREST_CODE if model.is_ensemble else _TREE_CODE) + _prediction_code(model)
-    yield f"\n\nTREES = {len(model.trees)}\n"
+    if boosting := model.boosting:
+        yield _ENSEMBLE_CODE + _BOOSTING_CODE + _LINK_CODE[boosting.link] + _prediction_code(model)
+        yield f"\nBASE_SCORES = {list(map(float, boosting.base_scores))!r}"
+    else:
+        yield (_ENSEMBLE_CODE + _FOREST_CODE if model.is_ensemble else _TREE_CODE) + _prediction_code(model)
+    yield f"\n\nAVERAGED = {1 if boosting else len(model.trees)}  # what the sum of the results is divided by\n"
     yield "# feature: (column, conversion, what it held in training, path in a struct, missing values, date part)\n"
     yield "COLUMNS = {\n"
     yield from (
@@ -297,7 +340,7 @@ def _prediction_code(model: Model) -> str:
         else (None, None)
         for target in model.targets
     ]
-    return f"{_FOREST_REGRESSION_CODE}\n\nUNITS = {units!r}"
+    return f"{_ENSEMBLE_REGRESSION_CODE}\n\nUNITS = {units!r}"
 
 
 def _splits(tree: Model) -> str:
@@ -307,7 +350,7 @@ def _splits(tree: Model) -> str:
 
 
 def _leaves(tree: Model, decoded: bool) -> str:
-    """Return the table of what one tree's leaves predict. Values that are not `decoded` are numbers to average."""
+    """Return the table of what one tree's leaves predict. Values that are not `decoded` are numbers to add up."""
     leaves = np.flatnonzero(tree.nodes.branches == 0)
     if tree.is_regression and decoded:
         by_target = list(map(_values, tree.targets, tree.prediction[leaves].T))

@@ -1,4 +1,4 @@
-"""A tree or a forest as one SQL expression."""
+"""A model as one SQL expression."""
 
 from dataclasses import replace
 
@@ -9,7 +9,7 @@ from bigtree.errors import BigtreeError
 from bigtree.export.sql import trino_limits
 from bigtree.export.sql.date_parts import has_named_zone
 from bigtree.export.sql.dialects import DIALECTS, Dialect
-from bigtree.export.sql.forest import forest_sql
+from bigtree.export.sql.ensemble import ensemble_sql
 from bigtree.export.sql.tree import TreeCase, literals
 from bigtree.options import choice
 from bigtree.tree.model import Model
@@ -46,7 +46,7 @@ def export(
     if model.is_ensemble:
         if leaf:
             raise BigtreeError("One expression gives the leaf of one tree; choose it with --tree N.")
-        text = forest_sql(model, dialect, _target_number(model, target), proba) + "\n"
+        text = ensemble_sql(model, dialect, _target_number(model, target), proba) + "\n"
         way_out = "use 'bigtree predict', or train fewer or smaller trees"
     else:
         case = TreeCase(model, engine, _results(model, engine, proba, leaf, target))

@@ -1,4 +1,4 @@
-"""The exports of a whole forest give what `predict` does."""
+"""The exports of a whole forest, or of boosted trees, give what `predict` does."""
 
 import io
 
@@ -13,7 +13,7 @@ from forests import document_of, forest_of, loaded
 from tables import random_table
 
 from bigtree import BigtreeError
-from bigtree.export.sql import forest as sql_forest
+from bigtree.export.sql import ensemble
 
 
 @pytest.fixture(scope="module")
@@ -65,14 +65,14 @@ def test_regression_of_numbers_and_of_times(engines):
         forest.export("sql", target="day")
 
 
-def test_sqlite_adds_as_many_trees_as_are_allowed():
-    table = pa.table({"x": [0.0, 1.0, 2.0], "y": [0, 1, 2]})
+def test_a_forests_sum_is_exact_until_it_is_too_long_to_nest(engines):
+    table = pa.table({"x": [0.0, 1.0, 2.0], "y": [0.1, 0.7, 1.3]})
     document = document_of(forest_of(table, 1, max_depth=1))
-    forest = loaded(document | {"trees": document["trees"] * sql_forest._MOST_TREES})
-    sql = forest.export("sql", dialect="sqlite", proba=True, positive=1)
-    assert in_sqlite(table, sql) == forest.predict_proba(table)[:, 1].tolist()
-    with pytest.raises(BigtreeError, match=r"900 trees, and trino can add 300.*bigtree predict"):
-        forest.export("sql", dialect="trino")
+    exact, longer = (loaded(document | {"trees": document["trees"] * n}) for n in (ensemble._LONGEST_SUM, 1100))
+    assert in_sqlite(table, exact.export("sql", dialect="sqlite")) == exact.predict(table).tolist()
+    for dialect, run in engines.items():
+        results = run(table, longer.export("sql", dialect=dialect))
+        np.testing.assert_allclose(results, longer.predict(table), 1e-12, err_msg=dialect)
 
 
 def test_spark_adds_the_trees_in_order_without_nesting():
@@ -87,7 +87,7 @@ def test_spark_adds_the_trees_in_order_without_nesting():
 def test_other_dialects_parse_and_too_many_tests_are_refused(small, monkeypatch):
     for dialect in ("spark", "trino", "snowflake", "bigquery"):
         assert isinstance(sqlglot.parse_one(small.export("sql", dialect=dialect), dialect), sqlglot.exp.Case)
-    monkeypatch.setattr(sql_forest, "_MOST_TESTS", 10)
+    monkeypatch.setattr(ensemble, "_MOST_TESTS", 10)
     with pytest.raises(BigtreeError, match=r"too many tests for duckdb.*--format python"):
         small.export("sql")
 
