@@ -14,7 +14,8 @@ MOST_SMOOTHING = 10**9
 FOLDS = count(2, 10_000)
 
 # These are spelled out, since importing their tables would slow the help down. A test keeps them complete.
-_ALGORITHMS = "sliq, cart, id3, c45 or cls"
+_ALGORITHMS = "sliq, cart, id3, c45, cls or boosting"
+_LOSSES = "log, squared, poisson, gamma, tweedie or quantile"
 _CRITERIA = "gini, entropy, gain_ratio, error, squared_error, friedman_mse, absolute_error or poisson"
 _METHODS = "none, mdl, mdl-full, mdl-partial, mdl-hybrid, cost-complexity, pessimistic, reduced-error or chi-square"
 _DIALECTS = "duckdb, sqlite, postgresql, spark, trino, snowflake, snowflake-quoted or bigquery"
@@ -30,6 +31,7 @@ _CONFIDENCE = Values("a fraction above 0 and up to 0.5", reals=lambda x: 1e-12 <
 _PROBABILITY = Values("a probability from 0 to 1", reals=lambda x: 0 <= x <= 1)
 _SMOOTHING = Values(f"a number of rows from 0 to {MOST_SMOOTHING:,}", reals=lambda x: 0 <= x <= MOST_SMOOTHING)
 _STRENGTH = Values("a number from 0 to 1,000,000", reals=lambda x: 0 <= x <= 10**6)
+_POWER = Values("a number between 1 and 2", reals=lambda x: 1.001 <= x <= 1.999)
 _SPLITTER = Values("best or random", words=("best", "random"))
 _DECIMAL_MARK = Values("a point or a comma", words=(".", ","))
 
@@ -86,7 +88,9 @@ class GrowthOptions(TypedDict, total=False):
             otherwise="the pilot's choice, or 0",
         ),
     ]
-    early_stopping: Annotated[bool, Option("Split only if held-out rows gain by it.", values=SWITCH, default=False)]
+    early_stopping: Annotated[
+        bool, Option("Split, or add rounds, only if held-out rows gain by it.", values=SWITCH, default=False)
+    ]
     max_features: Annotated[
         float | str | None, Option("Columns drawn for each node: a count, a fraction, sqrt or log2.", "N", _FEATURES)
     ]
@@ -107,13 +111,38 @@ class ConstraintOptions(TypedDict, total=False):
 class ForestOptions(TypedDict, total=False):
     """How many trees are grown, and on which rows."""
 
-    trees: Annotated[int | None, Option("Grow a random forest of so many trees.", "N", count(1, 100_000))]
+    trees: Annotated[
+        int | None,
+        Option("Grow a random forest of so many trees, or boost for so many rounds.", "N", count(1, 100_000)),
+    ]
     bootstrap: Annotated[
         bool | None,
         Option("Whether each tree of a forest draws its rows.", values=SWITCH, default=True, conditional=True),
     ]
     max_samples: Annotated[
-        float | None, Option("Rows drawn for each tree, or a fraction.", "N", _SAMPLE_ROWS, otherwise="all")
+        float | None,
+        Option(
+            "Rows drawn for each tree, or a fraction.",
+            "N",
+            _SAMPLE_ROWS,
+            otherwise="all, up to some millions in boosting",
+        ),
+    ]
+
+
+class BoostingOptions(TypedDict, total=False):
+    """What boosting lowers, and how fast."""
+
+    learning_rate: Annotated[
+        float | None, Option("Multiplies the values of each boosted tree.", "X", _UP_TO_ALL, 0.1, conditional=True)
+    ]
+    loss: Annotated[str | None, Option(f"What boosting lowers: {_LOSSES}.", "NAME", otherwise="log, or squared")]
+    tweedie_power: Annotated[
+        float | None,
+        Option("That of the tweedie loss, from poisson's 1 to gamma's 2.", "X", _POWER, 1.5, conditional=True),
+    ]
+    quantile: Annotated[
+        float | None, Option("The one that the quantile loss predicts.", "P", FRACTION, 0.5, conditional=True)
     ]
 
 
@@ -183,7 +212,16 @@ class RowOptions(TypedDict, total=False):
     test_fraction: Annotated[float | None, Option("Hold out this share of the rows, and score on it.", "X", FRACTION)]
 
 
-class Params(TreeOptions, GrowthOptions, ConstraintOptions, ForestOptions, PruningOptions, RowOptions, total=False):
+class Params(
+    TreeOptions,
+    GrowthOptions,
+    ConstraintOptions,
+    ForestOptions,
+    BoostingOptions,
+    PruningOptions,
+    RowOptions,
+    total=False,
+):
     """What to learn: all that decides the tree, besides the rows and the columns. The model records it."""
 
 

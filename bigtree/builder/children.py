@@ -5,10 +5,9 @@ from dataclasses import replace
 import numpy as np
 
 from bigtree.builder import c45
-from bigtree.builder.level import Leaves, Level, Roots
+from bigtree.builder.level import Leaves, Level, Measured, Roots, Routed
 from bigtree.builder.measure import measure
 from bigtree.builder.problem import Problem
-from bigtree.builder.route import Routed
 from bigtree.builder.splits.records import SHARED, Splits
 from bigtree.builder.workspace import Workspace
 from bigtree.lists.keys import BEYOND
@@ -23,8 +22,13 @@ from bigtree.tree.topology import Topology
 
 def measure_roots(problem: Problem, shard: Shard, counts: np.ndarray, seeds: np.ndarray, workers: Workers) -> Roots:
     """Return the roots of some trees with these seeds, whose shard has `counts` [tree, label] rows."""
+    return as_roots(measure(problem, shard, counts, workers), seeds)
+
+
+def as_roots(measured: Measured, seeds: np.ndarray) -> Roots:
+    """Return some measured leaves as the roots of trees with these seeds."""
     priority, bounds = np.full(len(seeds), np.inf), UNBOUNDED.repeat(len(seeds), axis=0)
-    leaves = Leaves(*measure(problem, shard, counts, workers), seeds, priority, bounds, np.zeros(len(seeds), np.int64))
+    leaves = Leaves(*measured, seeds, priority, bounds, np.zeros(len(seeds), np.int64))
     return Roots(leaves, depth=0, top_priorities=np.empty(0))
 
 
@@ -44,17 +48,14 @@ def measure_children(
     parents: Leaves,
     branches: np.ndarray,
     directions: np.ndarray,
-    shard: Shard,
-    counts: np.ndarray,
+    routed: Routed,
     workers: Workers,
 ) -> Leaves:
-    """Return the children of some leaves, given [parent] its branches and the monotonic direction of its split.
-
-    They are the leaves of the shard, which has `counts` [child, label] rows.
-    """
+    """Return the children of some leaves, given [parent] its branches and the monotonic direction of its split."""
     child_to_split = np.arange(len(parents)).repeat(branches)
     child_to_branch = np.arange(len(child_to_split)) - starts_of(branches)[child_to_split]
-    measured = measure(problem, shard, counts, workers, parents.scales.take(child_to_split))
+    if (measured := routed.measured) is None:
+        measured = measure(problem, routed.shard, routed.counts, workers, parents.scales.take(child_to_split))
     stats, seeds = measured.stats, splitmix64(parents.seeds[child_to_split], child_to_branch)
     gains = (parents.stats.loss - np.bincount(child_to_split, stats.loss, len(parents))).clip(min=0)
     bounds = bounds_of_children(parents.bounds, branches, directions, problem.statistics.constrained_values(stats))
@@ -69,7 +70,7 @@ def next_level(
     branches, depth = problem.branches(splits.records), level.depth + 1
     directions = problem.directions[splits.records["column"]] * (splits.records["cut"] != BEYOND)
     split_leaves = level.leaves[parents]
-    children = measure_children(problem, split_leaves, branches, directions, routed.shard, routed.counts, workers)
+    children = measure_children(problem, split_leaves, branches, directions, routed, workers)
     if problem.limits.patience:
         children = replace(children, idle_splits=_idle_splits(problem, split_leaves, splits, children))
 

@@ -28,23 +28,12 @@ def decode(tree: KeyTree, codecs: Sequence[Codec], known: Sequence[np.ndarray], 
     missing[inner] = np.where(records["missing"] == UNSEEN, heaviest, records["missing"] == RIGHT)
     children: dict[int, np.ndarray] = {}  # of multiway splits, with -1 for an empty branch
 
-    for column in np.unique(records["column"]):
-        codec, splits = codecs[column], np.flatnonzero((records["column"] == column) & (records["cut"] != BEYOND))
-        if not isinstance(codec, CategoryCodec):
-            below = tree.below[splits]
-            test[inner[splits]] = (  # C4.5's threshold is a value of the table.
-                codec.decode(below) if params.c45 else codec.halfway(below, records["cut"][splits])
-            )
-            if isinstance(codec, TickCodec) and codec.categories is not None:
-                testing = inner[records["column"] == column]
-                test[testing] = _ordered_tests(test[testing], to_plain(codec.categories))
+    test[inner] = binary_tests(tree.splits, tree.below, codecs, params.c45, params.multiway)
+    for column in np.unique(records["column"]) if params.multiway else ():
+        if not isinstance(codec := codecs[column], CategoryCodec):
             continue
-        of_column = tree.splits.take(splits)
-        keys = np.append(of_column.listed, known[column][: FEW_CATEGORIES if params.multiway else 0])
-        used, values = _category_values(codec, keys)
-        if not params.multiway:
-            test[inner[splits]] = _subset_tests(of_column, values)
-            continue
+        of_column = tree.splits.take(splits := np.flatnonzero(records["column"] == column))
+        used, values = _category_values(codec, np.append(of_column.listed, known[column][:FEW_CATEGORIES]))
         singletons = np.full(len(values), None)  # [key] A list of its value alone, which all multiway splits share.
         for key in used:
             singletons[key] = [] if key == MISSING else [values[key]]
@@ -56,6 +45,24 @@ def decode(tree: KeyTree, codecs: Sequence[Codec], known: Sequence[np.ndarray], 
         missing[inner] = ALL_BRANCHES
     nodes = Nodes(tree.stats, tree.branches, feature, test, missing, np.zeros(tree.nodes, bool))
     return _with_empty_leaves(nodes, children) if children else nodes
+
+
+def binary_tests(
+    splits: Splits, below: np.ndarray, codecs: Sequence[Codec], c45: bool = False, multiway: bool = False
+) -> np.ndarray:
+    """Return the test of each cut and, unless splits of categories are `multiway`, of each subset."""
+    records, tests = splits.records, np.full(len(splits.records), None)
+    for column in np.unique(records["column"]):
+        codec, some = codecs[column], np.flatnonzero((records["column"] == column) & (records["cut"] != BEYOND))
+        if not isinstance(codec, CategoryCodec):  # C4.5's threshold is a value of the table.
+            tests[some] = codec.decode(below[some]) if c45 else codec.halfway(below[some], records["cut"][some])
+            if isinstance(codec, TickCodec) and codec.categories is not None:
+                some = np.flatnonzero(records["column"] == column)
+                tests[some] = _ordered_tests(tests[some], to_plain(codec.categories))
+        elif not multiway:
+            subsets = splits.take(some)
+            tests[some] = _subset_tests(subsets, _category_values(codec, subsets.listed)[1])
+    return tests
 
 
 def decoded_node_count(tree: KeyTree, known: Sequence[np.ndarray], params: SplitParams) -> int:

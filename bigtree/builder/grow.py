@@ -7,9 +7,9 @@ import numpy as np
 from bigtree.builder.children import next_level, share_rows
 from bigtree.builder.choice import choose
 from bigtree.builder.key_tree import KeyTree
-from bigtree.builder.level import Level
+from bigtree.builder.level import Level, Routed
 from bigtree.builder.problem import Problem
-from bigtree.builder.route import Routed, route
+from bigtree.builder.route import route
 from bigtree.builder.scanners.protocol import Scan, Scanner
 from bigtree.builder.splits.records import SHARED, Splits
 from bigtree.builder.workspace import Workspace
@@ -43,6 +43,8 @@ def _route(
     problem: Problem, level: Level, parents: np.ndarray, splits: Splits, scan: Scan, workspace: Workspace
 ) -> Routed:
     """Return the rows of the leaves `parents`, sent to their children. The level's own class list is freed."""
+    if scan.route:
+        return scan.route(parents, splits)
     plan, branches = workspace.plan, int(problem.branches(splits.records).sum())
     plan.check_nodes(level.nodes + branches)
     if problem.split_params.multiway:

@@ -53,6 +53,32 @@ class Leaves:
         )
 
 
+class Measured(NamedTuple):
+    """What measuring finds of some leaves, as `Leaves` describes it."""
+
+    stats: Stats
+    sums: np.ndarray
+    scales: FixedPointScales
+    sizes: np.ndarray
+    reach: np.ndarray
+
+
+class Routed(NamedTuple):
+    """The rows of a level's split leaves, after they were sent to the children.
+
+    Attributes:
+        shard: Its leaves are the children, and then one for the missing rows of each split that shares them.
+        counts: [leaf, label] The rows.
+        below: [split] The highest key on the left of its cut.
+        measured: The children, if routing has measured them too.
+    """
+
+    shard: Shard
+    counts: np.ndarray
+    below: np.ndarray
+    measured: Measured | None = None
+
+
 class Roots(NamedTuple):
     """The leaves from which a shard grows.
 

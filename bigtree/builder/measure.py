@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
-from typing import NamedTuple
 
 import numpy as np
 
+from bigtree.builder.level import Measured
 from bigtree.builder.medians import medians_of
 from bigtree.builder.problem import Problem
 from bigtree.builder.statistics.base import Details, Measurements, Statistics
@@ -19,16 +19,6 @@ from bigtree.runtime.kernels.jit import kernel, loop
 from bigtree.runtime.workers import Workers, added
 from bigtree.tree.criteria import TINY
 from bigtree.tree.stats import Stats
-
-
-class Measured(NamedTuple):
-    """What measuring finds of some leaves, as `Leaves` describes it."""
-
-    stats: Stats
-    sums: np.ndarray
-    scales: FixedPointScales
-    sizes: np.ndarray
-    reach: np.ndarray
 
 
 def measure(

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from bigtree.builder.level import Routed
 from bigtree.builder.problem import Problem
 from bigtree.builder.scanners.protocol import Scan
 from bigtree.builder.splits.records import RIGHT, SHARED, UNSEEN, Splits
@@ -23,20 +24,6 @@ from bigtree.storage.store import Store
 _LOOK_AHEAD = np.uint64(48)  # entries
 # What routing learns of each split: how near the keys come to its cut on either side, and whether any is missing.
 _GAPS = np.dtype([("below", np.uint64), ("above", np.uint64), ("any_missing", np.bool_)], align=True)
-
-
-class Routed(NamedTuple):
-    """The rows of a level's split leaves, after they were sent to the children.
-
-    Attributes:
-        shard: Its leaves are the children, and then one for the missing rows of each split that shares them.
-        counts: [leaf, label] The rows.
-        below: [split] The highest key on the left of its cut.
-    """
-
-    shard: Shard
-    counts: np.ndarray
-    below: np.ndarray
 
 
 class _Routes(NamedTuple):

@@ -92,8 +92,11 @@ class Subset:
 
     def numbered_rows(self, one_in: int, workers: Workers) -> Rows:
         """Return a random one of every so many consecutive rows. Each has its number in the column `ROW_NUMBER`."""
-        numbering = _Numbering(self._rows_before(workers), one_in)
-        return _SubsetRows([], self._weighting, subset=self, workers=workers, numbering=numbering)
+        return _SubsetRows([], self._weighting, subset=self, workers=workers, numbering=self.numbering(one_in, workers))
+
+    def numbering(self, one_in: int, workers: Workers) -> "Numbering":
+        """Return what takes a random one of every so many consecutive rows."""
+        return Numbering(self._rows_before(workers), one_in)
 
     @property
     def _weighting(self) -> Weighting:
@@ -115,7 +118,7 @@ def _first_row(rows_before: dict[int, int], subset_block: SubsetBlock) -> int:
     return rows_before[subset_block.block.place]
 
 
-class _Numbering(NamedTuple):
+class Numbering(NamedTuple):
     """A subset's rows before each block, by the block's place, and of how many consecutive rows one is taken."""
 
     rows_before: dict[int, int]
@@ -137,7 +140,7 @@ class _SubsetRows(Rows):
 
     subset: Subset
     workers: Workers
-    numbering: _Numbering | None = None
+    numbering: Numbering | None = None
 
     def map(self, function: Callable[[Readable], Result], is_slow: bool = False) -> list[Result]:
         """Return the function's result for each thread's chunk of the rows."""
@@ -167,7 +170,7 @@ def _span_start(subset_block: SubsetBlock) -> int:
 
 
 def _on_chunk(
-    function: Callable[[Readable], Result], texts: _Texts, numbering: _Numbering | None, blocks: Sequence[SubsetBlock]
+    function: Callable[[Readable], Result], texts: _Texts, numbering: Numbering | None, blocks: Sequence[SubsetBlock]
 ) -> Result:
     return function(_SubsetChunk(blocks, texts, numbering))
 
@@ -202,7 +205,7 @@ class _SubsetChunk(NamedTuple):
 
     blocks: Sequence[SubsetBlock]
     texts: _Texts
-    numbering: _Numbering | None = None
+    numbering: Numbering | None = None
 
     def batches(self, names: list[str]) -> Iterator[pa.RecordBatch]:
         """Yield batches of these columns."""

@@ -20,6 +20,7 @@ from bigtree.training.forest.tree_groups import GroupSizes
 from bigtree.training.run.context import sample_of
 from bigtree.training.run.inputs import Inputs, open_inputs
 from bigtree.training.settings.defaults import make_params
+from bigtree.training.settings.presets import is_boosting
 from bigtree.training.settings.problems import bootstrap_of
 from bigtree.tree.literals import to_texts
 from bigtree.tree.target import Target
@@ -136,7 +137,7 @@ def _estimate(inputs: Inputs, params: Params, resources: Resources) -> Estimate:
         least_disk=least_disk,
         most_disk=most_disk,
     )
-    if not (trees := params["trees"]):
+    if not (trees := params["trees"]) or is_boosting(params):
         return found
     tree_rows = bootstrap_of(params, survey.labels.counted, labelled).expected_rows
     sizes = GroupSizes.of(problem, plan, labelled, tree_rows)

@@ -1,4 +1,4 @@
-"""Training from beginning to end: one tree, a forest, or a score by cross-validation."""
+"""Training from beginning to end: one tree, a forest, boosted trees, or a score by cross-validation."""
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -13,11 +13,13 @@ from bigtree.lists.subset import Subset
 from bigtree.options import Names
 from bigtree.params import Params
 from bigtree.runtime.progress import Progress
+from bigtree.training.boosting.grow import grow_boosted
 from bigtree.training.compiling.precompile import precompile
 from bigtree.training.dataset.encode import Dataset, encode
 from bigtree.training.dataset.held_out import drawn, hold_out_test, hold_out_validation
 from bigtree.training.dataset.survey import survey_columns
-from bigtree.training.forest.grow import GrownForest, grow_forest
+from bigtree.training.ensemble import GrownEnsemble
+from bigtree.training.forest.grow import grow_forest
 from bigtree.training.given_tree.starting_tree import categorical_in, read_start, with_start
 from bigtree.training.growth import GrownTree
 from bigtree.training.pilot.run import Pilot, run_pilot
@@ -26,7 +28,7 @@ from bigtree.training.run.context import Context, start_context
 from bigtree.training.run.inputs import Inputs, open_inputs
 from bigtree.training.run.instruments import Stopwatch
 from bigtree.training.settings.defaults import make_params
-from bigtree.training.settings.presets import chooses_alpha
+from bigtree.training.settings.presets import chooses_alpha, is_boosting
 from bigtree.training.single_tree.grow import grow_tree
 from bigtree.training.single_tree.prune import choose_strength, prune_tree
 from bigtree.tree.model import Model
@@ -48,8 +50,10 @@ def train_model(data: Any, target: Names, given: Mapping[str, Any], progress: Pr
 
 def learn(
     dataset: Dataset, rows: Subset, params: Params, given: Mapping[str, Any], is_last: bool = False
-) -> tuple[GrownTree | GrownForest, Pilot]:
+) -> tuple[GrownTree | GrownEnsemble, Pilot]:
     """Hold some of the `rows` out, run the pilot, grow and prune. The model that `is_last` may free the keys."""
+    if is_boosting(params):
+        return grow_boosted(dataset, rows, params), Pilot({}, 0)
     rows, held_out = hold_out_validation(dataset, rows, params)
     pilot = run_pilot(dataset, rows, params, given)
     dataset, params = pilot.applied(dataset, params)
@@ -90,9 +94,9 @@ def _opened(
             yield inputs, context.holding(inputs.start) if inputs.start else context
 
 
-def _scores(grown: GrownTree | GrownForest, fold: Subset, context: Context) -> Metrics:
+def _scores(grown: GrownTree | GrownEnsemble, fold: Subset, context: Context) -> Metrics:
     """Return the size of a model, and its scores on the fold that it has not seen."""
-    if isinstance(grown, GrownForest) and (fitting := len(grown.scorable(context).trees)) < len(grown.trees):
+    if isinstance(grown, GrownEnsemble) and (fitting := len(grown.scorable(context).trees)) < len(grown.trees):
         raise BigtreeError(f"The memory budget can score only {fitting:,} of these trees; raise --memory.")
     scores = compute_metrics(grown.model, fold.rows(context.workers))
     return {"rows": scores["rows"], "nodes": scores["nodes"], **mean_scores([scores])}

@@ -14,7 +14,7 @@ from bigtree.lists.subset import ROW_NUMBER
 from bigtree.runtime.resources import peak_memory, release_memory
 from bigtree.training.dataset.encode import Dataset
 from bigtree.training.dataset.leaks import likely_leaks
-from bigtree.training.forest.grow import GrownForest
+from bigtree.training.ensemble import GrownEnsemble
 from bigtree.training.growth import GrownTree
 from bigtree.training.run.instruments import Stopwatch
 from bigtree.tree.literals import to_texts
@@ -50,7 +50,7 @@ class Summary:
         bytes_written: To working files.
         bytes_sent: Among the driver and the workers of a cluster.
         out_of_bag: A forest's measures on up to 250,000 training rows, each predicted by the trees that left it out.
-        scored_trees: How many of a forest's trees the measures are of: all, unless the budget could not hold them.
+        scored_trees: How many of an ensemble's trees the measures are of: all, unless the budget could not hold them.
         mean_weight: That of a row, with its class's, if a forest's trees drew their rows by weight.
         absent_categories: For each column, the categories that the splits of `start_from` list and no row has.
         chosen: The settings that the pilot has chosen, by their names as options.
@@ -91,11 +91,11 @@ class Summary:
 
 
 def summarize_run(
-    grown: GrownTree | GrownForest, dataset: Dataset, test_rows: Rows | None, stopwatch: Stopwatch
+    grown: GrownTree | GrownEnsemble, dataset: Dataset, test_rows: Rows | None, stopwatch: Stopwatch
 ) -> Summary:
     """Score the finished model on the held-out rows, and sum the run up."""
-    if isinstance(grown, GrownForest):
-        rows, findings = grown.setup.summary.rows, _of_forest(grown, dataset, test_rows)
+    if isinstance(grown, GrownEnsemble):
+        rows, findings = grown.setup.summary.rows, _of_ensemble(grown, dataset, test_rows)
     else:
         rows, findings = int(grown.model.nodes.stats.rows[0]), _of_tree(grown.model, dataset, test_rows)
     survey, inputs, context, workers = dataset.survey, dataset.survey.inputs, dataset.context, dataset.workers
@@ -139,26 +139,28 @@ def _of_tree(model: Model, dataset: Dataset, test_rows: Rows | None) -> dict[str
     }
 
 
-def _of_forest(forest: GrownForest, dataset: Dataset, test_rows: Rows | None) -> dict[str, Any]:
-    """Return those that a forest does, which is also scored out of bag."""
-    scored, bootstrap, workers = forest.scorable(dataset.context), forest.bootstrap, dataset.workers
+def _of_ensemble(grown: GrownEnsemble, dataset: Dataset, test_rows: Rows | None) -> dict[str, Any]:
+    """Return those that an ensemble does. A forest is also scored out of bag."""
+    scored, bootstrap, workers = grown.scorable(dataset.context), grown.bootstrap, dataset.workers
     out_of_bag, test, validation = None, None, None
-    has_bag = bootstrap.rate and not dataset.rows.table.has_counts  # Rows with many copies are in every bag.
+    has_bag = (
+        bootstrap and bootstrap.rate and not dataset.rows.table.has_counts
+    )  # Rows with many copies are in every bag.
     if has_bag or test_rows or dataset.validation:
-        with workers.progress.phase("scoring", bootstrap.rows):
+        with workers.progress.phase("scoring", grown.setup.summary.stored_rows):
             score = partial(compute_metrics, scored, predictor=Predictor(scored))
             release_memory()
             test, validation = (score(held) if held else None for held in (test_rows, dataset.validation))
-            if has_bag:
-                sample = forest.setup.rows.numbered_rows(-(-bootstrap.rows // _OUT_OF_BAG_ROWS), workers)
+            if bootstrap and has_bag:
+                sample = grown.setup.rows.numbered_rows(-(-bootstrap.rows // _OUT_OF_BAG_ROWS), workers)
                 out_of_bag = score(sample, out_of_bag=OutOfBag(ROW_NUMBER, bootstrap.left_out)) or None
     return {
         "test": test,
         "validation": validation,
-        "likely_leaks": forest.likely_leaks,
+        "likely_leaks": likely_leaks(grown.model, dataset.row_numbers) if grown.boosting else grown.likely_leaks,
         "out_of_bag": out_of_bag,
         "scored_trees": len(scored.trees),
-        "mean_weight": bootstrap.mean_weight if bootstrap.rate else None,
+        "mean_weight": bootstrap.mean_weight if bootstrap and bootstrap.rate else None,
     }
 
 

@@ -14,7 +14,7 @@ from bigtree.errors import BigtreeError, suggestion
 from bigtree.tree.boosting import LOSSES, Boosting
 from bigtree.tree.criteria import CRITERIA, Criterion
 from bigtree.tree.literals import to_texts
-from bigtree.tree.monotone import clipped_values, directions_of
+from bigtree.tree.monotone import clipped_values, directions_of, node_directions
 from bigtree.tree.nodes import Nodes
 from bigtree.tree.overview import Overview
 from bigtree.tree.smoothing import smoothed_probabilities
@@ -124,7 +124,7 @@ class Model:
         """The value, or the number of the class, that each node predicts as a leaf, as [node, target]."""
         if self.is_regression:
             values = self._unclipped()[:, :, 0]
-            return clipped_values(self.nodes, self.directions, values[:, 0])[:, None] if self.is_monotone else values
+            return self._clipped(values[:, 0])[:, None] if self.is_monotone else values
         if self.threshold is None and not self.settings.get("smoothing") and not self.is_monotone:
             return self.nodes.stats.value.argmax(axis=2)[self.nodes.predicting_node]
         return self.decide(self.probabilities)
@@ -134,7 +134,7 @@ class Model:
         """The probabilities that each node predicts as a leaf, as [node, target, class]."""
         probabilities = self._unclipped()
         if self.is_monotone:  # Both classes follow from one number, so that rounding keeps both in order.
-            second = clipped_values(self.nodes, self.directions, probabilities[:, 0, 1])
+            second = self._clipped(probabilities[:, 0, 1])
             return np.column_stack([1 - second, second])[:, None]
         return probabilities
 
@@ -144,6 +144,9 @@ class Model:
         if not self.is_monotone:
             return np.zeros(len(self.nodes), bool)
         return self.estimates[:, 0, -1] != self._unclipped()[:, 0, -1]
+
+    def _clipped(self, values: np.ndarray) -> np.ndarray:
+        return clipped_values(self.nodes, node_directions(self.nodes, self.directions), values)
 
     def _unclipped(self) -> np.ndarray:
         """Return the `estimates` as they are before any monotonic constraint."""

@@ -16,6 +16,7 @@ import numpy as np
 from bigtree.data.columns.trained import TrainedColumn
 from bigtree.tree.nodes import Categories, Nodes
 from bigtree.tree.target import Target
+from bigtree.tree.topology import Topology
 
 UNBOUNDED = np.array([[-np.inf, np.inf]])
 
@@ -54,9 +55,9 @@ def node_directions(nodes: Nodes, directions: np.ndarray) -> np.ndarray:
     return directions[nodes.feature] * np.fromiter(are_cuts, bool, len(nodes)) * (nodes.branches == 2)
 
 
-def clipped_values(nodes: Nodes, directions: np.ndarray, values: np.ndarray) -> np.ndarray:
-    """Return each node's value within its bounds, given [feature] its direction."""
-    by_node, bounds, levels = node_directions(nodes, directions), UNBOUNDED, list(nodes.levels())
+def clipped_values(nodes: Topology, by_node: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """Return each node's value within its bounds, given its `node_directions`."""
+    bounds, levels = UNBOUNDED.repeat(nodes.roots, axis=0), list(nodes.levels())
     clipped = values.copy()
     for parents, level in pairwise(levels):
         bounds = bounds_of_children(bounds, nodes.branches[parents], by_node[parents], values[level])

@@ -37,7 +37,7 @@ class DrawingScanner:
             if not len(slots := slots[~found[-1].found]):
                 break
         joined = Splits.joined([splits.take(np.arange(len(splits.records))) for splits in found])
-        return Scan(joined.take(places), scan.entry_keys)
+        return scan._replace(candidates=joined.take(places), rounded_keys=None)
 
 
 def are_drawn(problem: Problem, seeds: np.ndarray, can_split: np.ndarray) -> np.ndarray:

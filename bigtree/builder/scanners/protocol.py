@@ -1,10 +1,11 @@
 """What the level loop asks of a scanner."""
 
+from collections.abc import Callable
 from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from bigtree.builder.level import Level
+from bigtree.builder.level import Level, Routed
 from bigtree.builder.splits.records import Splits
 from bigtree.lists.rounded_keys import RoundedColumns
 from bigtree.runtime.workers import Distributed
@@ -17,11 +18,13 @@ class Scan(NamedTuple):
         candidates: The best split of each open leaf in each candidate group.
         entry_keys: [entry] In a shard of one block, the key of the column that has the best split of the entry's leaf.
         rounded_keys: For each block, those of some columns.
+        route: What returns the children of some leaves, given their splits, if the scanner routes the rows itself.
     """
 
     candidates: Splits
     entry_keys: np.ndarray | None = None
     rounded_keys: Distributed[RoundedColumns] | None = None
+    route: Callable[[np.ndarray, Splits], Routed] | None = None
 
 
 class Scanner(Protocol):

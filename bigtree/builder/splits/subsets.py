@@ -257,6 +257,9 @@ def _order_by_quotient(statistics: Statistics, sums: np.ndarray, total: np.ndarr
     quotients = np.empty(len(sums))
     for category in range(len(sums)):
         quotients[category] = sums[category, stat] / statistics.denominator(sums[category], total)
+    lowest = min(quotients.min(), 0.0)
+    for category in range(len(sums)):
+        quotients[category] -= lowest
     return stable_argsort(quotients)
 
 

@@ -19,7 +19,7 @@ from bigtree.runtime.resources import MIB, Resources, limit_recycling, release_m
 from bigtree.training.compiling.stages import PILOT, PREDICTING, RAISING, all_stages, growth_stages, wide_stages
 from bigtree.training.dataset.survey import Survey
 from bigtree.training.run.context import Context
-from bigtree.training.settings.presets import needs_held_out_rows, weighs_evidence
+from bigtree.training.settings.presets import is_boosting, needs_held_out_rows, weighs_evidence
 from bigtree.training.settings.weights import may_leave_splits_unweighted
 
 _COMPILER_BYTES = 300 * MIB  # the least that each of several processes gets
@@ -58,7 +58,7 @@ def precompile(survey: Survey, params: Params, context: Context) -> None:
     rows, problems, stages = survey.labels.rows, [survey.problem(params | {"weighted_splits": None})], tuple[str, ...]()
     if params["weighted_splits"] is False or may_leave_splits_unweighted(params, len(survey.targets), rows):
         problems.append(survey.problem(params | {"weighted_splits": False}))
-    for problem in problems:
+    for problem in problems if not is_boosting(params) else ():
         stages += tuple(growth_stages(problem, streams := rows > plan.bundle_rows))
         stages += tuple(wide_stages(problem, rows) if streams else ())
     if weighs_evidence(params) or params["count"]:

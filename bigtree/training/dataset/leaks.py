@@ -62,6 +62,10 @@ def _deciding_features(model: Model) -> tuple[list[int], float]:
     It is the root's feature alone or, in regression, a few, such as the terms of a sum. Classes often follow honestly
     from a few columns.
     """
+    if model.boosting:  # Its held-out loss stands for the impurity.
+        losses, shares = model.boosting.held_out_losses or [0], model.overview.importances
+        share = (1 - min(losses) / losses[0]) * shares.max() if losses[0] and len(shares) > 1 else 0
+        return [int(shares.argmax())] * int(share >= _NEARLY_ALL), share
     nodes = model.nodes
     if len(nodes) == 1 or len(model.features) == 1:
         return [], 0

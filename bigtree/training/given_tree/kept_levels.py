@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bigtree.builder.children import measure_children, measure_roots
-from bigtree.builder.level import Leaves
+from bigtree.builder.level import Leaves, Routed
 from bigtree.builder.problem import Problem
 from bigtree.builder.workspace import Workspace
 from bigtree.lists.class_list import ClassList
@@ -70,8 +70,7 @@ class RoutedRows:
                 above.leaves[above.nodes.searchsorted(parents)],
                 branches,
                 directions[parents] * (branches == 2),
-                shard,
-                self.counts[nodes],
+                Routed(shard, self.counts[nodes], below=np.empty(0, np.uint64)),
                 workers,
             )
             yield (above := KeptLevel(nodes, leaves))

@@ -84,6 +84,8 @@ def open_inputs(
     targets, task = names_in(target), choice("task", given["task"], TASKS) if "task" in given else None
     if not task and params["criterion"] == "poisson":  # A few different counts would be taken for classes.
         task = "regression"
+    if not task and params["loss"]:
+        task = TASKS[params["loss"] != "log"]
     if task:
         for_task(params, task == "regression", len(targets))
     runtime, held_out = Runtime.of(given), parse_filter(given.get("validation_filter"), "--validation-filter")

@@ -12,7 +12,7 @@ from bigtree.errors import BigtreeError
 from bigtree.options import flag
 from bigtree.params import Params
 from bigtree.pruning import ANY_TREE, METHODS, ONE_CLASS_TARGET, OWNERS
-from bigtree.training.settings.presets import chooses_alpha, needs_held_out_rows, preset_of
+from bigtree.training.settings.presets import chooses_alpha, is_boosting, is_forest, needs_held_out_rows, preset_of
 from bigtree.training.settings.weights import may_weigh_last
 from bigtree.tree.criteria import CRITERIA
 
@@ -60,16 +60,30 @@ def _criterion_for(task: str) -> Condition:
     return Condition(f"a `--criterion` for {task}", lambda run: run["criterion"] in names)
 
 
+def _changed(name: str) -> Condition:
+    return Condition(f"`{flag(name)}`", lambda run: run[name] != preset_of(run).defaults[name])
+
+
+def _other_loss(option: str, loss: str) -> dict[Condition, str]:
+    others = Condition(f"any `--loss` but {loss}", lambda run: run["loss"] != loss)
+    return {
+        _NOT_BOOSTING: f"{flag(option)} is for boosting; add --algorithm boosting.",
+        others: f"{flag(option)} is for --loss {loss}, not {{loss}}; leave one of them out.",
+    }
+
+
 def _only_for(task: str, option: str) -> str:
     return f"{flag(option)} {{{option}}} is for {task}, and the task is {{task}}; leave it out, or pass --task {task}."
 
 
-_FOREST, _RAISING, _UNWEIGHTED = _on("trees"), _on("subtree_raising"), _off("weighted_splits")
+_FOREST, _BOOSTING = Condition("a forest", is_forest), _set_to("algorithm", "boosting")
+_NOT_BOOSTING = Condition("anything but boosting", lambda run: not is_boosting(run))
+_RAISING, _UNWEIGHTED = _on("subtree_raising"), _off("weighted_splits")
 _C45, _REDUCED_ERROR = _set_to("algorithm", "c45"), _pruning_by(["reduced-error"])
 _BOOTSTRAP = Condition("`--bootstrap` or `--no-bootstrap`", _given("bootstrap").holds)
 _LEAF_PURITY = Condition("`--leaf-purity`", lambda run: run["leaf_purity"] < 1)
 _COUNT_IS_WEIGHT = Condition("the same column as `--weight`", lambda run: run["count"] == run["weight"])
-_ONE_TREE = Condition("a single tree", lambda run: not run["trees"])
+_ONE_TREE = Condition("a single tree", lambda run: not (run["trees"] or is_boosting(run)))
 _MULTIWAY = Condition("`--algorithm` id3, c45 or cls", lambda run: preset_of(run).multiway)
 _RANDOM_SPLITS, _MEDIANS = _set_to("splitter", "random"), _set_to("criterion", "absolute_error")
 _MONOTONIC = Condition("`--increasing` or `--decreasing`", lambda run: run["increasing"] or run["decreasing"])
@@ -91,6 +105,10 @@ _REGRESSION = Condition("regression", lambda run: run["task"] == "regression")
 _CLASSIFICATION = Condition("classification", lambda run: run["task"] == "classification")
 _TARGETS = Condition("several targets", lambda run: (run["targets"] or 1) > 1)
 _MANY_CLASSES = Condition("three or more classes", lambda run: (run["classes"] or 0) > 2)
+_REGRESSION_LOSS = Condition("a `--loss` for regression", lambda run: run["loss"] not in (None, "log"))
+_OTHER_CRITERION = Condition("a `--criterion` that is not its loss's", lambda run: run["command"] and run["criterion"])
+_PRUNING = Condition("pruning", lambda run: run["prune"] != "none")
+_TOO_DEEP = Condition("a `--max-depth` above 15", lambda run: run["max_depth"] > 15)
 _CV = Condition("`cv`", lambda run: run["command"] == "cv")
 _PRUNE_WITH_DATA = Condition("`prune --data`", lambda run: run["command"] == "prune" and run["data"])
 _PRUNE_WITHOUT_DATA = Condition("`prune` without `--data`", lambda run: run["command"] == "prune" and not run["data"])
@@ -102,6 +120,9 @@ _FOR_ANY_TREE = [name for name, method in METHODS.items() if method.suits == ANY
 _FOR_CLASSES = [name for name in METHODS if name not in _FOR_ANY_TREE]
 _FOR_ONE_TARGET = [name for name, method in METHODS.items() if method.suits == ONE_CLASS_TARGET]
 _READING_ROWS = [name for name, method in METHODS.items() if method.rows]
+
+_NOT_IN_BOOSTING = "max_leaf_nodes min_weight_fraction_leaf min_impurity_decrease min_gain leaf_purity patience"
+_NOT_IN_BOOSTING += " splitter smoothing bootstrap"
 
 _NEEDS_FOREST = "--max-samples and --no-bootstrap are for a forest; add --trees, or use --sample."
 _JUDGES_TREES = (
@@ -120,6 +141,19 @@ _ONE_DIRECTION = "--increasing and --decreasing are for one target of numbers or
 # For a condition, those that it does not go with, each with the message if both hold. A message's fields are the run's
 # keys, and `found` is what the inner condition returned. The first conflict that applies is reported.
 CONFLICTS: dict[Condition, dict[Condition, str]] = {
+    _BOOSTING: {
+        **{_changed(name): f"{flag(name)} is not for boosting; leave it out." for name in _NOT_IN_BOOSTING.split()},
+        _given("start_from"): "--start-from grows one tree; to add rounds, train again with the same --work-dir.",
+        _OTHER_CRITERION: "Boosting lowers a --loss, and --criterion {criterion} is not that; leave it out.",
+        _PRUNING: "Boosted trees are not pruned by {prune}; for a smaller model, give --trees or --max-depth.",
+        _TOO_DEEP: "Boosted trees have a depth of at most 15; lower --max-depth.",
+        _TARGETS: "Boosting is for one target; train a model for each.",
+    },
+    _NOT_BOOSTING: {
+        _given(name): f"{flag(name)} is for boosting; add --algorithm boosting." for name in ("loss", "learning_rate")
+    },
+    _given("tweedie_power"): _other_loss("tweedie_power", "tweedie"),
+    _given("quantile"): _other_loss("quantile", "quantile"),
     _off("subtree_raising"): _other_methods("subtree_raising", "leave it out, or give --prune pessimistic"),
     **{_given(option): _other_methods(option, "leave one of them out") for option in OWNERS},
     _given("start_from"): {
@@ -174,10 +208,14 @@ CONFLICTS: dict[Condition, dict[Condition, str]] = {
         _LEAF_PURITY: _only_for("classification", "leaf_purity"),
         _on("smoothing"): _only_for("classification", "smoothing"),
         _given("mdl_error_cost"): _only_for("classification", "mdl_error_cost"),
+        _set_to("loss", "log"): _only_for("classification", "loss"),
         _criterion_for("classification"): _only_for("classification", "criterion"),
         _pruning_by(_FOR_CLASSES): "Pruning by {prune} does not work for regression; " + _OTHER_METHODS,
     },
-    _CLASSIFICATION: {_criterion_for("regression"): _only_for("regression", "criterion")},
+    _CLASSIFICATION: {
+        _criterion_for("regression"): _only_for("regression", "criterion"),
+        _REGRESSION_LOSS: _only_for("regression", "loss"),
+    },
     _TARGETS: {_pruning_by(_FOR_ONE_TARGET): "Pruning by {prune} does not work for several targets; " + _OTHER_METHODS},
     _CV: {_given("test_fraction"): "Cross-validation holds out each fold in turn; leave out --test-fraction."},
     _PRUNE_WITHOUT_DATA: {

@@ -9,15 +9,17 @@ from bigtree.options import checked, choice, names_in, options_of
 from bigtree.params import Params, default_of
 from bigtree.pruning import method_settings
 from bigtree.training.settings.conflicts import refuse_conflicts
-from bigtree.training.settings.presets import PRESETS, preset_of
+from bigtree.training.settings.presets import PRESETS, is_boosting, is_forest, preset_of
 from bigtree.training.settings.problems import all_keys, bootstrap_of
 from bigtree.training.settings.weights import checked_class_weight
+from bigtree.tree.boosting import LOSSES
 from bigtree.tree.criteria import CRITERIA, FEW_CLASSES
 from bigtree.tree.model import Model
 from bigtree.tree.target import Target
 
 TASKS = ["classification", "regression"]
 _ALIASES = {"mse": "squared_error", "mae": "absolute_error", "log_loss": "entropy"}
+_LOSS_OPTIONS, _BOOSTED_DEPTH = {"tweedie_power": "tweedie", "quantile": "quantile"}, 8
 _MOST_LEAVES, _REGRESSION_COLUMNS = 2**16, 0.5  # by default, in a tree of a forest
 _MOST_NUMBERS = 2**21  # in all its leaves, each of which has one for every class
 
@@ -32,7 +34,9 @@ def make_params(given: Mapping[str, Any], command: str = "train") -> Params:
     if "class_weight" in given:
         values["class_weight"] = checked_class_weight(given["class_weight"]) or None
     values |= {name: sorted(set(names_in(values[name]))) or None for name in ("increasing", "decreasing")}
-    if "trees" in given:  # The least size of a leaf then depends on the table.
+    if values["algorithm"] == "boosting":
+        values |= _boosting_defaults(values)
+    elif "trees" in given:  # The least size of a leaf then depends on the table.
         values |= {"min_samples_leaf": given.get("min_samples_leaf"), "bootstrap": values["bootstrap"] and None}
     params = cast(Params, values | method_settings(given, "none" if "trees" in given else preset.prune))
     if "start_from" in given and params["subtree_raising"]:
@@ -42,10 +46,26 @@ def make_params(given: Mapping[str, Any], command: str = "train") -> Params:
     return params
 
 
+def _boosting_defaults(values: Mapping[str, Any]) -> dict[str, Any]:
+    """Return boosting's own defaults. A loss's own option chooses that loss, and so does its criterion."""
+    implied = [loss for option, loss in _LOSS_OPTIONS.items() if values[option]]
+    implied += [name for name, loss in LOSSES.items() if loss.criterion == values["criterion"]]
+    loss = choice("loss", values["loss"], LOSSES) if values["loss"] is not None else next(iter(implied), None)
+    options = ["learning_rate", *(option for option in _LOSS_OPTIONS if _LOSS_OPTIONS[option] == loss)]
+    return {name: values[name] or default_of(name) for name in options} | {
+        "loss": loss,
+        "criterion": None if loss and values["criterion"] == LOSSES[loss].criterion else values["criterion"],
+        "max_depth": values["max_depth"] or _BOOSTED_DEPTH,
+        "early_stopping": values["early_stopping"] or not values["trees"],
+    }
+
+
 def for_task(params: Params, regression: bool, targets: int) -> Params:
     """Return the params with the task's criterion and smoothing. What does not suit the task is refused."""
     refuse_conflicts(params, task=TASKS[regression], targets=targets)
     criterion = params["criterion"] or ("squared_error" if regression else preset_of(params).criterion)
+    if is_boosting(params):
+        return params | {"criterion": criterion, "loss": params["loss"] or ("squared" if regression else "log")}
     usual_smoothing = 0.0 if params["trees"] else default_of("smoothing")  # A forest's mean smooths enough.
     smoothing = usual_smoothing if params["smoothing"] is None else params["smoothing"]
     return params | {"criterion": criterion, "smoothing": None if regression else smoothing}
@@ -62,7 +82,7 @@ def for_table(params: Params, targets: list[Target], codecs: Iterable[Codec], ro
     has_many_values = any(len(all_keys(codec)) > FEW_CATEGORIES for codec in codecs)
     if not params["criterion"] and preset_of(params).pools and classes > FEW_CLASSES and has_many_values:
         params = params | {"criterion": "entropy"}
-    if params["trees"]:
+    if is_forest(params):
         leaves = max(1, min(_MOST_LEAVES, _MOST_NUMBERS // (len(targets) * classes)))
         params = params | {
             "min_samples_leaf": params["min_samples_leaf"] or -(-bootstrap_of(params, rows).expected_rows // leaves),

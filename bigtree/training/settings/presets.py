@@ -40,12 +40,23 @@ PRESETS = {
     "id3": Preset("entropy", "none", multiway=True, min_gain=1e-6),
     "c45": Preset("gain_ratio", "pessimistic", multiway=True, c45=True, min_samples_leaf=2),
     "cls": Preset("gini", "none", multiway=True, first_column=True),
+    "boosting": Preset("entropy", "none", min_samples_leaf=5),
 }
 
 
 def preset_of(params: Params) -> Preset:
     """Return the preset that the params name."""
     return PRESETS[params["algorithm"]]
+
+
+def is_boosting(params: Params) -> bool:
+    """Return whether the trees are boosted."""
+    return params["algorithm"] == "boosting"
+
+
+def is_forest(params: Params) -> bool:
+    """Return whether the trees make a random forest."""
+    return bool(params["trees"]) and not is_boosting(params)
 
 
 def needs_held_out_rows(params: Params) -> bool:
@@ -55,7 +66,7 @@ def needs_held_out_rows(params: Params) -> bool:
 
 def weighs_evidence(params: Params) -> bool:
     """Return whether growth allows for outliers, rare classes and unequal weights. Other trees are the textbook's."""
-    return params["prune"] == "mdl" or bool(params["trees"])
+    return params["prune"] == "mdl" or is_forest(params)
 
 
 def chooses_alpha(params: Params) -> bool:
@@ -66,4 +77,6 @@ def chooses_alpha(params: Params) -> bool:
 def recorded(params: Params) -> dict[str, Any]:
     """Return the settings that a model records: those that differ from the defaults. Smoothing is added last of all."""
     defaults = PRESETS[default_of("algorithm")].defaults | {"algorithm": None, "smoothing": params["smoothing"]}
+    if is_boosting(params):  # Its criterion only measures the root.
+        defaults["criterion"] = params["criterion"]
     return {name: value for name, value in params.items() if value != defaults[name]}

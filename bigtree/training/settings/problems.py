@@ -18,7 +18,7 @@ from bigtree.lists.survey import FEW_CATEGORIES
 from bigtree.params import Params
 from bigtree.pruning import cost_complexity, mdl
 from bigtree.pruning.pruner import Pruner
-from bigtree.training.settings.presets import preset_of, weighs_evidence
+from bigtree.training.settings.presets import is_forest, preset_of, weighs_evidence
 from bigtree.training.settings.weights import late_weights
 from bigtree.tree.criteria import CRITERIA, SQUARED
 from bigtree.tree.monotone import directions_of
@@ -76,7 +76,7 @@ def make_problem(
         choice,
         mdl=mdl.make_pruner(len(codecs), CRITERIA[criterion], mdl.Pruning.of(params)),
         random_codecs=random_codecs,
-        is_forest=bool(params["trees"]),
+        is_forest=is_forest(params),
         weighs_evidence=weighs_evidence(params),
     )
 
