@@ -13,7 +13,7 @@ from bigtree.builder.problem import Problem
 from bigtree.builder.scanners.binned import BinnedScanner
 from bigtree.builder.scanners.drawing import DrawingScanner
 from bigtree.builder.splits.records import Splits
-from bigtree.builder.statistics.gradients import ROW_STAT_LIMIT
+from bigtree.builder.statistics.gradients import CHANCE_COST, ROW_STAT_LIMIT
 from bigtree.builder.sums.scales import FixedPointScales, scale_below_one
 from bigtree.builder.workspace import Workspace
 from bigtree.lists.keys import BEYOND
