@@ -54,7 +54,8 @@ FORMATS = {
 }
 FORMAT_HELP = (
     f"One of {', '.join(FORMATS)}. "
-    f"A whole forest has only {', '.join(name for name, format in FORMATS.items() if format.takes_forests)}."
+    "A whole forest and boosted trees have only "
+    f"{', '.join(name for name, format in FORMATS.items() if format.takes_forests)}."
 )
 
 

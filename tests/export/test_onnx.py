@@ -14,6 +14,7 @@ from awkward import awkward_table
 from forests import document_of, forest_of, loaded
 from tables import random_table, with_outcomes
 
+import bigtree
 from bigtree import BigtreeError
 from bigtree.cli import commands
 from bigtree.data.columns.date_parts import offset_changes
@@ -97,6 +98,28 @@ def test_many_trees_are_added_in_order_for_any_number_of_rows():
     forest = loaded(document | {"trees": document["trees"] * 100})
     for rows in (0, 1, 200):
         assert_agrees(forest, table[:rows])
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+def test_boosted_classes(classes):
+    table, rows = awkward_table(1, 300), awkward_table(99, 300, unseen=True)
+    table = table.filter(np.isin(table["y"], table["y"].unique()[:classes]))
+    boosted = bigtree.train(table, "y", algorithm="boosting", trees=10, min_samples_leaf=1, categorical="code")
+    probabilities = boosted.predict_proba(rows)
+    for options in ({}, {"positive": boosted.classes[1], "threshold": probabilities[:, 1].mean()}):
+        outputs = run(boosted, rows, **options)
+        assert outputs["prediction"] == boosted.predict(rows, **options).tolist()
+        assert len(set(outputs["prediction"])) == classes
+        np.testing.assert_allclose(outputs["probabilities"], probabilities, rtol=1e-12)
+
+
+@pytest.mark.parametrize("loss", ["squared", "poisson"])
+def test_boosted_values(loss):
+    table, rows = with_noise(awkward_table(1, 300)), awkward_table(99, 300, unseen=True)
+    boosted = bigtree.train(table, "y", algorithm="boosting", trees=10, min_samples_leaf=1, loss=loss)
+    assert len(set(boosted.predict(rows))) > 50
+    np.testing.assert_allclose(run(boosted, rows)["prediction"], boosted.predict(rows), rtol=1e-12)
+    assert run(boosted, rows, tree=3)["prediction"] == boosted.trees[3].predict(rows).tolist()
 
 
 def test_trees_that_are_one_leaf(bench):

@@ -108,7 +108,7 @@ def _replaced(graph: Graph, values: str, masks: list[str], replacement: float) -
 
 def _ranks(graph: Graph, limits: np.ndarray, values: str) -> str:
     """Return how many of the sorted integer limits lie below each value, by a binary search."""
-    steps = len(limits).bit_length()
+    steps = max(len(limits), 1).bit_length()
     padded = graph.constant(np.pad(limits, (1, 2**steps - 1 - len(limits)), constant_values=2**63 - 1))
     ranks = graph.constant(0)
     for step in reversed(range(steps)):
