@@ -19,6 +19,7 @@ from benchmarks import (
     forests,
     memory,
     model_files,
+    serving,
     speed,
 )
 from benchmarks.harness import report
@@ -32,6 +33,7 @@ BENCHMARKS = [
     *(cluster.network, cluster.scaling, failures.failures, failures.resume),
     *(accuracy.truth, accuracy.patience, accuracy.presets, accuracy.fixed_rows, accuracy.log_loss),
     accuracy.forest_accuracy,
+    serving.serving,
 ]
 
 

@@ -53,6 +53,15 @@ def test_a_forest_agrees_with_predict(no_tables):
     assert_agrees(forest, awkward_table(99, 600, unseen=True))
 
 
+@pytest.mark.parametrize(("loss", "values"), [("log", 2), ("log", 3), ("squared", 9), ("poisson", 9)])
+def test_boosted_trees_agree_with_predict(no_tables, loss, values):
+    table = awkward_table(1, 200).drop_columns("y").append_column("y", [np.arange(200) % values])
+    options = {"task": "classification" if loss == "log" else "regression", "max_depth": 4, "min_samples_leaf": 1}
+    boosted = bigtree.train(table, "y", algorithm="boosting", loss=loss, trees=8, categorical="code", **options)
+    assert boosted.depth == 4
+    assert_agrees(boosted, awkward_table(99, 300, unseen=True))
+
+
 @pytest.mark.parametrize("options", [{"prune": "none"}, FOREST])
 @pytest.mark.parametrize("task", ["classification", "regression"])
 def test_several_targets_give_the_plain_values_of_the_exported_module(task, options):
