@@ -8,10 +8,11 @@ import pyarrow.csv
 import pytest
 import sqlglot
 from awkward import awkward_table
-from engines import in_duckdb, in_sqlite, postgresql, python_module
+from engines import in_duckdb, in_sqlite, postgresql, python_module, spark
 from forests import document_of, forest_of, loaded
 from tables import random_table
 
+import bigtree
 from bigtree import BigtreeError
 from bigtree.export.sql import ensemble
 
@@ -90,6 +91,77 @@ def test_other_dialects_parse_and_too_many_tests_are_refused(small, monkeypatch)
     monkeypatch.setattr(ensemble, "_MOST_TESTS", 10)
     with pytest.raises(BigtreeError, match=r"too many tests for duckdb.*--format python"):
         small.export("sql")
+
+
+def boosted_trees(table, trees=6, **options):
+    boosted = bigtree.train(table, "y", algorithm="boosting", trees=trees, max_depth=3, min_samples_leaf=1, **options)
+    assert boosted.model.node_count > 2 * len(boosted.trees)
+    return boosted
+
+
+def with_base_scores(boosted, scores):
+    document = document_of(boosted)
+    return loaded(document | {"boosting": document["boosting"] | {"base_scores": scores}})
+
+
+def assert_classes_agree(boosted, rows, engines):
+    """Compare the classes, with and without a threshold, and the probabilities of the first and the last one."""
+    probabilities = boosted.predict_proba(rows)
+    for options in ({}, {"positive": boosted.classes[0], "threshold": 0.3}):
+        expected, functions = boosted.predict(rows, **options).tolist(), python_module(boosted, **options)
+        assert list(map(functions["predict"], rows.to_pylist())) == expected
+        for dialect, run in engines.items():
+            assert run(rows, boosted.export("sql", dialect=dialect, **options)) == expected, dialect
+    for number in (0, -1):
+        for dialect, run in engines.items():
+            results = run(rows, boosted.export("sql", dialect=dialect, proba=True, positive=boosted.classes[number]))
+            np.testing.assert_allclose(results, probabilities[:, number], 1e-12, 1e-300, err_msg=dialect)
+    results = [list(functions["predict_proba"](row).values()) for row in rows.to_pylist()]
+    np.testing.assert_allclose(results, probabilities, 1e-12)
+    assert list(map(functions["apply"], rows.to_pylist())) == boosted.apply(rows).tolist()
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+def test_boosted_classes(engines, classes):
+    table, rows = awkward_table(1, 120), awkward_table(99, 200, unseen=True)
+    boosted = boosted_trees(table.filter(np.isin(table["y"], table["y"].unique()[:classes])), categorical="code")
+    assert len(set(boosted.predict(rows))) == classes
+    assert_classes_agree(boosted, rows, engines)
+
+
+@pytest.mark.parametrize("scores", [[2000], [-2000], [2000, 2000, -2000], [-2000, -2000, -2000]])
+def test_scores_whose_exponential_is_out_of_range(engines, scores):
+    table = random_table(0, rows=100, classes=max(2, len(scores)))
+    assert_classes_agree(with_base_scores(boosted_trees(table), scores), table, engines)
+
+
+@pytest.mark.parametrize("loss", ["squared", "poisson", "gamma", "tweedie", "quantile"])
+def test_boosted_values(engines, loss):
+    table = random_table(0, rows=200)
+    table = table.drop_columns("y").append_column("y", [np.exp(table["real"].fill_null(0).to_numpy())])
+    boosted = boosted_trees(table, 20, loss=loss)
+    for model in (boosted, with_base_scores(boosted, [-2000])):
+        expected = pytest.approx(model.predict(table).tolist(), rel=1e-12, abs=1e-300)
+        assert list(map(python_module(model)["predict"], table.to_pylist())) == expected
+        for dialect, run in engines.items():
+            assert run(table, model.export("sql", dialect=dialect)) == expected, dialect
+
+
+@pytest.mark.parametrize("classes", [2, 4])
+def test_a_class_takes_each_boosted_tree_once_where_arrays_compare(classes):
+    boosted = boosted_trees(random_table(0, rows=100, classes=classes))
+    splits = sum(tree.export("sql").count("WHEN") for tree in boosted.trees)
+    for dialect in ("duckdb", "postgres", "spark", "trino"):
+        assert boosted.export("sql", dialect=dialect).count("WHEN") == splits + (classes == 2)
+    for dialect in ("spark", "trino", "snowflake", "bigquery"):
+        parsed = sqlglot.parse_one(boosted.export("sql", dialect=dialect, positive=1, threshold=0.5), dialect)
+        assert len(list(parsed.find_all(sqlglot.exp.Exp))) == classes - 1
+
+
+def test_boosted_classes_on_spark():
+    table = random_table(0, rows=100, classes=3)
+    with spark() as in_spark:
+        assert_classes_agree(boosted_trees(table), table, {"spark": in_spark})
 
 
 def test_the_table_has_every_tree_and_other_formats_have_one(small):
