@@ -117,9 +117,7 @@ class KeyTree(NamedTuple):
 
     def separated(self) -> list["KeyTree"]:
         """Return the tree of each root."""
-        shape, roots, is_inner = self.shape, np.arange(self.nodes), self.branches > 0
-        for level in shape.levels():
-            roots[level] = roots[shape.parent[level]]
+        roots, is_inner = self.shape.root_of, self.branches > 0
         by_root = np.split(roots.argsort(kind="stable"), np.bincount(roots).cumsum()[:-1])
         node_to_split = np.cumsum(is_inner) - 1
         return [self._with(nodes, self.branches[nodes], node_to_split[nodes[is_inner[nodes]]]) for nodes in by_root]

@@ -42,6 +42,14 @@ class Topology:
         return np.append(np.arange(self.roots), np.repeat(np.arange(len(self)), self.branches))
 
     @property
+    def root_of(self) -> np.ndarray:
+        """The root of each node."""
+        roots = np.arange(len(self)) * (self.roots > 1)
+        for level in self.levels() if self.roots > 1 else ():
+            roots[level] = roots[self.parent[level]]
+        return roots
+
+    @property
     def gain(self) -> np.ndarray:
         """The loss that each node's split removes."""
         return self.decrease(self.stats.loss).clip(min=0)

@@ -34,7 +34,6 @@ BLOCK_ROWS = 1 << 15  # A block's rows stay in the processor's cache between rou
 CELL_BYTES = 32
 
 _LOOK_AHEAD = np.uint64(16)  # entries
-_KIND, _DIRECTION, _FIRST_BIN = range(3)
 
 
 class _Rows(NamedTuple):
@@ -88,9 +87,9 @@ class BinnedScanner:
         self._cells = _aligned_cells(trees * cells, self._first_bins[-1])
         self._drafts = _aligned_cells(len(self._tasks), trees * drafts, self._first_bins[-1])
 
-    def start(self, sums: np.ndarray, scales: FixedPointScales) -> Measured:
+    def start(self, problem: Problem, sums: np.ndarray, scales: FixedPointScales) -> Measured:
         """Begin new trees, whose row statistics have these `sums` [tree, statistic], and return their roots."""
-        roots = np.arange(len(sums))
+        self._problem, roots = problem, np.arange(len(sums))
         # [leaf] Its tree, and which histogram is its own. The larger child takes over its parent's.
         self._trees, self._histograms, self._histograms_used = roots, roots, len(roots)
         self._routes: _Routes | None = _NO_ROUTES  # They are None while the rows are in the current leaves.
@@ -300,19 +299,20 @@ def _search(
     records: np.ndarray,
     listed: np.ndarray,
 ) -> None:
-    """Write the best split of some slots. `columns` [column, 2] has each one's kind and direction."""
+    """Write the best split of some slots, if its score is above 0. `columns` [column, 2] has each one's kind and direction."""
     spare = np.empty((4, totals.shape[1]), np.int64)
     for slot in range(first_slot, stop_slot):
         total, split = totals[slot], records[slot]
         for column in drawn[slot]:
             kind, of_column = columns[column, 0], cells[histograms[slot], first_bins[column] : first_bins[column + 1]]
-            total[DIRECTION], before = columns[column, 1], split["score"]
+            total[DIRECTION], to_beat = columns[column, 1], max(split["score"], 0.0)
             if kind == NUMERIC:
-                offer_edge(params, column, of_column, None, total, before, spare, split)
-                split["listed"] *= split["column"] != column
+                if params.statistics.any_cut_may_beat(of_column, total, to_beat):  # type: ignore[attr-defined]
+                    offer_edge(params, column, of_column, None, total, -np.inf, spare, split)
+                    split["listed"] *= split["column"] != column
             else:  # The last bin has the categories without one of their own, which are never listed.
                 categories = LeafCategories(
-                    column, kind, tally, write_tally(params.layout, kind, of_column[:-1], tally), before
+                    column, kind, tally, write_tally(params.layout, kind, of_column[:-1], tally), to_beat
                 )
                 offer_categories(params, categories, total, split, listed)
 

@@ -106,7 +106,7 @@ def _penalty(statistics: Statistics, sums: np.ndarray, total: np.ndarray) -> flo
     """Return what a subset is charged for placing the categories that have these sums [category, statistic]."""
     unit = double_at(total, EVIDENCE_UNIT)
     if not unit:
-        return len(sums) * statistics.chance_gain(total)
+        return statistics.plain_chances(sums, total) * statistics.chance_gain(total)
     rows, weight = count_in(statistics.layout, total), weight_in(statistics.layout, total)
     return statistics.chances(sums, total) * statistics.chance_gain(total) * (unit * rows / weight)
 

@@ -233,8 +233,13 @@ class Statistics(_Fields):
         return 0.0
 
     @inlined
+    def plain_chances(self, sums: np.ndarray, total: np.ndarray) -> float:
+        """Return how many times `chance_gain` some categories are charged."""
+        return float(len(sums))
+
+    @inlined
     def chances(self, sums: np.ndarray, total: np.ndarray) -> float:
-        """Return how many times `chance_gain` some categories are charged, where evidence is weighed."""
+        """Do as `plain_chances` does, where evidence is weighed."""
         return float(len(sums))
 
     @inlined

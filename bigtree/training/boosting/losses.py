@@ -78,8 +78,8 @@ def _gradient(objective: Objective, rows: ScoredRows, number: int, i: int) -> tu
 
 
 @loop
-def widen_extremes(objective: Objective, rows: ScoredRows, first: int, stop: int, largest: np.ndarray) -> None:
-    """Raise `largest` [score, 2] to the sizes of the gradients and of the hessians in a range of the rows."""
+def write_extremes(objective: Objective, rows: ScoredRows, first: int, stop: int, largest: np.ndarray) -> None:
+    """Write to `largest` [score, 2] the size of the largest gradient and of the largest hessian in a range of the rows."""
     for number in range(len(largest)):
         most_gradient = most_hessian = 0.0
         for i in range(np.uint64(first), np.uint64(stop)):

@@ -19,6 +19,7 @@ from bigtree.training.boosting.columns import Columns
 from bigtree.training.boosting.losses import LOSS_BITS, ScoredRows, total_loss
 from bigtree.training.boosting.rounds import Rounds, apply_tree
 from bigtree.training.boosting.units import Units, whole_weights
+from bigtree.training.dataset.subset_summary import SubsetSummary
 from bigtree.tree.model import Model
 
 _BLOCK_BYTES, _BLOCK_ROWS = 4 << 20, 1 << 18
@@ -73,7 +74,7 @@ class Binner(NamedTuple):
         return len(self.columns.bins) * self.columns.dtype.itemsize + 4 * len(self.units.first_scores) + 4
 
     def of_keys(self, labels: np.ndarray, task: tuple[SubsetBlock, int]) -> list[BinnedBlock]:
-        """Bin a block of keys, given the number of its first row, and each class's label, or -1 to leave it out."""
+        """Bin a block of keys, given the number of its first row, and any classes' labels, with -1 to leave one out."""
         (subset_block, first_row), blocks = task, []
         block, chosen, counts = subset_block.block, subset_block.chosen(), subset_block.counts()
         targets, weights = block.targets[0].load(), block.weights.load() if block.weights else None
@@ -128,8 +129,11 @@ class BinnedTable:
     workers: Workers
 
     @classmethod
-    def of_subset(cls, rows: Subset, labels: np.ndarray, binner: Binner, workers: Workers) -> "BinnedTable":
-        """Bin some rows of the encoded table. `labels` is as in `Binner.of_keys`, and empty in regression."""
+    def of_subset(cls, rows: Subset, training: SubsetSummary, binner: Binner, workers: Workers) -> "BinnedTable":
+        """Bin some rows of the encoded table. Those of a class that the `training` rows lack are left out."""
+        labels = (
+            np.where(training.class_rows[0], training.labels[0], -1) if training.targets[0].classes else np.empty(0)
+        )
         by_block = workers.derive(partial(binner.of_keys, labels), workers.zip(rows.blocks, rows.first_rows(workers)))
         return cls(workers.regroup(_flattened, by_block), binner, workers)
 
