@@ -10,6 +10,7 @@ from pathlib import Path
 
 from benchmarks import (
     accuracy,
+    boosting,
     cluster,
     commands,
     contributions,
@@ -32,7 +33,8 @@ BENCHMARKS = [
     *(model_files.model_files, contributions.contributions, memory.memory, memory.billion, disk.disk, cores.cores),
     *(cluster.network, cluster.scaling, failures.failures, failures.resume),
     *(accuracy.truth, accuracy.patience, accuracy.presets, accuracy.fixed_rows, accuracy.log_loss),
-    accuracy.forest_accuracy,
+    *(accuracy.forest_accuracy, boosting.boosting_speed, boosting.boosting_small, boosting.boosting_disk),
+    *(boosting.boosting_accuracy, boosting.boosting_truth, boosting.boosting_options),
     serving.serving,
 ]
 

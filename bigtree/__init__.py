@@ -11,6 +11,8 @@ from bigtree.errors import BigtreeError, TransientError, UnknownValuesWarning
 
 if TYPE_CHECKING:
     from bigtree.api import BoostedTrees, Forest, Tree, cv, load, train
+    from bigtree.estimators import BoostingClassifier as BoostingClassifier
+    from bigtree.estimators import BoostingRegressor as BoostingRegressor
     from bigtree.estimators import ForestClassifier as ForestClassifier
     from bigtree.estimators import ForestRegressor as ForestRegressor
     from bigtree.estimators import TreeClassifier as TreeClassifier
@@ -29,7 +31,7 @@ __all__ = [
     "train",
 ]
 # These are not in `__all__`, since scikit-learn is an extra.
-_ESTIMATORS = ["TreeClassifier", "TreeRegressor", "ForestClassifier", "ForestRegressor"]
+_ESTIMATORS = [kind + task for kind in ("Tree", "Forest", "Boosting") for task in ("Classifier", "Regressor")]
 
 
 def __getattr__(name: str) -> Any:

@@ -1,8 +1,8 @@
-"""Train a tree or a forest with bigtree or a peer, and print the measurements as JSON.
+"""Train a model with bigtree or a peer, and print the measurements as JSON.
 
 The clock runs from the Parquet files to the fitted tree, which bigtree also saves; imports and scoring are outside it.
-Peers get every core, and one float32 matrix, which is their fastest way in. The boosters grow a single unshrunk
-squared-error tree, which on two classes is the Gini tree.
+Peers get every core, and one float32 matrix, which is their fastest way in. Unless they are given `trees`, the boosters
+grow a single unshrunk squared-error tree, which on two classes is the Gini tree.
 """
 
 import importlib.util
@@ -68,18 +68,18 @@ def on_matrix(predict):
     return lambda data: predict(matrix(data)[0])
 
 
-def bigtree(depth, scratch, details, **options):
+def bigtree(depth, scratch, details, regression=False, **options):
     import bigtree.training.pipeline
 
     warnings.simplefilter("ignore", bigtree.UnknownValuesWarning)
 
     def fit(data):
-        tree = bigtree.train(data, "target", max_depth=depth, **options)
+        tree = bigtree.train(data, "target", max_depth=depth, task="regression" if regression else None, **options)
         grown = time.perf_counter()
         tree.save(scratch / "tree.json")
         details.update(phases=tree.summary.seconds_by_phase, saving=time.perf_counter() - grown)
         details.update(nodes=tree.node_count, out_of_bag=tree.summary.out_of_bag, disk=tree.summary.peak_disk)
-        return tree.predict
+        return (lambda data: tree.predict_proba(data)[:, 1]) if tree.model.boosting else tree.predict
 
     return fit
 
@@ -94,22 +94,27 @@ def decoding(*_):
     return decode
 
 
-def lightgbm(depth, *_):
+def lightgbm(depth, *_, trees=None, learning_rate=1, regression=False, sample=None, **__):
     from lightgbm import Dataset, train
 
     shape = {"max_depth": depth or 0, "num_leaves": 2 ** min(depth or 17, 17), "min_data_in_leaf": 1}
     options = {"objective": "l2", "learning_rate": 1, "force_col_wise": True, "verbose": -1, **shape}
+    if trees:  # Its own defaults are best for boosting.
+        del options["force_col_wise"], options["min_data_in_leaf"]
+        options |= {"objective": "l2" if regression else "binary", "learning_rate": learning_rate}
 
     def fit(data):
         x, y = matrix(data)
+        if sample:  # The generated rows are in random order.
+            x, y = x[:sample], y[:sample]
         names = [name for name in pq.read_schema(files(data)[0]).names if name != "target"]
         categories = [number for number, name in enumerate(names) if name in CODES.known]
-        return on_matrix(train(options, Dataset(x, y, categorical_feature=categories), num_boost_round=1).predict)
+        return on_matrix(train(options, Dataset(x, y, categorical_feature=categories), trees or 1).predict)
 
     return fit
 
 
-def xgboost(way, depth, scratch, _):
+def xgboost(way, depth, scratch, _, trees=None, learning_rate=1, **__):
     from xgboost import DataIter, DMatrix, ExtMemQuantileDMatrix, QuantileDMatrix, train
 
     class FileByFile(DataIter):
@@ -133,7 +138,8 @@ def xgboost(way, depth, scratch, _):
         "exact": lambda data: DMatrix(*matrix(data)),
     }[way]
     options = {"tree_method": "exact" if way == "exact" else "hist", "eta": 1, "lambda": 0, "max_depth": depth or 0}
-    return lambda data: on_matrix(train(options, load(data), num_boost_round=1).inplace_predict)
+    options |= {"objective": "binary:logistic", "eta": learning_rate, "lambda": 1} if trees else {}
+    return lambda data: on_matrix(train(options, load(data), trees or 1).inplace_predict)
 
 
 def sklearn(depth, *_):
@@ -258,7 +264,10 @@ def measure(name, train, test, depth, options):
         details |= {"seconds": seconds, "peak_mib": peak_memory() >> 20}
         if not (predict and test):
             return details | {"error": None}
-        return details | {"error": error_of(predict(Path(test)), pq.read_table(test)["target"].to_numpy())}
+        guess, labels = predict(Path(test)), pq.read_table(test)["target"].to_numpy()
+        if options.get("algorithm") == "boosting":
+            details["log_loss"] = float(-np.log(np.where(labels, guess, 1 - guess).clip(1e-15), dtype=float).mean())
+        return details | {"error": error_of(guess, labels)}
 
 
 if __name__ == "__main__":

@@ -387,8 +387,8 @@ class TrainedModel(Monitoring):
         """Save a plot or, without a path, return it as a matplotlib figure. This needs the `plot` extra.
 
         Args:
-            kind: "boundary" for the prediction over two columns, "importance" for the features' importances, or
-                "pruning" for the error along the cost-complexity path.
+            kind: "boundary" for the prediction over two columns, "importance" for the features' importances,
+                "pruning" for the error along the cost-complexity path, or "loss" for boosting's held-out loss.
             path: A `.png`, `.svg` or `.pdf` file.
             data: The points of the boundary plot, or held-out rows for the pruning plot.
             x: The boundary plot's first column. By default it is the most important.

@@ -39,7 +39,7 @@ def train(
     quiet: Quiet = False,
     **options: Any,
 ) -> None:
-    """Grow a tree or a forest, and save it as JSON."""
+    """Grow a tree, a forest or boosted trees, and save it as JSON."""
     from bigtree.cli.display import display
     from bigtree.cli.reports import say_saved, summary_lines
 
@@ -145,9 +145,9 @@ def explain(
 @app.command()
 @taking(ViewOptions)
 def show(model_file: ModelFile, **options: Any) -> None:
-    """Print a tree, or the summary of a forest, and the importance of its columns."""
+    """Print a tree, or the summary of several, and the importance of its columns."""
     gc.disable()  # Imports and a model make many objects, and no garbage.
-    from bigtree.export.text.forest_text import forest_lines
+    from bigtree.export.text.ensemble_text import ensemble_lines
     from bigtree.export.text.indented import importance_lines, tree_lines
     from bigtree.export.text.terminal import terminal_width
     from bigtree.storage.location import Location
@@ -156,7 +156,7 @@ def show(model_file: ModelFile, **options: Any) -> None:
     given = checked(options, ViewOptions)
     model = load(Location.of(model_file)).chosen(given.get("tree"), "--max-depth" if "max_depth" in given else None)
     model, width = model.deciding(given), terminal_width(sys.stdout)
-    print_lines(forest_lines(model, width) if model.is_ensemble else tree_lines(model, given.get("max_depth"), width))
+    print_lines(ensemble_lines(model, width) if model.is_ensemble else tree_lines(model, given.get("max_depth"), width))
     if importances := list(importance_lines(model, width)):
         print_lines(["", "Importance:", *importances])
 
@@ -224,7 +224,7 @@ def export(
 @app.command()
 @taking(PlotOptions)
 def plot(
-    kind: Annotated[str, Argument(metavar="boundary|importance|pruning")],
+    kind: Annotated[str, Argument(metavar="boundary|importance|pruning|loss")],
     model_file: ModelFile,
     output: Annotated[str, Option("--output", "-o", metavar="FILE", help="A .png, .svg or .pdf file.")],
     data: Annotated[list[str] | None, Argument(metavar="[DATA]...", help="Points, or held-out rows.")] = None,
@@ -232,7 +232,7 @@ def plot(
     y: Annotated[str | None, Option("--y", metavar="COLUMN", help="[default: the next]")] = None,
     **options: Any,
 ) -> None:
-    """Draw decision regions, importances, or error along the pruning path."""
+    """Draw decision regions, importances, error along the pruning path, or loss by round."""
     tree = load_model(model_file, options)
     protect([output], options, model_file)
     tree.plot(kind, output, data or None, x=x, y=y, **options)

@@ -71,8 +71,9 @@ class _Terminal(Progress):
         self._heading = ""
 
     def announce(self, text: str) -> None:
-        """Put a text before the names of the phases that follow."""
+        """Show a text, and put it before the names of the phases that follow."""
         self._heading = f"{text}: "
+        self._bar.update(self._line, description=text)
 
     @contextmanager
     def phase(self, name: str, rows: int) -> Iterator[None]:

@@ -11,7 +11,7 @@ from bigtree.cli.display import say
 from bigtree.cli.tables import TITLES, fixed, percent, score_text, table_lines
 from bigtree.errors import without_secrets
 from bigtree.evaluation.metrics import BASELINES, Metrics
-from bigtree.export.text.forest_text import LABEL_WIDTH, size_lines, task_line
+from bigtree.export.text.ensemble_text import LABEL_WIDTH, size_lines, task_line
 from bigtree.export.text.terminal import terminal_width, wrapped, wrapped_after
 from bigtree.export.wording import Wording, error_text, number_text, readable
 from bigtree.options import flag

@@ -1,8 +1,8 @@
-"""What the estimators of trees and forests share."""
+"""What the estimators share."""
 
 import warnings
 from collections.abc import Mapping
-from typing import Annotated, Any, ClassVar, NamedTuple, Self
+from typing import Annotated, Any, ClassVar, NamedTuple, Self, TypedDict
 
 import numpy as np
 import pyarrow as pa
@@ -33,8 +33,8 @@ from bigtree.params import BudgetOptions, GrowthOptions, PruningOptions, TreeOpt
 from bigtree.pruning import OWNERS, implied_method
 
 
-class EstimatorOptions(TreeOptions, GrowthOptions, PruningOptions, BudgetOptions, total=False):
-    """The parameters of the estimators."""
+class ColumnParameters(TypedDict, total=False):
+    """The parameters that refer to columns."""
 
     categorical: Annotated[Any, Option("Further columns to treat as categories: names, numbers or a mask.")]
     date_parts: Annotated[
@@ -43,6 +43,10 @@ class EstimatorOptions(TreeOptions, GrowthOptions, PruningOptions, BudgetOptions
     monotonic_cst: Annotated[
         Any, Option("1, -1 or 0 for each column, or a dict by name: the prediction only rises with it, or only falls.")
     ]
+
+
+class EstimatorOptions(TreeOptions, GrowthOptions, PruningOptions, BudgetOptions, ColumnParameters, total=False):
+    """The parameters of the estimators of trees and forests."""
 
 
 def parameters_of(group: type, **defaults: str) -> dict[str, Option]:
@@ -77,7 +81,7 @@ class Estimator(MultiOutputMixin, BaseEstimator):
         super().__setstate__(self._defaults | state)
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Grow the tree or the forest, and return the estimator.
+        """Grow the trees, and return the estimator.
 
         Args:
             X: An array, a sparse matrix, a list of rows or records, or a pandas, Polars, Arrow or Dask table. Text,
@@ -92,7 +96,8 @@ class Estimator(MultiOutputMixin, BaseEstimator):
         with sklearn_errors(self):
             y, sample_weight = in_memory(y), in_memory(sample_weight)
         given_names = names_of(y)
-        y = validate_data(self, y=y, multi_output=True, y_numeric=isinstance(self, RegressorMixin))
+        multi_output = self.__sklearn_tags__().target_tags.multi_output
+        y = validate_data(self, y=y, multi_output=multi_output, y_numeric=isinstance(self, RegressorMixin))
         table, features = self._table(X, reset=True), self._names
         y = y.toarray() if sparse.issparse(y) else y
         self.n_outputs_, spare = y.size // len(y), "_" * max(map(len, features))
@@ -133,7 +138,7 @@ class Estimator(MultiOutputMixin, BaseEstimator):
 
     @property
     def _trained(self) -> Any:
-        """The `Tree` or the `Forest`."""
+        """The `Tree`, the `Forest` or the `BoostedTrees`."""
         raise NotImplementedError
 
     def _keep(self, trained: Any, table: Any, outcomes: Mapping[str, np.ndarray], y: np.ndarray) -> None:
@@ -148,7 +153,7 @@ class Estimator(MultiOutputMixin, BaseEstimator):
         options = self.get_params() | {"task": "regression" if isinstance(self, RegressorMixin) else "classification"}
         if isinstance(seed := options["random_state"], np.random.RandomState):
             options["random_state"] = seed.randint(2**31)
-        if options["prune"] == "none" and implied_method(
+        if options.get("prune") == "none" and implied_method(
             checked({name: options[name] for name in OWNERS}, PruningOptions)
         ):
             del options["prune"]
@@ -279,7 +284,7 @@ class Classifier(ClassifierMixin, Estimator):
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        tags.classifier_tags.multi_label = True
+        tags.classifier_tags.multi_label = tags.target_tags.multi_output
         return tags
 
     def _constraints(self, directions: Any) -> dict[str, Any]:

@@ -10,26 +10,24 @@ import pyarrow as pa
 from sklearn.metrics import r2_score
 
 from bigtree.api import Forest
-from bigtree.estimators.base import Classifier, Estimator, EstimatorOptions, Regressor, parameters_of
+from bigtree.estimators.base import Classifier, EstimatorOptions, Regressor, parameters_of
+from bigtree.estimators.ensembles import EnsembleEstimator, ScikitLearnNames
 from bigtree.estimators.inputs import EstimatorError
 from bigtree.evaluation.inputs import open_for_model
 from bigtree.evaluation.out_of_bag import out_of_bag_means
-from bigtree.options import SWITCH, Option, Values, defaults_of, spelled_out
+from bigtree.options import SWITCH, Option, defaults_of, spelled_out
 from bigtree.params import ForestOptions, Params
 from bigtree.tree.predict.predictor import LeftOut
 
 _TREES = 100
-_JOBS = Values("a whole number other than 0", lambda jobs: jobs != 0)
 _OUT_OF_BAG = SWITCH._replace(description="True, False or a function of the true and the predicted values")
 _BY_TASK = "auto"
 _DRAWN = "'auto', which is the pilot's choice. None is all columns"
 
 
-class ForestEstimatorOptions(ForestOptions, EstimatorOptions, total=False):
+class ForestEstimatorOptions(ForestOptions, EstimatorOptions, ScikitLearnNames, total=False):
     """The parameters of the forests."""
 
-    n_jobs: Annotated[int | None, Option("scikit-learn's name for `threads`. -1 is every core, and -2 all but one.")]
-    n_estimators: Annotated[int | None, Option("scikit-learn's name for `trees`.")]
     oob_score: Annotated[
         bool | Callable[..., float],
         Option("Whether to score each row by the trees that left it out, or the metric to do it by.", default=False),
@@ -40,7 +38,7 @@ _DEFAULTS = defaults_of(ForestEstimatorOptions) | {"prune": "none", "bootstrap":
 _DEFAULTS["max_features"] = _BY_TASK
 
 
-class _ForestEstimator(Estimator):
+class _ForestEstimator(EnsembleEstimator):
     """What the classifier and the regressor of a forest share."""
 
     _defaults = _DEFAULTS
@@ -51,54 +49,25 @@ class _ForestEstimator(Estimator):
         smoothing="the pilot's choice, or 0",
         max_features=_DRAWN,
     )
-    n_jobs: int | None
     oob_score: bool | Callable[..., float]
 
     @partial(spelled_out, defaults=_DEFAULTS)
     def __init__(self, **options: Unpack[ForestEstimatorOptions]) -> None:
         self._set_parameters(options)
 
-    def apply(self, X: Any) -> np.ndarray:
-        """Return the number of each row's leaf in each tree, as an array of shape (rows, trees).
-
-        Args:
-            X: Rows with the columns that `fit` had, in that order.
-
-        Example:
-            >>> bigtree.ForestRegressor(trees=3).fit([[1], [9]], [1.0, 9.0]).apply([[0], [10]]).shape
-            (2, 3)
-        """
-        return self._ask("apply", X)
-
     @property
     def _trained(self) -> Forest:
         return self.forest_
 
-    @property
-    def _budget(self) -> dict[str, Any]:
-        if self.n_jobs is None:
-            return super()._budget
-        from dask.system import CPU_COUNT
-
-        jobs = _JOBS.check("n_jobs", self.n_jobs)
-        threads = jobs if jobs > 0 else max(CPU_COUNT + 1 + jobs, 1)
-        if self.threads not in (None, threads):
-            raise EstimatorError("threads and n_jobs both give the number of threads; leave one of them out.")
-        return super()._budget | {"threads": threads}
-
     def _options(self, class_weight: Any) -> dict[str, Any]:
         options = super()._options(class_weight)
-        trees = {options.pop("n_estimators"), options["trees"]} - {None} or {_TREES}
-        if len(trees) > 1:
-            raise EstimatorError("trees and n_estimators both give the number of trees; leave one of them out.")
         if not callable(oob_score := options.pop("oob_score") or False):
             _OUT_OF_BAG.check("oob_score", oob_score)
         if oob_score and options["bootstrap"] not in (True, None):
             raise EstimatorError("Without a bootstrap no row is out of bag; leave out oob_score or bootstrap=False.")
-        del options["n_jobs"]
         columns = options["max_features"]
         return options | {
-            "trees": trees.pop(),
+            "trees": _TREES if options["trees"] is None else options["trees"],
             "max_features": None if columns == _BY_TASK else 1.0 if columns is None else columns,
         }
 

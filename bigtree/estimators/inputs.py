@@ -27,7 +27,7 @@ def sklearn_errors(estimator: Any) -> Iterator[None]:
     try:
         yield
     except BigtreeError as error:
-        kind = "Forest" if hasattr(estimator, "trees") else "Tree"
+        kind = "Boosting" if hasattr(estimator, "loss") else "Forest" if hasattr(estimator, "trees") else "Tree"
         text = re.sub(
             r"--task (\w+)",
             lambda task: f"it to {kind}{'Regressor' if 'regr' in task[1] else 'Classifier'}",

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterator
-from datetime import UTC
 from decimal import Decimal
 from typing import Any
 
@@ -328,14 +327,14 @@ def export(model: Model) -> Iterator[str]:
 def _prediction_code(model: Model) -> str:
     """Return the module's `predict`, with what it needs to know of the targets."""
     if not model.is_regression:
-        classes = [_values(target, np.arange(target.width)) for target in model.targets]
+        classes = [target.to_python(np.arange(target.width)) for target in model.targets]
         positive = None if model.positive is None else classes[0][model.positive]
         constants = f"CLASSES = {classes!r}\nPOSITIVE, THRESHOLD = {positive!r}, {model.threshold!r}"
         return f"{_CLASSIFICATION_CODE}\n\n{constants}"
     if not model.is_ensemble:
         return _REGRESSION_CODE
     units = [
-        (_values(target, np.zeros(1))[0], _comparable(1, target.column))
+        (target.to_python(np.zeros(1))[0], _comparable(1, target.column))
         if pa.types.is_temporal(target.dtype)
         else (None, None)
         for target in model.targets
@@ -353,26 +352,13 @@ def _leaves(tree: Model, decoded: bool) -> str:
     """Return the table of what one tree's leaves predict. Values that are not `decoded` are numbers to add up."""
     leaves = np.flatnonzero(tree.nodes.branches == 0)
     if tree.is_regression and decoded:
-        by_target = list(map(_values, tree.targets, tree.prediction[leaves].T))
+        by_target = list(map(Target.to_python, tree.targets, tree.prediction[leaves].T))
         results = by_target[0] if len(by_target) == 1 else list(zip(*by_target, strict=True))
     else:
         results = (tree.prediction if tree.is_regression else tree.probabilities)[leaves].tolist()
     return (
         "{\n" + "".join(f"    {node}: {each!r},\n" for node, each in zip(leaves.tolist(), results, strict=True)) + "}"
     )
-
-
-def _values(target: Target, numbers: np.ndarray) -> list[Any]:
-    """Return a target's values as objects whose `repr` the module can read. Python's times end at the microsecond."""
-    array = target.decode(numbers)
-    if pa.types.is_timestamp(array.type):
-        values = array.cast(pa.timestamp("us"), safe=False).to_pylist()
-        return [value.replace(tzinfo=UTC) for value in values] if array.type.tz else values
-    if pa.types.is_time(array.type):
-        return array.cast(pa.time64("us"), safe=False).to_pylist()
-    if pa.types.is_duration(array.type):
-        return array.cast(pa.duration("us"), safe=False).to_pylist()
-    return array.to_pylist()
 
 
 def _split(model: Model, node: int) -> str:

@@ -22,7 +22,14 @@ from sklearn.tree import DecisionTreeClassifier
 from sklearn.utils.estimator_checks import parametrize_with_checks
 from tables import random_table
 
-from bigtree import ForestClassifier, ForestRegressor, TreeClassifier, TreeRegressor
+from bigtree import (
+    BoostingClassifier,
+    BoostingRegressor,
+    ForestClassifier,
+    ForestRegressor,
+    TreeClassifier,
+    TreeRegressor,
+)
 from bigtree.runtime.resources import Resources
 
 TABLE = random_table(0, rows=400, classes=2)
@@ -39,6 +46,22 @@ def test_scikit_learns_own_checks_of_forests(estimator, check):
     if "sample_weight_equivalence" in repr(check):  # No bootstrap passes it, scikit-learn's own included.
         estimator = clone(estimator).set_params(bootstrap=False)
     check(estimator)
+
+
+@parametrize_with_checks(
+    [BoostingClassifier(trees=8, learning_rate=0.5), BoostingRegressor(trees=8, learning_rate=0.5)]
+)
+def test_scikit_learns_own_checks_of_boosting(estimator, check):
+    check(estimator)
+
+
+def test_a_boosting_estimator_is_the_model_of_train(bench):
+    expected = bench.train(TABLE, algorithm="boosting", min_samples_leaf=20, increasing="real")
+    estimator = BoostingClassifier(monotonic_cst={"real": 1}, n_jobs=1).fit(X, Y)
+    assert np.array_equal(estimator.predict_proba(X), expected.predict_proba(X))
+    assert estimator.boosted_trees_.rounds == expected.rounds == estimator.apply(X).shape[1]
+    with pytest.raises(ValueError, match="pass it to BoostingRegressor"):
+        BoostingClassifier(loss="gamma").fit(X, Y)
 
 
 def test_a_forest_estimator_is_the_forest_of_train_with_the_same_out_of_bag_score(bench):

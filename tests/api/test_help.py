@@ -13,7 +13,8 @@ from bigtree.cli.main import app
 from bigtree.options import flag, options_of
 from bigtree.params import GrowthOptions, PruningOptions, TrainOptions, TreeOptions
 
-PUBLIC = [*bigtree.__all__, "TreeClassifier", "TreeRegressor", "ForestClassifier", "ForestRegressor"]
+ESTIMATORS = [kind + task for kind in ("Tree", "Forest", "Boosting") for task in ("Classifier", "Regressor")]
+PUBLIC = [*bigtree.__all__, *ESTIMATORS]
 DOCS = Path(__file__).parents[2] / "docs" / "reference"
 
 
@@ -28,9 +29,10 @@ def with_members(public):
 def test_every_public_name_has_a_docstring_whose_example_runs(name, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     runner, names = doctest.DocTestRunner(), {}
-    if name == "Forest":  # It shares most methods with `Tree`, and their examples.
+    if name in ("Forest", "BoostedTrees"):  # They share most methods with `Tree`, and their examples.
         names["days"] = {"rain": [0, 1, 2, 7, 8, 9], "play": ["yes", "yes", "yes", "no", "no", "no"]}
         names["tree"] = bigtree.train(names["days"], "play")
+        names["forest"] = bigtree.train(names["days"], "play", trees=1, bootstrap=False, min_samples_leaf=1)
     with warnings.catch_warnings():
         for documented in with_members(getattr(bigtree, name)):
             example = doctest.DocTestParser().get_doctest(inspect.getdoc(documented), names, name, None, 0)
@@ -39,7 +41,7 @@ def test_every_public_name_has_a_docstring_whose_example_runs(name, tmp_path, mo
                 assert "Args:" in documented.__doc__, documented
             runner.run(example, clear_globs=False)
             names = example.globs
-            if name in PUBLIC[-3:]:  # They share the first estimator's methods, and their examples.
+            if name in ESTIMATORS[1:]:  # They share the first estimator's methods, and their examples.
                 names["model"] = bigtree.TreeClassifier().fit([[1], [9]], ["low", "high"])
     assert runner.failures == 0 < runner.tries
 

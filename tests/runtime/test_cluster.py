@@ -89,6 +89,20 @@ def test_a_forest_has_the_same_bytes_and_score_although_a_worker_dies(cluster, b
     assert forest.summary.out_of_bag["confusion"] == local.summary.out_of_bag["confusion"]
 
 
+@pytest.mark.parametrize("options", [{"max_samples": 1500}, {"validation": TABLE[:900], "task": "regression"}])
+def test_boosted_trees_have_the_same_bytes_although_a_worker_dies(cluster, bench, data, options):
+    class AfterADraw(Progress):
+        def announce(self, text):
+            if text.startswith("round 20,"):
+                cluster.kill_worker()
+
+    options = {"algorithm": "boosting", "max_depth": 3, "learning_rate": 0.3, "prune": None, **options}
+    expected = bench.train(TABLE, **options)
+    assert len(expected.held_out_losses) > 21
+    found = train_on(cluster.scale(2), bench, data, progress=AfterADraw(), **options)
+    assert found == bench.saved(expected).read_bytes()
+
+
 def test_refitting_and_growing_on_give_the_bytes_of_one_machine(cluster, bench, data):
     options = {"task": "regression", "max_depth": 3, "feature": ["real", "word"]}
     tree, client = bench.train(TABLE, **OPTIONS | options), cluster.scale(2).client

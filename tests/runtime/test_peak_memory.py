@@ -83,6 +83,14 @@ def test_commands_keep_the_smallest_budget(write, training, predicting):
     assert run("evaluate model.json data") == SMALLEST
 
 
+def test_boosting_keeps_the_budget_that_it_names():
+    random = np.random.default_rng(0)
+    x, codes = random.random((8, 1_500_000), np.float32), random.integers(0, 3000, 1_500_000)
+    table = {f"x{n}": each for n, each in enumerate(x)} | {"code": codes, "y": x.sum(axis=0) + codes % 2}
+    pq.write_table(pa.table(table), "data/0.parquet")
+    assert run("train data --target y --categorical code --algorithm boosting --trees 3 -o model.json") > SMALLEST
+
+
 def test_a_footer_that_cannot_fit_is_refused_with_a_budget_that_does():
     x = np.arange(200.0)
     table = pa.table({f"x{n}": x for n in range(1000)} | {"y": x > 9})

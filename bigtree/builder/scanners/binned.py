@@ -299,7 +299,7 @@ def _search(
     records: np.ndarray,
     listed: np.ndarray,
 ) -> None:
-    """Write the best split of some slots, if its score is above 0. `columns` [column, 2] has each one's kind and direction."""
+    """Write the best split of some slots, if its score is above 0. `columns` has [column, kind or direction]."""
     spare = np.empty((4, totals.shape[1]), np.int64)
     for slot in range(first_slot, stop_slot):
         total, split = totals[slot], records[slot]

@@ -16,6 +16,7 @@ from bigtree.export.wording import Wording, readable, tick_name
 from bigtree.options import choice
 from bigtree.pruning.cost_complexity import strengths
 from bigtree.storage.location import Location, PathOrUrl
+from bigtree.tree.boosting import LOSSES
 from bigtree.tree.model import Model
 
 _BARS = 30  # the most that are shown
@@ -25,7 +26,7 @@ def plot(
     model: Model, kind: str, path: PathOrUrl | None, data: Any, x: str | None, y: str | None, given: Mapping[str, Any]
 ) -> Any:
     """Draw the plot that the arguments of `Tree.plot` ask for, or refuse those that it does not take."""
-    kind = choice("plot", kind, ["boundary", "importance", "pruning"])
+    kind = choice("plot", kind, ["boundary", "importance", "pruning", "loss"])
     model = model.chosen(given.get("tree"), "The pruning plot" if kind == "pruning" else None)
     output = None if path is None else Location.of(path, given.get("storage_options"))
     if kind == "boundary":
@@ -35,9 +36,11 @@ def plot(
             return boundary(model.deciding(given), source, x, y, output)
     if "positive" in given:
         raise BigtreeError(f"The {kind} plot takes no --positive; leave that out.")
-    if x is not None or y is not None or (kind == "importance" and data is not None):
-        unwanted = "data, --x or --y" if kind == "importance" else "--x or --y"
+    if x is not None or y is not None or (kind != "pruning" and data is not None):
+        unwanted = "--x or --y" if kind == "pruning" else "data, --x or --y"
         raise BigtreeError(f"The {kind} plot takes no {unwanted}; leave that out.")
+    if kind == "loss":
+        return held_out_loss(model, output)
     if data is None:
         return importance(model, output) if kind == "importance" else pruning(model, None, output)
     with open_for_model(model, data, given, model.tested_names, only=False) as (source, _):
@@ -53,6 +56,19 @@ def importance(model: Model, output: Location | None = None) -> Any:
         axes.set_yticks(range(len(shares)), [name for name, _ in shares])
         axes.margins(x=0.1, y=0.02)
         axes.set(xlabel="share of the impurity removed, %", title=f"What predicts {Wording(model).targets}")
+    return None if output else axes.figure
+
+
+def held_out_loss(model: Model, output: Location | None = None) -> Any:
+    """Draw the loss of the held-out rows against the rounds of boosting."""
+    if not (model.boosting and (losses := model.boosting.held_out_losses)):
+        raise BigtreeError("The loss plot is for boosted trees that were stopped early, or trained with --validation.")
+    with new_axes(output) as axes:
+        axes.plot(losses, color=ORANGE, label="held out")
+        axes.axvline(kept := model.settings["trees"], color="grey", linestyle=":", label=f"{kept:,} rounds were kept")
+        axes.set(xlabel="rounds", ylabel=LOSSES[model.boosting.loss].title)
+        axes.set_title(f"Loss of {Wording(model).targets} as trees are added")
+        axes.legend(frameon=False)
     return None if output else axes.figure
 
 

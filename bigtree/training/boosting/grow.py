@@ -65,16 +65,17 @@ def _boost(run: "_Run", most: int, stops: bool) -> GrownEnsemble:
     """Grow up to so many rounds. If it `stops` early, it keeps those up to the lowest loss of the held-out rows."""
     grown, loss, scores = GrownEnsemble.start(run.setup, run.context), run.setup.params["loss"] or "", run.scores
     waiting, losses, done = list[Nodes](), list[float](), 0
-    for rounds in run.grow(most):
-        waiting += run.add(rounds)
-        done += len(rounds.sizes) // scores
-        losses += run.held_out.losses(rounds)[bool(losses) :] if run.held_out else []
-        held_out = f", held-out {LOSSES[loss].title} {losses[-1]:.6g}" if losses else ""
-        run.context.workers.progress.announce(f"round {done:,}{f' of {most:,}' * (not stops)}{held_out}")
-        kept = run.schedule.best_rounds(losses) if stops else done
-        grown.add(finished(waiting.pop(0)) for _ in range(kept * scores - len(grown.trees)))
-        if stops and run.schedule.has_settled(losses):
-            break
+    with (progress := run.context.workers.progress).phase("boosting", run.setup.summary.stored_rows):
+        for rounds in run.grow(most):
+            waiting += run.add(rounds)
+            done += len(rounds.sizes) // scores
+            losses += run.held_out.losses(rounds)[bool(losses) :] if run.held_out else []
+            held_out = f", held-out {LOSSES[loss].title} {losses[-1]:.6g}" if losses else ""
+            progress.announce(f"round {done:,}{f' of {most:,}' * (not stops)}{held_out}")
+            kept = run.schedule.best_rounds(losses) if stops else done
+            grown.add(finished(waiting.pop(0)) for _ in range(kept * scores - len(grown.trees)))
+            if stops and run.schedule.has_settled(losses):
+                break
     return replace(grown, boosting=Boosting(loss, run.binner.units.base_scores, losses))
 
 

@@ -79,7 +79,7 @@ def _gradient(objective: Objective, rows: ScoredRows, number: int, i: int) -> tu
 
 @loop
 def write_extremes(objective: Objective, rows: ScoredRows, first: int, stop: int, largest: np.ndarray) -> None:
-    """Write to `largest` [score, 2] the size of the largest gradient and of the largest hessian in a range of the rows."""
+    """Write to `largest` [score, 2] the most that a gradient's size and a hessian reach in a range of the rows."""
     for number in range(len(largest)):
         most_gradient = most_hessian = 0.0
         for i in range(np.uint64(first), np.uint64(stop)):

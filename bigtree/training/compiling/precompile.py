@@ -16,7 +16,15 @@ from bigtree.runtime.kernels.kernel_cache import KernelFolder, installed_root
 from bigtree.runtime.kernels.targets import Target
 from bigtree.runtime.progress import Progress
 from bigtree.runtime.resources import MIB, Resources, limit_recycling, release_memory
-from bigtree.training.compiling.stages import PILOT, PREDICTING, RAISING, all_stages, growth_stages, wide_stages
+from bigtree.training.compiling.stages import (
+    PILOT,
+    PREDICTING,
+    RAISING,
+    all_stages,
+    boosting_stages,
+    growth_stages,
+    wide_stages,
+)
 from bigtree.training.dataset.survey import Survey
 from bigtree.training.run.context import Context
 from bigtree.training.settings.presets import is_boosting, needs_held_out_rows, weighs_evidence
@@ -58,7 +66,9 @@ def precompile(survey: Survey, params: Params, context: Context) -> None:
     rows, problems, stages = survey.labels.rows, [survey.problem(params | {"weighted_splits": None})], tuple[str, ...]()
     if params["weighted_splits"] is False or may_leave_splits_unweighted(params, len(survey.targets), rows):
         problems.append(survey.problem(params | {"weighted_splits": False}))
-    for problem in problems if not is_boosting(params) else ():
+    if is_boosting(params):
+        stages = tuple(boosting_stages(problems.pop()))
+    for problem in problems:
         stages += tuple(growth_stages(problem, streams := rows > plan.bundle_rows))
         stages += tuple(wide_stages(problem, rows) if streams else ())
     if weighs_evidence(params) or params["count"]:
@@ -74,7 +84,7 @@ def precompile(survey: Survey, params: Params, context: Context) -> None:
     stages = tuple(dict.fromkeys(stages))
     if not workers.share_memory:
         workers.prelude = partial(_prepare_worker, context.resources, stages)
-        stages = tuple(stage for stage in stages if stage in (RAISING, PILOT))  # which the driver needs too
+        stages = tuple(each for each in stages if each in (RAISING, PILOT) or is_boosting(params))  # for the driver
     if _must_compile(stages):
         with workers.progress.phase("compiling, which only the first such run does", 0):
             workers.everywhere(release_memory)

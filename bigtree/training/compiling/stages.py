@@ -8,6 +8,7 @@ from itertools import chain, product
 
 from bigtree.builder.attribute import NUMERIC, Attribute
 from bigtree.builder.problem import Problem
+from bigtree.lists.bins import BINS
 from bigtree.lists.class_list import word_type
 from bigtree.tree.criteria import CRITERIA
 
@@ -34,6 +35,8 @@ DRAWS: dict[str, dict] = {"forest": {"trees": 2, "max_features": 1}, "random": {
 COLUMNS = ["uint64", "uint32", "uint8", "categories-uint8", "categories-uint32"]  # by the type of their keys
 PREDICTING, RAISING, PRUNING, EXPLAINING = "predicting", "raising", "pruning", "explaining"
 PILOT = "pilot"  # for its sample and its scores, and for draws by weight or by count
+# Boosting's are for bin numbers of one byte and of two, and for measuring rows that have weights or numeric targets.
+BOOSTING, WIDE_BOOSTING, MEASURING = "boosting", "wide-boosting", "measuring"
 MANY_ROWS = "many-rows"  # for counts that need 64 bits
 MANY_LEAVES = {"many-leaves-int32": "int32", "many-leaves-int64": "int64"}  # for 32-bit words, by the histograms' type
 
@@ -41,7 +44,8 @@ MANY_LEAVES = {"many-leaves-int32": "int32", "many-leaves-int64": "int64"}  # fo
 def all_stages() -> list[str]:
     """Return every stage."""
     growing = map(" ".join, product(KINDS, COLUMNS, [*WAYS, *DRAWS]))
-    return [*growing, PREDICTING, RAISING, PRUNING, EXPLAINING, PILOT, MANY_ROWS, *MANY_LEAVES]
+    boosting = BOOSTING, WIDE_BOOSTING, MEASURING
+    return [*growing, PREDICTING, RAISING, PRUNING, EXPLAINING, PILOT, MANY_ROWS, *MANY_LEAVES, *boosting]
 
 
 def growth_stages(problem: Problem, streams: bool) -> list[str]:
@@ -54,6 +58,12 @@ def growth_stages(problem: Problem, streams: bool) -> list[str]:
     # The first two ways share few kernels, so two processes can start on them. The others mostly repeat the second.
     rounds = [product([each for each in COLUMNS if each in columns], some) for some in (draws + ways[:2], ways[2:])]
     return [f"{kind} {column} {way}" for column, way in chain(*rounds)]
+
+
+def boosting_stages(problem: Problem) -> list[str]:
+    """Return the stages for boosting on a problem's columns."""
+    may_be_wide = any(each.kind != NUMERIC and each.largest_key >= BINS - 1 for each in problem.attributes)
+    return [BOOSTING] + [MEASURING] * bool(problem.layout.row_stats) + [WIDE_BOOSTING] * may_be_wide
 
 
 def wide_stages(problem: Problem, rows: int) -> list[str]:

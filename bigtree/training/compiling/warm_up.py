@@ -18,6 +18,7 @@ from bigtree.builder.key_tree import KeyTree
 from bigtree.builder.scanners.streamed.bounds import CandidateBins
 from bigtree.builder.scanners.streamed.walk import Lookup, OpenLeaves, walk
 from bigtree.builder.splits.params import SplitParams
+from bigtree.builder.splits.records import Splits
 from bigtree.builder.statistics import statistics_for
 from bigtree.builder.statistics.base import Targets
 from bigtree.builder.sums.layout import NO_ROW_STATS
@@ -28,6 +29,7 @@ from bigtree.data.rows import Rows
 from bigtree.data.sources.table_source import TableSource
 from bigtree.evaluation.metrics import compute_metrics
 from bigtree.lists.attribute_list import BinMap
+from bigtree.lists.bins import ONE_EACH, bin_sizes
 from bigtree.lists.bootstrap import Bootstrap
 from bigtree.lists.class_list import ClassList
 from bigtree.lists.external_sort import Segment
@@ -40,17 +42,22 @@ from bigtree.runtime.kernels.compiler import compile_into
 from bigtree.runtime.kernels.kernel_cache import KernelFolder
 from bigtree.runtime.progress import SILENT
 from bigtree.storage.store import InMemory, Store
+from bigtree.training.boosting.grow import grow_boosted
+from bigtree.training.boosting.rounds import Rounds, apply_tree
 from bigtree.training.compiling.stages import (
+    BOOSTING,
     DRAWS,
     EXPLAINING,
     KINDS,
     MANY_LEAVES,
     MANY_ROWS,
+    MEASURING,
     PILOT,
     PREDICTING,
     PRUNING,
     RAISING,
     WAYS,
+    WIDE_BOOSTING,
 )
 from bigtree.training.dataset.encode import encode
 from bigtree.training.dataset.survey import survey_columns
@@ -58,6 +65,7 @@ from bigtree.training.forest.grow import grow_forest
 from bigtree.training.run.context import start_context
 from bigtree.training.run.inputs import open_inputs
 from bigtree.training.settings.defaults import make_params
+from bigtree.training.settings.presets import is_boosting
 from bigtree.training.single_tree.grow import grow_tree
 from bigtree.tree.criteria import CRITERIA
 from bigtree.tree.model import Model, Schema
@@ -102,6 +110,9 @@ def run_stage(stage: str) -> None:
     if stage in MANY_LEAVES:
         _walk_wide_words(np.dtype(MANY_LEAVES[stage]))
         return
+    if stage in (BOOSTING, WIDE_BOOSTING, MEASURING):
+        _boost(stage)
+        return
     kind, column, way = stage.split()
     random = np.random.default_rng(0)
     codes, flags = (2000 ** random.random(_ROWS)).astype(int), random.integers(0, 2, (3, _ROWS))
@@ -122,7 +133,7 @@ def run_stage(stage: str) -> None:
 
 
 def _grow(table: dict[str, Any], options: dict[str, Any], changes: dict) -> None:
-    """Grow a shallow tree or forest, under some changes to the memory plan."""
+    """Grow some shallow trees, under some changes to the memory plan."""
     given = {"prune": "none", "max_depth": 3, "memory": "1GiB", "threads": 1, **options}
     params = make_params(given)
     with (
@@ -133,8 +144,24 @@ def _grow(table: dict[str, Any], options: dict[str, Any], changes: dict) -> None
         params = survey.completed(params)
         dataset = encode(survey, params, context)
         workspace = replace(dataset.workspace, plan=replace(dataset.workspace.plan, **changes))
-        grow = grow_forest if params["trees"] else grow_tree
+        grow = grow_boosted if is_boosting(params) else grow_forest if params["trees"] else grow_tree
         grow(replace(dataset, workspace=workspace), dataset.rows, params)
+
+
+def _boost(stage: str) -> None:
+    """Boost for a round on drawn rows with every type of key."""
+    random, options = np.random.default_rng(0), {"algorithm": "boosting", "trees": 1, "learning_rate": 1}
+    x, codes = random.random(_ROWS), random.integers(0, 300 if stage == WIDE_BOOSTING else 9, _ROWS)
+    table = {"a": x, "b": x.astype(np.float32), "c": codes % 9, "d": codes * 999, "e": codes.astype(str)}
+    if stage == MEASURING:
+        _grow(table | {"y": x}, options, {})
+        _grow(table | {"y": x > 0.5}, options | {"class_weight": "balanced"}, {})
+        return
+    _grow(table | {"y": x > 0.5}, options | {"early_stopping": True, "max_samples": 0.5, "max_features": 4}, {})
+    leaf, leaves = Rounds(np.ones(1, int), np.zeros(1, int), np.zeros(1), Splits.none(1)), np.zeros(1, np.uint16)
+    bins = np.zeros((1, 1), np.uint16 if stage == WIDE_BOOSTING else np.uint8)
+    apply_tree(leaf, 0, 1, np.ones(1, int), bins, leaves, np.zeros(1, np.float32))  # as for over 256 nodes
+    bin_sizes(leaves, 1, ONE_EACH)
 
 
 def _draw_and_descend() -> None:

@@ -49,7 +49,7 @@ def by_lines(file: BufferedReader, footprint: Footprint) -> Text:
         _require(line)
         footprint.add_text(len(line))
         header += line if footprint.fits else b""
-    trees = _forest_lines(file, footprint) if line == _TREES else _tree_lines(file, footprint)
+    trees = _ensemble_lines(file, footprint) if line == _TREES else _tree_lines(file, footprint)
     if not footprint.fits:
         return Text({}, line == _TREES, trees)
     try:
@@ -85,7 +85,7 @@ def _tree_lines(file: BufferedReader, footprint: Footprint) -> Iterator[Iterator
     _require_end(file.read(_SHORT_LINE), _END)
 
 
-def _forest_lines(file: BufferedReader, footprint: Footprint) -> Iterator[Iterator[bytes]]:
+def _ensemble_lines(file: BufferedReader, footprint: Footprint) -> Iterator[Iterator[bytes]]:
     end = _END_OF_TREE
     while end == _END_OF_TREE:
         _require(file.readline(_SHORT_LINE) == _TREE)

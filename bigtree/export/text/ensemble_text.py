@@ -1,16 +1,17 @@
-"""The summary of a forest, as text."""
+"""The summary of a forest or of boosted trees, as text."""
 
 from collections.abc import Iterator
 
 from bigtree.export.text.terminal import wrapped, wrapped_after
 from bigtree.export.wording import readable
+from bigtree.tree.boosting import LOSSES
 from bigtree.tree.model import Model
 
 LABEL_WIDTH = 13
 
 
-def forest_lines(model: Model, width: int | None = None) -> Iterator[str]:
-    """Yield what `bigtree show` says of a whole forest, in lines of at most `width` columns."""
+def ensemble_lines(model: Model, width: int | None = None) -> Iterator[str]:
+    """Yield what `bigtree show` says of a whole ensemble, in lines of at most `width` columns."""
     columns = f"columns      {len(model.features):,} learned from, {len(model.tested_features):,} used"
     settings = ", ".join(f"{name} {readable(str(value))}" for name, value in sorted(model.settings.items()))
     lines = [task_line(model), columns, *size_lines(model), f"settings     {settings}"]
@@ -27,7 +28,17 @@ def task_line(model: Model) -> str:
 
 
 def size_lines(model: Model) -> Iterator[str]:
-    """Yield the lines that give a forest's trees, nodes and depth."""
+    """Yield the lines that give an ensemble's rounds, trees, nodes and depth."""
+    if model.boosting:
+        rounds, losses, title = (
+            model.settings["trees"],
+            model.boosting.held_out_losses,
+            LOSSES[model.boosting.loss].title,
+        )
+        held_out = (
+            f", with a held-out {title} of {losses[rounds]:.4g} (baseline {losses[0]:.4g})" if losses[rounds:] else ""
+        )
+        yield f"rounds       {rounds:,}{held_out}"
     yield f"trees        {len(model.trees):,}"
     yield f"nodes        {model.node_count:,} in all, {_span(model.overview.nodes)} in a tree"
     yield f"depth        {_span(model.overview.depths)}"
