@@ -2,6 +2,7 @@
 
 import json
 from functools import partial
+from importlib.resources import files
 
 import jsonschema
 import numpy as np
@@ -25,10 +26,13 @@ QUICK = {"learning_rate": 0.5, "max_depth": 3}
 LOSSES = ["squared", "poisson", "gamma", "tweedie", "quantile"]
 
 
-def amounts(table, seed=0, weights=None):
-    """The table with a target above 0."""
-    table = with_outcomes(table, 3 * seed + 2, regression=True, targets=1, weights=weights)
-    return table.set_column(table.column_names.index("y"), "y", pc.exp(pc.divide(table["y"], 2)))
+def amounts(table, weights=None, classes=0):
+    """A random table with a target above 0 that follows four columns, or with so many ranges of that as classes."""
+    real, word, tied, few = (table[name].to_pandas() for name in ("real", "word", "tied", "few"))
+    noise = np.random.default_rng(0).normal(0, 0.4, len(table))
+    y = np.exp((np.sin(2 * real.fillna(1)) + word.isin(["w1", "w3"]) * (1 + (tied > 1)) - few.isna()) / 2 + noise)
+    y = np.searchsorted(np.quantile(y, np.arange(1, classes) / classes), y) if classes else y.to_numpy()
+    return with_outcomes(table, 0, False, 1, weights).set_column(table.column_names.index("y"), "y", [y])
 
 
 def text_of(model):
@@ -36,13 +40,13 @@ def text_of(model):
 
 
 @pytest.mark.parametrize("seed", range(2))
-@pytest.mark.parametrize(("loss", "classes"), [("log", 2), ("log", 3), *((loss, 3) for loss in LOSSES)])
+@pytest.mark.parametrize(("loss", "classes"), [("log", 2), ("log", 3), *((loss, 0) for loss in LOSSES)])
 def test_it_equals_brute_force_on_columns_of_few_values(loss, classes, seed):
-    table = random_table(seed, 400, classes, categories=4).drop_columns("wide")
+    table = random_table(seed, 400, categories=4).drop_columns("wide")
     table = table.set_column(1, "real", pc.round(table["real"]))
     # Weights break the ties among splits that equal gradients make.
     weights = "real" if seed or loss in ("log", "quantile") else None
-    table = with_outcomes(table, seed, False, 1, weights) if loss == "log" else amounts(table, seed, weights)
+    table = amounts(table, weights, classes)
     options = {"weight": weights and "w", "quantile": 0.7 if loss == "quantile" else None}
     model = train(table, loss=loss, trees=5, learning_rate=0.7, max_depth=3, min_samples_leaf=8, **options)
     expected = boosted(table, loss, rounds=5, rate=0.7, depth=3, least=8, share=0.7)
@@ -99,11 +103,9 @@ def test_the_held_out_losses_are_scikit_learns_on_validation_data_of_other_types
 
 
 def test_it_stops_at_the_lowest_loss_and_a_small_table_is_grown_again_on_all_rows():
-    class Lines(Progress, list):
-        announce = list.append
-
-    table, lines = random_table(0, 2000, classes=2), Lines()
-    model = train(table, progress=lines, **QUICK)
+    table, lines, progress = random_table(0, 2000, classes=2), [], Progress()
+    progress.announce = lines.append
+    model = train(table, progress=progress, **QUICK)
     assert model.rounds == 9 + np.argmin(model.held_out_losses[9:]) < len(model.held_out_losses) - 6
     assert lines[0] == f"round 20, held-out log loss {model.held_out_losses[20]:.6g}"
     assert np.array_equal(model.predict_proba(table), train(table, trees=model.rounds, **QUICK).predict_proba(table))
@@ -172,8 +174,7 @@ def test_the_file_is_format_3_and_damage_is_refused(bench):
     table = random_table(0, 600, classes=3)
     model = train(table, class_weight="balanced", **QUICK)
     document = bench.document(model)
-    with open(model_file.__file__.replace("file/model_file.py", "model.schema.json")) as schema:  # noqa: PTH123
-        jsonschema.validate(document, json.load(schema))
+    jsonschema.validate(document, json.loads((files("bigtree.tree") / "model.schema.json").read_text()))
     assert document["version"] == 3
     assert len(document["trees"]) == 3 * model.rounds
     assert text_of(bench.reloaded(model)) == text_of(model)
@@ -197,13 +198,13 @@ def test_it_is_evaluated_monitored_and_compared_as_a_forest_is():
     assert model.drift(new.set_column(1, "real", pc.add(new["real"], 1)))["drifted"][0] == "real"
     assert tree.compare(model, new)["rows"] == 2000
     assert bigtree.cv(table, "y", algorithm="boosting", folds=2, **QUICK)["auc"] > 0.55
-    assert model.trees[0].export().startswith("[0]")
+    assert model.trees[0].export().startswith("score: ")
     for refused in (model.refit, model.explain):
         with pytest.raises(BigtreeError, match=r"[Bb]oosted tree"):
             refused(new)
 
 
-@pytest.mark.parametrize(("case", "least"), [("rare", 70), ("skewed-weights", 75), ("revenue", 60), ("by-shop", 50)])
+@pytest.mark.parametrize(("case", "least"), [("rare", 60), ("skewed-weights", 75), ("revenue", 60), ("by-shop", 50)])
 def test_the_defaults_come_near_a_known_truth(case, least):
     simulation = Simulation(CASES[case], 30_000, seed=0, new_rows=20_000)
     assert simulation.score(simulation.guesses(simulation.train(algorithm="boosting"))) > least

@@ -30,23 +30,24 @@ from bigtree.runtime.packing import even_slices
 from bigtree.runtime.workers import Workers
 from bigtree.tree.stats import Stats
 
-BLOCK_ROWS = 1 << 15  # A block's rows stay in the processor's cache between routing and counting.
+BLOCK_ROWS = 1 << 15  # The leaves of a block are counted one after another, while it is in the cache.
 CELL_BYTES = 32
 
-_LOOK_AHEAD = np.uint64(16)  # entries
+_LOOK_AHEAD = np.uint64(32)  # entries
 
 
 class _Rows(NamedTuple):
     """The rows, as kernels read them.
 
     Attributes:
-        bins: [row, column]
+        by_column, by_row: The bins as [column, row] for routing, and as [row, column] for counting.
         row_stats: [tree, row, statistic]
         entries: [tree, entry] The class list. Each block has its own rows, and those of a node are neighbours.
         ranges: [block, node, 2] Where a node's entries start and stop.
     """
 
-    bins: np.ndarray
+    by_column: np.ndarray
+    by_row: np.ndarray
     row_stats: np.ndarray
     entries: np.ndarray
     ranges: np.ndarray
@@ -73,8 +74,8 @@ class BinnedScanner:
     """
 
     def __init__(self, problem: Problem, bins: np.ndarray, trees: int, leaves: int, workers: Workers) -> None:
-        """Make the buffers for some `bins` [row, column], and for so many trees at once of up to so many leaves."""
-        attributes, rows = problem.attributes, len(bins)
+        """Make the buffers for some `bins` [column, row], and for so many trees at once of up to so many leaves."""
+        attributes, rows = problem.attributes, bins.shape[1]
         self._problem, self._workers, self._blocks = problem, workers, -(-rows // BLOCK_ROWS)
         self._first_bins = np.cumsum([0, *(each.largest_key + 1 for each in attributes)])
         self._columns = np.array([(each.kind, each.direction) for each in attributes])
@@ -82,7 +83,9 @@ class BinnedScanner:
         self._tasks = list(enumerate(even_slices(self._blocks, workers.threads)))
         self.row_stats = np.empty((trees, rows, 4), np.int32)
         ranges = np.empty((self._blocks, 2 * trees * leaves, 2), np.uint32)
-        self._rows = _Rows(bins, self.row_stats, np.empty((trees, rows), np.uint32), ranges)
+        by_row = np.empty(bins.shape[::-1], bins.dtype)
+        workers.map(lambda part: np.copyto(by_row[part], bins.T[part]), even_slices(rows, 8 * self._blocks))
+        self._rows = _Rows(bins, by_row, self.row_stats, np.empty((trees, rows), np.uint32), ranges)
         cells, drafts = histogram_counts(leaves, problem.limits.depth)
         self._cells = _aligned_cells(trees * cells, self._first_bins[-1])
         self._drafts = _aligned_cells(len(self._tasks), trees * drafts, self._first_bins[-1])
@@ -216,29 +219,29 @@ def _route_and_count(
     for block in range(first_block, stop_block):
         ranges = rows.ranges[block]
         for tree in range(len(rows.entries) if is_first else 0):
-            ranges[tree, 0], ranges[tree, 1] = block * BLOCK_ROWS, min((block + 1) * BLOCK_ROWS, len(rows.bins))
+            ranges[tree, 0], ranges[tree, 1] = block * BLOCK_ROWS, min((block + 1) * BLOCK_ROWS, len(rows.by_row))
             for row in range(ranges[tree, 0], ranges[tree, 1]):
                 rows.entries[tree, row] = row
         for number in range(len(routes.records)):
             split, child = routes.records[number], routes.children[number]
             start, stop, column = ranges[routes.nodes[number], 0], ranges[routes.nodes[number], 1], split["column"]
             write_sides(split, routes.listed, sides[: first_bins[column + 1] - first_bins[column]])
-            middle = start + _divide(rows.entries[routes.trees[number], start:stop], rows.bins, column, sides, spare)
+            middle = start + _divide(
+                rows.entries[routes.trees[number], start:stop], rows.by_column[column], sides, spare
+            )
             ranges[child, 0], ranges[child, 1], ranges[child + 1, 0], ranges[child + 1, 1] = start, middle, middle, stop
         for number in range(len(counted)):
             tree, node = counted[number, 0], counted[number, 1]
             entries = rows.entries[tree, ranges[node, 0] : ranges[node, 1]]
-            _count(entries, rows.bins, rows.row_stats[tree], first_bins, drafts[number])
+            _count(entries, rows.by_row, rows.row_stats[tree], first_bins, drafts[number])
 
 
 @inlined
-def _divide(entries: np.ndarray, bins: np.ndarray, column: int, sides: np.ndarray, spare: np.ndarray) -> np.uint64:
+def _divide(entries: np.ndarray, bins: np.ndarray, sides: np.ndarray, spare: np.ndarray) -> np.uint64:
     """Put the entries that go left before the others, each in their order, and return how many they are."""
-    left, right, last = np.uint64(0), np.uint64(0), np.uint64(len(entries) - 1)
-    for i in range(np.uint64(len(entries))):
-        prefetch(bins, entries[min(i + _LOOK_AHEAD + _LOOK_AHEAD, last)] * bins.shape[1] + column)
-        row = entries[i]
-        goes_right = np.uint64(sides[bins[row, np.uint64(column)]])
+    left = right = np.uint64(0)
+    for row in entries:
+        goes_right = np.uint64(sides[bins[row]])
         entries[left] = spare[right] = row
         left, right = left + (goes_right ^ np.uint64(1)), right + goes_right
     for i in range(right):
@@ -251,14 +254,19 @@ def _count(
     entries: np.ndarray, bins: np.ndarray, row_stats: np.ndarray, first_bins: np.ndarray, cells: np.ndarray
 ) -> None:
     """Add some rows to a histogram [bin, statistic] of all columns."""
-    last = np.uint64(len(entries) - 1)
+    last, columns = np.uint64(len(entries) - 1), bins.shape[1]
     for i in range(np.uint64(len(entries))):
         ahead, row = entries[min(i + _LOOK_AHEAD, last)], entries[i]
-        prefetch(bins, ahead * bins.shape[1])
+        prefetch(bins, ahead * columns)
+        prefetch(bins, (ahead + 1) * columns - 1)
         prefetch(row_stats, ahead * 4)
         stats = row_stats[row, 0], row_stats[row, 1], row_stats[row, 2], row_stats[row, 3]
-        for column in range(bins.shape[1]):
-            add_four(cells, first_bins[column] + bins[row, column], stats)
+        for first in range(columns // 4):  # A loop of four is unrolled.
+            for place in range(4):
+                column = np.uint64(4 * first + place)
+                add_four(cells, first_bins[column] + bins[row, column], stats)
+        for other in range(np.uint64(columns // 4 * 4), np.uint64(columns)):
+            add_four(cells, first_bins[other] + bins[row, other], stats)
 
 
 @loop

@@ -136,7 +136,7 @@ class Booster:
 
     def _by_rows(self, function: Callable[[int, int], Any]) -> list[Any]:
         """Call a function with the first row and the end of each thread's share of the rows."""
-        parts = even_slices(len(self._sample.bins), self._workers.threads)
+        parts = even_slices(len(self._sample.rows.targets), self._workers.threads)
         return self._workers.map(lambda part: function(part.start, part.stop), parts)
 
 

@@ -23,7 +23,7 @@ from bigtree.training.growth import Setup
 from bigtree.tree.encoding import CategoryEncoder, ColumnReader, NumberEncoder
 
 _SAMPLED_ROWS, _SAMPLED_COLUMNS = 100_000, 32  # of which the keys are held at once
-_MOST_CATEGORIES = 4094  # with a bin of their own in one column,
+_MOST_CATEGORIES = 2046  # with a bin of their own in one column,
 _ALL_CATEGORIES = 16 * _MOST_CATEGORIES  # and about so many in all columns
 _FEWEST_ROWS = 8  # for one of many categories to have its own bin
 

@@ -15,6 +15,7 @@ from bigtree.tree.nodes import Nodes
 from bigtree.tree.stats import Stats
 
 _TILE_ROWS = 2048  # that go down a tree together, while they are in the processor's first cache
+_LOW_HALF = np.uint64(2**32 - 1)
 _MOST_COMPARED = 64  # cuts of one level. For more, looking each row's node up is quicker than trying every cut.
 
 
@@ -86,20 +87,20 @@ def apply_tree(
     `bins` is [column, row], and `sizes` [column] has the number of bins.
     """
     first_child, records, nodes = rounds.first_child[first:stop], rounds.splits.records[first:stop], stop - first
-    # For each node: where its column starts in `bins`, where its `sides` start, and its first child. A leaf is its own.
-    steps, used = np.zeros((nodes, 3), np.uint32), sizes[0]
+    narrowest = sizes.argmin()
+    # A node has a table with the next node for each bin of its column. A leaf's leads back to it.
+    columns, steps, used = np.empty(nodes, np.int64), np.empty(nodes, np.uint64), 0
     for node in range(nodes):
-        steps[node, 2] = node
-        if first_child[node]:
-            column = records[node]["column"]
-            steps[node, 0], steps[node, 1], steps[node, 2] = column * bins.shape[1], used, first_child[node]
-            used += sizes[column]
-    sides, values = np.zeros(used, np.uint8), np.empty(nodes, np.float32)
+        columns[node] = records[node]["column"] if first_child[node] else narrowest
+        steps[node], used = columns[node] * bins.shape[1] << 32 | used, used + sizes[columns[node]]
+    tables, values = np.zeros(used, leaves.dtype), np.empty(nodes, np.float32)
     for node in range(nodes):
-        values[node] = rounds.values[first + node]
+        table, values[node] = tables[steps[node] & _LOW_HALF :][: sizes[columns[node]]], rounds.values[first + node]
         if first_child[node]:
-            write_sides(records[node], rounds.splits.listed, sides[steps[node, 1] :][: sizes[records[node]["column"]]])
-    _descend(first_child, records, sizes, steps, sides, values, bins, bins.reshape(-1), leaves, scores)
+            write_sides(records[node], rounds.splits.listed, table)
+        for number in range(len(table)):
+            table[number] += first_child[node] or node
+    _descend(first_child, records, sizes, steps, tables, values, bins, bins.reshape(-1), leaves, scores)
 
 
 @loop
@@ -108,14 +109,17 @@ def _descend(
     records: np.ndarray,
     sizes: np.ndarray,
     steps: np.ndarray,
-    sides: np.ndarray,
+    tables: np.ndarray,
     values: np.ndarray,
     bins: np.ndarray,
     flat_bins: np.ndarray,
     leaves: np.ndarray,
     scores: np.ndarray,
 ) -> None:
-    """Send the rows down a tree, a tile at a time and a level at a time."""
+    """Send the rows down a tree, a tile at a time and a level at a time.
+
+    A node's `steps` say where its column starts in `flat_bins` and, in their low half, where its table starts.
+    """
     for start in range(0, len(leaves), _TILE_ROWS):
         at, level, end = leaves[start : start + _TILE_ROWS], 0, 1
         at[:] = 0
@@ -128,7 +132,7 @@ def _descend(
                 of_tile = flat_bins[start:]
                 for i in range(np.uint64(len(at))):
                     step = steps[at[i]]
-                    at[i] = step[2] + sides[np.uint64(step[1]) + of_tile[step[0] + i]]
+                    at[i] = tables[(step & _LOW_HALF) + of_tile[(step >> np.uint64(32)) + i]]
             else:
                 for node in range(level, end):
                     if first_child[node]:

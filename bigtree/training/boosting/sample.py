@@ -23,7 +23,7 @@ _PRIORITY_BINS = 1 << 31 - _DROPPED_BITS
 
 
 class Sample(NamedTuple):
-    """Some rows with their `bins` [row, column], and their `counts` [row], which are empty if each row is one."""
+    """Some rows with their `bins` [column, row], and their `counts` [row], which are empty if each row is one."""
 
     bins: np.ndarray
     rows: ScoredRows
@@ -39,7 +39,7 @@ def draw(table: BinnedTable, size: int | None, seed: np.uint64) -> Sample:
     bins, targets, weights, scores, counts = (np.concatenate(each, axis=-1) for each in zip(*by_block, strict=True))
     del by_block
     release_memory()
-    return Sample(bins.reshape(len(targets), -1), ScoredRows(targets, weights, scores, np.empty_like(scores)), counts)
+    return Sample(bins, ScoredRows(targets, weights, scores, np.empty_like(scores)), counts)
 
 
 def _priorities(units: Units, rows: ScoredRows) -> np.ndarray:
@@ -62,16 +62,15 @@ def _threshold(rows: np.ndarray, size: int) -> float:
 
 
 def _draw_block(units: Units, threshold: float, seed: np.uint64, block: BinnedBlock) -> list[np.ndarray]:
-    """Return a block's drawn rows: their bins row by row, targets, weights, scores and counts."""
+    """Return a block's drawn rows: their bins, targets, weights, scores and counts."""
     rows, bins, counts = block.scored_rows(units), block.load_bins(), block.counts.load() if block.counts else None
     drawn, weights = np.arange(len(rows.targets)), rows.weights
     if threshold:
         chances = _priorities(units, rows)
         drawn = drawn[: _choose(chances, threshold, seed, block.first_row, drawn)]
         weights = weights[drawn] / chances[drawn]
-    _take_rows(bins, drawn, by_row := np.empty((len(drawn), len(bins)), bins.dtype))
     scores, counts = rows.scores.take(drawn, axis=1), np.empty(0) if counts is None else counts[drawn]
-    return [by_row.ravel(), rows.targets[drawn], weights, scores, counts]
+    return [bins.take(drawn, axis=1), rows.targets[drawn], weights, scores, counts]
 
 
 @loop
@@ -83,10 +82,3 @@ def _choose(priorities: np.ndarray, threshold: float, seed: np.uint64, first_row
         drawn[size] = row
         size += np.int64(random_bits(seed, np.uint64(first_row + row)) >> np.uint64(11)) * 2.0**-53 < priorities[row]
     return size
-
-
-@loop
-def _take_rows(bins: np.ndarray, rows: np.ndarray, by_row: np.ndarray) -> None:
-    for i in range(len(rows)):
-        for column in range(len(bins)):
-            by_row[i, column] = bins[column, np.uint64(rows[i])]

@@ -10,7 +10,7 @@ from bigtree.training.boosting.table import Binner
 from bigtree.training.settings.problems import in_rows
 
 # By default a draw has so many values, within these limits.
-_DRAWN_VALUES, _FEWEST_DRAWN, _MOST_DRAWN, _DRAWN_BYTES = 32_000_000, 250_000, 4_000_000, 200 * MIB
+_DRAWN_VALUES, _FEWEST_DRAWN, _MOST_DRAWN, _DRAWN_BYTES = 32_000_000, 250_000, 4_000_000, 256 * MIB
 _ROUNDS_PER_DRAW, _TREES_PER_DRAW = 20, 200
 
 _BYTES_PER_TREE_ROW = 24  # its statistics, its entry and its leaf
@@ -44,8 +44,9 @@ class Sizes(NamedTuple):
         """Return the sizes for so many stored rows. A budget that is too small is refused."""
         columns, scores = len(problem.attributes), len(binner.units.first_scores)
         stored_bytes = binner.row_bytes + 4 + 8 * bool(params["count"])
+        growing_bytes = binner.row_bytes  # for a copy of its bins, and its means
         drawn = min(max(_DRAWN_VALUES // columns, _FEWEST_DRAWN), _MOST_DRAWN)
-        drawn = min(drawn, _DRAWN_BYTES // (stored_bytes + 4 * scores + _BYTES_PER_TREE_ROW))
+        drawn = min(drawn, _DRAWN_BYTES // (stored_bytes + growing_bytes + _BYTES_PER_TREE_ROW))
         drawn = min(in_rows(params["max_samples"] or drawn, rows), rows)
         leaves = int(min(2**problem.limits.depth, 2 * drawn + 64))
         kept, counted = histogram_counts(leaves, problem.limits.depth)
@@ -54,7 +55,7 @@ class Sizes(NamedTuple):
         def needed(trees: int, threads: int) -> float:
             by_leaf = _BYTES_PER_LEAF + 16 * (drawn // BLOCK_ROWS + 1) + 2 * int(binner.columns.sizes.max())
             tree = drawn * _BYTES_PER_TREE_ROW + (kept + threads * counted) * histogram + leaves * by_leaf
-            growing = drawn * (4 * scores + 40 * bool(params["quantile"])) + trees * tree
+            growing = drawn * (growing_bytes + 40 * bool(params["quantile"])) + trees * tree
             drawing = drawn * stored_bytes + _BYTES_PER_TASK * resources.threads
             return (drawn * stored_bytes + max(growing, drawing)) / _USABLE
 
