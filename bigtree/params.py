@@ -64,7 +64,9 @@ class TreeOptions(TypedDict, total=False):
 class GrowthOptions(TypedDict, total=False):
     """When a node is split, and which splits are tried."""
 
-    max_depth: Annotated[int | None, Option("Most splits from the root to a leaf.", "N", count(1))]
+    max_depth: Annotated[
+        int | None, Option("Most splits from the root to a leaf.", "N", count(1), otherwise="none; 8 in boosting")
+    ]
     max_leaf_nodes: Annotated[int | None, Option("Grow best-first, up to so many leaves.", "N", count(2))]
     min_samples_split: Annotated[float, Option("Fewest rows in a node to split, or a fraction.", "N", _SPLIT_ROWS, 2)]
     min_samples_leaf: Annotated[
@@ -187,7 +189,14 @@ class PruningOptions(StrengthOptions, total=False):
     ]
     validation_fraction: Annotated[
         float | None,
-        Option("Without --validation, the share held out to stop or prune by.", "X", FRACTION, 0.25, conditional=True),
+        Option(
+            "Without --validation, the share held out to stop or prune by.",
+            "X",
+            FRACTION,
+            0.25,
+            conditional=True,
+            otherwise="0.25; 0.15 in boosting",
+        ),
     ]
 
 

@@ -22,22 +22,31 @@ def quantile(values, weights, share):
     return np.quantile(values, share, weights=weights, method="inverted_cdf")
 
 
-def leaves(columns, g, h, rows, value, cost, depth, least, longest):
-    """Yield the rows and the value of each leaf below a node."""
-    best, step = (0, None, None), g[rows].sum() / h[rows].sum()
-    for left in (mask for column in columns if depth for mask in divisions(column[rows])):
+def best_split(columns, g, h, rows, cost, least):
+    """Return the share of the best split's gain that its charge leaves, and its sides, or None if none gains."""
+    best, step = (0, None), g[rows].sum() / h[rows].sum()
+    for left in (mask for column in columns for mask in divisions(column[rows])):
         sides = rows[left], rows[~left]
         if min(map(len, sides)) >= least:
             share, squares = h[sides[0]].sum() / h[rows].sum(), [(g[side] ** 2).sum() for side in sides]
             variance = max(squares[0] * (1 - share) ** 2 + squares[1] * share**2, sum(squares) * share * (1 - share))
             deviation, size = (g - step * h)[sides[0]].sum(), h[rows].sum() * share * (1 - share)
             if (score := (deviation**2 - cost * variance) / size) > best[0]:
-                best = score, 1 - cost * variance / deviation**2, sides
-    if best[2] is None:
+                best = score, (1 - cost * variance / deviation**2, sides)
+    return best[1]
+
+
+def leaves(columns, g, h, rows, value, cost, depth, least, longest, probed=None):
+    """Yield the rows and the value of each leaf below a node. A root has a column to try if no split pays."""
+    split = best_split(columns, g, h, rows, cost, least) if depth else None
+    if split is None and probed is not None:
+        _, sides = best_split([probed], g, h, rows, -(2**-10), least)
+        split = (0, sides) if any(best_split(columns, g, h, side, cost, least) for side in sides) else None
+    if split is None:
         yield rows, value
-    for side in best[2] or ():
+    for side in split[1] if split else ():
         own = np.clip(g[side].sum() / h[side].sum(), -longest, longest)
-        yield from leaves(columns, g, h, side, value + best[1] * (own - value), cost, depth - 1, least, longest)
+        yield from leaves(columns, g, h, side, value + split[0] * (own - value), cost, depth - 1, least, longest)
 
 
 def means_of(scores, loss):
@@ -64,6 +73,7 @@ def boosted(table, loss, rounds, rate, depth, least, share=0.5):
             if loss == "quantile":
                 g = (share - (target < mean)) * (target != mean)
             root = np.clip(g @ w / (h @ w), -longest, longest)
-            for rows, value in leaves(columns, g * w, h * w, np.arange(len(y)), root, cost, depth, least, longest):
+            limits = cost, depth, least, longest, columns[done % len(columns)]
+            for rows, value in leaves(columns, g * w, h * w, np.arange(len(y)), root, *limits):
                 score[rows] += rate * (quantile((y - mean)[rows], w[rows], share) if loss == "quantile" else value)
     return means_of(scores, loss)

@@ -327,7 +327,7 @@ class TrainedModel(Monitoring):
         from bigtree.training.explain import explain
 
         if self.model.boosting:
-            raise BigtreeError("Boosted trees split the errors of earlier rounds, which explain cannot; train a tree.")
+            raise BigtreeError("explain is for a tree of the target, and boosted trees are of scores; train a tree.")
         given = checked(options, InspectOptions)
         return explain(self.model.chosen(given.pop("tree", None), "explain"), node, data, given, progress or SILENT)
 

@@ -11,6 +11,7 @@ from bigtree.cli.display import say
 from bigtree.cli.tables import TITLES, fixed, percent, score_text, table_lines
 from bigtree.errors import without_secrets
 from bigtree.evaluation.metrics import BASELINES, Metrics
+from bigtree.evaluation.own_losses import own_losses
 from bigtree.export.text.ensemble_text import LABEL_WIDTH, size_lines, task_line
 from bigtree.export.text.terminal import terminal_width, wrapped, wrapped_after
 from bigtree.export.wording import Wording, error_text, number_text, readable
@@ -71,6 +72,9 @@ def summary_lines(tree: AnyModel) -> Iterator[str]:
     else:
         yield f"nodes        {summary.grown_nodes:,} grown, {tree.node_count:,} after pruning, depth {tree.depth}"
         yield from _alpha_lines(tree)
+    # A boosted model is judged by the loss that it lowers.
+    own = own_losses(tree.model) if tree.model.boosting else {}
+    shown_metrics = own or ("accuracy", "auc", "rmse", "r2")
     for name, scores in (
         ("out of bag", summary.out_of_bag),
         ("validation", summary.validation),
@@ -79,7 +83,7 @@ def summary_lines(tree: AnyModel) -> Iterator[str]:
         if scores:
             shown = [
                 f"{TITLES.get(metric, metric)} {_with_baseline(metric, scores)}"
-                for metric in ("accuracy", "auc", "rmse", "r2")
+                for metric in shown_metrics
                 if scores.get(metric) is not None
             ]
             yield f"{name:13}{', '.join(shown)}, on {scores['rows']:,} rows"

@@ -17,7 +17,8 @@ TITLES = {
     "rmse": "RMSE",
     "mae": "MAE",
     "r2": "R2",
-    "poisson_deviance": "deviance",
+    **dict.fromkeys(["poisson_deviance", "gamma_deviance", "tweedie_deviance"], "deviance"),
+    "pinball_loss": "pinball",
 }
 
 

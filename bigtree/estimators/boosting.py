@@ -10,7 +10,7 @@ from sklearn.utils import Tags
 from bigtree.api import BoostedTrees
 from bigtree.estimators.base import Classifier, ColumnParameters, Regressor, parameters_of
 from bigtree.estimators.ensembles import EnsembleEstimator, ScikitLearnNames
-from bigtree.options import defaults_of, options_of, spelled_out
+from bigtree.options import Option, defaults_of, options_of, spelled_out
 from bigtree.params import BoostingOptions, BudgetOptions, Params
 
 _OF_TRAIN = options_of(Params)
@@ -20,7 +20,9 @@ class BoostingParameters(BoostingOptions, ColumnParameters, BudgetOptions, Sciki
     """The parameters of the boosting estimators."""
 
     trees: Annotated[int | None, _OF_TRAIN["trees"]._replace(help="The rounds.", otherwise="as many as pay")]
-    early_stopping: Annotated[bool, _OF_TRAIN["early_stopping"]._replace(help="Stop before `trees` rounds if it pays.")]
+    early_stopping: Annotated[
+        bool | None, Option("Whether held-out rows choose the rounds.", otherwise="without `trees`")
+    ]
     validation_fraction: Annotated[float | None, _OF_TRAIN["validation_fraction"]]
     max_depth: Annotated[int | None, _OF_TRAIN["max_depth"]]
     min_samples_split: Annotated[float, _OF_TRAIN["min_samples_split"]]
@@ -39,7 +41,9 @@ class _BoostingEstimator(EnsembleEstimator):
     """What the classifier and the regressor of boosting share."""
 
     _defaults = _DEFAULTS
-    _parameters = parameters_of(BoostingParameters, min_samples_leaf="20, as in scikit-learn", max_depth="8")
+    _parameters = parameters_of(
+        BoostingParameters, min_samples_leaf="20, as in scikit-learn", max_depth="8", validation_fraction="0.15"
+    )
 
     @partial(spelled_out, defaults=_DEFAULTS)
     def __init__(self, **options: Unpack[BoostingParameters]) -> None:

@@ -9,8 +9,8 @@ import numpy as np
 from bigtree.data.rows import Readable, Rows, Weighting
 from bigtree.evaluation.labelled_rows import Predicted, labelled_batches, no_labels_error, predict_labelled, row_losses
 from bigtree.evaluation.out_of_bag import OutOfBag
+from bigtree.evaluation.own_losses import LOSS_NAMES, own_losses
 from bigtree.evaluation.weights_by_key import WeightsByKey, WeightsByProbability
-from bigtree.tree.criteria import POISSON
 from bigtree.tree.literals import to_literals
 from bigtree.tree.model import Model
 from bigtree.tree.predict.predictor import Predictor
@@ -18,7 +18,7 @@ from bigtree.tree.predict.unknown_values import UnknownValues
 
 Metrics = dict[str, Any]
 SCORES = ["accuracy", "baseline", "log_loss", "auc", "pr_auc", "lift", "lift_1", "mse", "rmse", "mae", "r2"]
-SCORES += ["poisson_deviance"]
+SCORES += LOSS_NAMES
 # The name of each score's baseline, which is that of giving every row the prediction for all training rows.
 BASELINES = {name: "baseline" if name == "accuracy" else f"baseline_{name}" for name in SCORES if name != "baseline"}
 
@@ -69,7 +69,7 @@ def compute_metrics(
 def metric_names(model: Model) -> list[str]:
     """Return the names of a model's metrics that are single numbers. Precision and recall are the positive class's."""
     if model.is_regression:
-        return ["rows", "nodes", "mse", "rmse", "mae", "r2"] + ["poisson_deviance"] * (model.criterion.code == POISSON)
+        return ["rows", "nodes", "mse", "rmse", "mae", "r2", *own_losses(model)]
     names = ["rows", "nodes", "accuracy", "baseline", "log_loss"]
     if model.positive is not None:
         return [*names, "auc", "pr_auc", *_LIFT_SHARES, "precision", "recall"]
@@ -159,7 +159,7 @@ class _RegressionTally:
 
     def __init__(self, target: int, center: float) -> None:
         self._target, self._center, self._sums, self._rows = target, center, np.zeros(6), 0
-        self._deviances = np.zeros(2)  # of the model and of the baseline
+        self._losses: np.ndarray | int = 0  # [own loss, of the model or of the baseline]
 
     def add(self, model: Model, rows: Predicted, predicted: np.ndarray) -> None:
         """Add some rows, given their [row, target] predicted values."""
@@ -170,31 +170,28 @@ class _RegressionTally:
         self._sums += [
             (rows.weights * term).sum() for term in (1, error**2, abs(error), offset, offset**2, abs(offset))
         ]
-        if model.criterion.code == POISSON:
-            counts = np.where(truth < 0, np.nan, truth)[:, None]  # A negative value has no deviance.
-            guesses = [predicted[:, [self._target]], np.full_like(counts, self._center)]
-            self._deviances += [2 * (rows.weights * row_losses(model, counts, each)).sum() for each in guesses]
+        guesses = predicted[:, self._target], np.full_like(truth, self._center)
+        losses = [[(rows.weights * loss(truth, each)).sum() for each in guesses] for loss in own_losses(model).values()]
+        self._losses = self._losses + np.array(losses).reshape(-1, 2)
 
     def merged(self, other: "_RegressionTally") -> "_RegressionTally":
         """Add another tally to this one, and return this one."""
         self._sums, self._rows = self._sums + other._sums, self._rows + other._rows
-        self._deviances += other._deviances
+        self._losses = self._losses + other._losses
         return self
 
     def metrics(self, model: Model) -> Metrics:
         """Return the target's metrics."""
         _, mse, mae, offset, squared_offset, absolute_offset = (self._sums / self._sums[0]).tolist()
-        deviance, baseline_deviance = (self._deviances / self._sums[0]).tolist()
+        own, baselines = np.transpose(self._losses / self._sums[0]).tolist()
         variance = squared_offset - offset**2
 
-        def scores(mse: float, mae: float, deviance: float) -> Metrics:
+        def scores(mse: float, mae: float, losses: list[float]) -> Metrics:
             r2 = 1 - mse / variance if variance > 1e-13 * squared_offset else float(not mse)  # as in scikit-learn
             found = {"mse": mse, "rmse": mse**0.5, "mae": mae, "r2": r2 if self._rows > 1 else None}
-            if model.criterion.code == POISSON:
-                found["poisson_deviance"] = None if np.isnan(deviance) else deviance
-            return found
+            return found | {name: None if np.isnan(x) else x for name, x in zip(own_losses(model), losses, strict=True)}
 
-        return scores(mse, mae, deviance) | _as_baselines(scores(squared_offset, absolute_offset, baseline_deviance))
+        return scores(mse, mae, own) | _as_baselines(scores(squared_offset, absolute_offset, baselines))
 
 
 class _ClassTally:

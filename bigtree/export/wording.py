@@ -16,7 +16,7 @@ from bigtree.data.columns.trained import TrainedColumn
 from bigtree.data.columns.types import Plain, to_plain
 from bigtree.export.paths import Allowed, Interval, Path, allowed_by
 from bigtree.tree.literals import to_text, to_texts
-from bigtree.tree.model import Model
+from bigtree.tree.model import SCORE, Model
 from bigtree.tree.target import Target
 
 _COUNTS_SHOWN = 6
@@ -218,6 +218,8 @@ class Wording:
         if not stats.rows[node]:
             return "no rows"
         if model.is_regression:
+            if model.targets[0] is SCORE:  # Its impurity is no error.
+                return rows
             weight = f" of weight {number_text(stats.weight[node])}" if model.settings.get("weight") else ""
             return f"{rows}{weight}, {self.error_name} {', '.join(map(error_text, model.targets, self._errors(node)))}"
         if model.positive is not None:

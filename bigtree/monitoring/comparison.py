@@ -26,7 +26,13 @@ Comparison = dict[str, Any]
 _MOVES_LISTED = 20
 _MOVES_RECOUNTED = 10_000
 _LEAF_BITS = 32  # A move's key has the old leaf above these bits, and the new leaf in them.
-_UNIT_POWERS = {"mse": 2, "rmse": 1, "mae": 1, "poisson_deviance": 1}  # of the target's unit, in each score
+_UNIT_POWERS = {
+    "mse": 2,
+    "rmse": 1,
+    "mae": 1,
+    "poisson_deviance": 1,
+    "pinball_loss": 1,
+}  # of the target's unit, in each score
 _UNIT_POWERS |= {BASELINES[name]: power for name, power in _UNIT_POWERS.items()}
 _ROUNDING = 2**-50  # of a mean in doubles, which for nanoseconds is more than a microsecond
 

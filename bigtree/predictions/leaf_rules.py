@@ -23,7 +23,7 @@ class LeafRules:
 
     def __init__(self, model: Model) -> None:
         if model.is_ensemble:
-            raise BigtreeError("--rule is for one tree; a forest's predictions are explained by --contributions.")
+            raise BigtreeError("--rule is for one tree; the predictions of several are explained by --contributions.")
         self._model, self._kept, self._kept_bytes = model, dict[int, str](), 0
 
     def keys(self, prediction: Prediction) -> pa.Array:

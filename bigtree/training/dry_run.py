@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from bigtree.builder.attribute import NUMERIC
 from bigtree.builder.plan import scratch_bytes
 from bigtree.data.sources.source import Source
 from bigtree.export.wording import readable
@@ -15,6 +16,8 @@ from bigtree.params import Params
 from bigtree.runtime.progress import Progress
 from bigtree.runtime.resources import Resources
 from bigtree.runtime.workers import INLINE
+from bigtree.training.boosting.columns import most_categories
+from bigtree.training.boosting.sizes import Sizes
 from bigtree.training.dataset.survey import Survey, labelled_rows, look_at_columns, without_unique_parts
 from bigtree.training.forest.tree_groups import GroupSizes
 from bigtree.training.run.context import sample_of
@@ -22,6 +25,7 @@ from bigtree.training.run.inputs import Inputs, open_inputs
 from bigtree.training.settings.defaults import make_params
 from bigtree.training.settings.presets import is_boosting
 from bigtree.training.settings.problems import bootstrap_of
+from bigtree.tree.boosting import score_count
 from bigtree.tree.literals import to_texts
 from bigtree.tree.target import Target
 
@@ -49,6 +53,7 @@ class Estimate:
         trees: Those of a forest, or None.
         most_nodes: The most nodes that one of them could have.
         nodes_that_fit: The most nodes of one tree that the budget holds.
+        rows_per_tree, depth: In boosting, the rows that a tree would grow on, and its greatest depth.
         trees_per_pass: How many of them would share the passes over the table, or None if it stays in memory.
     """
 
@@ -67,6 +72,8 @@ class Estimate:
     most_nodes: int | None = None
     nodes_that_fit: int | None = None
     trees_per_pass: int | None = None
+    rows_per_tree: int | None = None
+    depth: int | None = None
 
     def __str__(self) -> str:
         shares = [f"{readable(name)} {share:.1%}" for name, share in list(self.class_shares.items())[:_CLASSES_SHOWN]]
@@ -79,14 +86,18 @@ class Estimate:
             [
                 f"rows     {self.rows:,} in {files}; {self.sampled_rows:,} were sampled",
                 f"target   {readable(self.target)}, {task}",
-                f"memory   {self.memory >> 20:,} MiB for {self.threads} threads; the class list "
-                f"{'fits' if self.class_list_fits else 'stays on disk until the rows are partitioned'}",
+                f"memory   {self.memory >> 20:,} MiB for {self.threads} threads; {self._in_memory()}",
                 f"disk     {self.least_disk >> 20:,} to {(self.most_disk >> 20) + 1:,} MiB of working files",
                 *self._forest_lines(),
                 "columns",
                 *(f"  {readable(name):{width}}  {readable(role)}" for name, role in self.roles.items()),
             ]
         )
+
+    def _in_memory(self) -> str:
+        if self.rows_per_tree:
+            return f"trees of depth {self.depth} are boosted on {self.rows_per_tree:,} rows at a time"
+        return f"the class list {'fits' if self.class_list_fits else 'stays on disk until the rows are partitioned'}"
 
     def _forest_lines(self) -> list[str]:
         way = f"{self.trees_per_pass} at a time from disk" if self.trees_per_pass else "in memory"
@@ -137,7 +148,13 @@ def _estimate(inputs: Inputs, params: Params, resources: Resources) -> Estimate:
         least_disk=least_disk,
         most_disk=most_disk,
     )
-    if not (trees := params["trees"]) or is_boosting(params):
+    if is_boosting(params):
+        categories = [each.largest_key * (each.kind != NUMERIC) for each in problem.attributes]
+        bins = np.minimum([each.bins for each in problem.attributes], most_categories(categories) + 2)
+        boosting = Sizes.of(labelled, bins, score_count(survey.targets[0]), params, resources)
+        found = replace(found, most_disk=least_disk + 2 * labelled * boosting.row_bytes)
+        return replace(found, rows_per_tree=boosting.drawn or labelled, depth=boosting.depth)
+    if not (trees := params["trees"]):
         return found
     tree_rows = bootstrap_of(params, survey.labels.counted, labelled).expected_rows
     sizes = GroupSizes.of(problem, plan, labelled, tree_rows)

@@ -100,16 +100,51 @@ def test_the_held_out_losses_are_scikit_learns_on_validation_data_of_other_types
     deviance = partial(metrics.mean_tweedie_deviance, power={"poisson": 1, "gamma": 2}.get(loss, 1.5))
     assert len(model.held_out_losses) == 23
     assert model.held_out_losses[-1] == pytest.approx(named.get(loss, deviance)(y, found), rel=1e-5)
+    name = {"log": "log_loss", "squared": "mse", "quantile": "pinball_loss"}.get(loss, f"{loss}_deviance")
+    assert model.summary.validation[name] == pytest.approx(model.held_out_losses[-1], rel=1e-5)
+    assert model.summary.validation.get("coverage") == ((y <= found).mean() if loss == "quantile" else None)
+
+
+@pytest.mark.parametrize("noise", [0, 1])
+def test_two_columns_that_tell_only_together_are_found(noise):
+    a, b, z = np.tile([0, 0, 1, 1], 1500), np.tile([0, 1], 3000), np.random.default_rng(0).normal(size=(2, 6000))
+    table = {"z": z[0], "a": a, "b": b, "y": (mean := 2.5 * (a != b) + noise * z[0]) + noise * z[1]}
+    assert np.mean((train(table, task="regression").predict(table) - mean) ** 2) < 0.1
+
+
+@pytest.mark.parametrize(("rows", "columns"), [(60, 10), (300, 10), (6000, 100)])
+def test_noise_is_predicted_about_as_well_as_by_a_constant(rows, columns):
+    x = np.random.default_rng(0).random((1 + columns, rows + 5000))
+    table = pa.table({f"x{n}": each for n, each in enumerate(x[1:])} | {"y": x[0] < 0.5})
+    found = train(table[:rows], learning_rate=0.3).evaluate(table[rows:])
+    assert found["log_loss"] < found["baseline_log_loss"] * (1.01 + 3 / rows)
+
+
+def test_huge_counts_and_tiny_draws_are_learned_from():
+    table = {"x": np.arange(20) // 2, "y": np.arange(20) % 2 > 0, "n": np.tile([9, 1], 10) * 10**12}
+    table["n"][10:] = table["n"][10:][::-1].copy()
+    model = train(table, count="n", **QUICK)
+    assert model.held_out_losses[0] == pytest.approx(np.log(2), rel=1e-4)
+    assert model.predict_proba({"x": [0, 9]})[:, 1] == pytest.approx([0.1, 0.9], abs=0.01)
+    assert train({"x": np.arange(900), "y": ["a"] * 900}, max_samples=1, trees=1).node_count == 1
+
+
+def test_a_wide_table_gets_shallower_trees_and_the_dry_run_says_so():
+    x = np.random.default_rng(0).random((500, 400), np.float32)
+    table = {f"x{n}": each for n, each in enumerate(x)} | {"y": x[0]}
+    assert "trees of depth 6 are boosted on 400 rows at a time" in str(train(table, memory="1GiB", dry_run=True))
+    assert train(table, memory="1GiB", trees=1, min_samples_leaf=1).depth <= 6
 
 
 def test_it_stops_at_the_lowest_loss_and_a_small_table_is_grown_again_on_all_rows():
-    table, lines, progress = random_table(0, 2000, classes=2), [], Progress()
+    table, lines, progress = random_table(0, 6000, classes=2), [], Progress()
     progress.announce = lines.append
     model = train(table, progress=progress, **QUICK)
     assert model.rounds == 9 + np.argmin(model.held_out_losses[9:]) < len(model.held_out_losses) - 6
     assert lines[0] == f"round 20, held-out log loss {model.held_out_losses[20]:.6g}"
     assert np.array_equal(model.predict_proba(table), train(table, trees=model.rounds, **QUICK).predict_proba(table))
-    assert train(table, validation_fraction=0.2, **QUICK).summary.rows == 1600
+    assert train(table, early_stopping=False, **QUICK).rounds == 100
+    assert train(table, validation_fraction=0.2, **QUICK).summary.rows == 4800
     assert model.plot("loss").axes[0].lines[0].get_ydata().tolist() == model.held_out_losses
 
 
@@ -198,7 +233,7 @@ def test_it_is_evaluated_monitored_and_compared_as_a_forest_is():
     assert model.drift(new.set_column(1, "real", pc.add(new["real"], 1)))["drifted"][0] == "real"
     assert tree.compare(model, new)["rows"] == 2000
     assert bigtree.cv(table, "y", algorithm="boosting", folds=2, **QUICK)["auc"] > 0.55
-    assert model.trees[0].export().startswith("score: ")
+    assert model.trees[0].export().startswith("score: ") and "RMSE" not in model.trees[0].export()
     for refused in (model.refit, model.explain):
         with pytest.raises(BigtreeError, match=r"[Bb]oosted tree"):
             refused(new)
@@ -220,12 +255,13 @@ def test_constant_and_huge_targets_are_learned(y):
 @pytest.mark.parametrize(
     ("y", "options", "message"),
     [
-        ([0.0, 1.5], {"loss": "gamma"}, "--loss gamma needs targets above 0, and 'y' holds 0"),
-        ([-1.0, 1.5], {"tweedie_power": 1.2}, "--loss tweedie needs targets of at least 0"),
+        ([0.0, 1.5], {"loss": "gamma"}, "needs targets above 0, and one is 0"),
+        ([-1.0, 1.5], {"tweedie_power": 1.2}, "needs targets of at least 0, and one is -1"),
         (["a", "b"], {"loss": "squared"}, "regression needs numbers"),
         ([0.5, 1.5], {"loss": "huber"}, "--loss huber is not supported"),
         ([0.5, 1.5], {"loss": "squared", "criterion": "poisson"}, "--criterion poisson is not that"),
         ([0.5, 1.5], {"max_depth": 15, "memory": "384MiB"}, "too small for boosting .* give --memory"),
+        ([0.5, 1.5], {"loss": "log", "validation": {"x": [0.0], "y": [2.5]}}, "No held-out row has a target"),
     ],
 )
 def test_a_mistake_is_named(y, options, message):

@@ -12,8 +12,8 @@ from bigtree.data import rows
 from bigtree.evaluation import scoring
 from bigtree.lists import subset
 from bigtree.runtime.progress import Progress
-from bigtree.training import report
-from bigtree.training.forest import grow, tree_groups
+from bigtree.training import ensemble, report
+from bigtree.training.forest import tree_groups
 from bigtree.training.pilot import run
 from bigtree.training.settings import defaults
 
@@ -112,8 +112,8 @@ def test_a_run_that_fails_resumes_from_its_finished_trees(bench):
 
 def test_a_forest_beyond_the_budget_is_saved_whole_and_scored_by_its_first_trees(bench, monkeypatch):
     expected, first = bench.train(TABLE, trees=6), bench.train(TABLE, trees=2)
-    monkeypatch.setattr(grow, "TREES_IN_MEMORY", 1e-6)
-    monkeypatch.setattr(grow, "predictor_bytes", lambda nodes: 300 << 20)
+    monkeypatch.setattr(ensemble, "TREES_IN_MEMORY", 1e-6)
+    monkeypatch.setattr(ensemble, "predictor_bytes", lambda nodes: 300 << 20)
     forest = bench.train(TABLE, trees=6, memory="1GiB")
     assert bench.document(forest) == bench.document(expected)
     assert forest.summary.scored_trees == 2

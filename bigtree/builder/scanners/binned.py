@@ -2,7 +2,8 @@
 
 The same rows serve many trees, and a level may take only a millisecond. So the scanner routes the rows itself, in the
 pass that counts the next level, and measures the children from their parent's histogram. Several trees may grow side
-by side, each with its own row statistics. In their splits, a key is a bin number.
+by side, each with its own row statistics. In their splits, a key is a bin number. A draft is one task's part of a
+histogram.
 """
 
 from dataclasses import replace
@@ -99,7 +100,7 @@ class BinnedScanner:
         self._is_smaller = np.ones(len(roots), bool)
         return _measured(sums, scales)
 
-    def scan(self, level: Level) -> Scan:
+    def scan(self, level: Level, other_params: SplitParams | None = None) -> Scan:
         """Return the best split of each open leaf. The first scan of a level routes and counts its rows."""
         counted = np.arange(0) if self._routes is None else self._count(level)
         siblings = self._histograms[counted ^ 1] if level.depth else np.full(len(counted), -1)
@@ -112,7 +113,7 @@ class BinnedScanner:
         def search(some: slice) -> None:
             _complete(self._drafts, some.start, some.stop, histograms, self._first_bins, self._cells)
             first, stop = first_slots[some.start], first_slots[some.stop]
-            params, tally = self._problem.split_params, Tally.empty(self._most_bins, 4)
+            params, tally = other_params or self._problem.split_params, Tally.empty(self._most_bins, 4)
             _search(params, self._columns, self._first_bins, self._cells, *leaves, first, stop, tally, *splits)
 
         first_slots = [0, *level.open.searchsorted(counted[1:] & ~bool(level.depth)).tolist(), slots]

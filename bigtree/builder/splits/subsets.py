@@ -25,7 +25,7 @@ from bigtree.runtime.kernels.jit import inlined, kernel, loop
 
 EXHAUSTIVE_UP_TO = 10  # categories
 
-_POOLED_BELOW = 8  # rows
+POOLED_BELOW = 8  # rows
 _ORDERINGS = 4  # of the categories, each by its share of one class
 _GREEDY_ROUNDS = 8
 
@@ -66,7 +66,7 @@ class LeafCategories(NamedTuple):
 @inlined
 def fewest_unpooled_rows(kind: int) -> int:
     """Return how many rows a category needs in a leaf to be placed on its own."""
-    return _POOLED_BELOW if kind == MANY_VALUED else 1
+    return POOLED_BELOW if kind == MANY_VALUED else 1
 
 
 @kernel

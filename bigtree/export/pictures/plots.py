@@ -27,6 +27,8 @@ def plot(
 ) -> Any:
     """Draw the plot that the arguments of `Tree.plot` ask for, or refuse those that it does not take."""
     kind = choice("plot", kind, ["boundary", "importance", "pruning", "loss"])
+    if model.boosting and (kind == "pruning" or ("tree" in given and kind != "importance")):
+        raise BigtreeError("For boosted trees, plot boundary or loss without --tree, or plot importance.")
     model = model.chosen(given.get("tree"), "The pruning plot" if kind == "pruning" else None)
     output = None if path is None else Location.of(path, given.get("storage_options"))
     if kind == "boundary":

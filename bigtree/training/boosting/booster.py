@@ -13,7 +13,7 @@ from bigtree.builder.key_tree import KeyTree
 from bigtree.builder.level import Level
 from bigtree.builder.problem import Problem
 from bigtree.builder.scanners.binned import BinnedScanner
-from bigtree.builder.scanners.drawing import DrawingScanner
+from bigtree.builder.scanners.probing import ProbingScanner
 from bigtree.builder.splits.records import Splits
 from bigtree.builder.statistics.gradients import ROW_STAT_LIMIT, Gradients
 from bigtree.builder.sums.scales import FixedPointScales, scale_below_one
@@ -55,7 +55,7 @@ class Booster:
         self._scanner = BinnedScanner(problem, sample.bins, sizes.trees_at_once, sizes.leaves, workers)
         self._workers, self._at_once = workers, sizes.trees_at_once
 
-    def grow_round(self, seed: np.uint64, rate: float, split_cost: float) -> list[Rounds]:
+    def grow_round(self, number: int, seed: np.uint64, rate: float, split_cost: float) -> list[Rounds]:
         """Grow a tree for each score, and add its values, times a learning rate, to that score."""
         objective, rows, trees = self._objective, self._sample.rows, list[Rounds]()
         split_params = self._problem.split_params._replace(statistics=Gradients.costing(split_cost))
@@ -70,10 +70,14 @@ class Booster:
         seeds = splitmix64(int(seed), np.arange(len(factors)))
         for first in range(0, len(factors), self._at_once):
             some = slice(first, first + self._at_once)
-            trees += self._add_to_scores(self._grow(problem, first, factors[some], seeds[some]), first, rate)
+            scanner = ProbingScanner(problem, self._scanner, number % len(problem.attributes), len(seeds[some]))
+            grown = self._grow(problem, scanner, first, factors[some], seeds[some])
+            trees += self._add_to_scores(grown, scanner.in_vain, first, rate)
         return trees
 
-    def _grow(self, problem: Problem, first_score: int, factors: np.ndarray, seeds: np.ndarray) -> KeyTree:
+    def _grow(
+        self, problem: Problem, probing: ProbingScanner, first_score: int, factors: np.ndarray, seeds: np.ndarray
+    ) -> KeyTree:
         """Grow some trees side by side, given the `factors` of `write_row_stats`."""
         scanner, (_, rows, counts) = self._scanner, self._sample
 
@@ -88,34 +92,34 @@ class Booster:
         level = Level.first(Shard([], len(rows.targets), len(seeds), 0), roots, problem.may_split(roots.leaves, 0))
         if not len(level.open):
             return KeyTree.of_leaves(roots.leaves.stats)
-        drawing = DrawingScanner(problem, scanner) if problem.draws_first else scanner
-        return grow(problem, level, drawing, self._workspace)[0]
+        return grow(problem, level, probing, self._workspace)[0]
 
-    def _add_to_scores(self, grown: KeyTree, first_score: int, rate: float) -> Iterator[Rounds]:
-        """Give the nodes of some trees their values, add those to the scores, and yield each tree."""
+    def _add_to_scores(self, grown: KeyTree, in_vain: np.ndarray, first_score: int, rate: float) -> Iterator[Rounds]:
+        """Add the values of some trees to the scores, and yield each. Of one split `in_vain`, only the root stays."""
         shape, is_inner, records, trees = grown.shape, grown.branches > 0, grown.splits.records, grown.shape.root_of
         leaves = self._scanner.leaves_of_rows(trees[~is_inner], np.flatnonzero(~is_inner))[: shape.roots]
-        values = self._quantiles(shape, leaves[0]) if self._objective.quantile else self._steps(grown)
+        values = self._quantiles(shape, leaves[0], in_vain[0]) if self._objective.quantile else self._steps(grown)
         if self._problem.directions.any():
             directions = np.zeros(grown.nodes, np.int64)
             directions[is_inner] = self._problem.directions[records["column"]] * (records["cut"] != BEYOND)
             values = clipped_values(shape, directions, values)
+        is_dropped = in_vain[trees] & (np.arange(len(trees)) >= shape.roots)
+        is_inner = is_inner & ~in_vain[trees]
+        values[is_dropped] = values[trees[is_dropped]]
         added, scores = (values := values * rate).astype(np.float32), self._sample.rows.scores[first_score:]
         self._by_rows(partial(_add, added, leaves, scores))
 
-        splits, node_to_split = (
-            Splits.joined([grown.splits, Splits.none(1)]),
-            np.where(is_inner, is_inner.cumsum(), 0) - 1,
-        )
+        splits = Splits.joined([grown.splits, Splits.none(1)])
+        node_to_split = np.where(is_inner, (grown.branches > 0).cumsum(), 0) - 1
         for tree in range(shape.roots):
-            inner = is_inner[nodes := np.flatnonzero(trees == tree)]
+            inner = is_inner[nodes := np.flatnonzero((trees == tree) & ~is_dropped)]
             first_child = (2 * inner.cumsum() - 1) * inner
             yield Rounds(np.array([len(nodes)]), first_child, values[nodes], splits.take(node_to_split[nodes]))
 
     def _steps(self, grown: KeyTree) -> np.ndarray:
         """Return each node's value, which lies between its parent's and its own Newton step.
 
-        It goes that share of the way which its parent's score is of the whole gain, as in James and Stein's estimate.
+        It moves by the share of the parent's gain that is left after the charge, as in James and Stein's estimate.
         """
         shape, steps, scores = grown.shape, grown.stats.value[:, 0, 0], np.zeros(grown.nodes)
         scores[grown.branches > 0] = grown.splits.records["score"]
@@ -125,9 +129,9 @@ class Booster:
         _shrink(shape.parent, shares, values)
         return values
 
-    def _quantiles(self, shape: Topology, leaves: np.ndarray) -> np.ndarray:
+    def _quantiles(self, shape: Topology, leaves: np.ndarray, is_whole: bool) -> np.ndarray:
         """Return [node] the quantile of its rows' errors, given [row] its leaf. An inner node has its leaves' mean."""
-        rows, groups, sums = self._sample.rows, grouped_places(leaves), np.zeros(len(shape))
+        rows, groups, sums = self._sample.rows, grouped_places(leaves * (not is_whole)), np.zeros(len(shape))
         errors = rows.targets - rows.scores[0]
         sums[list(groups)] = self._workers.map(
             lambda some: weighted_quantile(errors[some], rows.weights[some], self._objective.quantile), groups.values()

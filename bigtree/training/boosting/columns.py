@@ -4,7 +4,7 @@ Bin 0 has the missing values. A numeric column has up to 255 more, between thres
 categorical column the commonest categories have a bin each, and all others share a last one.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import partial
 from typing import NamedTuple
 
@@ -13,6 +13,7 @@ import pyarrow as pa
 
 from bigtree.builder.attribute import CATEGORICAL, MANY_VALUED, NUMERIC, Attribute
 from bigtree.builder.splits.records import Splits
+from bigtree.builder.splits.subsets import POOLED_BELOW
 from bigtree.data.columns.trained import TrainedColumn
 from bigtree.lists.bins import BINS, bin_numbers
 from bigtree.lists.keys import BEYOND, MISSING, CategoryCodec, Codec, OrderedCodec, TickCodec
@@ -25,7 +26,6 @@ from bigtree.tree.encoding import CategoryEncoder, ColumnReader, NumberEncoder
 _SAMPLED_ROWS, _SAMPLED_COLUMNS = 100_000, 32  # of which the keys are held at once
 _MOST_CATEGORIES = 2046  # with a bin of their own in one column,
 _ALL_CATEGORIES = 16 * _MOST_CATEGORIES  # and about so many in all columns
-_FEWEST_ROWS = 8  # for one of many categories to have its own bin
 
 
 class NumericBins(NamedTuple):
@@ -82,7 +82,7 @@ class CategoryBins(NamedTuple):
     def of(cls, codec: CategoryCodec, keys: np.ndarray, counts: np.ndarray, most: int) -> "CategoryBins":
         """Return bins for at most so many of some categories, given the rows of each."""
         if len(keys) > BINS - 2:
-            keys = np.sort(keys[np.argsort(-counts, kind="stable")[: min(most, (counts >= _FEWEST_ROWS).sum())]])
+            keys = np.sort(keys[np.argsort(-counts, kind="stable")[: min(most, (counts >= POOLED_BELOW).sum())]])
         by_key = np.full(codec.largest + 1, len(keys) + 1, np.min_scalar_type(len(keys) + 1))
         by_key[np.append(MISSING, keys)] = np.arange(len(keys) + 1)
         return cls(codec, keys, by_key)
@@ -113,11 +113,11 @@ class Columns(NamedTuple):
     def of(cls, setup: Setup) -> "Columns":
         """Choose the bins of the training rows."""
         summary, workers, found = setup.summary, setup.workspace.workers, dict[int, NumericBins | CategoryBins]()
-        most = _ALL_CATEGORIES // max(sum(len(keys) > BINS for keys in summary.known), 1)
+        most = most_categories(map(len, summary.known))
         for place, (codec, feature) in enumerate(zip(summary.codecs, summary.features, strict=True)):
             if isinstance(codec, CategoryCodec):
                 counts = np.asarray(feature.category_rows, np.int64)
-                found[place] = CategoryBins.of(codec, summary.known[place], counts, min(most, _MOST_CATEGORIES))
+                found[place] = CategoryBins.of(codec, summary.known[place], counts, most)
         numeric = [place for place in range(len(summary.codecs)) if place not in found]
         for first in range(0, len(numeric), _SAMPLED_COLUMNS):
             some = numeric[first : first + _SAMPLED_COLUMNS]
@@ -167,6 +167,11 @@ class Columns(NamedTuple):
         return Splits(records, listed), below
 
 
+def most_categories(categories: Iterable[int]) -> int:
+    """Return how many of a column's categories may have a bin of their own, given how many each column has."""
+    return max(min(_ALL_CATEGORIES // max(sum(count > BINS for count in categories), 1), _MOST_CATEGORIES), BINS - 2)
+
+
 def sampled(setup: Setup, columns: Sequence[int]) -> list[np.ndarray]:
     """Return a sample of the training rows: their counts, weights and targets, and then their keys in some columns."""
     workers = setup.workspace.workers
@@ -188,7 +193,7 @@ def _numeric_bins(counts: np.ndarray, is_whole: bool, task: tuple[Codec, np.ndar
     codec, keys = task
     assert not isinstance(codec, CategoryCodec)
     if not is_whole and codec.largest < BINS:
-        return NumericBins.of(codec, np.arange(1, codec.largest + 1, dtype=np.uint64), counts)
+        return NumericBins.of(codec, np.arange(1, codec.largest + 1, dtype=np.uint64), np.ones(codec.largest, np.int64))
     is_present = keys != MISSING
     keys, places = np.unique(keys[is_present], return_inverse=True)
     return NumericBins.of(codec, keys.astype(np.uint64), np.bincount(places, counts[is_present]).astype(np.int64))

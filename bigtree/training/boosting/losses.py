@@ -56,7 +56,7 @@ def write_means(objective: Objective, rows: ScoredRows, first: int, stop: int) -
                 means[i] = 1 / (1 + exp(-scores[i]))
     if is_softmax:
         for i in places:
-            total = 0.0
+            total = np.float64(0)
             for number in range(len(rows.means)):
                 total += rows.means[number, i]
             for number in range(len(rows.means)):
@@ -70,7 +70,7 @@ def _gradient(objective: Objective, rows: ScoredRows, number: int, i: int) -> tu
     if objective.link == LOGIT:
         return weight * ((target == number + (len(rows.scores) == 1)) - mean), weight * mean * (1 - mean)
     if objective.link == LOG:
-        weight *= exp((1 - objective.power) * rows.scores[number, i]) if objective.power != 1 else 1.0
+        weight *= exp((1 - objective.power) * np.float64(rows.scores[number, i])) if objective.power != 1 else 1.0
         return weight * (target - mean), weight * mean
     if objective.quantile:
         return weight * (objective.quantile - (target < mean)) * (target != mean), weight
@@ -113,7 +113,7 @@ def write_row_stats(
             square = gradient * gradient * (1 / ROW_STAT_LIMIT)
             if len(counts):
                 count, square = min(counts[i], ROW_STAT_LIMIT), square / counts[i]
-            a, b, c, d = np.int32(count), np.int32(hessian + 1), np.int32(gradient), np.int32(square + 0.999)
+            a, b, c, d = np.int32(count), np.int32(hessian + 1), np.int32(gradient), np.int32(square + (gradient != 0))
             stats[i, ROWS], stats[i, HESSIAN], stats[i, GRADIENT], stats[i, SQUARE] = a, b, c, d
             total = total[0] + np.int64(a), total[1] + np.int64(b), total[2] + np.int64(c), total[3] + np.int64(d)
         sums[tree, ROWS], sums[tree, HESSIAN], sums[tree, GRADIENT], sums[tree, SQUARE] = total
@@ -123,7 +123,7 @@ def write_row_stats(
 def write_priorities(objective: Objective, rows: ScoredRows, priorities: np.ndarray) -> None:
     """Write for each row a number that its chance of being drawn should follow."""
     write_means(objective, rows, 0, len(priorities))
-    priorities[:] = 0
+    priorities[:] = 1e-20  # Even if all rows are predicted perfectly, some are drawn.
     for number in range(len(rows.scores)):
         for i in range(np.uint64(len(priorities))):
             gradient, hessian = _gradient(objective, rows, number, i)

@@ -26,7 +26,7 @@ class Rounds(NamedTuple):
         sizes: [tree] Its number of nodes.
         first_child: [node] The number of its left child within its tree, or 0 for a leaf.
         values: [node] What it adds to its tree's score as a leaf.
-        splits: [node] Its split, with its gain for a score. That of a leaf is empty.
+        splits: [node] Its split, whose `score` is what it gains after the charge. That of a leaf is empty.
     """
 
     sizes: np.ndarray

@@ -9,7 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 from bigtree.data.rows import Readable, Rows, Weighting
-from bigtree.evaluation.labelled_rows import labelled_batches, no_labels_error
+from bigtree.errors import BigtreeError
+from bigtree.evaluation.labelled_rows import labelled_batches
 from bigtree.lists.bins import ONE_EACH, bin_sizes
 from bigtree.lists.subset import Subset, SubsetBlock
 from bigtree.runtime.packing import even_slices
@@ -68,11 +69,6 @@ class Binner(NamedTuple):
     units: Units
     store: Store
 
-    @property
-    def row_bytes(self) -> int:
-        """The bytes of a row's bins and scores, and of its target."""
-        return len(self.columns.bins) * self.columns.dtype.itemsize + 4 * len(self.units.first_scores) + 4
-
     def of_keys(self, labels: np.ndarray, task: tuple[SubsetBlock, int]) -> list[BinnedBlock]:
         """Bin a block of keys, given the number of its first row, and any classes' labels, with -1 to leave one out."""
         (subset_block, first_row), blocks = task, []
@@ -105,7 +101,8 @@ class Binner(NamedTuple):
 
     @property
     def _block_rows(self) -> int:
-        return max(min(_BLOCK_BYTES // self.row_bytes, _BLOCK_ROWS), 1)
+        row_bytes = len(self.columns.bins) * self.columns.dtype.itemsize + 4 * len(self.units.first_scores)
+        return max(min(_BLOCK_BYTES // row_bytes, _BLOCK_ROWS), 1)
 
     def _block(
         self,
@@ -128,6 +125,13 @@ class BinnedTable:
     binner: Binner
     workers: Workers
 
+    def __post_init__(self) -> None:
+        if not self.workers.collect(bool, self.blocks):
+            raise BigtreeError(
+                "No held-out row has a target of the kind that training saw; if it holds amounts and not classes, "
+                "give --task regression and a --loss for that."
+            )
+
     @classmethod
     def of_subset(cls, rows: Subset, training: SubsetSummary, binner: Binner, workers: Workers) -> "BinnedTable":
         """Bin some rows of the encoded table. Those of a class that the `training` rows lack are left out."""
@@ -141,8 +145,6 @@ class BinnedTable:
     def of_rows(cls, rows: Rows, model: Model, binner: Binner, workers: Workers) -> "BinnedTable":
         """Bin the rows of another table, which are read as a model's would be."""
         blocks = workers.load(partial(binner.of_values, model, rows.weighting), rows.chunks, [1] * len(rows.chunks))
-        if not workers.collect(bool, blocks):
-            raise no_labels_error(model)
         return cls(blocks, binner, workers)
 
     def count_leaves(self, rounds: Rounds) -> tuple[np.ndarray, np.ndarray]:

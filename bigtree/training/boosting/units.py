@@ -15,6 +15,7 @@ from bigtree.tree.boosting import IDENTITY, LOG, LOGIT, LOSSES
 from bigtree.tree.criteria import logarithms
 
 _LARGEST = 1e15  # of a target or a weight in these units, which only held-out rows can reach
+_NEXT_TO_NOTHING = 1e-10  # is predicted for targets that are all 0, which have no logarithm
 _WEIGHT_BITS = 24
 
 
@@ -61,21 +62,21 @@ class Units(NamedTuple):
             logs = logarithms(value / value.sum())
             scores = np.diff(logs) if target.width == 2 else logs
             return cls(objective, 0.0, 1.0, mean_weight, target.class_weights, scores.tolist())
-        mean, lowest = float(value[0]), float(root.scales.origins[0, 0])
-        if objective.link == LOG:
-            if lowest < 0 or mean == 0 or (lowest == 0 and objective.power == 2):
-                needed = "above 0" if objective.power == 2 else "of at least 0, and not all 0"
-                raise BigtreeError(
-                    f"--loss {setup.params['loss']} needs targets {needed}, and {target.name!r} holds {lowest:g}; "
-                    "choose another --loss, or leave such rows out with --filter."
-                )
-            return cls(objective, 0.0, mean, mean_weight, None, [0.0])
+        mean = float(value[0])
+        if objective.link == LOG:  # A mean below 0 is refused with the targets.
+            return cls(objective, 0.0, abs(mean) or _NEXT_TO_NOTHING, mean_weight, None, [0.0])
         center = weighted_quantile(targets, weights / mean_weight, objective.quantile) if objective.quantile else mean
         scale = float(1 / scale_below_one(np.sqrt(root.stats.impurity[0, 0])))
         return cls(objective, center, scale, mean_weight, None, [0.0])
 
     def targets(self, values: np.ndarray) -> np.ndarray:
-        """Return some rows' targets in these units."""
+        """Return some rows' targets in these units. Those that the loss cannot take are refused."""
+        link, power, _ = self.objective
+        if link == LOG and ((lowest := values.min()) < 0 or (lowest == 0 and power == 2)):
+            raise BigtreeError(
+                f"This --loss needs targets {'above' if power == 2 else 'of at least'} 0, and one is {lowest:g}; "
+                "choose another, or leave such rows out with --filter."
+            )
         return ((values - self.center) / self.scale).clip(-_LARGEST, _LARGEST).astype(np.float32)
 
     def weights(self, weights: np.ndarray | None, labels: np.ndarray) -> np.ndarray | None:

@@ -151,7 +151,7 @@ def _grow(table: dict[str, Any], options: dict[str, Any], changes: dict) -> None
 def _boost(stage: str) -> None:
     """Boost for a round on drawn rows with every type of key."""
     random, options = np.random.default_rng(0), {"algorithm": "boosting", "trees": 1, "learning_rate": 1}
-    x, codes = random.random(_ROWS), random.integers(0, 300 if stage == WIDE_BOOSTING else 9, _ROWS)
+    x, codes = random.random(2 * _ROWS), np.arange(2 * _ROWS) % (300 if stage == WIDE_BOOSTING else 9)
     table = {"a": x, "b": x.astype(np.float32), "c": codes % 9, "d": codes * 999, "e": codes.astype(str)}
     if stage == MEASURING:
         _grow(table | {"y": x}, options, {})

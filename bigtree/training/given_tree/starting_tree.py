@@ -42,7 +42,9 @@ def read_start(given: Mapping[str, Any]) -> Start | None:
     if not isinstance(start, Model):
         raise BigtreeError(f"--start-from takes a tree, its file or a dict of splits, not {type(start).__name__}.")
     if start.is_ensemble:
-        raise BigtreeError("--start-from takes one tree, and this model is a forest; to count it anew, use refit.")
+        raise BigtreeError(
+            "--start-from takes one tree, and this model has several; to count a forest anew, use refit."
+        )
     if ALL_BRANCHES in start.nodes.missing:
         raise BigtreeError("--start-from cannot keep C4.5's splits, which share rows; start from another tree.")
     return start

@@ -108,7 +108,7 @@ _MANY_CLASSES = Condition("three or more classes", lambda run: (run["classes"] o
 _REGRESSION_LOSS = Condition("a `--loss` for regression", lambda run: run["loss"] not in (None, "log"))
 _OTHER_CRITERION = Condition("a `--criterion` that is not its loss's", lambda run: run["command"] and run["criterion"])
 _PRUNING = Condition("pruning", lambda run: run["prune"] != "none")
-_TOO_DEEP = Condition("a `--max-depth` above 15", lambda run: run["max_depth"] > 15)
+_TOO_DEEP = Condition("a `--max-depth` above 15", lambda run: (run["max_depth"] or 0) > 15)
 _CV = Condition("`cv`", lambda run: run["command"] == "cv")
 _PRUNE_WITH_DATA = Condition("`prune --data`", lambda run: run["command"] == "prune" and run["data"])
 _PRUNE_WITHOUT_DATA = Condition("`prune` without `--data`", lambda run: run["command"] == "prune" and not run["data"])

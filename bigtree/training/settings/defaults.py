@@ -19,7 +19,8 @@ from bigtree.tree.target import Target
 
 TASKS = ["classification", "regression"]
 _ALIASES = {"mse": "squared_error", "mae": "absolute_error", "log_loss": "entropy"}
-_LOSS_OPTIONS, _BOOSTED_DEPTH = {"tweedie_power": "tweedie", "quantile": "quantile"}, 8
+_LOSS_OPTIONS = {"tweedie_power": "tweedie", "quantile": "quantile"}
+_UNSTOPPED_ROUNDS = 100
 _MOST_LEAVES, _REGRESSION_COLUMNS = 2**16, 0.5  # by default, in a tree of a forest
 _MOST_NUMBERS = 2**21  # in all its leaves, each of which has one for every class
 
@@ -35,7 +36,7 @@ def make_params(given: Mapping[str, Any], command: str = "train") -> Params:
         values["class_weight"] = checked_class_weight(given["class_weight"]) or None
     values |= {name: sorted(set(names_in(values[name]))) or None for name in ("increasing", "decreasing")}
     if values["algorithm"] == "boosting":
-        values |= _boosting_defaults(values)
+        values |= _boosting_defaults(values, given.get("early_stopping", "trees" not in given))
     elif "trees" in given:  # The least size of a leaf then depends on the table.
         values |= {"min_samples_leaf": given.get("min_samples_leaf"), "bootstrap": values["bootstrap"] and None}
     params = cast(Params, values | method_settings(given, "none" if "trees" in given else preset.prune))
@@ -46,7 +47,7 @@ def make_params(given: Mapping[str, Any], command: str = "train") -> Params:
     return params
 
 
-def _boosting_defaults(values: Mapping[str, Any]) -> dict[str, Any]:
+def _boosting_defaults(values: Mapping[str, Any], stops: bool) -> dict[str, Any]:
     """Return boosting's own defaults. A loss's own option chooses that loss, and so does its criterion."""
     implied = [loss for option, loss in _LOSS_OPTIONS.items() if values[option]]
     implied += [name for name, loss in LOSSES.items() if loss.criterion == values["criterion"]]
@@ -55,8 +56,8 @@ def _boosting_defaults(values: Mapping[str, Any]) -> dict[str, Any]:
     return {name: values[name] or default_of(name) for name in options} | {
         "loss": loss,
         "criterion": None if loss and values["criterion"] == LOSSES[loss].criterion else values["criterion"],
-        "max_depth": values["max_depth"] or _BOOSTED_DEPTH,
-        "early_stopping": values["early_stopping"] or not values["trees"],
+        "trees": values["trees"] or (None if stops else _UNSTOPPED_ROUNDS),
+        "early_stopping": stops,
     }
 
 
