@@ -25,7 +25,7 @@ X, Y = TABLE.drop_columns("y"), TABLE["y"].to_numpy()
 def models():
     """One of each kind. The forests' trees wait in files, as those of a large one do."""
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("bigtree.training.forest.grow.TREES_IN_MEMORY", 0)
+        patch.setattr("bigtree.training.ensemble.TREES_IN_MEMORY", 0)
         forest = {"trees": 8, "min_samples_leaf": 2, "max_features": 3}
         return [
             bigtree.train(TABLE, "y", prune="none"),

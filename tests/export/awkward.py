@@ -49,3 +49,8 @@ def awkward_table(seed, rows, unseen=False):
     ]
     labels = pa.array(AWKWARD_TEXTS).take(random.integers(0, 3, rows) + seed % 6)
     return pa.table([*map(pa.Array.take, values.values(), indices), labels], [*values, "y"])
+
+
+def repeated(table):
+    """Return a table with each row so often that boosting takes even random targets for a pattern."""
+    return pa.concat_tables([table] * 20)

@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.csv
 import pytest
 import sqlglot
-from awkward import awkward_table
+from awkward import awkward_table, repeated
 from engines import in_duckdb, in_sqlite, postgresql, python_module, spark
 from forests import document_of, forest_of, loaded
 from tables import random_table
@@ -94,7 +94,7 @@ def test_other_dialects_parse_and_too_many_tests_are_refused(small, monkeypatch)
 
 
 def boosted_trees(table, trees=6, **options):
-    boosted = bigtree.train(table, "y", algorithm="boosting", trees=trees, max_depth=3, min_samples_leaf=1, **options)
+    boosted = bigtree.train(repeated(table), "y", algorithm="boosting", trees=trees, max_depth=3, **options)
     assert boosted.model.node_count > 2 * len(boosted.trees)
     return boosted
 

@@ -10,7 +10,7 @@ import onnx
 import onnxruntime
 import pyarrow as pa
 import pytest
-from awkward import awkward_table
+from awkward import awkward_table, repeated
 from forests import document_of, forest_of, loaded
 from tables import random_table, with_outcomes
 
@@ -104,7 +104,7 @@ def test_many_trees_are_added_in_order_for_any_number_of_rows():
 def test_boosted_classes(classes):
     table, rows = awkward_table(1, 300), awkward_table(99, 300, unseen=True)
     table = table.filter(np.isin(table["y"], table["y"].unique()[:classes]))
-    boosted = bigtree.train(table, "y", algorithm="boosting", trees=10, min_samples_leaf=1, categorical="code")
+    boosted = bigtree.train(repeated(table), "y", algorithm="boosting", trees=10, categorical="code")
     probabilities = boosted.predict_proba(rows)
     for options in ({}, {"positive": boosted.classes[1], "threshold": probabilities[:, 1].mean()}):
         outputs = run(boosted, rows, **options)
@@ -116,7 +116,7 @@ def test_boosted_classes(classes):
 @pytest.mark.parametrize("loss", ["squared", "poisson"])
 def test_boosted_values(loss):
     table, rows = with_noise(awkward_table(1, 300)), awkward_table(99, 300, unseen=True)
-    boosted = bigtree.train(table, "y", algorithm="boosting", trees=10, min_samples_leaf=1, loss=loss)
+    boosted = bigtree.train(repeated(table), "y", algorithm="boosting", trees=10, loss=loss)
     assert len(set(boosted.predict(rows))) > 50
     np.testing.assert_allclose(run(boosted, rows)["prediction"], boosted.predict(rows), rtol=1e-12)
     assert run(boosted, rows, tree=3)["prediction"] == boosted.trees[3].predict(rows).tolist()

@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pytest
-from awkward import awkward_table
+from awkward import awkward_table, repeated
 from engines import python_module
 from tables import random_table, with_outcomes
 
@@ -57,7 +57,9 @@ def test_a_forest_agrees_with_predict(no_tables):
 def test_boosted_trees_agree_with_predict(no_tables, loss, values):
     table = awkward_table(1, 200).drop_columns("y").append_column("y", [np.arange(200) % values])
     options = {"task": "classification" if loss == "log" else "regression", "max_depth": 4, "min_samples_leaf": 1}
-    boosted = bigtree.train(table, "y", algorithm="boosting", loss=loss, trees=8, categorical="code", **options)
+    boosted = bigtree.train(
+        repeated(table), "y", algorithm="boosting", loss=loss, trees=8, categorical="code", **options
+    )
     assert boosted.depth == 4
     assert_agrees(boosted, awkward_table(99, 300, unseen=True))
 

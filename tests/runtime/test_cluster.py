@@ -92,8 +92,11 @@ def test_a_forest_has_the_same_bytes_and_score_although_a_worker_dies(cluster, b
 @pytest.mark.parametrize("options", [{"max_samples": 1500}, {"validation": TABLE[:900], "task": "regression"}])
 def test_boosted_trees_have_the_same_bytes_although_a_worker_dies(cluster, bench, data, options):
     class AfterADraw(Progress):
+        killed = False
+
         def announce(self, text):
-            if text.startswith("round 20,"):
+            if text.startswith("round 20,") and not self.killed:
+                self.killed = True
                 cluster.kill_worker()
 
     options = {"algorithm": "boosting", "max_depth": 3, "learning_rate": 0.3, "prune": None, **options}

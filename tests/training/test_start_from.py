@@ -115,7 +115,7 @@ def test_a_model_that_does_not_suit_is_refused(bench):
     table = {"x": [1, 2, 3, 4], "y": list("aabb")}
     tree = bench.train(table)
     for data, start, message in [
-        (table, bench.train(table, trees=2), "is a forest"),
+        (table, bench.train(table, trees=2), "has several"),
         (table, bench.train(table, algorithm="c45"), "share rows"),
         (table | {"x": list("pqrs")}, tree, "holds numbers"),
         ({"z": table["x"], "y": table["y"]}, bench.saved(tree), "tests 'x'"),
