@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bigtree.lists.keys import BEYOND, MISSING
-from bigtree.runtime.kernels.jit import kernel
+from bigtree.runtime.kernels.jit import kernel, loop
 from bigtree.storage.store import Stored
 
 BINS = 256  # that a column starts with, so that a row's bin number takes one byte
@@ -88,13 +88,11 @@ def bin_numbers(keys: np.ndarray, starts: np.ndarray) -> np.ndarray:
     return numbers
 
 
-@kernel
-def bin_sizes(numbers: np.ndarray, bins: int, copies: np.ndarray) -> np.ndarray:
-    """Return the rows in each bin, given each row's bin number and its copies. `np.bincount` would hold the GIL."""
-    sizes = np.zeros(bins, np.int64)
+@loop
+def add_to_bins(numbers: np.ndarray, copies: np.ndarray, sizes: np.ndarray) -> None:
+    """Add each row's copies, or 1 if there are none, to the size of its bin. `np.bincount` would hold the GIL."""
     for row in range(len(numbers)):
         sizes[numbers[row]] += copies[row] if len(copies) else 1
-    return sizes
 
 
 def _make_cells(starts: np.ndarray, rows: int) -> _Cells:

@@ -21,7 +21,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bigtree.lists.bins import BINS, ONE_EACH, bin_numbers, bin_sizes, choose_bins, may_differ, sample_keys
+from bigtree.lists.bins import BINS, ONE_EACH, add_to_bins, bin_numbers, choose_bins, may_differ, sample_keys
 from bigtree.lists.radix import sort_slices
 from bigtree.runtime.kernels.intrinsics import prefetch
 from bigtree.runtime.kernels.jit import loop
@@ -110,7 +110,8 @@ def distribute(
 
     `keys`, `tags`, `payloads` and the keys' bin `numbers` have shape (rows,). `wanted` is a mask of shape (bins,).
     """
-    offsets = np.append(0, np.cumsum(bin_sizes(numbers, len(wanted), ONE_EACH) * wanted))
+    add_to_bins(numbers, ONE_EACH, sizes := np.zeros(len(wanted), np.int64))
+    offsets = np.append(0, np.cumsum(sizes * wanted))
     kept = offsets[-1]
     cursors = np.where(wanted, offsets[:-1], kept).astype(np.uint32)  # Unwanted keys overwrite a spare last item.
     grouped_keys, grouped_tags = np.empty(kept + 1, keys.dtype), np.empty(kept + 1, np.uint32)

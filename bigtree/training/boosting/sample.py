@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bigtree.lists.bins import ONE_EACH, bin_sizes
+from bigtree.lists.bins import ONE_EACH, add_to_bins
 from bigtree.lists.randomness import random_bits
 from bigtree.runtime.kernels.jit import loop
 from bigtree.runtime.resources import release_memory
@@ -48,8 +48,10 @@ def _priorities(units: Units, rows: ScoredRows) -> np.ndarray:
 
 
 def _count_priorities(units: Units, blocks: Sequence[BinnedBlock]) -> np.ndarray:
-    numbers = (_priorities(units, block.scored_rows(units)).view(np.uint32) >> _DROPPED_BITS for block in blocks)
-    return sum((bin_sizes(each, _PRIORITY_BINS, ONE_EACH) for each in numbers), np.zeros(_PRIORITY_BINS, np.int64))
+    rows = np.zeros(_PRIORITY_BINS, np.int64)
+    for block in blocks:
+        add_to_bins(_priorities(units, block.scored_rows(units)).view(np.uint32) >> _DROPPED_BITS, ONE_EACH, rows)
+    return rows
 
 
 def _threshold(rows: np.ndarray, size: int) -> float:

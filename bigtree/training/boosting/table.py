@@ -11,7 +11,7 @@ import numpy as np
 from bigtree.data.rows import Readable, Rows, Weighting
 from bigtree.errors import BigtreeError
 from bigtree.evaluation.labelled_rows import labelled_batches
-from bigtree.lists.bins import ONE_EACH, bin_sizes
+from bigtree.lists.bins import ONE_EACH, add_to_bins
 from bigtree.lists.subset import Subset, SubsetBlock
 from bigtree.runtime.packing import even_slices
 from bigtree.runtime.workers import Distributed, Workers, added
@@ -187,7 +187,7 @@ def _count_leaves(
         tallies += [(weights, whole_weights(block.weights.load()))] if block.weights else []
         for nodes, leaves in _applying(rounds, sizes, block, scores := block.load_scores(units)):
             for sums, copies in tallies:
-                sums[nodes] += bin_sizes(leaves, nodes.stop - nodes.start, copies)
+                add_to_bins(leaves, copies, sums[nodes])
         scored.append(block._replace(scores=store.put(scores.ravel())))
     return scored, (rows, weights)
 

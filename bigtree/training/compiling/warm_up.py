@@ -29,7 +29,7 @@ from bigtree.data.rows import Rows
 from bigtree.data.sources.table_source import TableSource
 from bigtree.evaluation.metrics import compute_metrics
 from bigtree.lists.attribute_list import BinMap
-from bigtree.lists.bins import ONE_EACH, bin_sizes
+from bigtree.lists.bins import ONE_EACH, add_to_bins
 from bigtree.lists.bootstrap import Bootstrap
 from bigtree.lists.class_list import ClassList
 from bigtree.lists.external_sort import Segment
@@ -161,7 +161,7 @@ def _boost(stage: str) -> None:
     leaf, leaves = Rounds(np.ones(1, int), np.zeros(1, int), np.zeros(1), Splits.none(1)), np.zeros(1, np.uint16)
     bins = np.zeros((1, 1), np.uint16 if stage == WIDE_BOOSTING else np.uint8)
     apply_tree(leaf, 0, 1, np.ones(1, int), bins, leaves, np.zeros(1, np.float32))  # as for over 256 nodes
-    bin_sizes(leaves, 1, ONE_EACH)
+    add_to_bins(leaves, ONE_EACH, np.zeros(1, np.int64))
 
 
 def _draw_and_descend() -> None:

@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 from bigtree.builder.problem import Problem
 from bigtree.data.columns.trained import TrainedColumn
 from bigtree.errors import BigtreeError
-from bigtree.lists.bins import ONE_EACH, bin_sizes
+from bigtree.lists.bins import ONE_EACH, add_to_bins
 from bigtree.lists.keys import MISSING, CategoryCodec, Codec, FloatCodec, TickCodec
 from bigtree.lists.subset import Subset, SubsetBlock
 from bigtree.lists.survey import FEW_CATEGORIES, why_left_out
@@ -186,5 +186,4 @@ def _add_counts(counts: list[np.ndarray], arrays: list[Stored], subset_block: Su
     chosen, copies = slice(None) if subset_block.is_whole else subset_block.chosen(), subset_block.counts()
     copies = ONE_EACH if copies is None else copies[chosen].astype(np.int64)
     for total, stored in zip(counts, arrays, strict=True):
-        values = stored.load()[chosen].clip(0, len(total) - 1).astype(np.uint32, copy=False)
-        total += bin_sizes(values, len(total), copies)
+        add_to_bins(stored.load()[chosen].clip(0, len(total) - 1).astype(np.uint32, copy=False), copies, total)
