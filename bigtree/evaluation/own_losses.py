@@ -5,6 +5,7 @@ from functools import partial
 
 import numpy as np
 
+from bigtree.params import default_of
 from bigtree.tree.criteria import CRITERIA, POISSON
 from bigtree.tree.model import Model
 
@@ -15,11 +16,11 @@ def own_losses(model: Model) -> dict[str, Callable[[np.ndarray, np.ndarray], np.
     """Return, by name, the functions from true and predicted values to each one's loss, which is NaN if it has none."""
     loss = model.boosting.loss if model.boosting else None
     if loss == "quantile":
-        return {"pinball_loss": partial(_pinball, model.settings.get("quantile", 0.5)), "coverage": np.less_equal}
+        share = model.settings.get("quantile", default_of("quantile"))
+        return {"pinball_loss": partial(_pinball, share), "coverage": np.less_equal}
     if loss in ("gamma", "tweedie"):
-        return {
-            f"{loss}_deviance": partial(_deviance, 2 if loss == "gamma" else model.settings.get("tweedie_power", 1.5))
-        }
+        power = 2 if loss == "gamma" else model.settings.get("tweedie_power", default_of("tweedie_power"))
+        return {f"{loss}_deviance": partial(_deviance, power)}
     return {"poisson_deviance": partial(_deviance, 1)} if model.criterion.code == POISSON else {}
 
 

@@ -25,7 +25,7 @@ class Format(NamedTuple):
 
     Attributes:
         module: Its module, within this package.
-        takes_forests: Whether it can be of a whole forest, and not only of one tree.
+        takes_ensembles: Whether it can be of a whole forest or of boosted trees, and not only of one tree.
         is_binary: Whether it is bytes, and not text.
         wraps: Whether its lines may be wrapped to fit a terminal.
         infers_positive: Whether a class such as true or yes is the positive one, where none has been named.
@@ -33,7 +33,7 @@ class Format(NamedTuple):
     """
 
     module: str
-    takes_forests: bool = False
+    takes_ensembles: bool = False
     is_binary: bool = False
     wraps: bool = False
     infers_positive: bool = True
@@ -43,10 +43,10 @@ class Format(NamedTuple):
 FORMATS = {
     "text": Format("text.indented", wraps=True),
     "rules": Format("text.rules", wraps=True),
-    "table": Format("text.table", takes_forests=True, infers_positive=False, has_parquet=True),
-    "sql": Format("sql.expression", takes_forests=True),
-    "python": Format("python", takes_forests=True),
-    "onnx": Format("onnx.outputs", takes_forests=True, is_binary=True),
+    "table": Format("text.table", takes_ensembles=True, infers_positive=False, has_parquet=True),
+    "sql": Format("sql.expression", takes_ensembles=True),
+    "python": Format("python", takes_ensembles=True),
+    "onnx": Format("onnx.outputs", takes_ensembles=True, is_binary=True),
     "dot": Format("pictures.dot"),
     "svg": Format("pictures.svg"),
     "png": Format("pictures.png", is_binary=True),
@@ -55,7 +55,7 @@ FORMATS = {
 FORMAT_HELP = (
     f"One of {', '.join(FORMATS)}. "
     "A whole forest and boosted trees have only "
-    f"{', '.join(name for name, format in FORMATS.items() if format.takes_forests)}."
+    f"{', '.join(name for name, format in FORMATS.items() if format.takes_ensembles)}."
 )
 
 
@@ -83,7 +83,7 @@ def write_export(model: "Model", name: str, options: dict[str, Any], file: IO[by
 def model_to_export(model: "Model", name: str, options: dict[str, Any]) -> "Model":
     """Return the model, or the chosen one of its trees, with its positive class."""
     format = format_named(name)
-    model = model.chosen(options.get("tree"), None if format.takes_forests else f"The format {name}")
+    model = model.chosen(options.get("tree"), None if format.takes_ensembles else f"The format {name}")
     is_named = "positive" in model.settings or options.keys() & _DECISION
     return model.deciding(options) if is_named or format.infers_positive else model
 

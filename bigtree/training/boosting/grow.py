@@ -61,8 +61,9 @@ def grow_boosted(dataset: Dataset, rows: Subset, params: Params) -> GrownEnsembl
         return next(stopped)
     curves = [each.boosting.held_out_losses for each in stopped if each.boosting]
     losses = [sum(curve[: n + 1][-1] for curve in curves) / folds for n in range(max(map(len, curves)))]
-    dataset.workers.progress.announce(f"{schedule.best_rounds(losses):,} rounds are best; now on all rows")
-    grown = _boost(_Run(dataset, rows, None, params), schedule.best_rounds(losses), stops=False)
+    rounds = schedule.best_rounds(losses)
+    dataset.workers.progress.announce(f"{rounds:,} rounds are best; now on all rows")
+    grown = _boost(_Run(dataset, rows, None, params), rounds, stops=False)
     return replace(grown, boosting=grown.boosting and grown.boosting._replace(held_out_losses=losses))
 
 
