@@ -85,6 +85,12 @@ class Option(NamedTuple):
     flags: tuple[str, ...] = ()
     python_only: bool = False
 
+    def check(self, name: str, given: Any) -> Any:
+        """Return a value as `Values.check` does or, for an option that is repeated, a sorted list of such."""
+        if self.values and self.repeated:
+            return sorted({self.values.check(name, each) for each in _listed(given)}) or None
+        return self.values.check(name, given) if self.values else given
+
     @property
     def shown_default(self) -> str:
         """The default as the help gives it, or "" for one that goes without saying."""
@@ -111,11 +117,7 @@ def checked(given: Mapping[str, Any], group: type) -> dict[str, Any]:
     for name in given:
         if name not in declared:
             raise BigtreeError(f"There is no option {name!r}; {suggestion(name, declared)}")
-    return {
-        name: values.check(name, value) if (values := declared[name].values) else value
-        for name, value in given.items()
-        if value is not None
-    }
+    return {name: declared[name].check(name, value) for name, value in given.items() if value is not None}
 
 
 def flag(name: str) -> str:
@@ -132,9 +134,11 @@ def choice(option: str, value: Any, known: Collection[str]) -> str:
 
 def names_in(names: Names) -> list[str]:
     """Return one name, several or none as a list."""
-    if names is None:
-        return []
-    return list(map(str, names if isinstance(names, Iterable) and not isinstance(names, str) else [names]))
+    return [] if names is None else list(map(str, _listed(names)))
+
+
+def _listed(given: Any) -> Iterable[Any]:
+    return given if isinstance(given, Iterable) and not isinstance(given, str) else [given]
 
 
 def spelled_out(function: Function, defaults: Mapping[str, Any] | None = None) -> Function:

@@ -16,7 +16,7 @@ FOLDS = count(2, 10_000)
 # These are spelled out, since importing their tables would slow the help down. A test keeps them complete.
 _ALGORITHMS = "sliq, cart, id3, c45, cls or boosting"
 _LOSSES = "log, squared, poisson, gamma, tweedie or quantile"
-_CRITERIA = "gini, entropy, gain_ratio, error, squared_error, friedman_mse, absolute_error or poisson"
+_CRITERIA = "gini, entropy, gain_ratio, error, squared_error, friedman_mse, absolute_error, poisson or uplift"
 _METHODS = "none, mdl, mdl-full, mdl-partial, mdl-hybrid, cost-complexity, pessimistic, reduced-error or chi-square"
 _DIALECTS = "duckdb, sqlite, postgresql, spark, trino, snowflake, snowflake-quoted or bigquery"
 
@@ -143,9 +143,24 @@ class BoostingOptions(TypedDict, total=False):
         float | None,
         Option("That of the tweedie loss, from poisson's 1 to gamma's 2.", "X", _POWER, 1.5, conditional=True),
     ]
+
+
+class QuantileOptions(TypedDict, total=False):
+    """What is predicted besides the mean."""
+
     quantile: Annotated[
-        float | None, Option("The one that the quantile loss predicts.", "P", FRACTION, 0.5, conditional=True)
+        float | Sequence[float] | None,
+        Option("Also predict this quantile of the target. Boosting predicts only it.", "P", FRACTION, repeated=True),
     ]
+
+
+class UpliftOptions(TypedDict, total=False):
+    """Which rows of a randomised experiment were treated."""
+
+    treatment: Annotated[
+        str | None, Option("Predict the effect on the target of the treatment in this column.", "COLUMN", COLUMN)
+    ]
+    control: Annotated[Any, Option("The arm that was not treated.", "VALUE", otherwise="false, 0 or control")]
 
 
 class StrengthOptions(TypedDict, total=False):
@@ -227,6 +242,8 @@ class Params(
     ConstraintOptions,
     ForestOptions,
     BoostingOptions,
+    QuantileOptions,
+    UpliftOptions,
     PruningOptions,
     RowOptions,
     total=False,
@@ -287,9 +304,17 @@ class RuntimeOptions(BudgetOptions, total=False):
 
 
 class TrainOptions(ColumnOptions, Params, ValidationOptions, RuntimeOptions, total=False):
-    """The options of `train` and `cv`."""
+    """The options of `train`."""
 
     start_from: Annotated[Any, Option("Keep this tree's splits, and grow on from its leaves.", "MODEL")]
+
+
+class FoldOptions(TrainOptions, total=False):
+    """The options of `cv`."""
+
+    order_by: Annotated[
+        str | None, Option("Score each fold by a model of the rows that are earlier in this column.", "COLUMN", COLUMN)
+    ]
 
 
 class RefitOptions(RuntimeOptions, total=False):
@@ -354,10 +379,11 @@ class PlotOptions(InspectOptions, total=False):
     positive: Annotated[Any, options_of(DecisionOptions)["positive"]]
 
 
-class ViewOptions(OneTreeOptions, DecisionOptions, total=False):
+class ViewOptions(OneTreeOptions, DecisionOptions, RuntimeOptions, total=False):
     """What every form of a tree that people read may be told."""
 
     max_depth: Annotated[int | None, Option("Show no deeper than this.", "N", count(0))]
+    data: Annotated[Any, Option("Add each node's figures on these held-out rows.", "DATA", repeated=True)]
 
 
 class ExportOptions(ViewOptions, total=False):
@@ -367,6 +393,7 @@ class ExportOptions(ViewOptions, total=False):
     proba: Annotated[bool, Option("SQL gives the positive class's probability.", values=SWITCH, default=False)]
     leaf: Annotated[bool, Option("SQL gives the number of the leaf.", values=SWITCH, default=False)]
     target: Annotated[str | None, Option("The one of several targets that SQL gives.", "COLUMN")]
+    quantile: Annotated[float | None, Option("SQL gives this one of the tree's quantiles.", "P", FRACTION)]
     null_if_missing: Annotated[bool, Option("SQL gives NULL where C4.5 would blend.", values=SWITCH, default=False)]
 
 

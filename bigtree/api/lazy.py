@@ -55,14 +55,18 @@ class _FrameScorer:
         self._schema = pa.schema(columns.fields(model))
 
     def predict(self, frame: Any) -> Any:
-        """Return the predictions under the frame's index: a Series for one column, unless it is of probabilities."""
+        """Return the predictions under the frame's index: a Series for one column, unless more could be."""
         with open_for_model(self._model, frame, {}, self.predictor.names) as (source, _):
             batches = [
                 pa.record_batch(self._columns.arrays(self._model, prediction), schema=self._schema)
                 for prediction in with_warning(self.predictor.predict_all(source))
             ]
         result = pa.Table.from_batches(batches, self._schema).to_pandas(types_mapper=_pandas_type).set_axis(frame.index)
-        return result if self._columns.proba or len(self._schema) > 1 else result[self._schema.names[0]]
+        return (
+            result
+            if self._columns.proba or self._columns.quantiles or len(self._schema) > 1
+            else result[self._schema.names[0]]
+        )
 
 
 def _as_task(scorer: _FrameScorer) -> Any:

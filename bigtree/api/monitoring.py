@@ -133,7 +133,7 @@ class Monitoring:
             open_for_model(both, data, given, needed, only=False) as (source, _),
             _rows(source, given, progress or SILENT, "comparing") as rows,
         ):
-            has_labels = all(source.optional(target.name) for target in both.targets)
+            has_labels = all(source.optional(target.name) for target in both.labels)
             return compare_models(models[0], models[1], predictors, rows, has_labels)
 
 

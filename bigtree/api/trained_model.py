@@ -64,7 +64,7 @@ class TrainedModel(Monitoring):
 
     @property
     def task(self) -> str:
-        """The kind of model: "classification" or "regression"."""
+        """The kind of model: "classification", "regression" or "uplift"."""
         return self.model.task
 
     @property
@@ -222,6 +222,27 @@ class TrainedModel(Monitoring):
         padded = self._gather(self._predictor, lambda prediction: prediction.estimates(self.model), data, given)
         return _one_or_all([padded[:, number, : target.width] for number, target in enumerate(self.model.targets)])
 
+    @spelled_out
+    def predict_quantiles(self, data: Any, *, lazy: bool = False, **options: Unpack[RuntimeOptions]) -> Any:
+        """Return the quantiles of a model that was trained with `quantile`: a column for each, in rising order.
+
+        Args:
+            data: The rows.
+            lazy: For a Dask DataFrame, compute nothing, and return a Dask DataFrame that is aligned with it.
+
+        Example:
+            >>> waits = bigtree.train({"day": [1, 2] * 20, "wait": range(40)}, "wait", quantile=[0.1, 0.9])
+            >>> waits.predict_quantiles({"day": [1]})
+            array([[ 3., 35.]])
+        """
+        if not self.model.quantile_levels:
+            raise BigtreeError("The model has no quantiles; train it with quantile=[0.05, 0.95], or others.")
+        given = checked(options, RuntimeOptions)
+        if lazy:
+            return predict_lazily(self.model, data, OutputColumns(quantiles=True), given)
+        numbers = self._gather(self._predictor, lambda prediction: prediction.quantiles(self.model), data, given)
+        return self.model.targets[0].to_numpy(numbers.ravel()).reshape(numbers.shape)
+
     def predict_row(self, row: Mapping[str, Any], *, proba: bool = False) -> Any:
         """Return one row's predicted class or value in microseconds, as a plain Python value.
 
@@ -268,7 +289,9 @@ class TrainedModel(Monitoring):
         if by_leaf and model.is_ensemble:
             raise BigtreeError("--by-leaf is for a single tree; for a forest, count the leaves of 'predict --leaf'.")
         seed = given.get("random_state", 0) if given.get("permutation") else None
-        needed = [*self.targets, *predictor.names, *weighting.names]
+        if model.experiment and (by_leaf or seed is not None):
+            raise BigtreeError("A row has no true effect, which --by-leaf and --permutation need; try 'show --data'.")
+        needed = [*(label.name for label in model.labels), *predictor.names, *weighting.names]
         with open_for_model(model, data, given, needed) as (source, _):
             if source.condition and not source.rows:
                 raise BigtreeError("The data has no rows that --filter keeps; there is nothing to evaluate.")
@@ -328,6 +351,8 @@ class TrainedModel(Monitoring):
 
         if self.model.boosting:
             raise BigtreeError("explain is for a tree of the target, and boosted trees are of scores; train a tree.")
+        if self.model.experiment:
+            raise BigtreeError("explain is for a tree of the target, and this model is of effects; try --ignore.")
         given = checked(options, InspectOptions)
         return explain(self.model.chosen(given.pop("tree", None), "explain"), node, data, given, progress or SILENT)
 
@@ -359,7 +384,7 @@ class TrainedModel(Monitoring):
 
     @spelled_out
     def to_table(self, **options: Unpack[ViewOptions]) -> "pa.Table":
-        """Return an Arrow table with a row for each node: its rule, its counts and its prediction.
+        """Return an Arrow table with a row for each node: its rule, its counts, its prediction and its interval.
 
         Args:
             {options}
@@ -388,9 +413,10 @@ class TrainedModel(Monitoring):
 
         Args:
             kind: "boundary" for the prediction over two columns, "importance" for the features' importances,
-                "pruning" for the error along the cost-complexity path, or "loss" for boosting's held-out loss.
+                "pruning" for the error along the cost-complexity path, "loss" for boosting's held-out loss, or "qini"
+                for an uplift model's curve.
             path: A `.png`, `.svg` or `.pdf` file.
-            data: The points of the boundary plot, or held-out rows for the pruning plot.
+            data: The points of the boundary plot, or held-out rows for the pruning plot or the Qini curve.
             x: The boundary plot's first column. By default it is the most important.
             y: Its second column. By default it is the next.
             {options}

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Any, Literal, Unpack, overload
 
 from bigtree.api.loading import AnyModel, public_model
 from bigtree.options import Names, checked, spelled_out
-from bigtree.params import FOLDS, TrainOptions
+from bigtree.params import FOLDS, FoldOptions, TrainOptions
 from bigtree.runtime.progress import SILENT, Progress
 from bigtree.storage.location import PathOrUrl
 from bigtree.storage.output import check_outputs
@@ -66,7 +66,7 @@ def train(
     from bigtree.training.dry_run import estimate
     from bigtree.training.pipeline import train_model
 
-    given = _checked(options)
+    given = _checked(options, TrainOptions)
     if report is not None:
         check_outputs([report], storage_options=given.get("storage_options"))
         given["outputs"] = [*given.get("outputs", ()), report]
@@ -80,14 +80,14 @@ def train(
 
 @spelled_out
 def cv(
-    data: Any, target: Names, *, folds: int = 10, progress: Progress | None = None, **options: Unpack[TrainOptions]
+    data: Any, target: Names, *, folds: int = 10, progress: Progress | None = None, **options: Unpack[FoldOptions]
 ) -> dict[str, Any]:
     """Measure some options by cross-validation: for each fold, train on the others and score on it.
 
     Args:
         data: Whatever `train` takes.
         target: The column to predict, or a list of several.
-        folds: How many there are. Each has the same share of every class.
+        folds: How many there are. Without `order_by`, each has the same share of every class.
         progress: Is told of each phase. By default nothing is shown.
         {options}
 
@@ -103,12 +103,12 @@ def cv(
     from bigtree.training.pipeline import cross_validate
 
     folds = FOLDS.check("folds", folds)
-    return cross_validate(data, target, _checked(options), folds, progress or SILENT)
+    return cross_validate(data, target, _checked(options, FoldOptions), folds, progress or SILENT)
 
 
-def _checked(options: TrainOptions) -> dict[str, Any]:
+def _checked(options: TrainOptions, group: type) -> dict[str, Any]:
     """Return the options that were given, with the model of a `Tree` to start from."""
-    given = checked(options, TrainOptions)
+    given = checked(options, group)
     if isinstance(start := given.get("start_from"), AnyModel):
         given["start_from"] = start.model
     return given

@@ -37,7 +37,7 @@ def measure(
     lows, highs = np.min([low for low, _ in extremes], axis=0), np.max([high for _, high in extremes], axis=0)
     extent = Extent(counts[:, 0], lows, highs, statistics.origins(lows[:, : layout.targets].copy()))
     scales = FixedPointScales.of(layout, extent, parent_scales)
-    task = partial(_sums, statistics, scales, statistics.details(extent, problem.has_squares))
+    task = partial(_sums, statistics, scales, statistics.details(extent))
     sums, *details = added(workers.scan(task, shard.blocks))
     sums[:, 0] = extent.rows
 

@@ -314,7 +314,7 @@ def _may_stay_in_memory(resources: Resources, rows: int, problem: Problem) -> bo
 
 def _squares(problem: Problem) -> int:
     """Return about how many numbers a node has in `Stats.squares`."""
-    return problem.layout.stats * problem.has_squares
+    return problem.layout.stats * problem.statistics.needs_squares
 
 
 def _bytes_per_row_in_memory(problem: Problem, key_bytes: int, node_bytes: int) -> int:

@@ -95,11 +95,6 @@ class Problem:
         """The layout of the sums."""
         return self.split_params.layout
 
-    @property
-    def has_squares(self) -> bool:
-        """Whether the nodes' statistics have `squares`."""
-        return self.weighs_evidence and self.statistics.needs_squares
-
     @cached_property
     def directions(self) -> np.ndarray:
         """Each column's direction."""

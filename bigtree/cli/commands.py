@@ -4,7 +4,7 @@ import gc
 import sys
 import warnings
 from itertools import chain
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
@@ -12,13 +12,14 @@ import bigtree
 from bigtree.cli.app import app, exit_if_unmet, load_model, print_lines, print_result, protect, warn_of
 from bigtree.cli.parameters import OUTPUT, AsJson, Data, ModelFile, Quiet, Targets, taking
 from bigtree.errors import BigtreeError, UnknownValuesWarning
-from bigtree.export import FORMAT_HELP, export_chunks, format_named, write_export
-from bigtree.options import checked
+from bigtree.export import FORMAT_HELP, export_chunks, format_named, with_data, write_export
+from bigtree.options import checked, flag
 from bigtree.params import (
     METHOD,
     BudgetOptions,
     EvaluateOptions,
     ExportOptions,
+    FoldOptions,
     InspectOptions,
     PlotOptions,
     PruneOptions,
@@ -26,6 +27,11 @@ from bigtree.params import (
     TrainOptions,
     ViewOptions,
 )
+
+if TYPE_CHECKING:
+    from bigtree.tree.model import Model
+
+_BYTES_TO_MEASURE = 300  # a node, for its figures on held-out rows
 
 
 @app.command()
@@ -59,11 +65,11 @@ def train(
 
 
 @app.command()
-@taking(TrainOptions, without=["test_fraction"])
+@taking(FoldOptions, without=["test_fraction"])
 def cv(
     data: Data,
     target: Targets,
-    folds: Annotated[int, Option(metavar="N", help="Each has the same share of every class.")] = 10,
+    folds: Annotated[int, Option(metavar="N", help="How many are scored.")] = 10,
     as_json: AsJson = False,
     quiet: Quiet = False,
     **options: Any,
@@ -142,6 +148,16 @@ def explain(
     print_result(splits, as_json, explanation_lines(splits))
 
 
+def _viewed(model_file: str, given: dict[str, Any]) -> "Model":
+    """Load a model to show or export. Only reading `--data` has a memory budget."""
+    if "data" in given:
+        return load_model(model_file, given, _BYTES_TO_MEASURE).model
+    from bigtree.storage.location import Location
+    from bigtree.tree.file.model_file import load
+
+    return load(Location.of(model_file))
+
+
 @app.command()
 @taking(ViewOptions)
 def show(model_file: ModelFile, **options: Any) -> None:
@@ -150,12 +166,11 @@ def show(model_file: ModelFile, **options: Any) -> None:
     from bigtree.export.text.ensemble_text import ensemble_lines
     from bigtree.export.text.indented import importance_lines, tree_lines
     from bigtree.export.text.terminal import terminal_width
-    from bigtree.storage.location import Location
-    from bigtree.tree.file.model_file import load
 
     given = checked(options, ViewOptions)
-    model = load(Location.of(model_file)).chosen(given.get("tree"), "--max-depth" if "max_depth" in given else None)
-    model, width = model.deciding(given), terminal_width(sys.stdout)
+    needs_tree = next((flag(name) for name in ("max_depth", "data") if name in given), None)
+    model = _viewed(model_file, given).chosen(given.get("tree"), needs_tree)
+    model, width = with_data(model.deciding(given), given), terminal_width(sys.stdout)
     print_lines(ensemble_lines(model, width) if model.is_ensemble else tree_lines(model, given.get("max_depth"), width))
     if importances := list(importance_lines(model, width)):
         print_lines(["", "Importance:", *importances])
@@ -203,10 +218,11 @@ def export(
     """Write a model as rules, a table, SQL, Python, ONNX, a flowchart or a page."""
     from bigtree.export.text.terminal import fitted, terminal_width
     from bigtree.storage.location import Location
-    from bigtree.storage.output import check_outputs, replacing
+    from bigtree.storage.output import replacing
 
-    given, model = checked(options, ExportOptions), bigtree.load(model_file).model
-    check_outputs([output], [model_file])
+    given = checked(options, ExportOptions)
+    model = _viewed(model_file, given)
+    protect([output], given, model_file)
     if output is not None:
         with replacing(Location.of(output)) as file:
             write_export(model, format, given, file, output)
@@ -224,7 +240,7 @@ def export(
 @app.command()
 @taking(PlotOptions)
 def plot(
-    kind: Annotated[str, Argument(metavar="boundary|importance|pruning|loss")],
+    kind: Annotated[str, Argument(metavar="boundary|importance|pruning|loss|qini")],
     model_file: ModelFile,
     output: Annotated[str, Option("--output", "-o", metavar="FILE", help="A .png, .svg or .pdf file.")],
     data: Annotated[list[str] | None, Argument(metavar="[DATA]...", help="Points, or held-out rows.")] = None,
@@ -232,7 +248,7 @@ def plot(
     y: Annotated[str | None, Option("--y", metavar="COLUMN", help="[default: the next]")] = None,
     **options: Any,
 ) -> None:
-    """Draw decision regions, importances, error along the pruning path, or loss by round."""
+    """Draw decision regions, importances, error along the pruning path, loss by round, or the Qini curve."""
     tree = load_model(model_file, options)
     protect([output], options, model_file)
     tree.plot(kind, output, data or None, x=x, y=y, **options)

@@ -61,6 +61,7 @@ def predict(
     model = model.deciding(given)
     columns = OutputColumns(
         predicted=True,
+        quantiles=True,
         proba=proba,
         leaf=leaf,
         rules=LeafRules(model) if rule else None,

@@ -49,6 +49,12 @@ def summary_lines(tree: AnyModel) -> Iterator[str]:
     ):
         if rows:
             yield f"             {rows:,} more {why}"
+    if summary.arm_rows:
+        (control, control_rows), (treated, treated_rows) = ((readable(arm), n) for arm, n in summary.arm_rows.items())
+        yield f"arms         {treated_rows:,} treated ({treated}), {control_rows:,} control ({control})"
+        yield f"{'':13}two thirds of the rows chose a tree's splits, and the others gave its effects"
+    if summary.not_random:
+        yield f"not random   the arms differ in their columns, so effects may be false: {summary.not_random}"
     yield f"columns      {len(tree.features):,} learned from, {len(tested):,} used{_first_names(tested)}"
     for name, reason in summary.left_out.items():
         yield f"left out     {readable(name)} ({readable(reason)})"
@@ -73,8 +79,8 @@ def summary_lines(tree: AnyModel) -> Iterator[str]:
         yield f"nodes        {summary.grown_nodes:,} grown, {tree.node_count:,} after pruning, depth {tree.depth}"
         yield from _alpha_lines(tree)
     # A boosted model is judged by the loss that it lowers.
-    own = own_losses(tree.model) if tree.model.boosting else {}
-    shown_metrics = own or ("accuracy", "auc", "rmse", "r2")
+    own = list(own_losses(tree.model)) if tree.model.boosting or tree.model.quantiles else []
+    shown_metrics = own if own and tree.model.boosting else ["accuracy", "auc", "rmse", "r2", "qini", "gain", *own]
     for name, scores in (
         ("out of bag", summary.out_of_bag),
         ("validation", summary.validation),
@@ -224,6 +230,9 @@ def _score_lines(metrics: Metrics) -> Iterator[str]:
     for name in BASELINES:
         if metrics.get(name) is not None:
             yield from _field(TITLES.get(name, name), _with_baseline(name, metrics))
+    if "treated_share" in metrics:
+        share = percent(metrics["treated_share"])
+        yield from _field("", f"a row, from treating the {share} with a positive effect; the baseline treats all")
     if metrics.get("unseen_class_rows"):
         yield from _field("", f"{metrics['unseen_class_rows']:,} rows of classes unseen in training count as errors")
     if "classes" in metrics:

@@ -19,6 +19,7 @@ TITLES = {
     "r2": "R2",
     **dict.fromkeys(["poisson_deviance", "gamma_deviance", "tweedie_deviance"], "deviance"),
     "pinball_loss": "pinball",
+    "qini": "Qini",
 }
 
 

@@ -10,7 +10,7 @@ from sklearn.utils import Tags
 from bigtree.api import BoostedTrees
 from bigtree.estimators.base import Classifier, ColumnParameters, Regressor, parameters_of
 from bigtree.estimators.ensembles import EnsembleEstimator, ScikitLearnNames
-from bigtree.options import Option, defaults_of, options_of, spelled_out
+from bigtree.options import FRACTION, Option, defaults_of, options_of, spelled_out
 from bigtree.params import BoostingOptions, BudgetOptions, Params
 
 _OF_TRAIN = options_of(Params)
@@ -19,6 +19,9 @@ _OF_TRAIN = options_of(Params)
 class BoostingParameters(BoostingOptions, ColumnParameters, BudgetOptions, ScikitLearnNames, total=False):
     """The parameters of the boosting estimators."""
 
+    quantile: Annotated[
+        float | None, Option("The one that the quantile loss predicts.", "P", FRACTION, otherwise="0.5")
+    ]
     trees: Annotated[int | None, _OF_TRAIN["trees"]._replace(help="The rounds.", otherwise="as many as pay")]
     early_stopping: Annotated[
         bool | None, Option("Whether held-out rows choose the rounds.", otherwise="without `trees`")

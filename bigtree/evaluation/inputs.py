@@ -6,9 +6,9 @@ from typing import Any
 
 from bigtree.data.opening import folder_for, open_data, parse_filter
 from bigtree.data.reading import Reading
+from bigtree.data.rows import Weighting
 from bigtree.data.sources.lazy_workers import LazyWorkers
 from bigtree.data.sources.source import Source
-from bigtree.options import names_in
 from bigtree.storage.work_folder import WorkFolder
 from bigtree.tree.model import Model
 
@@ -39,7 +39,7 @@ def open_for_model(
         given,
         csv=model.schema.csv,
         named=(*named, *kept),
-        optional=tuple(names_in(model.settings.get("weight"))),
+        optional=tuple(Weighting.of(model.settings).names),
         only_named=True,
         ordered=ordered,
         ignored=tuple(name for name in kept if name not in named),

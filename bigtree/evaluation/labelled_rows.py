@@ -42,10 +42,10 @@ def labelled_batches(
     model: Model, features: list[str], weighting: Weighting, chunk: Readable
 ) -> Iterator[LabelledBatch]:
     """Yield the labelled rows of a chunk, with these features."""
-    names = [*(target.name for target in model.targets), *features, *weighting.names]
+    names = [*(target.name for target in model.labels), *features, *weighting.names]
     for batch in chunk.batches(list(dict.fromkeys(names))):
-        truth = np.column_stack([target.encode(batch[target.name]) for target in model.targets])
-        for target, values in zip(model.targets, truth.T, strict=True):
+        truth = np.column_stack([target.encode(batch[target.name]) for target in model.labels])
+        for target, values in zip(model.labels, truth.T, strict=True):
             check_regression_target(target.name, values)
         if (unlabelled := np.isnan(truth).any(axis=1)).any():
             batch, truth = batch.filter(~unlabelled), truth[~unlabelled]
@@ -66,7 +66,7 @@ def predict_labelled(predictor: Predictor, rows: LabelledBatch) -> Iterator[Pred
 
 def no_labels_error(model: Model) -> BigtreeError:
     """Return the error for data in which no row has a label."""
-    names = " and ".join(repr(target.name) for target in model.targets)
+    names = " and ".join(repr(target.name) for target in model.labels)
     return BigtreeError(f"No row has a value for the target {names}; there is nothing to measure the tree on.")
 
 

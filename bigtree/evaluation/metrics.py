@@ -10,6 +10,7 @@ from bigtree.data.rows import Readable, Rows, Weighting
 from bigtree.evaluation.labelled_rows import Predicted, labelled_batches, no_labels_error, predict_labelled, row_losses
 from bigtree.evaluation.out_of_bag import OutOfBag
 from bigtree.evaluation.own_losses import LOSS_NAMES, own_losses
+from bigtree.evaluation.qini import QiniTally
 from bigtree.evaluation.weights_by_key import WeightsByKey, WeightsByProbability
 from bigtree.tree.literals import to_literals
 from bigtree.tree.model import Model
@@ -18,7 +19,7 @@ from bigtree.tree.predict.unknown_values import UnknownValues
 
 Metrics = dict[str, Any]
 SCORES = ["accuracy", "baseline", "log_loss", "auc", "pr_auc", "lift", "lift_1", "mse", "rmse", "mae", "r2"]
-SCORES += LOSS_NAMES
+SCORES += [*LOSS_NAMES, "qini", "gain"]
 # The name of each score's baseline, which is that of giving every row the prediction for all training rows.
 BASELINES = {name: "baseline" if name == "accuracy" else f"baseline_{name}" for name in SCORES if name != "baseline"}
 
@@ -43,8 +44,10 @@ def compute_metrics(
             no row, the result is empty.
         predictor: The model's predictor, if the caller has made it already.
     """
-    centers = model.overview.roots.value[:, :, 0].mean(axis=0)
-    scorer = _Scorer(model.for_tasks(), predictor or Predictor(model), centers, out_of_bag)
+    roots = model.overview.roots
+    centers = roots.value[:, :, 0].mean(axis=0)
+    quantiles = model.within_extremes(roots.figures["quantiles"].mean(axis=0)) if model.quantiles else centers
+    scorer = _Scorer(model.for_tasks(), predictor or Predictor(model), centers, quantiles, out_of_bag)
     total = reduce(_Tally.merged, rows.map(partial(_tally_chunk, scorer, rows.weighting, by_leaf), model.is_ensemble))
     if not total.rows:
         if out_of_bag:
@@ -68,6 +71,8 @@ def compute_metrics(
 
 def metric_names(model: Model) -> list[str]:
     """Return the names of a model's metrics that are single numbers. Precision and recall are the positive class's."""
+    if model.experiment:
+        return ["rows", "nodes", "effect", "qini", "gain", "treated_share"]
     if model.is_regression:
         return ["rows", "nodes", "mse", "rmse", "mae", "r2", *own_losses(model)]
     names = ["rows", "nodes", "accuracy", "baseline", "log_loss"]
@@ -88,11 +93,13 @@ class _Scorer(NamedTuple):
 
     Attributes:
         centers: [target] In regression, what the roots predict.
+        quantiles: [quantile] Their quantiles, if the model has any.
     """
 
     model: Model
     predictor: Predictor
     centers: np.ndarray
+    quantiles: np.ndarray
     out_of_bag: OutOfBag | None
 
 
@@ -109,7 +116,7 @@ class _Tally:
     """The sums over some rows from which all metrics follow.
 
     Attributes:
-        targets: A `_RegressionTally` or a `_ClassTally` for each target.
+        targets: A `_RegressionTally`, a `_ClassTally` or a `QiniTally` for each target.
     """
 
     targets: list
@@ -131,12 +138,15 @@ class _Tally:
 
 def _tally_chunk(scorer: _Scorer, weighting: Weighting, by_leaf: bool, chunk: Readable) -> _Tally:
     """Predict the labelled rows of a chunk, and return their tally."""
-    model, predictor, centers, out_of_bag = scorer
+    model, predictor, centers, quantiles, out_of_bag = scorer
     names = predictor.names + ([out_of_bag.column] if out_of_bag else [])
     predict = partial(out_of_bag.predict_labelled, model) if out_of_bag else predict_labelled
-    targets = [
-        _RegressionTally(n, center) if model.is_regression else _ClassTally(n) for n, center in enumerate(centers)
+    targets: list = [
+        _RegressionTally(n, center, quantiles) if model.is_regression else _ClassTally(n)
+        for n, center in enumerate(centers)
     ]
+    if model.experiment:
+        targets = [QiniTally((predictor.trees.values if model.is_ensemble else model.prediction)[:, 0])]
     leaves = _LeafSums(*np.zeros((3, len(model.nodes) if by_leaf else 0)))
     tally = _Tally(targets, leaves, UnknownValues())
     for batch in labelled_batches(model, names, weighting, chunk):
@@ -157,8 +167,8 @@ def _tally_chunk(scorer: _Scorer, weighting: Weighting, by_leaf: bool, chunk: Re
 class _RegressionTally:
     """The sums from which the metrics of one regression target follow."""
 
-    def __init__(self, target: int, center: float) -> None:
-        self._target, self._center, self._sums, self._rows = target, center, np.zeros(6), 0
+    def __init__(self, target: int, center: float, quantiles: np.ndarray) -> None:
+        self._target, self._center, self._quantiles, self._sums, self._rows = target, center, quantiles, np.zeros(6), 0
         self._losses: np.ndarray | int = 0  # [own loss, of the model or of the baseline]
 
     def add(self, model: Model, rows: Predicted, predicted: np.ndarray) -> None:
@@ -171,6 +181,8 @@ class _RegressionTally:
             (rows.weights * term).sum() for term in (1, error**2, abs(error), offset, offset**2, abs(offset))
         ]
         guesses = predicted[:, self._target], np.full_like(truth, self._center)
+        if model.quantile_levels:
+            guesses = rows.prediction.quantiles(model), self._quantiles[None]
         losses = [[(rows.weights * loss(truth, each)).sum() for each in guesses] for loss in own_losses(model).values()]
         self._losses = self._losses + np.array(losses).reshape(-1, 2)
 

@@ -13,19 +13,27 @@ LOSS_NAMES = ["poisson_deviance", "gamma_deviance", "tweedie_deviance", "pinball
 
 
 def own_losses(model: Model) -> dict[str, Callable[[np.ndarray, np.ndarray], np.ndarray]]:
-    """Return, by name, the functions from true and predicted values to each one's loss, which is NaN if it has none."""
+    """Return, by name, the functions from true and predicted values to each one's loss, which is NaN if it has none.
+
+    A model with quantiles is measured on those, [row, quantile], and not on its values.
+    """
+    if levels := model.quantile_levels:
+        return {"pinball_loss": partial(_pinball, np.array(levels)), "coverage": _is_covered}
     loss = model.boosting.loss if model.boosting else None
-    if loss == "quantile":
-        share = model.settings.get("quantile", default_of("quantile"))
-        return {"pinball_loss": partial(_pinball, share), "coverage": np.less_equal}
     if loss in ("gamma", "tweedie"):
         power = 2 if loss == "gamma" else model.settings.get("tweedie_power", default_of("tweedie_power"))
         return {f"{loss}_deviance": partial(_deviance, power)}
     return {"poisson_deviance": partial(_deviance, 1)} if model.criterion.code == POISSON else {}
 
 
-def _pinball(share: float, truth: np.ndarray, predicted: np.ndarray) -> np.ndarray:
-    return (truth - predicted) * (share - (truth < predicted))
+def _pinball(levels: np.ndarray, truth: np.ndarray, quantiles: np.ndarray) -> np.ndarray:
+    errors = truth[:, None] - quantiles
+    return (errors * (levels - (errors < 0))).mean(axis=1)
+
+
+def _is_covered(truth: np.ndarray, quantiles: np.ndarray) -> np.ndarray:
+    """Return which values are from the first quantile up to the last or, if there is only one, up to that."""
+    return (truth <= quantiles[:, -1]) & (quantiles.shape[1] == 1 or truth >= quantiles[:, 0])
 
 
 def _deviance(power: float, truth: np.ndarray, predicted: np.ndarray) -> np.ndarray:

@@ -1,10 +1,11 @@
 """Apply a model to files: streamed, within the memory budget, on threads or on a cluster."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import partial
 from itertools import chain, islice
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -12,9 +13,10 @@ import pyarrow as pa
 from bigtree.data.rows import STRIPE_ROWS, Rows, Weighting
 from bigtree.data.sources.source import BATCH_ROWS, BYTES_PER_THREAD, Source, can_read
 from bigtree.errors import BigtreeError
+from bigtree.evaluation.inputs import open_for_model
 from bigtree.evaluation.metrics import Metrics, compute_metrics
 from bigtree.evaluation.permutation import permutation_importances
-from bigtree.runtime.progress import Progress
+from bigtree.runtime.progress import SILENT, Progress
 from bigtree.runtime.resources import Resources
 from bigtree.runtime.runtime import Runtime
 from bigtree.runtime.workers import Workers
@@ -52,6 +54,19 @@ def scoring_rows(source: Source, weighting: Weighting, runtime: Runtime, progres
     """Start workers, and yield a source's rows in chunks for them. A table in memory is read by local threads."""
     with scoring_workers(source, _reaching(source, runtime), progress) as (workers, _):
         yield rows_of(source, weighting, workers)
+
+
+@contextmanager
+def rows_for(model: Model, data: Any, given: Mapping[str, Any], needed: Sequence[str] = ()) -> Iterator[Rows]:
+    """Open labelled data for a model, and yield its rows with those of training's weights and counts that it has."""
+    names = [*(label.name for label in model.labels), *model.tested_names, *needed]
+    with open_for_model(model, data, given, names) as (source, _):
+        if not source.rows:
+            raise BigtreeError(f"The data has no rows{' that --filter keeps' * bool(source.condition)}; give some.")
+        source.readable(names)
+        weighting = Weighting.of(model.settings).present(source.types)
+        with scoring_rows(source, weighting, Runtime.of(given), SILENT) as rows:
+            yield rows
 
 
 def rows_of(source: Source, weighting: Weighting, workers: Workers) -> Rows:

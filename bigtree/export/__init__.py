@@ -12,12 +12,14 @@ from typing import IO, TYPE_CHECKING, Any, NamedTuple
 
 from bigtree.errors import BigtreeError
 from bigtree.options import choice, flag, options_of
-from bigtree.params import DecisionOptions
+from bigtree.params import DecisionOptions, RuntimeOptions
 
 if TYPE_CHECKING:
     from bigtree.tree.model import Model
 
 _DECISION = options_of(DecisionOptions).keys()
+_READING = options_of(RuntimeOptions).keys() - {"memory", "outputs"}
+_OF_THE_MODEL = {*_DECISION, *options_of(RuntimeOptions), "tree", "data"}  # Other options are the format's own.
 
 
 class Format(NamedTuple):
@@ -27,6 +29,7 @@ class Format(NamedTuple):
         module: Its module, within this package.
         takes_ensembles: Whether it can be of a whole forest or of boosted trees, and not only of one tree.
         is_binary: Whether it is bytes, and not text.
+        is_code: Whether it predicts, and shows no figures.
         wraps: Whether its lines may be wrapped to fit a terminal.
         infers_positive: Whether a class such as true or yes is the positive one, where none has been named.
         has_parquet: Whether its module also has `write_parquet`, for a file whose name asks for that.
@@ -35,6 +38,7 @@ class Format(NamedTuple):
     module: str
     takes_ensembles: bool = False
     is_binary: bool = False
+    is_code: bool = False
     wraps: bool = False
     infers_positive: bool = True
     has_parquet: bool = False
@@ -44,9 +48,9 @@ FORMATS = {
     "text": Format("text.indented", wraps=True),
     "rules": Format("text.rules", wraps=True),
     "table": Format("text.table", takes_ensembles=True, infers_positive=False, has_parquet=True),
-    "sql": Format("sql.expression", takes_ensembles=True),
-    "python": Format("python", takes_ensembles=True),
-    "onnx": Format("onnx.outputs", takes_ensembles=True, is_binary=True),
+    "sql": Format("sql.expression", takes_ensembles=True, is_code=True),
+    "python": Format("python", takes_ensembles=True, is_code=True),
+    "onnx": Format("onnx.outputs", takes_ensembles=True, is_binary=True, is_code=True),
     "dot": Format("pictures.dot"),
     "svg": Format("pictures.svg"),
     "png": Format("pictures.png", is_binary=True),
@@ -81,18 +85,33 @@ def write_export(model: "Model", name: str, options: dict[str, Any], file: IO[by
 
 
 def model_to_export(model: "Model", name: str, options: dict[str, Any]) -> "Model":
-    """Return the model, or the chosen one of its trees, with its positive class."""
+    """Return the model, or the chosen one of its trees, with its positive class and any figures on `data`."""
     format = format_named(name)
+    if format.is_code and "data" in options:
+        raise BigtreeError(f"--data does not apply to the format {name}; leave it out.")
     model = model.chosen(options.get("tree"), None if format.takes_ensembles else f"The format {name}")
     is_named = "positive" in model.settings or options.keys() & _DECISION
-    return model.deciding(options) if is_named or format.infers_positive else model
+    return with_data(model.deciding(options) if is_named or format.infers_positive else model, options)
+
+
+def with_data(model: "Model", options: dict[str, Any]) -> "Model":
+    """Return the model with each node's figures on the `data` among some options, if there is any."""
+    if "data" not in options:
+        for name in options.keys() & _READING:
+            raise BigtreeError(f"{flag(name)} is for reading --data; add that, or leave it out.")
+        return model
+    from bigtree.evaluation.node_estimates import with_held_out
+    from bigtree.evaluation.scoring import rows_for
+
+    with rows_for(model, options["data"], options) as rows:
+        return with_held_out(model, rows)
 
 
 def _call(function: str, model: "Model", name: str, options: dict[str, Any], *arguments: Any) -> Any:
     """Call a function of a format's module with the options, or refuse one that it does not take."""
     write = getattr(import_module(f"bigtree.export.{format_named(name).module}"), function)
     model = model_to_export(model, name, options)
-    given = {key: value for key, value in options.items() if value is not False and key not in (*_DECISION, "tree")}
+    given = {key: value for key, value in options.items() if value is not False and key not in _OF_THE_MODEL}
     if others := given.keys() - inspect.signature(write).parameters.keys():
         raise BigtreeError(f"{flag(min(others))} does not apply to the format {name}; leave it out.")
     return write(model, *arguments, **given)

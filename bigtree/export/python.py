@@ -1,7 +1,7 @@
 """A model as a Python module that imports only the standard library."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from decimal import Decimal
 from typing import Any
 
@@ -253,6 +253,13 @@ def predict(row):
     return LEAVES[apply(row)]
 """
 
+_QUANTILES_CODE = '''
+
+def predict_quantiles(row):
+    """{share: quantile}, in rising order."""
+    return dict(zip(LEVELS, QUANTILES[apply(row)]))
+'''
+
 _ENSEMBLE_REGRESSION_CODE = '''
 
 def _value(mean, zero, tick):
@@ -318,6 +325,8 @@ def export(model: Model) -> Iterator[str]:
     yield "}\n# node: (feature, threshold or {category: child}, other child, children if missing)\n"
     if not model.is_ensemble:
         yield f"SPLITS = {_splits(model)}\nLEAVES = {_leaves(model, decoded=True)}\n"
+        if model.quantiles:
+            yield f"LEVELS = {model.quantile_levels!r}\nQUANTILES = {_quantiles(model)}\n"
         return
     yield "SPLITS, LEAVES = [], []\n"
     for tree in model.each_tree():
@@ -332,7 +341,7 @@ def _prediction_code(model: Model) -> str:
         constants = f"CLASSES = {classes!r}\nPOSITIVE, THRESHOLD = {positive!r}, {model.threshold!r}"
         return f"{_CLASSIFICATION_CODE}\n\n{constants}"
     if not model.is_ensemble:
-        return _REGRESSION_CODE
+        return _REGRESSION_CODE + _QUANTILES_CODE * bool(model.quantiles)
     units = [
         (target.to_python(np.zeros(1))[0], _comparable(1, target.column))
         if pa.types.is_temporal(target.dtype)
@@ -356,9 +365,18 @@ def _leaves(tree: Model, decoded: bool) -> str:
         results = by_target[0] if len(by_target) == 1 else list(zip(*by_target, strict=True))
     else:
         results = (tree.prediction if tree.is_regression else tree.probabilities)[leaves].tolist()
-    return (
-        "{\n" + "".join(f"    {node}: {each!r},\n" for node, each in zip(leaves.tolist(), results, strict=True)) + "}"
-    )
+    return _by_leaf(leaves, results)
+
+
+def _quantiles(tree: Model) -> str:
+    """Return the table of the quantiles of a single tree's leaves."""
+    leaves = np.flatnonzero(tree.nodes.branches == 0)
+    return _by_leaf(leaves, zip(*map(tree.targets[0].to_python, tree.node_quantiles[leaves].T), strict=True))
+
+
+def _by_leaf(leaves: np.ndarray, results: Iterable[Any]) -> str:
+    lines = (f"    {node}: {each!r},\n" for node, each in zip(leaves.tolist(), results, strict=True))
+    return "{\n" + "".join(lines) + "}"
 
 
 def _split(model: Model, node: int) -> str:

@@ -15,6 +15,7 @@ from bigtree.data.columns.date_parts import VALUE_NAMES
 from bigtree.data.columns.trained import TrainedColumn
 from bigtree.data.columns.types import Plain, to_plain
 from bigtree.export.paths import Allowed, Interval, Path, allowed_by
+from bigtree.tree.experiment import Experiment
 from bigtree.tree.literals import to_text, to_texts
 from bigtree.tree.model import SCORE, Model
 from bigtree.tree.target import Target
@@ -46,6 +47,19 @@ def percent_text(share: float, decimals: int = 1, digits: int = 2) -> str:
     while 1 - share >= _ROUNDING_ERROR and f"{share:.{decimals}%}".startswith("100"):
         decimals += 1
     return f"{share:.{decimals}%}"
+
+
+def decimals_for(width: float) -> int:
+    """Return how many decimals show two digits of an interval's width, or else 2."""
+    return min(max(1 - Decimal(width).adjusted(), 0), _MOST_DIGITS) if 0 < width < math.inf else 2
+
+
+def effect_text(experiment: Experiment, effect: float, width: float) -> str:
+    """Return an effect with its sign, and with the digits of its interval's width. That on a rate is in points."""
+    if experiment.positive is not None:
+        return f"{100 * effect:+.{max(decimals_for(100 * width), 1)}f} points"
+    unit = f" {tick_name(experiment.target.dtype)}" if pa.types.is_temporal(experiment.target.dtype) else ""
+    return f"{effect:+,.{decimals_for(width)}f}{unit}" if not 0 < width < 1e-6 else f"{effect:+.3g}{unit}"
 
 
 def lift_text(lift: float) -> str:
@@ -113,8 +127,14 @@ class Wording:
 
     @property
     def targets(self) -> str:
-        """The names of the targets, joined by commas."""
-        return ", ".join(readable(target.name) for target in self.model.targets)
+        """The names of the targets, joined by commas, or words such as "effect of B on converted"."""
+        names = ", ".join(readable(target.name) for target in self.model.targets)
+        if not (experiment := self.model.experiment):
+            return names
+        treatment = f"{experiment.treatment.name} {to_texts(experiment.treatment.classes)[1]}"
+        is_plain = experiment.positive in (None, experiment.target.evident_positive)
+        label = "" if is_plain else f" {to_texts(experiment.target.classes)[experiment.positive or 0]}"
+        return readable(f"effect of {treatment} on {names}{label}")
 
     @property
     def error_name(self) -> str:
@@ -163,9 +183,11 @@ class Wording:
     def prediction(self, node: int) -> str:
         """Return what a node predicts, for all targets."""
         model, predicted = self.model, self.model.prediction[node]
+        if model.experiment:
+            return effect_text(model.experiment, predicted[0], self._width(node))
         if not model.is_regression:
             return ", ".join(names[label] for names, label in zip(self.classes, predicted, strict=True))
-        return ", ".join(map(_regression_value, model.targets, predicted, self._spreads(node)))
+        return ", ".join(map(value_text, model.targets, predicted, self.spreads(node)))
 
     def rows(self, node: int) -> float:
         """Return a node's number of training rows. Those that C4.5 divides count as fractions, unless weighted."""
@@ -189,7 +211,7 @@ class Wording:
             return ""
         if model.is_regression:
             mean = model.nodes.stats.value[model.nodes.predicting_node[node], 0, 0]
-            return f"clipped from {_regression_value(model.targets[0], mean, self._spreads(node)[0])}"
+            return f"clipped from {value_text(model.targets[0], mean, self.spreads(node)[0])}"
         label = 1 if model.positive is None else model.positive
         return f"clipped to {share_of_class(model.probabilities[node, 0, label], self.classes[0][label])}"
 
@@ -217,6 +239,9 @@ class Wording:
         model, stats, rows = self.model, self.model.nodes.stats, rows_text(self.rows(node))
         if not stats.rows[node]:
             return "no rows"
+        if model.experiment:
+            (control, treated), (control_rows, treated_rows) = self._arm_values(node), stats.figures["arm_rows"][node]
+            return f"treated {treated} in {rows_text(treated_rows)}, control {control} in {rows_text(control_rows)}"
         if model.is_regression:
             if model.targets[0] is SCORE:  # Its impurity is no error.
                 return rows
@@ -261,11 +286,24 @@ class Wording:
     def _class_weights(self) -> np.ndarray:
         return self.model.nodes.stats.value if self.model.positive is None else self.model.value_without_class_weights
 
+    def _width(self, node: int) -> float:
+        """Return that of the interval of a node's effect."""
+        figures = self.model.nodes.stats.figures
+        return float(np.nan_to_num(figures["high"][node, 0] - figures["low"][node, 0]))
+
+    def _arm_values(self, node: int) -> list[str]:
+        """Return the rates or the means of a node's two arms."""
+        experiment, values = self.model.experiment, self.model.nodes.stats.figures["arm_values"][node]
+        assert experiment
+        if experiment.positive is None:
+            return [value_text(experiment.target, value, self._width(node)) for value in values]
+        return [percent_text(value, max(decimals_for(100 * self._width(node)), 1)) for value in values]
+
     def _errors(self, node: int) -> np.ndarray:
         """Return a regression node's [target] errors, in the targets' units."""
         return self.model.criterion.error(self.model.nodes.stats.impurity[node])
 
-    def _spreads(self, node: int) -> np.ndarray:
+    def spreads(self, node: int) -> np.ndarray:
         """Return a regression node's [target] errors, with its parent's where its own rows all agree."""
         errors = self._errors(node)
         return errors if errors.all() else np.where(errors, errors, self._errors(self.model.nodes.parent[node]))
@@ -309,7 +347,7 @@ def _with_unit(value: Plain, dtype: pa.DataType) -> str:
     return to_text(value, dtype) + (f" {dtype.unit}" if pa.types.is_duration(dtype) else "")
 
 
-def _regression_value(target: Target, value: float, spread: float) -> str:
+def value_text(target: Target, value: float, spread: float) -> str:
     """Return a predicted value, down to the second digit of its spread, however far from 0 it is."""
     if pa.types.is_temporal(target.dtype):
         return _with_unit(round(value), target.dtype)

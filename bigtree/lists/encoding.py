@@ -45,6 +45,7 @@ class TableBlock(NamedTuple):
         groups: A hash of each row's group, if the table has a group column.
         nulls: For each feature, how many rows lack it.
         leaves: Each row's leaf in a saved tree, if the table was read for one.
+        periods: Each row's period, if the table was read for folds that follow time.
     """
 
     span: LabelledRows
@@ -56,6 +57,7 @@ class TableBlock(NamedTuple):
     groups: Stored | None
     nulls: list[int]
     leaves: Stored | None = None
+    periods: Stored | None = None
 
     @property
     def rows(self) -> int:
@@ -84,13 +86,14 @@ class EncodedTable(NamedTuple):
 
 
 class _Layout(NamedTuple):
-    """How many of a block's arrays hold features and targets, and whether weights, counts and leaves follow those."""
+    """How many of a block's arrays hold features and targets, and which others follow those."""
 
     features: int
     targets: int
     has_weights: bool
     has_counts: bool
     has_leaves: bool
+    has_periods: bool
 
     def blocks(self, span: LabelledRows, by_reader: Sequence[Sequence[_Written]]) -> list[TableBlock]:
         """Return the blocks of a span, given what each reader has written."""
@@ -107,6 +110,7 @@ class _Layout(NamedTuple):
             weights=next(arrays) if self.has_weights else None,
             counts=next(arrays) if self.has_counts else None,
             leaves=next(arrays) if self.has_leaves else None,
+            periods=next(arrays) if self.has_periods else None,
             groups=next(arrays, None),
             nulls=[column.nulls for column in columns[: self.features]],
         )
@@ -122,11 +126,12 @@ def encode_table(
     journal: Journal,
     workers: Workers,
     finder: LeafFinder | None = None,
+    periods: LeafFinder | None = None,
 ) -> Distributed[TableBlock]:
     """Read every column into blocks of at most `block_rows` rows, which stay with the workers that read them.
 
     `classes` has each target's sorted classes, or is None in regression. `group` names the group column, if any.
-    With a `finder`, each row's leaf is kept too.
+    With a `finder`, each row's leaf is kept too, and with `periods` its period.
 
     Raises:
         BeyondExtent: A codec has no key for some value.
@@ -140,12 +145,11 @@ def encode_table(
         readers.append(KeptRows.weights)
     if has_counts := data.weighting.count is not None:
         readers.append(KeptRows.counts)
-    if finder:
-        readers.append(partial(KeptRows.leaves, finder=finder))
+    readers += [partial(KeptRows.leaves, finder=each) for each in (finder, periods) if each]
     if group is not None:
         readers.append(partial(_read_encoded, group, _encode_groups))
 
-    layout = _Layout(len(codecs), len(data.targets), has_weights, has_counts, has_leaves=finder is not None)
+    layout = _Layout(len(codecs), len(data.targets), has_weights, has_counts, bool(finder), bool(periods))
     # Threads can share out one span's columns. A cluster's workers need enough spans to get even shares.
     even_rows = block_rows if workers.share_memory else data.source.rows // (_SPANS_PER_THREAD * workers.threads)
     spans = [data.only([span]) for span in data.source.spans(min(block_rows, max(even_rows, block_rows // 4, 1)))]

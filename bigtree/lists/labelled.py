@@ -37,7 +37,7 @@ class NodeWeights(NamedTuple):
 
 
 class LeafFinder(NamedTuple):
-    """What sends rows to the leaves of a saved tree.
+    """What sends rows to the leaves of a saved tree, or to periods of time.
 
     Attributes:
         names: The columns that `leaves` needs.

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from bigtree.data.columns.types import Column
+from bigtree.data.columns.types import Column, is_ordered
 from bigtree.data.columns.values import DistinctValues, is_valid
 from bigtree.data.roles import infer_task
 from bigtree.data.rows import MOST_COUNTED_ROWS, check_regression_target
@@ -16,6 +16,7 @@ from bigtree.data.sources.source import BATCH_ROWS
 from bigtree.errors import BigtreeError
 from bigtree.lists.labelled import LabelledRows
 from bigtree.runtime.workers import Workers
+from bigtree.tree.literals import to_texts
 
 MAX_CLASSES = 10_000
 _MAX_CLASS_BYTES = 4 << 20
@@ -25,7 +26,8 @@ class Labels(NamedTuple):
     """What the target columns hold.
 
     Attributes:
-        classes: The sorted classes of each target, or None in regression.
+        classes: The sorted classes of each target, or None in regression. An experiment's treatment is one more
+            target, and only its true target may then have None.
         rows: The rows that are kept for training.
         unlabelled: The rows that are left out because they lack a target.
         weightless: The rows that are left out because their weight or count is zero.
@@ -59,7 +61,9 @@ class _TargetTally(NamedTuple):
     largest_whole_weight: float
 
 
-def read_labels(data: LabelledRows, targets: Sequence[Column], task: str | None, workers: Workers) -> Labels:
+def read_labels(
+    data: LabelledRows, targets: Sequence[Column], task: str | None, has_treatment: bool, workers: Workers
+) -> Labels:
     """Read the targets once, and return what they hold. Without a `task`, it is inferred from their values.
 
     Raises:
@@ -91,10 +95,14 @@ def read_labels(data: LabelledRows, targets: Sequence[Column], task: str | None,
     sizes = rows, unlabelled, weightless, counted, 1 < max(tally.largest_whole_weight for tally in tallies) < np.inf
 
     classes = [values.sorted() for values in distinct]
+    if has_treatment:
+        _check_arms(targets[1].name, classes[1])
+        is_flag = classes[0] is not None and len(classes[0]) == 2 and classes[0].to_pylist() == [0, 1]
+        task = task or ("regression" if is_ordered(targets[0].dtype) and not is_flag else "classification")
     if (task or _infer_common_task(targets, classes)) == "regression":
         for number, target in enumerate(targets):
             check_regression_target(target.name, np.array([tally.largest[number] for tally in tallies]))
-        return Labels(None, *sizes)
+        return Labels([None, classes[1]] if has_treatment else None, *sizes)
     for target, target_classes in zip(targets, classes, strict=True):
         if target_classes is None or len(target_classes) * len(targets) > MAX_CLASSES:
             most = MAX_CLASSES // len(targets)
@@ -102,6 +110,22 @@ def read_labels(data: LabelledRows, targets: Sequence[Column], task: str | None,
         if not is_valid(target_classes):
             raise BigtreeError(f"The target {target.name!r} has text that is not UTF-8; write it again as UTF-8.")
     return Labels(classes, *sizes)
+
+
+def _check_arms(name: str, arms: pa.Array | None) -> None:
+    """Refuse a treatment that has more or fewer than two arms."""
+    if arms is not None and len(arms) == 1:
+        raise BigtreeError(f"Column {name!r} has only the arm {to_texts(arms)[0]}, and --treatment compares two.")
+    if arms is None or len(arms) > 2:
+        found = (
+            f"over {MAX_CLASSES:,} arms"
+            if arms is None
+            else f"{len(arms):,} arms, such as {', '.join(to_texts(arms[:3]))}"
+        )
+        raise BigtreeError(
+            f"Column {name!r} has {found}, and --treatment compares two; keep one treatment and the control with "
+            "--filter."
+        )
 
 
 def _infer_common_task(targets: Sequence[Column], values: list[pa.Array | None]) -> str:

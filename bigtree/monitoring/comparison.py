@@ -77,7 +77,9 @@ def with_columns_of_both(old: Model, new: Model) -> Model:
 
 def shared_positive(old: Model, new: Model) -> str | None:
     """Return the first positive class that a model remembers and both know."""
-    remembered = [model.settings["positive"] for model in (old, new) if "positive" in model.settings]
+    remembered = [
+        model.settings["positive"] for model in (old, new) if "positive" in model.settings and not model.is_regression
+    ]
     known = [to_texts(model.targets[0].classes) for model in (old, new) if remembered]
     return next((name for name in remembered if all(name in classes for classes in known)), None)
 
@@ -120,7 +122,7 @@ class Pair(NamedTuple):
 
 def compare_models(old: Model, new: Model, predictors: list[Predictor], rows: Rows, has_labels: bool) -> Comparison:
     """Return what `bigtree compare --json` prints. `predictors` has the old model's, and then the new one's."""
-    labels = [target.name for target in old.targets if has_labels]
+    labels = [target.name for target in old.labels if has_labels]
     pair = Pair(old.for_tasks(), new.for_tasks(), predictors[0], predictors[1], labels)
     total = reduce(_Tally.merged, rows.map(partial(_tally_chunk, pair, None)))
     comparison: Comparison = {"rows": total.rows, "changed": total.changed / total.rows, "changed_rows": total.changed}

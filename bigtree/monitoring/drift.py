@@ -111,6 +111,7 @@ def _column_drift(
     """Return a column's shares, and the largest PSI among those of its splits, its nulls and its unseen categories."""
     rows, nulls, unseen = counts.rows, int(counts.nulls[index]), int(counts.unseen[index])
     training_rows, training_nulls, indices = float(model.overview.roots.rows.mean()), None, [of_splits]
+    training_rows = model.experiment.rows if model.experiment else training_rows
     # Trees that drew only some of the rows do not tell how many there were.
     if column.nulls is not None and not (column.nulls and model.settings.get("max_samples")):
         training_nulls = min(1.0, column.nulls / training_rows)

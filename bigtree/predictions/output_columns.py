@@ -11,6 +11,7 @@ from bigtree.tree.literals import to_texts
 from bigtree.tree.model import Model
 from bigtree.tree.predict.prediction import Prediction
 from bigtree.tree.predict.predictor import Predictor
+from bigtree.tree.quantiles import quantile_name
 from bigtree.tree.target import Target
 
 RULE = "rule"
@@ -23,6 +24,7 @@ class OutputColumns:
 
     Attributes:
         predicted: Whether each target has a column of its predicted class or value.
+        quantiles: Whether each of the model's quantiles has a column.
         proba: Whether each class has a column of its probability.
         leaf: Whether a column has the number of each row's leaf. A forest has one for each tree.
         rules: What writes the rule of each row's leaf, if a column has that.
@@ -30,6 +32,7 @@ class OutputColumns:
     """
 
     predicted: bool = False
+    quantiles: bool = False
     proba: bool = False
     leaf: bool = False
     rules: LeafRules | None = None
@@ -44,6 +47,8 @@ class OutputColumns:
         targets, fields = model.suffixes, []
         if self.predicted:
             fields += [(f"prediction{suffix}", target.predicted_type) for suffix, target in targets.items()]
+        if self.quantiles:
+            fields += [(quantile_name(level), model.targets[0].predicted_type) for level in model.quantile_levels]
         for suffix, target in targets.items() if self.proba else []:
             fields += [(f"proba{suffix}_{name}", pa.float64()) for name in to_texts(target.classes)]
         if self.leaf:
@@ -62,6 +67,8 @@ class OutputColumns:
     def arrays(self, model: Model, prediction: Prediction) -> list[pa.Array]:
         """Return the columns for some rows. That of the rules has their keys, for `LeafRules.in_runs`."""
         arrays = list(map(Target.decode, model.targets, prediction.numbers(model).T)) if self.predicted else []
+        if self.quantiles:
+            arrays += map(model.targets[0].decode, prediction.quantiles(model).T)
         if self.proba:
             for target, by_class in zip(model.targets, prediction.estimates(model).transpose(1, 2, 0), strict=True):
                 arrays += map(pa.array, by_class[: target.width])

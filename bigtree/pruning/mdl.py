@@ -18,9 +18,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from bigtree.pruning.effects import split_costs, split_scores
 from bigtree.pruning.kept_splits import kept_splits
 from bigtree.pruning.pruner import Pruner, worthwhile_splits
-from bigtree.tree.criteria import ABSOLUTE, CRITERIA, FEW_CLASSES, POISSON, TINY, Criterion
+from bigtree.tree.criteria import ABSOLUTE, CRITERIA, FEW_CLASSES, POISSON, TINY, UPLIFT, Criterion
 from bigtree.tree.evidence import centers_of, estimated_squares, spreads, weighted_mean_weight
 from bigtree.tree.model import Model
 from bigtree.tree.nodes import Categories, Nodes
@@ -80,6 +81,8 @@ def prune(model: Model, _: object) -> Nodes:
 
 def make_pruner(features: int, criterion: Criterion, pruning: Pruning = _THEORY) -> "MdlPruner":
     """Return the pruner for a tree that is grown from this many features."""
+    if criterion.code == UPLIFT:
+        return _UpliftPruner(features, criterion.code, pruning)
     return (_RegressionPruner if criterion.is_regression else _ClassPruner)(features, criterion.code, pruning)
 
 
@@ -273,3 +276,11 @@ class _RegressionPruner(MdlPruner):
         else:
             noise, unseen = 2 * variance, 2 * one_row * (distance**2).mean(axis=1)
         return math.log(2) * np.maximum(sides.pooled(noise), sides.of_difference(noise + unseen))
+
+
+class _UpliftPruner(MdlPruner):
+    """The pruner for effects. As a leaf, a node loses the scores of all splits from it down."""
+
+    def costs(self, shape: Topology, listed: np.ndarray) -> Costs:
+        loss, ones = shape.add_up(split_scores(shape)), np.ones(len(shape))
+        return Costs(shape.stats, loss, split_costs(self.features, listed), ones, shape.branches, listed, 0 * ones)

@@ -11,7 +11,7 @@ from bigtree.builder.plan import scratch_bytes
 from bigtree.data.sources.source import Source
 from bigtree.export.wording import readable
 from bigtree.lists.keys import CategoryCodec
-from bigtree.options import Names
+from bigtree.options import Names, names_in
 from bigtree.params import Params
 from bigtree.runtime.progress import Progress
 from bigtree.runtime.resources import Resources
@@ -133,13 +133,14 @@ def _estimate(inputs: Inputs, params: Params, resources: Resources) -> Estimate:
         column.name: f"categorical, {codec.largest:,} values" if column.categorical else f"numeric, {column.dtype}"
         for column, codec in survey.codecs.items()
     }
+    roles |= dict.fromkeys(names_in(params["treatment"]), "the treatment")
     problem, plan = survey.problem(params), survey.plan(params, resources)
     least_disk, most_disk = scratch_bytes(labelled, problem)
     found = Estimate(
         files=len(source.files),
         rows=source.rows,
         sampled_rows=sample.rows,
-        target=", ".join(target.name for target in survey.targets),
+        target=", ".join(target.name for target in survey.targets[: -1 if params["treatment"] else None]),
         class_shares=_class_shares(sample, survey.targets[0]),
         roles=roles | {name: f"left out ({reason})" for name, reason in survey.left_out.items()},
         memory=resources.memory,

@@ -18,6 +18,7 @@ from bigtree.tree.footprint import TREES_IN_MEMORY, flattening_bytes
 from bigtree.tree.model import Model
 from bigtree.tree.nodes import Nodes
 from bigtree.tree.predict.flat_trees import predictor_bytes
+from bigtree.tree.quantiles import Quantiles
 
 _COPIES_OF_CATEGORIES = 3  # in a predictor's encoders, with their codes
 _COPIES_ON_A_CLUSTER = 2  # A worker also holds its share of the table's blocks.
@@ -45,7 +46,7 @@ class GrownEnsemble:
     """Finished trees, which may wait on disk, and what is known of them without reading them again.
 
     Attributes:
-        bootstrap, boosting: That of a forest, or that of boosted trees.
+        bootstrap, boosting, quantiles: That of a forest, that of boosted trees, and those of a forest that has any.
         nodes: How many were grown, before any pruning.
         tested: The numbers of the features that any tree tests.
         predictor_bytes: [tree] The memory that applying it takes.
@@ -54,9 +55,11 @@ class GrownEnsemble:
     """
 
     setup: Setup
+    context: Context
     trees: SpooledList[Nodes]
     bootstrap: Bootstrap | None = None
     boosting: Boosting | None = None
+    quantiles: Quantiles | None = None
     nodes: int = 0
     tested: set[int] = field(default_factory=set)
     predictor_bytes: list[int] = field(default_factory=list)
@@ -67,7 +70,7 @@ class GrownEnsemble:
     def start(cls, setup: Setup, context: Context, bootstrap: Bootstrap | None = None) -> "GrownEnsemble":
         """Return an ensemble that has no trees yet."""
         memory_bytes = context.resources.free * TREES_IN_MEMORY
-        return cls(setup, SpooledList(memory_bytes, lambda: context.folder.local_scratch.path), bootstrap)
+        return cls(setup, context, SpooledList(memory_bytes, lambda: context.folder.local_scratch.path), bootstrap)
 
     def add(self, trees: Iterable[FinishedTree]) -> None:
         """Put the next trees aside."""
@@ -79,18 +82,26 @@ class GrownEnsemble:
             self.flattening_bytes = max(self.flattening_bytes, tree.flattening_bytes)
             self.likely_leaks = tree.likely_leaks | self.likely_leaks
 
+    def with_trees(self, trees: Iterable[Nodes], quantiles: Quantiles) -> "GrownEnsemble":
+        """Return the forest with other trees, which have quantiles."""
+        forest = GrownEnsemble.start(self.setup, self.context, self.bootstrap)
+        forest.add(map(finished, trees))
+        return replace(forest, quantiles=quantiles, nodes=self.nodes, likely_leaks=self.likely_leaks)
+
     @cached_property
     def model(self) -> Model:
         """The model, once all trees have been added."""
         schema, params = self.setup.schema, self.setup.params
         features = [each if n in self.tested else each.without_categories() for n, each in enumerate(schema.features)]
         settings = recorded(params | {"trees": len(self.trees) // self._per_round})
-        model = Model(replace(schema, features=features), settings, self.trees, boosting=self.boosting)
+        model = Model(
+            replace(schema, features=features), settings, self.trees, boosting=self.boosting, quantiles=self.quantiles
+        )
         return model.with_smoothing(params["smoothing"])
 
-    def scorable(self, context: Context) -> Model:
+    def scorable(self) -> Model:
         """Return the model with as many of its first rounds as the budget can apply to rows, and at least one."""
-        workers, table, free = context.workers, self.setup.rows.table, context.resources.free
+        workers, table, free = self.context.workers, self.setup.rows.table, self.context.resources.free
         if workers.share_memory:  # Keys and dictionaries may still be held.
             free = min(free, int(workers.ceiling) - resident_memory())
         categories = sum(each.categories.nbytes for each in self.model.features if each.categories)

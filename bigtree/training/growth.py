@@ -1,5 +1,6 @@
 """The set-up for growing trees on some rows of a dataset, which single trees, forests and starting trees share."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -24,6 +25,7 @@ from bigtree.training.settings.presets import recorded
 from bigtree.training.settings.problems import with_root_limits
 from bigtree.tree.model import Model, Schema
 from bigtree.tree.nodes import Nodes
+from bigtree.tree.quantiles import Quantiles
 from bigtree.tree.stats import Stats
 
 
@@ -32,6 +34,10 @@ class GrownTree(NamedTuple):
 
     model: Model
     nodes: int
+
+    def with_trees(self, trees: Iterable[Nodes], quantiles: Quantiles) -> "GrownTree":
+        """Return the tree with other nodes, which have quantiles."""
+        return self._replace(model=replace(self.model, trees=list(trees), quantiles=quantiles))
 
 
 @dataclass(frozen=True)
@@ -57,7 +63,7 @@ class Setup:
         """Return the set-up that the params ask for. A `summary` gives other columns or weights than the rows' own."""
         summary = summary or dataset.summary_of(rows, params)
         workspace = replace(dataset.workspace, lists=dataset.workspace.lists.within(summary.columns))
-        schema = Schema(summary.targets, summary.features, dataset.survey.inputs.roles.csv)
+        schema = Schema.of(summary.targets, summary.features, dataset.survey.inputs.roles.csv, summary.experiment)
         return cls(rows, params, summary, summary.problem(params), workspace, schema)
 
     def root_shard(self) -> tuple[Shard, np.ndarray]:

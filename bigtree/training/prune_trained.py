@@ -30,7 +30,10 @@ def prune_trained_tree(model: Model, given: dict[str, Any], source: Source | Non
     model, were_late = model.with_smoothing(None), _has_late_class_weights(model)
     settings = method_settings(given, "none" if most_leaves else "mdl", option="method")
     method = settings["prune"]
-    params, task = cast(Params, make_params({}) | settings), TASKS[model.is_regression]
+    params, task = (
+        cast(Params, make_params({}) | settings | {"treatment": model.settings.get("treatment")}),
+        TASKS[model.is_regression],
+    )
     refuse_conflicts(params, command="prune", task=task, targets=len(model.targets), data=bool(source))
     if settings == {"prune": "mdl"}:  # The tree keeps what the pilot chose.
         settings |= {name: model.settings[name] for name in METHODS[method].options if name in model.settings}

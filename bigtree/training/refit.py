@@ -18,6 +18,7 @@ from bigtree.data.rows import Weighting
 from bigtree.data.sources.source import Source
 from bigtree.errors import BigtreeError
 from bigtree.evaluation.inputs import open_for_model
+from bigtree.evaluation.scoring import rows_for
 from bigtree.lists.encoding import EncodedTable, encode_table
 from bigtree.lists.subset import Subset
 from bigtree.params import Params
@@ -33,13 +34,17 @@ from bigtree.training.dataset.survey import Survey, labelled_rows, survey_column
 from bigtree.training.given_tree.kept_levels import RoutedRows, with_new_stats, without_empty_splits
 from bigtree.training.given_tree.merged_columns import check_target, merged_feature, merged_target
 from bigtree.training.given_tree.rounding import rounded
+from bigtree.training.quantiles.of_nodes import node_quantiles
 from bigtree.training.run.context import start_context
 from bigtree.training.run.inputs import Inputs, roles_in
 from bigtree.training.settings.defaults import for_model
+from bigtree.training.uplift.grow import with_effects
 from bigtree.tree.encoding import ColumnReader, cleaned, converted_types
 from bigtree.tree.footprint import TREES_IN_MEMORY
 from bigtree.tree.model import Model
+from bigtree.tree.node_intervals import with_intervals
 from bigtree.tree.nodes import Nodes
+from bigtree.tree.quantiles import Quantiles
 from bigtree.tree.stats import Stats
 from bigtree.tree.target import Target
 
@@ -51,6 +56,8 @@ def refit(model: Model, data: Any, given: Mapping[str, Any], progress: Progress)
     if model.boosting:
         raise BigtreeError("Each boosted tree corrects those before it, so they cannot be refitted; train again.")
     settings = model.settings | {name: given[name] for name in Weighting._fields if name in given}
+    if model.experiment:
+        return _with_new_effects(replace(model, settings=settings), data, given)
     params = for_model(replace(model, settings=settings), _KEPT)
     targets, weighting = [target.name for target in model.targets], Weighting.of(params)
     needed = [*targets, *(each.name for each in model.tested_features.values()), *weighting.names]
@@ -74,13 +81,24 @@ def refit(model: Model, data: Any, given: Mapping[str, Any], progress: Progress)
             trees = SpooledList[Nodes](context.resources.free * TREES_IN_MEMORY, lambda: folder.local_scratch.path)
             for number, tree in enumerate(model.each_tree()):
                 nodes = rounded(tree.nodes, tree.features, given.get("round"))
-                trees.append(counter.counted(replace(tree, trees=[nodes])))
+                trees.append(
+                    counter.counted(
+                        replace(tree, settings=tree.settings | weighting._asdict(), trees=[nodes], draw_noise=1)
+                    )
+                )
                 if model.is_ensemble:
                     progress.announce(f"{number + 1:,} of {len(model.trees):,} trees")
 
-    refitted = Model(model.schema, settings, trees if model.is_ensemble else [trees[0]])
+    refitted = Model(model.schema, settings, trees if model.is_ensemble else [trees[0]], quantiles=counter.quantiles)
     described = _described_features(refitted, survey, summary)
     return replace(refitted, schema=replace(model.schema, targets=counter.targets, features=described))
+
+
+def _with_new_effects(model: Model, data: Any, given: Mapping[str, Any]) -> Model:
+    """Return an uplift model with its effects estimated on all of these rows."""
+    model = replace(model, trees=[rounded(nodes, model.features, given.get("round")) for nodes in model.trees])
+    with rows_for(model, data, given, Weighting.of(model.settings).names) as rows:
+        return replace(model, trees=list(with_effects(model, rows)))
 
 
 class _NodeCounter:
@@ -88,6 +106,7 @@ class _NodeCounter:
 
     Attributes:
         targets: The model's targets, with the classes that only these rows have.
+        quantiles: Those of the model, with the extremes of these rows.
     """
 
     def __init__(
@@ -105,6 +124,7 @@ class _NodeCounter:
         self._summary, self._workspace = summary._replace(targets=seen, columns=[]), workspace
         self._rows, self._classes = labelled_rows(survey.inputs, params, survey.labels), survey.labels.classes
         self._has_weights = bool(params["weight"] or params["class_weight"])
+        self._is_ensemble, self.quantiles = model.is_ensemble, model.quantiles
 
     def counted(self, tree: Model) -> Nodes:
         """Read the rows, and return a tree's nodes with their statistics."""
@@ -118,7 +138,14 @@ class _NodeCounter:
             reached, stats = RoutedRows(old, rows, self._summary, self._problem, workspace).measured()
         new = with_new_stats(old, reached, self._with_all_classes(stats), tree.settings["criterion"])
         is_dropped = old.inherits & (old.stats.rows > 0) & (not tree.is_regression)  # by partial pruning
-        return without_empty_splits(replace(new, inherits=new.inherits | is_dropped))
+        new = without_empty_splits(replace(new, inherits=new.inherits | is_dropped))
+        tree = replace(tree, schema=replace(tree.schema, targets=self.targets), trees=[new])
+        tree = replace(tree, trees=[new.as_saved() if self._is_ensemble else with_intervals(tree).nodes])
+        if not self.quantiles:
+            return tree.nodes
+        (found,) = node_quantiles(tree, rows.numbered_rows(1, workers), self._summary.rows)
+        self.quantiles = Quantiles(self.quantiles.corrections, *found.extremes)
+        return found.corrected(self.quantiles.corrections)
 
     def _with_all_classes(self, stats: Stats) -> Stats:
         """Return statistics of the classes that the rows have as those of the model's classes."""
@@ -132,7 +159,8 @@ class _NodeCounter:
             return wide
 
         counts = widened(stats.counts) if self._has_weights else stats.counts[:, :, :0]
-        return replace(stats, value=widened(stats.value), counts=counts)
+        squares = None if stats.squares is None else widened(stats.squares)
+        return replace(stats, value=widened(stats.value), counts=counts, squares=squares)
 
 
 def _is_readable(source: Source, name: str) -> bool:

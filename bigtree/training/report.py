@@ -58,6 +58,8 @@ class Summary:
         likely_counts: The column of `weight`, if its whole numbers look like counts.
         numbers_as_classes: The targets whose three or more numbers were taken for classes, since no `task` was given.
         long_lists: The columns of which a tree's split lists many categories, each with the most that one does.
+        arm_rows: With `treatment`, the rows of the control and of the treatment, by their names.
+        not_random: The split that tells those arms apart, if there is one. They were then not assigned at random.
     """
 
     files: list[str]
@@ -88,16 +90,24 @@ class Summary:
     likely_counts: str | None = None
     numbers_as_classes: list[str] = field(default_factory=list)
     long_lists: dict[str, int] = field(default_factory=dict)
+    arm_rows: dict[str, int] = field(default_factory=dict)
+    not_random: str | None = None
 
 
 def summarize_run(
-    grown: GrownTree | GrownEnsemble, dataset: Dataset, test_rows: Rows | None, stopwatch: Stopwatch
+    grown: GrownTree | GrownEnsemble,
+    dataset: Dataset,
+    test_rows: Rows | None,
+    stopwatch: Stopwatch,
+    of_experiment: dict[str, Any],
 ) -> Summary:
     """Score the finished model on the held-out rows, and sum the run up."""
     if isinstance(grown, GrownEnsemble):
         rows, findings = grown.setup.summary.rows, _of_ensemble(grown, dataset, test_rows)
     else:
         rows, findings = int(grown.model.nodes.stats.rows[0]), _of_tree(grown.model, dataset, test_rows)
+    findings |= of_experiment
+    rows = findings.pop("rows", rows)
     survey, inputs, context, workers = dataset.survey, dataset.survey.inputs, dataset.context, dataset.workers
     used = {feature.name for feature in grown.model.features}
     unused = {column.name: "of no use among the training rows" for column in survey.codecs if column.name not in used}
@@ -141,7 +151,7 @@ def _of_tree(model: Model, dataset: Dataset, test_rows: Rows | None) -> dict[str
 
 def _of_ensemble(grown: GrownEnsemble, dataset: Dataset, test_rows: Rows | None) -> dict[str, Any]:
     """Return those that an ensemble does. A forest is also scored out of bag."""
-    scored, bootstrap, workers = grown.scorable(dataset.context), grown.bootstrap, dataset.workers
+    scored, bootstrap, workers = grown.scorable(), grown.bootstrap, dataset.workers
     out_of_bag, test, validation = None, None, None
     has_bag = (
         bootstrap and bootstrap.rate and not dataset.rows.table.has_counts
@@ -153,7 +163,11 @@ def _of_ensemble(grown: GrownEnsemble, dataset: Dataset, test_rows: Rows | None)
             test, validation = (score(held) if held else None for held in (test_rows, dataset.validation))
             if bootstrap and has_bag:
                 sample = grown.setup.rows.numbered_rows(-(-bootstrap.rows // _OUT_OF_BAG_ROWS), workers)
-                out_of_bag = score(sample, out_of_bag=OutOfBag(ROW_NUMBER, bootstrap.left_out)) or None
+                out_of_bag = score(sample, out_of_bag=OutOfBag(ROW_NUMBER, bootstrap.left_out))
+                # Every row has had a part in the quantiles of every tree.
+                out_of_bag = {
+                    name: each for name, each in out_of_bag.items() if not name.endswith(("pinball_loss", "coverage"))
+                } or None
     return {
         "test": test,
         "validation": validation,

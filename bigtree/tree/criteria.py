@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow.compute as pc
 
 # Kernels of `bigtree.runtime.kernels.jit` have these compiled in.
-GINI, ENTROPY, ERROR, SQUARED, ABSOLUTE, POISSON = range(6)
+GINI, ENTROPY, ERROR, SQUARED, ABSOLUTE, POISSON, UPLIFT = range(7)
 FEW_CLASSES = 16  # Among more, subsets are searched and noise is pruned in other ways.
 TINY = float(np.finfo(np.float64).tiny)  # the smallest normal double, to keep logarithms and quotients finite
 
@@ -106,4 +106,5 @@ CRITERIA = {
     "poisson": _of_numbers(
         "poisson:Poisson", "Poisson loss", losses=_half_deviances, error_name="deviance", code=POISSON
     ),
+    "uplift": Criterion("uplift:Uplift", "variance of the effect", losses=_squared_errors, power=2, code=UPLIFT),
 }

@@ -8,7 +8,7 @@ number of rows, (Σw)² / Σw². A row's class is a vector with one 1, and so ha
 
 import numpy as np
 
-from bigtree.tree.criteria import POISSON, SQUARED, TINY, Criterion
+from bigtree.tree.criteria import ABSOLUTE, POISSON, SQUARED, TINY, Criterion
 from bigtree.tree.stats import Stats
 from bigtree.tree.topology import Topology
 
@@ -77,6 +77,11 @@ def estimated_squares(tree: Topology, criterion: Criterion) -> np.ndarray:
         return units
     mean, mean_square = (sums[:, :, power] / sums[:, :, 0].clip(min=TINY) for power in (1, 2))
     return np.stack([units[:, :, 0], stats.value[0, :, 0] + mean, (mean_square - mean**2).clip(min=0)], axis=2)
+
+
+def deviations(stats: Stats, criterion: Criterion) -> np.ndarray:
+    """Return [node] the standard deviation of the first target or, under absolute error, the mean absolute one."""
+    return stats.impurity[:, 0].copy() if criterion.code == ABSOLUTE else np.sqrt(_variances(stats, criterion)[:, 0])
 
 
 def _variances(stats: Stats, criterion: Criterion) -> np.ndarray:

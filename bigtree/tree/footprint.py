@@ -22,7 +22,7 @@ _PER_HELD_BYTE = 2  # of a file that is read whole: its text, and an object for 
 
 
 class _Rates(NamedTuple):
-    """The bytes of a node, of a number in its `value` or `counts`, of a list of categories, and of one in a list."""
+    """The bytes of a node, of a number in its lists, of a list of categories, and of one in such a list."""
 
     node: int
     number: int
@@ -44,7 +44,8 @@ def flattening_bytes(nodes: Nodes) -> int:
 
 def _counts(nodes: Nodes, lists: int, listed: int) -> tuple[int, int, int, int]:
     """Return how many there are of each thing that `_Rates` has the bytes of."""
-    return len(nodes), nodes.stats.value.size + nodes.stats.counts.size, lists, listed
+    numbers = nodes.stats.value, nodes.stats.counts, *nodes.stats.figures.values()
+    return len(nodes), sum(array.size for array in numbers), lists, listed
 
 
 @dataclass

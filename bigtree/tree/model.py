@@ -13,10 +13,12 @@ from bigtree.data.reading import CsvFormat
 from bigtree.errors import BigtreeError, suggestion
 from bigtree.tree.boosting import LOSSES, Boosting
 from bigtree.tree.criteria import CRITERIA, Criterion
+from bigtree.tree.experiment import Experiment
 from bigtree.tree.literals import to_texts
 from bigtree.tree.monotone import clipped_values, directions_of, node_directions
 from bigtree.tree.nodes import Nodes
 from bigtree.tree.overview import Overview
+from bigtree.tree.quantiles import Quantiles
 from bigtree.tree.smoothing import smoothed_probabilities
 from bigtree.tree.target import Target
 
@@ -29,11 +31,20 @@ class Schema:
 
     Attributes:
         csv: The options with which the training files were read, if they were CSV.
+        experiment: That of an uplift model. Its only target is then the effect, a number with the name of the true one.
     """
 
     targets: list[Target]
     features: list[TrainedColumn]
     csv: CsvFormat = field(default_factory=CsvFormat)
+    experiment: Experiment | None = None
+
+    @classmethod
+    def of(
+        cls, labels: list[Target], features: list[TrainedColumn], csv: CsvFormat, experiment: Experiment | None
+    ) -> "Schema":
+        """Return the schema of a model that learns from these labels."""
+        return cls([Target(labels[0].name, pa.float64())] if experiment else labels, features, csv, experiment)
 
 
 @dataclass(frozen=True)
@@ -45,6 +56,8 @@ class Model:
         positive: The number of the class of interest. Like `threshold`, it is not in the model file.
         threshold: The probability from which that class is predicted.
         boosting: What boosted trees have besides. Other models have None.
+        quantiles: The same for a tree or a forest whose nodes have quantiles.
+        draw_noise: By how much a bootstrap's copies multiply the variance of a node, in a tree from a forest.
     """
 
     schema: Schema
@@ -53,11 +66,23 @@ class Model:
     positive: int | None = None
     threshold: float | None = None
     boosting: Boosting | None = None
+    quantiles: Quantiles | None = None
+    draw_noise: float = 1
 
     @property
     def targets(self) -> list[Target]:
         """The columns that are predicted."""
         return self.schema.targets
+
+    @property
+    def experiment(self) -> Experiment | None:
+        """That of an uplift model."""
+        return self.schema.experiment
+
+    @property
+    def labels(self) -> list[Target]:
+        """The columns that a row needs to be measured on: the targets, or an experiment's target and treatment."""
+        return [self.experiment.target, self.experiment.treatment] if self.experiment else self.targets
 
     @property
     def features(self) -> list[TrainedColumn]:
@@ -101,8 +126,22 @@ class Model:
 
     @property
     def task(self) -> str:
-        """The name of the task: "regression" or "classification"."""
-        return "regression" if self.is_regression else "classification"
+        """The name of the task: "regression", "classification" or "uplift"."""
+        return "uplift" if self.experiment else "regression" if self.is_regression else "classification"
+
+    @property
+    def quantile_levels(self) -> list[float]:
+        """The quantiles that it predicts, as shares in rising order."""
+        return self.settings.get("quantile", [])
+
+    @cached_property
+    def node_quantiles(self) -> np.ndarray:
+        """The quantiles that each node predicts as a leaf, as [node, quantile]."""
+        return self.within_extremes(self.nodes.stats.figures.get("quantiles", np.empty((len(self.nodes), 0))))
+
+    def within_extremes(self, quantiles: np.ndarray) -> np.ndarray:
+        """Return some predicted quantiles, clipped to the extremes of the training rows."""
+        return quantiles.clip(self.quantiles.lowest, self.quantiles.highest) if self.quantiles else quantiles
 
     @property
     def tested_features(self) -> dict[int, TrainedColumn]:
@@ -173,8 +212,8 @@ class Model:
 
     @property
     def columns(self) -> list[TrainedColumn]:
-        """The targets and the features, as training saw them."""
-        return [*(target.column for target in self.targets), *self.features]
+        """The labels and the features, as training saw them."""
+        return [*(target.column for target in self.labels), *self.features]
 
     def tree(self, number: int) -> "Model":
         """Return one of an ensemble's trees as a model of its own. A boosted one is a regression tree of `SCORE`."""
@@ -185,13 +224,20 @@ class Model:
         trees = [replace(self.trees[number])]  # The copy keeps its own caches.
         if self.boosting:  # Its values are within their monotonic bounds already.
             return Model(replace(self.schema, targets=[SCORE]), {"criterion": "squared_error"}, trees)
-        return replace(
-            self, settings={key: value for key, value in self.settings.items() if key != "trees"}, trees=trees
-        )
+        settings = {key: value for key, value in self.settings.items() if key != "trees"}
+        return replace(self, settings=settings, trees=trees, draw_noise=1 + settings.get("bootstrap", True))
 
     def each_tree(self) -> Iterator["Model"]:
         """Yield each of an ensemble's trees as a model of its own, or else this one."""
         yield from map(self.tree, range(len(self.trees))) if self.is_ensemble else [self]
+
+    def in_groups(self, nodes: int, trees: int = 100) -> Iterator["Model"]:
+        """Yield models of consecutive trees, each with at most so many nodes and trees, or with one tree."""
+        ends, first = np.cumsum([0, *self.overview.nodes]), 0
+        while first < len(self.trees):
+            stop = int(np.clip(ends.searchsorted(ends[first] + nodes, "right") - 1, first + 1, first + trees))
+            yield replace(self, trees=[self.trees[number] for number in range(first, stop)])
+            first = stop
 
     def chosen(self, tree: int | None, needed_by: str | None = None) -> "Model":
         """Return the tree that `--tree` chooses, or else the model. `needed_by` names what takes only one tree."""

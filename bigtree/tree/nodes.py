@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bigtree.data.columns.types import Plain
-from bigtree.tree.stats import Stats
+from bigtree.tree.stats import FIGURES, Stats
 from bigtree.tree.topology import Topology
 
 
@@ -86,7 +86,12 @@ class Nodes(Topology):
 
     def as_saved(self) -> "Nodes":
         """Return a copy with only the statistics that the model file keeps, and without cached arrays."""
-        return replace(self, stats=replace(self.stats, squares=None))
+        figures = {name: array for name, array in self.stats.figures.items() if name in FIGURES}
+        return replace(self, stats=replace(self.stats, squares=None, figures=figures))
+
+    def with_figures(self, **figures: np.ndarray) -> "Nodes":
+        """Return the tree with some more figures in its statistics."""
+        return replace(self, stats=self.stats.with_figures(**figures))
 
     def pruned(self, keeps_split: np.ndarray) -> "Nodes":
         """Return the tree in which only the nodes marked in the [node] mask `keeps_split` keep their splits."""

@@ -1,12 +1,17 @@
 """The statistics of the training rows in each node."""
 
+import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
 from bigtree.tree.criteria import CRITERIA, TINY
+
+# The figures that a model file may have for each node, in its order. `model.schema.json` describes them.
+HELD_OUT = ["held_out_rows", "held_out_value", "held_out_low", "held_out_high"]
+FIGURES = ["low", "high", "arm_rows", "arm_values", "quantiles", *HELD_OUT]
 
 
 @dataclass(frozen=True)
@@ -21,9 +26,11 @@ class Stats:
         impurity: [node, target] Its impurity, which is 0 only if all its rows agree.
         value: [node, target, class] The weight of each class. In regression, [node, target, 1] the predicted value.
         counts: [node, target, class] The rows of each class, if rows differ in weight. If not, it has no classes.
-        squares: What the rows give if each weight is squared. Only growth measures it, and only where `evidence.py`
-            needs it. [node, target, class] Each class's squared weights over the node's weight. In regression,
+        squares: What the rows give if each weight is squared. Only growth measures it, and only where the other fields
+            do not tell it. [node, target, class] Each class's squared weights over the node's weight. In regression,
             [node, target, 3] that of all rows, and the mean and the variance under the squared weights.
+        figures: Further [node, number] arrays that only some trees have, by their names in `FIGURES`. Growth adds the
+            "skewness" of each target under the squared weights, which is not saved.
     """
 
     rows: np.ndarray
@@ -32,6 +39,7 @@ class Stats:
     value: np.ndarray
     counts: np.ndarray
     squares: np.ndarray | None = None
+    figures: dict[str, np.ndarray] = field(default_factory=dict, kw_only=True)
 
     @classmethod
     def of_classes(cls, criterion: str, value: np.ndarray, counts: np.ndarray | None = None) -> "Stats":
@@ -48,7 +56,9 @@ class Stats:
     @classmethod
     def joined(cls, parts: Sequence["Stats"]) -> "Stats":
         """Return the statistics of several sets of nodes, one after another."""
-        return cls(*map(np.concatenate, zip(*(part.arrays for part in parts), strict=False)))
+        arrays = map(np.concatenate, zip(*(part.arrays for part in parts), strict=False))
+        names = [name for name in parts[0].figures if all(name in part.figures for part in parts)]
+        return cls(*arrays, figures={name: np.concatenate([part.figures[name] for part in parts]) for name in names})
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -58,12 +68,18 @@ class Stats:
 
     @property
     def arrays(self) -> list[np.ndarray]:
-        """The arrays that it has, in the order of its fields."""
-        return [array for array in vars(self).values() if array is not None]
+        """The arrays that it has besides its figures, in the order of its fields."""
+        return [array for array in vars(self).values() if isinstance(array, np.ndarray)]
 
     def map(self, function: Callable[[np.ndarray], np.ndarray]) -> "Stats":
         """Return the statistics whose arrays a function makes of these."""
-        return Stats(*map(function, self.arrays))
+        figures = {name: function(array) for name, array in self.figures.items()}
+        return Stats(*map(function, self.arrays), figures=figures)
+
+    def with_figures(self, **figures: np.ndarray) -> "Stats":
+        """Return the statistics with some more figures, which may have any shape after their first axis."""
+        flat = {name: array.reshape(len(array), math.prod(array.shape[1:])) for name, array in figures.items()}
+        return replace(self, figures=self.figures | flat)
 
     @property
     def is_weighted(self) -> bool:

@@ -90,12 +90,12 @@ class Target:
             return values.cast(pa.duration("us"), safe=False).to_pylist()
         return values.to_pylist()
 
-    def class_number(self, text: str, option: str) -> int:
+    def class_number(self, text: str, option: str, what: str = "a class of the tree") -> int:
         """Return the number of the class that an option names."""
         for spelling in (text, text.lower(), f"{text}.0", text.removesuffix(".0"), _AS_BOOLEAN.get(text, text)):
             if spelling in self._number_by_text:
                 return self._number_by_text[spelling]
-        raise BigtreeError(f"{option} {text} is not a class of the tree; {suggestion(text, self._number_by_text)}")
+        raise BigtreeError(f"{option} {text} is not {what}; {suggestion(text, self._number_by_text)}")
 
     def weigh(self, numbers: np.ndarray) -> np.ndarray | float:
         """Return the class weight of each encoded value. A class that training never saw weighs 1."""

@@ -127,9 +127,9 @@ def _add_best(params: SplitParams, subset: _Subset, to_beat: float, stat: int, s
     """
     statistics, keys, sums, total, winner = params.statistics, subset.keys, subset.sums, subset.total, np.int64(-1)
     is_full = listed_count(keys, subset.chosen, True) >= params.max_listed
-    mean, best = total[stat] / statistics.denominator(total, total), to_beat
+    mean, best = statistics.quotient(total, total, stat), to_beat
     for category in range(len(keys)):
-        excess = sums[category, stat] / statistics.denominator(sums[category], total) - mean
+        excess = statistics.quotient(sums[category], total, stat) - mean
         if subset.chosen[category] or sign * excess < 0 or (is_full and keys[category] != MISSING):
             continue
         _move(subset, category)

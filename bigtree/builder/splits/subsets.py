@@ -253,10 +253,10 @@ def _take_largest(sums: np.ndarray) -> int:
 
 @kernel
 def _order_by_quotient(statistics: Statistics, sums: np.ndarray, total: np.ndarray, stat: int) -> np.ndarray:
-    """Return the categories in order of one statistic over its denominator, such as a class's share or a mean."""
+    """Return the categories in order of one statistic's quotient."""
     quotients = np.empty(len(sums))
     for category in range(len(sums)):
-        quotients[category] = sums[category, stat] / statistics.denominator(sums[category], total)
+        quotients[category] = statistics.quotient(sums[category], total, stat)
     lowest = min(quotients.min(), 0.0)
     for category in range(len(sums)):
         quotients[category] -= lowest

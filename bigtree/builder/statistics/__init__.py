@@ -7,6 +7,7 @@ the builder calls its methods, and does not ask which it has.
     squared_error    each target's sum, and a sum of squares, as `moments` adds them
     poisson          the same sums, under the Poisson loss
     absolute_error   the same sums, though only medians can score its splits
+    uplift           the weight, the sum and the sum of squares of each arm of an experiment
 
 `row_stats` and `scores` have what is the same for all kinds.
 """

@@ -132,22 +132,27 @@ class Statistics(_Fields):
         """Return [leaf, target] the values that stand for 0 in the sums, given each leaf's lowest."""
         return np.zeros_like(lows)
 
-    def details(self, extent: Extent, has_squares: bool) -> Details:
+    def details(self, extent: Extent) -> Details:
         """Return what else is to be added up for `leaf_stats`."""
         return Details()
 
     @property
     def needs_squares(self) -> bool:
-        """Whether weighing evidence takes `Stats.squares`, which `leaf_stats` must then give."""
+        """Whether evidence and intervals take `Stats.squares`, which `leaf_stats` must then give."""
         return False
 
     @inlined
     def denominator(self, sums: np.ndarray, total: np.ndarray) -> float:
         """Return what a target's statistic is divided by to give the value of some rows, in the scale's unit.
 
-        It must add up over rows, as the weight does. Categories are ordered, and constraints checked, by that quotient.
+        It must add up over rows, as the weight does. Constraints are checked by that quotient.
         """
         return weight_in(self.layout, sums)
+
+    @inlined
+    def quotient(self, sums: np.ndarray, total: np.ndarray, stat: int) -> float:
+        """Return the number by which categories are ordered, such as a class's share or a mean."""
+        return sums[stat] / self.denominator(sums, total)
 
     def constrained_values(self, stats: Stats) -> np.ndarray:
         """Return [leaf] the value that monotonic constraints bound: the quotient of the target's last statistic."""
@@ -211,7 +216,7 @@ class Statistics(_Fields):
 
     @inlined
     def write_priorities(self, total: np.ndarray, priorities: np.ndarray) -> None:
-        """Give a priority above 0 to each statistic whose quotient by `denominator` is a good order for categories."""
+        """Give a priority above 0 to each statistic whose `quotient` is a good order for categories."""
         for target in range(self.layout.targets):
             priorities[self.layout.first + (target + 1) * self.layout.width - 1] = 1
 

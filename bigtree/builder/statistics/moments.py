@@ -8,12 +8,13 @@ import numpy as np
 from bigtree.builder.statistics.base import Details, LeafOutcomes, Measurements, Statistics, Targets
 from bigtree.builder.statistics.row_stats import value_stat, weight_of
 from bigtree.builder.sums.layout import COUNT_STAT, STAT_BITS, SumsLayout, target_stats, weight_in
-from bigtree.builder.sums.limbs import LimbScales, add_to_limbs, count_at, scaled_weight
+from bigtree.builder.sums.limbs import LimbScales, add_powers, add_to_limbs, scaled_weight, squared_weight
 from bigtree.builder.sums.scales import Extent
 from bigtree.builder.sums.totals import FINENESS
 from bigtree.lists.class_list import LoadedClassList, range_of
 from bigtree.runtime.kernels.jit import inlined, loop
 from bigtree.tree.criteria import TINY, Criterion
+from bigtree.tree.intervals import skewness_of
 from bigtree.tree.stats import Stats
 
 
@@ -43,22 +44,24 @@ class Moments(Statistics):
     def needs_squares(self) -> bool:
         return self.layout.weighted
 
-    def details(self, extent: Extent, has_squares: bool) -> Details:
-        return _ExactMoments(self, LimbScales.of(self.layout, extent), has_squares)
+    def details(self, extent: Extent) -> Details:
+        return _ExactMoments(self, LimbScales.of(self.layout, extent))
 
     def leaf_stats(self, measured: Measurements) -> Stats:
         layout, extent, (moments, squares) = self.layout, measured.extent, measured.details
         scales, rows = LimbScales.of(layout, extent), measured.sums[:, COUNT_STAT if layout.counted else 0].copy()
-        weights, first, second = scales.joined(moments).transpose(2, 0, 1)
+        weights, first, second, third = scales.joined(moments).transpose(2, 0, 1)
         weight, weights = (weights[:, 0] / scales.weight, weights) if layout.weighted else (rows, rows[:, None])
         lows, highs, mean = extent.lows[:, : layout.targets], extent.highs[:, : layout.targets], first / weights
+        lower = scales.joined(squares).transpose(2, 0, 1) if self.needs_squares else (weights, first, second)
         return Stats(
             rows,
             weight,
             impurity=np.maximum(self.impurity(mean, second / weights, scales.value), TINY) * (highs > lows),
             value=(scales.origins + mean / scales.value).clip(lows, highs)[:, :, None],
             counts=np.empty((*mean.shape, 0), np.int64),
-            squares=_under_squared_weights(scales, squares, weight) if len(squares) else None,
+            squares=_under_squared_weights(scales, squares, weight) if self.needs_squares else None,
+            figures={"skewness": skewness_of(lower[0], lower[1], lower[2], third)},
         )
 
     @inlined
@@ -82,15 +85,15 @@ def squared_error_bound(layout: SumsLayout, sums: np.ndarray, total: np.ndarray)
 
 @dataclass
 class _ExactMoments(Details):
-    """The limbs [leaf, target, limb] of three moments under the weights and, if wanted, under the squared weights."""
+    """The limbs [leaf, target, limb] that `_add_moments` adds to and, if they are needed, those of `_add_squares`."""
 
     statistics: Moments
     scales: LimbScales
-    has_squares: bool
 
     def zeros(self) -> tuple[np.ndarray, ...]:
         leaves, targets = self.scales.value.shape
-        return np.zeros((leaves, targets, 6), np.int64), np.zeros((leaves * self.has_squares, targets, 6), np.int64)
+        with_squares = leaves * self.statistics.needs_squares
+        return np.zeros((leaves, targets, 8), np.int64), np.zeros((with_squares, targets, 6), np.int64)
 
     def add(self, class_list: LoadedClassList, outcomes: np.ndarray, arrays: tuple[np.ndarray, ...]) -> None:
         _add_moments(self.statistics, self.scales, class_list, outcomes, arrays[0])
@@ -109,19 +112,20 @@ def _under_squared_weights(scales: LimbScales, limbs: np.ndarray, weights: np.nd
 def _add_moments(
     statistics: Moments, scales: LimbScales, class_list: LoadedClassList, outcomes: np.ndarray, moments: np.ndarray
 ) -> None:
-    """Add a block's weights, weighted values and weighted second moments to `moments`, in two limbs each."""
+    """Add a block's weights, weighted values, weighted second moments, and cubes under the squared weights."""
     layout = statistics.layout
     for leaf in range(len(moments)):
         limb, weight_scale = scales.limb[leaf], scales.weight[leaf]
         for target in range(layout.targets):
             origin, scale = scales.origins[leaf, target], scales.value[leaf, target]
-            weights = firsts = seconds = (0, 0)
+            weights = firsts = seconds = thirds = (0, 0)
             for i in range_of(class_list, leaf):
                 weight, value = scaled_weight(layout, outcomes, i, weight_scale), (outcomes[target, i] - origin) * scale
                 weights = add_to_limbs(weights, weight, limb) if layout.weighted else weights
                 firsts = add_to_limbs(firsts, weight * value, limb)
                 seconds = add_to_limbs(seconds, weight * value * statistics.second_factor(value), limb)
-            for place, increment in enumerate(weights + firsts + seconds):
+                thirds = add_to_limbs(thirds, squared_weight(layout, outcomes, i, weight) * value * value * value, limb)
+            for place, increment in enumerate(weights + firsts + seconds + thirds):
                 moments[leaf, target, place] += increment
 
 
@@ -135,8 +139,5 @@ def _add_squares(
         for target in range(layout.targets):
             origin, scale, limbs = scales.origins[leaf, target], scales.value[leaf, target], squares[leaf, target]
             for i in range_of(class_list, leaf):
-                weight = scaled_weight(layout, outcomes, i, weight_scale)
-                term = weight * weight / count_at(layout, outcomes, i)
-                for place in range(0, 6, 2):
-                    limbs[place], limbs[place + 1] = add_to_limbs((limbs[place], limbs[place + 1]), term, limb)
-                    term *= (outcomes[target, i] - origin) * scale
+                term = squared_weight(layout, outcomes, i, scaled_weight(layout, outcomes, i, weight_scale))
+                add_powers(limbs, term, (outcomes[target, i] - origin) * scale, limb)

@@ -49,6 +49,14 @@ def add_to_limbs(limbs: tuple[int, int], number: float, limb: float) -> tuple[in
 
 
 @inlined
+def add_powers(limbs: np.ndarray, factor: float, value: float, limb: float) -> None:
+    """Add a factor times the powers 0, 1 and 2 of a value to three sums, which have two of the limbs each."""
+    for place in range(0, 6, 2):
+        limbs[place], limbs[place + 1] = add_to_limbs((limbs[place], limbs[place + 1]), factor, limb)
+        factor *= value
+
+
+@inlined
 def scaled_weight(layout: SumsLayout, outcomes: np.ndarray, entry: int, scale: float) -> float:
     """Return a row's weight, below 1 if weights differ."""
     return outcomes[-1, entry] * scale if layout.weighted else 1.0
@@ -58,3 +66,9 @@ def scaled_weight(layout: SumsLayout, outcomes: np.ndarray, entry: int, scale: f
 def count_at(layout: SumsLayout, outcomes: np.ndarray, entry: int) -> float:
     """Return for how many rows an entry stands."""
     return outcomes[layout.targets, entry] if layout.counted else 1.0
+
+
+@inlined
+def squared_weight(layout: SumsLayout, outcomes: np.ndarray, entry: int, weight: float) -> float:
+    """Return the sum of the squared weights of an entry's copies, given the weight of all of them."""
+    return weight * weight / outcomes[layout.targets, entry] if layout.counted else weight * weight

@@ -4,6 +4,7 @@ Every figure that the page shows is worded here, so that it is rounded just once
 """
 
 import json
+import math
 from collections.abc import Iterator
 from contextlib import suppress
 from html import escape
@@ -14,13 +15,16 @@ from typing import Any
 import pyarrow as pa
 
 from bigtree.errors import BigtreeError
+from bigtree.export.interval_wording import IntervalWording
 from bigtree.export.paths import Paths
 from bigtree.export.pictures.flowchart import DIGITS, colours
 from bigtree.export.sql.dialects import DIALECTS, Dialect
 from bigtree.export.text.rules import class_lifts
 from bigtree.export.wording import Wording, class_text, lift_text, percent_text, readable, rows_text
 from bigtree.options import choice
+from bigtree.tree.intervals import Estimate
 from bigtree.tree.model import Model
+from bigtree.tree.node_intervals import training_estimates
 from bigtree.tree.nodes import ALL_BRANCHES, Categories
 
 _VALUES_SHOWN = 8
@@ -40,6 +44,7 @@ def export(model: Model, dialect: str = "duckdb", max_depth: int | None = None) 
         "classTexts": list(map(class_text, words.classes[0])),
         "positive": model.positive,
         "weighing": words.weighing,
+        "value": "effect" if model.experiment else "value" if model.is_regression else "rate" + words.weighing,
         "features": [readable(feature.name) for feature in model.features],
         "importances": [
             [readable(name), share, percent_text(share, digits=1)]
@@ -66,7 +71,12 @@ def _json(data: Any) -> str:
 
 def _records(model: Model, dialect: Dialect) -> Iterator[list]:
     """Yield what the page knows of each node, in the order of `FIELDS` in `page.js`."""
-    nodes, paths, brief, whole = model.nodes, Paths(model.nodes), Wording(model, _VALUES_SHOWN, DIGITS), Wording(model)
+    nodes, paths, brief, whole = (
+        model.nodes,
+        Paths(model.nodes),
+        Wording(model, _VALUES_SHOWN, DIGITS),
+        IntervalWording(model),
+    )
     unclear, all_figures = dialect.names.unclear(model), _values(whole) if model.is_regression else _classes(whole)
     for node, (colour, figures) in enumerate(zip(colours(model), all_figures, strict=True)):
         parent, label, condition = int(nodes.parent[node]), "all rows", ""
@@ -81,6 +91,7 @@ def _records(model: Model, dialect: Dialect) -> Iterator[list]:
         split = [parent, int(nodes.feature[node]), _listed(whole, node), label, condition, sql]
         predicted = 0 if model.is_regression else int(model.prediction[node, 0])
         outcome = [whole.prediction(node), predicted, whole.support(node), colour, figures]
+        outcome += [whole.notes(node), bool(whole.fails[node])]
         yield [*split, *outcome, round(whole.rows(node), 2), percent_text(whole.rows(node) / whole.rows(0), digits=1)]
 
 
@@ -92,20 +103,31 @@ def _listed(words: Wording, node: int) -> list[str]:
     return words.categories(words.model.features[nodes.feature[node]], chain(*test.listed))
 
 
-def _values(words: Wording) -> Iterator[list[list]]:
+def _values(words: IntervalWording) -> Iterator[list[list]]:
     """Yield the `FIGURES` of each regression node. Its lift is its value over the root's, if values are amounts."""
     model, values = words.model, words.model.prediction[:, 0].tolist()
     are_amounts = min(values) >= 0 and values[0] > 0 and not pa.types.is_temporal(model.targets[0].dtype)
+    estimates = training_estimates(model)
     for node, value in enumerate(values):
-        yield [[0, 0, value, words.prediction(node), lift_text(value / values[0]) if are_amounts else ""]]
+        lift = lift_text(value / values[0]) if are_amounts else ""
+        yield [[0, 0, value, words.prediction(node), lift, *_low_end(words, estimates.at((node, 0, 0)))]]
 
 
-def _classes(words: Wording) -> Iterator[list[list]]:
+def _classes(words: IntervalWording) -> Iterator[list[list]]:
     """Yield, for each node, the `FIGURES` of the classes that it has: each target's commonest first."""
-    weights = words.model.value_without_class_weights
+    weights, estimates = words.model.value_without_class_weights, training_estimates(words.model)
     for node, rows in enumerate(words.model.nodes.stats.class_rows):
         shares, lifts, figures = words.shares(node), class_lifts(weights[node], weights[0]), []
         for at in sorted(zip(*shares.nonzero(), strict=True), key=lambda at: (at[0], -shares[at])):
-            texts = [percent_text(shares[at]), lift_text(lifts[at]), rows_text(rows[at]).split()[0]]
-            figures.append([*map(int, at), shares[at], *texts])
+            texts, low_end = (
+                [percent_text(shares[at]), lift_text(lifts[at])],
+                _low_end(words, estimates.at((node, *at))),
+            )
+            figures.append([*map(int, at), shares[at], *texts, *low_end, rows_text(rows[at]).split()[0]])
         yield figures
+
+
+def _low_end(words: IntervalWording, estimate: Estimate) -> tuple[float | None, str]:
+    """Return the low end of one interval, by which leaves can be ranked, and its text."""
+    low, width = float(estimate.low), float(estimate.high - estimate.low)
+    return (low, words.figure(0, low, width)) if math.isfinite(width) else (None, "")

@@ -1,7 +1,8 @@
 const $ = id => document.getElementById(id);
 const FIELDS = ["parent", "feature", "categories", "label", "condition", "sql", "prediction", "predictedClass", "support",
-                "colour", "figures", "rows", "share"];
-const FIGURES = ["target", "label", "value", "text", "lift", "rows"];  // of a class in a node, or of a regression's value
+                "colour", "figures", "notes", "fails", "rows", "share"];
+// Those of a class in a node, or of a regression's value. `low` is the low end of its interval.
+const FIGURES = ["target", "label", "value", "text", "lift", "low", "lowText", "rows"];
 const CLASSES_SHOWN = 12;  // of each target
 const OPEN_AT_FIRST = 15;  // nodes
 const INDENT = 20, INDENT_SHARE = 0.25;  // the pixels of a level, and the most of a row's width that all levels take
@@ -55,9 +56,9 @@ function ruleOf(node) {
 /** Return a node's figures for a class of the first target, with the class named in the text, or for its value. */
 function figuresOf(node, label) {
   if (isRegression) return named(FIGURES, node.figures[0]);
-  if (!node.figures.length) return {value: -1, text: node.prediction, lift: ""};
+  if (!node.figures.length) return {value: -1, text: node.prediction, lift: "", low: null, lowText: ""};
   const find = ({figures}) => figures.find(([target, other]) => !target && other === label);
-  const figures = named(FIGURES, find(node) ?? [0, label, 0, "0.0%", find(root) ? "0.00" : ""]);
+  const figures = named(FIGURES, find(node) ?? [0, label, 0, "0.0%", find(root) ? "0.00" : "", 0, "0.0%"]);
   return {...figures, text: `${figures.text} ${data.classTexts[label]}`};
 }
 
@@ -69,6 +70,8 @@ const rowsText = node => `${node.rows.toLocaleString("en")} row${node.rows === 1
 function coloured(node, text) {
   const element = make("span", "prediction", text);
   element.style.background = node.colour;
+  element.classList.toggle("fails", node.fails);
+  element.title = node.notes.join("\n");
   return element;
 }
 
@@ -198,9 +201,10 @@ let sortKey = "value", descending = true;
 function leafRow(node, place) {
   const steps = ruleOf(node).sort((a, b) => b.depth - a.depth);  // The last conditions tell neighbours apart.
   const rule = steps.map(step => step.condition).join(" AND ") || root.label;
-  const {text, lift} = figuresOf(node, judgedClass(node));
+  const {text, lift, lowText} = figuresOf(node, judgedClass(node));
   const row = make("div", "entry", make("span", "rule", make("span", "number quiet", node.number + " "), rule),
-                   make("span", "value", coloured(node, text)), make("span", "rows", node.rows.toLocaleString("en")),
+                   make("span", "value", coloured(node, text)), make("span", "low", lowText),
+                   make("span", "rows", node.rows.toLocaleString("en")),
                    make("span", "share", node.share), make("span", "lift", lift));
   return Object.assign(row, {
     role: "option", title: rule, ariaPosInSet: place + 1, ariaSetSize: leaves.nodes.length, onclick: () => select(node),
@@ -218,8 +222,8 @@ function minimumRows() {
 
 function listLeaves() {
   const minimum = minimumRows(), kept = allLeaves.filter(node => node.rows >= (minimum || 0)).map(node => {
-    const {value, lift} = figuresOf(node, judgedClass(node));
-    return {node, value, lift: numberIn(lift), rows: node.rows, share: node.rows};
+    const {value, lift, low} = figuresOf(node, judgedClass(node));
+    return {node, value, low: low ?? -Number.MAX_VALUE, lift: numberIn(lift), rows: node.rows, share: node.rows};
   });
   kept.sort((a, b) => (descending ? -1 : 1) * (a[sortKey] - b[sortKey] || a.value - b.value) || b.rows - a.rows);
   for (const button of sortButtons) {
@@ -308,6 +312,7 @@ function showNode(node) {
   $("depth").textContent = "· depth " + node.depth;
   $("prediction").textContent = node.prediction;
   $("support").textContent = `(${node.support})`;
+  $("notes").replaceChildren(...node.notes.map(note => make("p", "", note)));
   $("baseline").textContent = node.parent ? `${lift && `Lift ${lift}${subject}. `}All rows: ${baseline}.` : "";
   $("classes").replaceChildren(...isRegression ? [] : classBars(node));
   $("rule").replaceChildren(...(rule.length ? rule : [root]).map(step => make("li", "", step.condition || step.label)));
@@ -366,7 +371,7 @@ $("about").textContent = data.about;
 $("constraints").textContent = data.constraints;
 $("dialect").textContent = "SQL · " + data.dialect;
 $("blends").hidden = !data.blends;
-sortButtons[0].textContent = isRegression ? "value" : "rate" + data.weighing;
+sortButtons[0].textContent = data.value;
 for (const [name, share, figures] of data.importances) {
   $("importances").appendChild(bar("button", name, share, figures)).onclick = () => {
     $("search").value = name;

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from bigtree.export.interval_wording import IntervalWording
 from bigtree.export.paths import Members, allowed_by
 from bigtree.export.text.rules import rule_metrics
 from bigtree.export.wording import Wording, lift_text, readable, rows_text
@@ -54,9 +55,13 @@ def colours(model: Model) -> list[str]:
     """Return each node's colour.
 
     It deepens with the rate of the positive class or, in regression, with the prediction. Otherwise it is the predicted
-    class's, and paler where the node is less pure.
+    class's, and paler where the node is less pure. An effect is blue if it is positive and red if not, and deepens with
+    its size.
     """
-    if model.is_regression:
+    if model.experiment:
+        effects = model.prediction[:, 0]
+        hues, depths = PALETTE[np.where(effects > 0, 1, 4)], abs(effects) / (abs(effects).max() or 1)
+    elif model.is_regression:
         hues, depths = PALETTE[[1]], _scaled(model.prediction[:, 0])
     elif model.positive is not None:
         weights = model.value_without_class_weights[:, 0]
@@ -72,7 +77,7 @@ def colours(model: Model) -> list[str]:
 
 def boxes(model: Model) -> list[Box]:
     """Return the box of each node."""
-    nodes, words = model.nodes, Wording(model, _VALUES_SHOWN, DIGITS)
+    nodes, words = model.nodes, IntervalWording(model, _VALUES_SHOWN, DIGITS)
     lifts = None if model.positive is None else rule_metrics(model).lift
     edges, drawn = [""] * len(nodes), []
     for node, colour in enumerate(colours(model)):
@@ -88,6 +93,7 @@ def boxes(model: Model) -> list[Box]:
             lift = f", lift {text}" if (text := lift_text(lifts[node])) else ""
             details = [rows_text(words.rows(node)) + lift, *_wrapped(f"predicts {prediction}")]
             details += _wrapped(words.clipping(node))
+        details += [line for note in words.notes(node) for line in _wrapped(note)]
         drawn.append(Box(_wrapped(title), details, _wrapped(edges[node]), colour, is_leaf=not children))
     return drawn
 

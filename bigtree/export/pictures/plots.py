@@ -6,10 +6,12 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from bigtree.data.rows import Rows, Weighting
+from bigtree.data.rows import Rows
 from bigtree.errors import BigtreeError
 from bigtree.evaluation.inputs import open_for_model
+from bigtree.evaluation.metrics import Metrics, compute_metrics
 from bigtree.evaluation.node_losses import node_losses
+from bigtree.evaluation.scoring import rows_for
 from bigtree.export.pictures.boundary import boundary
 from bigtree.export.pictures.figures import BLUE, ORANGE, new_axes
 from bigtree.export.wording import Wording, readable, tick_name
@@ -26,7 +28,9 @@ def plot(
     model: Model, kind: str, path: PathOrUrl | None, data: Any, x: str | None, y: str | None, given: Mapping[str, Any]
 ) -> Any:
     """Draw the plot that the arguments of `Tree.plot` ask for, or refuse those that it does not take."""
-    kind = choice("plot", kind, ["boundary", "importance", "pruning", "loss"])
+    kind = choice("plot", kind, ["boundary", "importance", "pruning", "loss", "qini"])
+    if kind in ("boundary", "pruning") if model.experiment else kind == "qini":
+        raise BigtreeError("An uplift model has the plots qini and importance, and only such a model has qini.")
     if model.boosting and (kind == "pruning" or ("tree" in given and kind != "importance")):
         raise BigtreeError("For boosted trees, plot boundary or loss without --tree, or plot importance.")
     model = model.chosen(given.get("tree"), "The pruning plot" if kind == "pruning" else None)
@@ -38,15 +42,20 @@ def plot(
             return boundary(model.deciding(given), source, x, y, output)
     if "positive" in given:
         raise BigtreeError(f"The {kind} plot takes no --positive; leave that out.")
-    if x is not None or y is not None or (kind != "pruning" and data is not None):
-        unwanted = "--x or --y" if kind == "pruning" else "data, --x or --y"
+    if x is not None or y is not None or (kind not in ("pruning", "qini") and data is not None):
+        unwanted = "--x or --y" if kind in ("pruning", "qini") else "data, --x or --y"
         raise BigtreeError(f"The {kind} plot takes no {unwanted}; leave that out.")
     if kind == "loss":
         return held_out_loss(model, output)
+    if kind == "qini":
+        if data is None:
+            raise BigtreeError("The Qini curve is of rows that the model has not seen; name some after the model.")
+        with rows_for(model, data, given) as rows:
+            return qini(model, compute_metrics(model, rows), output)
     if data is None:
         return importance(model, output) if kind == "importance" else pruning(model, None, output)
-    with open_for_model(model, data, given, model.tested_names, only=False) as (source, _):
-        return pruning(model, Rows([source], Weighting.of(model.settings).present(source.types)), output)
+    with rows_for(model, data, given) as rows:
+        return pruning(model, rows, output)
 
 
 def importance(model: Model, output: Location | None = None) -> Any:
@@ -70,6 +79,21 @@ def held_out_loss(model: Model, output: Location | None = None) -> Any:
         axes.axvline(kept := model.settings["trees"], color="grey", linestyle=":", label=f"{kept:,} rounds were kept")
         axes.set(xlabel="rounds", ylabel=LOSSES[model.boosting.loss].title)
         axes.set_title(f"Loss of {Wording(model).targets} as trees are added")
+        axes.legend(frameon=False)
+    return None if output else axes.figure
+
+
+def qini(model: Model, metrics: Metrics, output: Location | None = None) -> Any:
+    """Draw the Qini curve in an uplift model's metrics."""
+    assert model.experiment
+    is_rate = model.experiment.positive is not None
+    gains, treated = np.array(metrics["curve"]) * (100 if is_rate else 1), 100 * metrics["treated_share"]
+    with new_axes(output) as axes:
+        axes.plot(np.linspace(0, 100, len(gains)), gains, color=BLUE, label="highest predicted effects first")
+        axes.plot([0, 100], [0, gains[-1]], color="grey", linestyle="--", label="at random")
+        axes.axvline(treated, color=ORANGE, linestyle=":", label=f"{treated:.0f}% have a positive effect")
+        axes.set(xlabel="rows that are treated, %", ylabel="gain over treating nobody" + ", points" * is_rate)
+        axes.set_title(f"Qini curve of the {Wording(model).targets}")
         axes.legend(frameon=False)
     return None if output else axes.figure
 

@@ -22,6 +22,7 @@ def export(
     proba: bool = False,
     leaf: bool = False,
     target: str | None = None,
+    quantile: float | None = None,
     null_if_missing: bool = False,
 ) -> str:
     """Return the SQL expression.
@@ -30,6 +31,7 @@ def export(
         proba: Give the probability of the positive class, and not the prediction.
         leaf: Give the number of the leaf, and not the prediction.
         target: Which of several targets to predict.
+        quantile: Give this one of the model's quantiles, and not the mean.
         null_if_missing: Give NULL for a row that a C4.5 tree would send down several branches.
     """
     engine = DIALECTS[choice("dialect", dialect, DIALECTS)]
@@ -42,6 +44,8 @@ def export(
         raise BigtreeError(f"The {dialect} engine {causes[0]}; rename it in the table and in the model file.")
     if proba and leaf:
         raise BigtreeError("One expression gives either --proba or --leaf; export twice for both.")
+    if quantile is not None:
+        _check_quantile(model, quantile, proba or leaf)
     model, named_parts = _with_parts_as_columns(model, engine)
     if model.is_ensemble:
         if leaf:
@@ -49,7 +53,7 @@ def export(
         text = ensemble_sql(model, dialect, _target_number(model, target), proba) + "\n"
         way_out = "use 'bigtree predict', or train fewer or smaller trees"
     else:
-        case = TreeCase(model, engine, _results(model, engine, proba, leaf, target))
+        case = TreeCase(model, engine, _results(model, engine, proba, leaf, target, quantile))
         if engine.name == "trino":
             trino_limits.check_size(model, case.otherwise)
         text, way_out = case.text() + "\n", "make the tree smaller with 'bigtree prune --max-leaf-nodes'"
@@ -76,14 +80,28 @@ def _with_parts_as_columns(model: Model, dialect: Dialect) -> tuple[Model, str]:
     return replace(model, schema=replace(model.schema, features=features)) if selected else model, ",\n".join(selected)
 
 
-def _results(model: Model, dialect: Dialect, proba: bool, leaf: bool, name: str | None) -> list[str]:
+def _results(
+    model: Model, dialect: Dialect, proba: bool, leaf: bool, name: str | None, quantile: float | None
+) -> list[str]:
     """Return the SQL of what the expression gives at each node of a single tree."""
     if leaf:
         return list(map(str, np.arange(len(model.nodes))))
     number = _target_number(model, name)
     if proba:
         return literals(pa.array(model.probabilities[:, number, model.positive_class("--proba")]), dialect)
-    return literals(model.targets[number].decode(model.prediction[:, number]), dialect)
+    values = model.node_quantiles[:, model.quantile_levels.index(quantile)] if quantile else model.prediction[:, number]
+    return literals(model.targets[number].decode(values), dialect)
+
+
+def _check_quantile(model: Model, quantile: float, gives_other: bool) -> None:
+    """Refuse a quantile that the SQL cannot give. That of boosted trees is their prediction."""
+    if quantile not in model.quantile_levels:
+        known = ", ".join(map(str, model.quantile_levels)) or "none"
+        raise BigtreeError(f"The model has no quantile {quantile}; it was trained with {known}.")
+    if gives_other:
+        raise BigtreeError("One expression gives either --quantile or --leaf or --proba; export twice for both.")
+    if model.is_ensemble and model.quantiles:
+        raise BigtreeError("SQL gives the quantiles of a tree, and not of a forest; use 'bigtree predict'.")
 
 
 def _target_number(model: Model, name: str | None) -> int:

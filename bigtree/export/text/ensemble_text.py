@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from bigtree.export.text.terminal import wrapped, wrapped_after
-from bigtree.export.wording import readable
+from bigtree.export.wording import Wording, readable
 from bigtree.tree.boosting import LOSSES
 from bigtree.tree.model import Model
 
@@ -22,6 +22,8 @@ def ensemble_lines(model: Model, width: int | None = None) -> Iterator[str]:
 
 def task_line(model: Model) -> str:
     """Return the line that says what a model predicts."""
+    if model.experiment:
+        return f"task         uplift: the {Wording(model).targets}"
     widths = " and ".join(f"{target.width:,}" for target in model.targets)
     classes = "" if model.is_regression else f", {widths} classes"
     return f"task         {model.task} of {', '.join(readable(target.name) for target in model.targets)}{classes}"

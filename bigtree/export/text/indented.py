@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from bigtree.export.interval_wording import IntervalWording
 from bigtree.export.text.terminal import text_width, wrapped
 from bigtree.export.wording import Wording, percent_text, readable
 from bigtree.tree.model import Model
@@ -38,7 +39,7 @@ def tree_lines(model: Model, max_depth: int | None = None, width: int | None = N
 
     With a `width`, no line is wider. A node then may leave out its counts, list fewer categories, or take more lines.
     """
-    nodes, words = model.nodes, Wording(model, VALUES_SHOWN)
+    nodes, words = model.nodes, IntervalWording(model, VALUES_SHOWN)
     wordings = [words, *(Wording(model, values) for values in _FEWER_VALUES)]
     deepest = nodes.depth if max_depth is None else min(nodes.depth, max_depth)
     guides = _NARROW if width and deepest * len(_WIDE.trunk) > width / 3 else _WIDE
@@ -49,7 +50,11 @@ def tree_lines(model: Model, max_depth: int | None = None, width: int | None = N
         cut_off = children != nodes.children(node)
         counted = not model.is_regression and (nodes.stats.impurity[node].any() or nodes.stats.is_weighted)
         counts = f": {words.counts(node)}" if counted and nodes.stats.rows[node] else ""
-        start, end = f"{words.prediction(node)} ({words.support(node)}", f") [{node}]{' ...' * cut_off}"
+        notes = filter(
+            None, [words.interval(node) if model.experiment else "", words.quantiles(node), words.held_out(node)]
+        )
+        start = f"{words.prediction(node)} ({words.support(node)}"
+        end = f"{''.join(f'; {note}' for note in notes)}) [{node}]{' ...' * cut_off}"
         hanging = below + (guides.trunk if children else " " * len(guides.trunk))
         if width:
             indent, hanging = _shortened(indent, hanging, depth, width // 2)

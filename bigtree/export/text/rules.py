@@ -5,8 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from bigtree.export.interval_wording import IntervalWording
 from bigtree.export.paths import Paths
-from bigtree.export.wording import Wording, lift_text, percent_text, rows_text
+from bigtree.export.wording import lift_text, percent_text, rows_text
 from bigtree.tree.model import Model
 from bigtree.tree.nodes import ALL_BRANCHES
 
@@ -51,7 +52,7 @@ def _ratio(part: np.ndarray, whole: np.ndarray) -> np.ndarray:
 def export(model: Model, max_depth: int | None = None) -> Iterator[str]:
     """Yield the lines of the rules, in order of lift or, in regression, of the predicted value."""
     model = model.cut_at(max_depth)
-    nodes, words, paths = model.nodes, Wording(model), Paths(model.nodes)
+    nodes, words, paths = model.nodes, IntervalWording(model), Paths(model.nodes)
     support, confidence, lift = rule_metrics(model)
     merit = model.prediction[:, 0] if lift is None else np.nan_to_num(lift, nan=-1).round(9)
     subject = "" if model.positive is None else f" of {words.classes[0][model.positive]}"
@@ -67,6 +68,7 @@ def export(model: Model, max_depth: int | None = None) -> Iterator[str]:
             rows = f"{rows_text(words.rows(node))}: {words.counts(node)}"
             details = f"({rows}), confidence{subject} {percent_text(confidence[node])}"
             details += f", lift {text}" if (text := lift_text(lift[node])) else ""
+        details = ", ".join(filter(None, [details, words.interval(node), words.quantiles(node)]))
         outcome = f"{words.targets} = {words.prediction(node)}"
         notes = [words.clipping(node)] if words.clipping(node) not in details else []
         if model.positive is not None and nodes.stats.rows[node]:
@@ -74,3 +76,5 @@ def export(model: Model, max_depth: int | None = None) -> Iterator[str]:
         outcome += f" ({', '.join(notes)})" if notes else ""
         yield f"{rank}. IF {words.rule(paths.to(node))} THEN {outcome}\n"
         yield f"   support {percent_text(support[node], digits=1)} {details} [{node}]\n"
+        if held_out := words.held_out(node):
+            yield f"   {held_out}\n"

@@ -15,7 +15,10 @@ from bigtree.export.paths import Paths
 from bigtree.export.text.rules import rule_metrics
 from bigtree.export.wording import Wording
 from bigtree.tree.literals import to_texts
-from bigtree.tree.model import Model
+from bigtree.tree.model import SCORE, Model
+from bigtree.tree.node_intervals import NodeIntervals
+from bigtree.tree.quantiles import quantile_name
+from bigtree.tree.stats import HELD_OUT
 
 _CHARACTERS_AT_ONCE = 1 << 22
 
@@ -93,4 +96,29 @@ def _plain_columns(model: Model) -> pa.Table:
             classes = to_texts(target.classes)
             for prefix, values in (("count", stats.class_rows), ("proba", model.probabilities)):
                 columns += [(f"{prefix}{suffix}_{name}", values[:, number, n]) for n, name in enumerate(classes)]
+    if model.targets[0] is not SCORE:
+        columns += _interval_columns(model)
+    for level, values in zip(model.quantile_levels, model.node_quantiles.T, strict=True):
+        columns.append((quantile_name(level), model.targets[0].decode(values)))
+    for figure, name in ("arm_rows", "rows"), ("arm_values", "value"):
+        if model.experiment:
+            values = stats.figures[figure].astype(np.int64 if name == "rows" else float)
+            columns += zip((f"control_{name}", f"treated_{name}"), values.T, strict=True)
     return pa.table([column for _, column in columns], [name for name, _ in columns])
+
+
+def _interval_columns(model: Model) -> Iterator[tuple[str, pa.Array]]:
+    """Yield the ends of each node's interval and, if the tree has any, its figures on held-out rows."""
+    training, held_out, held_out_rows = intervals = NodeIntervals.of(model)
+
+    def by_target(name: str, values: np.ndarray) -> Iterator[tuple[str, pa.Array]]:
+        for (suffix, target), own in zip(model.suffixes.items(), values.T, strict=True):
+            known = np.nan_to_num(own)
+            array = target.decode(known) if model.is_regression else pa.array(known)
+            yield name + suffix, pc.if_else(np.isfinite(own), array, None)
+
+    yield from chain(by_target("low", training.low), by_target("high", training.high))
+    if held_out and held_out_rows is not None:
+        yield HELD_OUT[0], pa.array(held_out_rows)
+        yield from chain.from_iterable(map(by_target, HELD_OUT[1:], held_out))
+        yield "holds_up", pa.array(~intervals.fails, mask=np.isnan(training.low + held_out.low).any(axis=1))

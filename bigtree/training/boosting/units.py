@@ -11,6 +11,7 @@ from bigtree.errors import BigtreeError
 from bigtree.params import Params
 from bigtree.training.boosting.losses import Objective
 from bigtree.training.growth import Setup
+from bigtree.training.settings.presets import quantile_levels
 from bigtree.tree.boosting import IDENTITY, LOG, LOGIT, LOSSES
 from bigtree.tree.criteria import logarithms
 
@@ -22,7 +23,9 @@ _WEIGHT_BITS = 24
 def objective_of(params: Params) -> Objective:
     """Return the loss that the params name."""
     power = {"poisson": 1.0, "gamma": 2.0}.get(params["loss"] or "", params["tweedie_power"] or 0.0)
-    return Objective(LOSSES[params["loss"] or ""].link, power, params["quantile"] or 0.0)
+    return Objective(
+        LOSSES[params["loss"] or ""].link, power, quantile_levels(params)[0] if params["quantile"] else 0.0
+    )
 
 
 def whole_weights(weights: np.ndarray) -> np.ndarray:

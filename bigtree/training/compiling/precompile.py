@@ -19,6 +19,8 @@ from bigtree.runtime.resources import MIB, Resources, limit_recycling, release_m
 from bigtree.training.compiling.stages import (
     PILOT,
     PREDICTING,
+    PRUNING,
+    QUANTILES,
     RAISING,
     all_stages,
     boosting_stages,
@@ -27,6 +29,7 @@ from bigtree.training.compiling.stages import (
 )
 from bigtree.training.dataset.survey import Survey
 from bigtree.training.run.context import Context
+from bigtree.training.settings.experiment import assignment_params
 from bigtree.training.settings.presets import is_boosting, needs_held_out_rows, weighs_evidence
 from bigtree.training.settings.weights import may_leave_splits_unweighted
 
@@ -66,6 +69,8 @@ def precompile(survey: Survey, params: Params, context: Context) -> None:
     rows, problems, stages = survey.labels.rows, [survey.problem(params | {"weighted_splits": None})], tuple[str, ...]()
     if params["weighted_splits"] is False or may_leave_splits_unweighted(params, len(survey.targets), rows):
         problems.append(survey.problem(params | {"weighted_splits": False}))
+    if params["treatment"]:
+        problems.append(survey.problem(assignment_params(params), survey.targets[1:]))
     if is_boosting(params):
         stages = tuple(boosting_stages(problems.pop()))
     for problem in problems:
@@ -73,7 +78,9 @@ def precompile(survey: Survey, params: Params, context: Context) -> None:
         stages += tuple(wide_stages(problem, rows) if streams else ())
     if weighs_evidence(params) or params["count"]:
         stages += (PILOT,)
-    if weighs_evidence(params) and params["count"]:  # The pilot's sample has a row for each copy.
+    if (
+        weighs_evidence(params) and params["count"] and not params["treatment"]
+    ):  # The pilot's sample has a row for each copy.
         stages += tuple(
             growth_stages(survey.problem(params | {"count": None, "weighted_splits": False}), streams=False)
         )
@@ -81,10 +88,16 @@ def precompile(survey: Survey, params: Params, context: Context) -> None:
         stages += (PREDICTING,)
     if params["confidence"]:
         stages += (RAISING,)
+    if params["quantile"] and not is_boosting(params):
+        stages += (QUANTILES,)
+    if params["treatment"] and params["max_leaf_nodes"]:
+        stages += (PRUNING,)
     stages = tuple(dict.fromkeys(stages))
     if not workers.share_memory:
         workers.prelude = partial(_prepare_worker, context.resources, stages)
-        stages = tuple(each for each in stages if each in (RAISING, PILOT) or is_boosting(params))  # for the driver
+        stages = tuple(
+            each for each in stages if each in (RAISING, PILOT, PRUNING, QUANTILES) or is_boosting(params)
+        )  # for the driver
     if _must_compile(stages):
         with workers.progress.phase("compiling, which only the first such run does", 0):
             workers.everywhere(release_memory)

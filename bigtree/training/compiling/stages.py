@@ -15,6 +15,7 @@ from bigtree.tree.criteria import CRITERIA
 # Options for each kind of statistics. Classes come twice, since without weights rows are counted by their labels.
 KINDS = {each.module: {"criterion": name} for name, each in reversed(CRITERIA.items())}
 KINDS["weighted-classes"] = KINDS["classes"] | {"class_weight": "balanced"}
+KINDS["uplift"] = {"treatment": "arm"}
 
 # Changes to the memory plan. Nothing is left to chance: without bounds every bin is a candidate, without sorted lists
 # its rows are picked, and with so few slots its bins are refined only on demand.
@@ -34,6 +35,7 @@ DRAWS: dict[str, dict] = {"forest": {"trees": 2, "max_features": 1}, "random": {
 
 COLUMNS = ["uint64", "uint32", "uint8", "categories-uint8", "categories-uint32"]  # by the type of their keys
 PREDICTING, RAISING, PRUNING, EXPLAINING = "predicting", "raising", "pruning", "explaining"
+QUANTILES = "quantiles"
 PILOT = "pilot"  # for its sample and its scores, and for draws by weight or by count
 # Boosting's are for bin numbers of one byte and of two, and for measuring rows that have weights or numeric targets.
 BOOSTING, WIDE_BOOSTING, MEASURING = "boosting", "wide-boosting", "measuring"
@@ -45,7 +47,7 @@ def all_stages() -> list[str]:
     """Return every stage."""
     growing = map(" ".join, product(KINDS, COLUMNS, [*WAYS, *DRAWS]))
     boosting = BOOSTING, WIDE_BOOSTING, MEASURING
-    return [*growing, PREDICTING, RAISING, PRUNING, EXPLAINING, PILOT, MANY_ROWS, *MANY_LEAVES, *boosting]
+    return [*growing, PREDICTING, RAISING, PRUNING, EXPLAINING, QUANTILES, PILOT, MANY_ROWS, *MANY_LEAVES, *boosting]
 
 
 def growth_stages(problem: Problem, streams: bool) -> list[str]:

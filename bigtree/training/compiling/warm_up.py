@@ -28,6 +28,7 @@ from bigtree.data.columns.trained import TrainedColumn
 from bigtree.data.rows import Rows
 from bigtree.data.sources.table_source import TableSource
 from bigtree.evaluation.metrics import compute_metrics
+from bigtree.evaluation.node_estimates import with_held_out
 from bigtree.lists.attribute_list import BinMap
 from bigtree.lists.bins import ONE_EACH, add_to_bins
 from bigtree.lists.bootstrap import Bootstrap
@@ -55,6 +56,7 @@ from bigtree.training.compiling.stages import (
     PILOT,
     PREDICTING,
     PRUNING,
+    QUANTILES,
     RAISING,
     WAYS,
     WIDE_BOOSTING,
@@ -62,6 +64,7 @@ from bigtree.training.compiling.stages import (
 from bigtree.training.dataset.encode import encode
 from bigtree.training.dataset.survey import survey_columns
 from bigtree.training.forest.grow import grow_forest
+from bigtree.training.quantiles.of_nodes import find_quantiles
 from bigtree.training.run.context import start_context
 from bigtree.training.run.inputs import open_inputs
 from bigtree.training.settings.defaults import make_params
@@ -104,6 +107,9 @@ def run_stage(stage: str) -> None:
     if stage == PILOT:
         _draw_and_descend()
         return
+    if stage == QUANTILES:
+        find_quantiles(*np.zeros((2, 1), np.int64), *np.ones((2, 1)), *np.ones((2, 1, 1)))
+        return
     if stage == MANY_ROWS:
         _count_in_64_bits()
         return
@@ -125,10 +131,11 @@ def run_stage(stage: str) -> None:
         "categories-uint32": [codes.astype(str)],
     }
     signal = (codes % 2 + 2 * random.random(_ROWS)) / 3
-    targets = signal if CRITERIA[KINDS[kind]["criterion"]].is_regression else signal.round().astype(int)
+    targets = signal if CRITERIA[KINDS[kind].get("criterion", kind)].is_regression else signal.round().astype(int)
     ClassList.of(np.zeros(1, np.uint32), 2**16, 0, Store()).words()  # as a level with very many leaves does
     columns = values[column] * (2 if way in DRAWS else 1)  # so that there are some to draw from
     table = {f"x{n}": each for n, each in enumerate(columns)} | {"y": targets}
+    table |= {"arm": random.integers(0, 2, _ROWS)} if "treatment" in KINDS[kind] else {}
     _grow(table, KINDS[kind] | DRAWS.get(way, {}), WAYS.get(way, {}))
 
 
@@ -214,7 +221,7 @@ def _apply(stage: str) -> None:
     elif stage == EXPLAINING:
         Contributions(replace(model, positive=1)).of(Predictor(model).encode(table.to_batches()[0]))
     else:
-        compute_metrics(model, rows)
+        compute_metrics(with_held_out(model, rows), rows)
         trees = [replace(nodes, missing=np.zeros(3, int))]
         forest = replace(model, settings=settings | {"trees": 1}, trees=trees)
         compute_metrics(forest, rows)

@@ -21,9 +21,11 @@ from bigtree.storage.journal import NO_JOURNAL, Journal, MemoryJournal
 from bigtree.storage.store import Store
 from bigtree.training.dataset.leaf_finder import leaf_finder
 from bigtree.training.dataset.leaks import row_numbers
+from bigtree.training.dataset.periods import period_finder
 from bigtree.training.dataset.subset_summary import SubsetSummary, summarize
 from bigtree.training.dataset.survey import Survey, labelled_rows, survey_columns
 from bigtree.training.run.context import Context
+from bigtree.training.settings.experiment import experiment_of
 from bigtree.training.settings.weights import late_weights, with_class_weights
 from bigtree.tree.file.model_file import sha256
 
@@ -65,20 +67,32 @@ class Dataset:
             self._last_summary[rows.draws] = summarize(self.survey, rows, self.workers)
         late = late_weights(params, len(self.survey.targets))
         summary = self._last_summary[rows.draws]._replace(weighs_rows="weight" not in late)
+        if params["treatment"]:
+            return summary._replace(experiment=experiment_of(self.survey.targets, params, summary.rows))
         if class_weight := params["class_weight"]:
             targets = with_class_weights(class_weight, self.survey.targets, summary.class_rows, summary.classes)
             return summary._replace(targets=targets, weighs_classes="class_weight" not in late)
         return summary
 
 
-def encode(survey: Survey, params: Params, context: Context, node_weights: NodeWeights | None = None) -> Dataset:
-    """Read every row into keys. With `node_weights`, only the rows that reach some node of a tree are kept."""
+def encode(
+    survey: Survey,
+    params: Params,
+    context: Context,
+    node_weights: NodeWeights | None = None,
+    order: tuple[str, int] | None = None,
+) -> Dataset:
+    """Read every row into keys.
+
+    With `node_weights`, only the rows that reach some node of a tree are kept. `order` has the column and the number of
+    folds that follow time.
+    """
     inputs, labels, workers = survey.inputs, survey.labels, context.workers
     plan, store = survey.plan(params, context.resources, context.many_trees), Store()
     if plan.on_disk or context.keeps_lists:
         store = context.disk_store(scratch_bytes(labels.rows, survey.problem(params))[0])
     journal = context.journal if context.keeps_lists else NO_JOURNAL
-    journal = journal.within("lists", survey.identity, plan.block_rows)
+    journal = journal.within("lists", survey.identity, plan.block_rows, order)
     if start := inputs.start:
         journal = journal.within(sha256(start))
     if context.many_trees:
@@ -87,10 +101,11 @@ def encode(survey: Survey, params: Params, context: Context, node_weights: NodeW
     rows = replace(labelled_rows(inputs, params, None if node_weights else labels), node_weights=node_weights)
     codecs = {column.name: codec for column, codec in survey.codecs.items()}
     finder = leaf_finder(start) if start else None
+    periods = period_finder(rows, *order, workers) if order else None
     workers.everywhere(release_memory)
     try:
         blocks = encode_table(
-            rows, labels.classes, codecs, inputs.roles.group, plan.block_rows, store, journal, workers, finder
+            rows, labels.classes, codecs, inputs.roles.group, plan.block_rows, store, journal, workers, finder, periods
         )
     except BeyondExtent:  # A footer that proves wrong costs a second survey, from the rows alone.
         if not survey.trusts_footers:
@@ -102,7 +117,7 @@ def encode(survey: Survey, params: Params, context: Context, node_weights: NodeW
         validation = _validation_rows(survey, everything, context)
         workspace, numbers = Workspace(plan, store, workers, journal), row_numbers(survey.codecs, everything, workers)
         return Dataset(survey, everything, validation, workspace, context, numbers)
-    return encode(survey_columns(inputs, params, context, trusts_footers=False), params, context, node_weights)
+    return encode(survey_columns(inputs, params, context, trusts_footers=False), params, context, node_weights, order)
 
 
 def _validation_rows(survey: Survey, training_rows: Subset, context: Context) -> Rows | None:

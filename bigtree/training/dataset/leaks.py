@@ -67,7 +67,7 @@ def _deciding_features(model: Model) -> tuple[list[int], float]:
         share = (1 - min(losses) / losses[0]) * shares.max() if losses[0] and len(shares) > 1 else 0
         return [int(shares.argmax())] * int(share >= _NEARLY_ALL), share
     nodes = model.nodes
-    if len(nodes) == 1 or len(model.features) == 1:
+    if len(nodes) == 1 or len(model.features) == 1 or model.experiment:
         return [], 0
     shares, tests_root_column = nodes.gain / nodes.stats.loss[0], nodes.feature == nodes.feature[0]
     if (alone := shares[tests_root_column & nodes.reachable(tests_root_column)].sum()) >= _NEARLY_ALL:

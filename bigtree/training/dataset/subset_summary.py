@@ -23,6 +23,7 @@ from bigtree.runtime.workers import Workers, added
 from bigtree.storage.store import Stored
 from bigtree.training.dataset.survey import Survey
 from bigtree.training.settings.problems import all_keys, make_problem
+from bigtree.tree.experiment import Experiment
 from bigtree.tree.target import Target
 
 _MANY_COPIES = 1_000_000
@@ -43,6 +44,7 @@ class SubsetSummary(NamedTuple):
         codecs: The codec of each.
         known: The keys of each one's categories among these rows.
         weighs_rows, weighs_classes: Whether the rows' weights and the classes', if there are any, apply during growth.
+        experiment: That of an uplift model, whose treatment is the second of the targets.
     """
 
     rows: int
@@ -56,10 +58,13 @@ class SubsetSummary(NamedTuple):
     known: list[np.ndarray]
     weighs_rows: bool = True
     weighs_classes: bool = True
+    experiment: Experiment | None = None
 
     @property
     def labels(self) -> list[np.ndarray]:
         """For each target, the tree's label of each of the table's classes. One that the subset lacks gets any."""
+        if experiment := self.experiment:
+            return [np.arange(experiment.target.width) == experiment.positive, np.arange(2)]
         pairs = zip(self.class_rows, self.classes, strict=True)
         return [np.searchsorted(kept, np.arange(len(class_rows))) % len(kept) for class_rows, kept in pairs]
 

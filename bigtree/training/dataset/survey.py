@@ -23,8 +23,10 @@ from bigtree.training.run.context import Context, sample_of
 from bigtree.training.run.inputs import Inputs
 from bigtree.training.settings.constraints import with_checked_constraints
 from bigtree.training.settings.defaults import for_table, for_task
+from bigtree.training.settings.experiment import experiment_of
 from bigtree.training.settings.presets import needs_held_out_rows
 from bigtree.training.settings.problems import all_keys, make_problem
+from bigtree.tree.literals import to_texts
 from bigtree.tree.target import Target
 
 _RECORDED = [Labels, CategoryCodec, FloatCodec, RankCodec, TickCodec]  # all that a journal needs to rebuild a survey
@@ -78,14 +80,17 @@ class Survey:
 
     def completed(self, params: Params) -> Params:
         """Return the params with the defaults that depend on the table. What the table cannot meet is refused."""
+        if params["treatment"]:
+            arms = experiment_of(self.targets, params, self.labels.counted).treatment.classes
+            params = params | {"control": to_texts(arms)[0]}
         params = for_table(params, self.targets, self.codecs.values(), self.labels.counted)
         return with_checked_constraints(params, self.targets[0], self.inputs.roles.features)
 
-    def problem(self, params: Params) -> Problem:
+    def problem(self, params: Params, targets: list[Target] | None = None) -> Problem:
         """Return the problem of all the rows, which is at least as large as that of any subset."""
         codecs = list(self.codecs.values())
         return make_problem(
-            params, self.targets, list(self.codecs), codecs, list(map(all_keys, codecs)), self.labels.counted
+            params, targets or self.targets, list(self.codecs), codecs, list(map(all_keys, codecs)), self.labels.counted
         )
 
     def plan(self, params: Params, resources: Resources, many_trees: bool = False) -> Plan:
@@ -126,7 +131,9 @@ def look_at_columns(
     """Read the targets and then the features, and return the `labels` and the `choices` of a survey."""
     roles, memory = inputs.roles, resources.free // resources.threads
     with workers.progress.phase("surveying columns", inputs.source.rows):
-        labels = read_labels(labelled_rows(inputs, params), roles.targets, inputs.task, workers)
+        labels = read_labels(
+            labelled_rows(inputs, params), roles.targets, inputs.task, bool(params["treatment"]), workers
+        )
         for_task(params, labels.classes is None, len(roles.targets))  # so that a mistake shows before the long part
         rows = labelled_rows(inputs, params, labels)
         return labels, choose_codecs(rows, roles.features, memory, trusts_footers, workers)

@@ -21,9 +21,9 @@ from bigtree.training.settings.presets import recorded
 from bigtree.training.single_tree.grow import within_limits
 
 
-def grow_forest(dataset: Dataset, rows: Subset, params: Params) -> GrownEnsemble:
+def grow_forest(dataset: Dataset, rows: Subset, params: Params, setup: Setup | None = None) -> GrownEnsemble:
     """Grow and prune each tree of a forest on `rows`. A tree does not depend on how many there are."""
-    setup, context, total = Setup.of(dataset, rows, params), dataset.context, params["trees"] or 0
+    setup, context, total = setup or Setup.of(dataset, rows, params), dataset.context, params["trees"] or 0
     journal = dataset.journal("forest", rows, recorded(params | {"trees": None}))
     shard, counts = setup.root_shard()
     table, workspace = Table(shard, rows.first_rows(dataset.workers)), replace(setup.workspace, journal=journal)

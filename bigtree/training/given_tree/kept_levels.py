@@ -91,9 +91,13 @@ def with_new_stats(tree: Nodes, nodes: np.ndarray, stats: Stats, criterion: str)
 
     Under Poisson so do those without events, since a rate of 0 would call any event impossible.
     """
-    every = stats.map(lambda field: np.zeros((len(tree), *field.shape[1:]), field.dtype))
-    for field, reached in zip(every.arrays, stats.arrays, strict=True):
+
+    def for_every_node(reached: np.ndarray) -> np.ndarray:
+        field = np.zeros((len(tree), *reached.shape[1:]), reached.dtype)
         field[nodes] = reached
+        return field
+
+    every = stats.map(for_every_node)
     has_events = every.value[:, :, 0] > 0
     lacks_events = (criterion == "poisson") & (has_events[0] & ~has_events).any(axis=1)
     return replace(tree, stats=every, inherits=(every.rows == 0) | lacks_events)

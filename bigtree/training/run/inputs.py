@@ -82,8 +82,16 @@ def open_inputs(
     The columns whose categories a starting tree has `listed` are categorical, and keep any order that they have.
     """
     targets, task = names_in(target), choice("task", given["task"], TASKS) if "task" in given else None
-    if not task and params["criterion"] == "poisson":  # A few different counts would be taken for classes.
+    if not task and (
+        params["criterion"] == "poisson" or params["quantile"]
+    ):  # A few different counts would be taken for classes.
         task = "regression"
+    if treatment := names_in(params["treatment"]):
+        if treatment[0] in (*targets, *names_in(given.get("feature")), *names_in(given.get("ignore"))):
+            raise BigtreeError(
+                f"Column {treatment[0]!r} is the treatment; take it out of --target, --feature and --ignore."
+            )
+        targets, task = targets + treatment, task or (None if params["positive"] is None else "classification")
     if not task and params["loss"]:
         task = TASKS[params["loss"] != "log"]
     if task:
@@ -92,17 +100,25 @@ def open_inputs(
     feature, ignore, unordered = (names_in(given.get(role)) for role in ("feature", "ignore", "categorical"))
     categorical = [*unordered, *names_in(listed)]
     weighting, group = Weighting.of(params), names_in(params["group"])
-    dates = names_in(given.get("date_parts"))
+    dates, order = names_in(given.get("date_parts")), names_in(given.get("order_by"))
     if both := [name for name in dates if name in targets]:
         raise BigtreeError(f"Column {both[0]!r} is the target; take it out of --date-parts.")
     computed = {part_name(name, part) for name in dates for part in PART_TYPES}
     stored = [name for name in feature if name not in computed]
     reading = Reading.of(
         given,
-        named=(*targets, *stored, *dates, *weighting.names, *group, *(held_out.names if held_out and feature else ())),
+        named=(
+            *targets,
+            *stored,
+            *dates,
+            *weighting.names,
+            *group,
+            *order,
+            *(held_out.names if held_out and feature else ()),
+        ),
         only_named=bool(feature),
-        ignored=tuple(name for name in ignore if name not in dates),
-        spelled=(*categorical, *group, *(targets if task == "classification" else ())),
+        ignored=tuple(name for name in ignore if name not in dates + order),
+        spelled=(*categorical, *group, *(targets if task == "classification" else treatment)),
         categorical=tuple(categorical),
     ).using(held_out.names if held_out else ())
 
@@ -110,6 +126,7 @@ def open_inputs(
         workers = LazyWorkers(given, folder, progress)
         read = partial(open_data, folder=folder, workers=workers)
         source, validation, reopen = read(data, reading), None, None
+        source.readable(order)
         categorical += declared_categorical(source)
         implied = tuple(sorted(computed - set(feature)))
         if dates:  # Parts can only be features.
@@ -150,7 +167,8 @@ def _implied_parts(source: Source, feature: list[str], ignore: list[str]) -> lis
 
 def _check_targets(roles: Roles, task: str | None, params: Params) -> None:
     """Refuse what is wrong for a target of text or booleans, which can only be classes."""
-    if classes := [target for target in roles.targets if not is_ordered(target.dtype)]:
+    targets = roles.targets[:-1] if params["treatment"] else roles.targets
+    if classes := [target for target in targets if not is_ordered(target.dtype)]:
         if task == "regression":
             raise BigtreeError(f"The target {classes[0].name!r} is {classes[0].dtype}, and regression needs numbers.")
         for_task(params, regression=False, targets=len(roles.targets))

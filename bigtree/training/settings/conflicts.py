@@ -64,14 +64,6 @@ def _changed(name: str) -> Condition:
     return Condition(f"`{flag(name)}`", lambda run: run[name] != preset_of(run).defaults[name])
 
 
-def _other_loss(option: str, loss: str) -> dict[Condition, str]:
-    others = Condition(f"any `--loss` but {loss}", lambda run: run["loss"] != loss)
-    return {
-        _NOT_BOOSTING: f"{flag(option)} is for boosting; add --algorithm boosting.",
-        others: f"{flag(option)} is for --loss {loss}, not {{loss}}; leave one of them out.",
-    }
-
-
 def _only_for(task: str, option: str) -> str:
     return f"{flag(option)} {{{option}}} is for {task}, and the task is {{task}}; leave it out, or pass --task {task}."
 
@@ -107,6 +99,13 @@ _TARGETS = Condition("several targets", lambda run: (run["targets"] or 1) > 1)
 _MANY_CLASSES = Condition("three or more classes", lambda run: (run["classes"] or 0) > 2)
 _REGRESSION_LOSS = Condition("a `--loss` for regression", lambda run: run["loss"] not in (None, "log"))
 _OTHER_CRITERION = Condition("a `--criterion` that is not its loss's", lambda run: run["command"] and run["criterion"])
+_NOT_TWEEDIE = Condition("any `--loss` but tweedie", lambda run: run["loss"] != "tweedie")
+_OTHER_LOSS = Condition("any `--loss` but quantile", lambda run: run["loss"] not in (None, "quantile"))
+_BOOSTED_QUANTILES = Condition("boosting, if it is repeated", lambda run: is_boosting(run) and len(run["quantile"]) > 1)
+_NO_TREATMENT = Condition("a run without `--treatment`", lambda run: run["treatment"] is None)
+_NOT_UPLIFT = Condition("any `--criterion` but uplift", lambda run: run["criterion"] not in (None, "uplift"))
+_FOREST_LEAVES = Condition("`--max-leaf-nodes` in a forest", lambda run: run["trees"] and run["max_leaf_nodes"])
+_PRUNE_BY_METHOD = Condition("`prune` by a method", lambda run: run["command"] == "prune" and run["prune"] != "none")
 _PRUNING = Condition("pruning", lambda run: run["prune"] != "none")
 _TOO_DEEP = Condition("a `--max-depth` above 15", lambda run: (run["max_depth"] or 0) > 15)
 _CV = Condition("`cv`", lambda run: run["command"] == "cv")
@@ -123,6 +122,9 @@ _READING_ROWS = [name for name, method in METHODS.items() if method.rows]
 
 _NOT_IN_BOOSTING = "max_leaf_nodes min_weight_fraction_leaf min_impurity_decrease min_gain leaf_purity patience"
 _NOT_IN_BOOSTING += " splitter smoothing bootstrap"
+_NOT_IN_UPLIFT = "quantile class_weight smoothing min_impurity_decrease min_gain leaf_purity early_stopping increasing"
+_NOT_IN_UPLIFT += " decreasing mdl_error_cost"
+_NOT_FOR_EFFECTS = [name for name in METHODS if name not in ("none", "mdl")]
 
 _NEEDS_FOREST = "--max-samples and --no-bootstrap are for a forest; add --trees, or use --sample."
 _JUDGES_TREES = (
@@ -150,10 +152,33 @@ CONFLICTS: dict[Condition, dict[Condition, str]] = {
         _TARGETS: "Boosting is for one target; train a model for each.",
     },
     _NOT_BOOSTING: {
-        _given(name): f"{flag(name)} is for boosting; add --algorithm boosting." for name in ("loss", "learning_rate")
+        _given(name): f"{flag(name)} is for boosting; add --algorithm boosting."
+        for name in ("loss", "learning_rate", "tweedie_power")
     },
-    _given("tweedie_power"): _other_loss("tweedie_power", "tweedie"),
-    _given("quantile"): _other_loss("quantile", "quantile"),
+    _given("tweedie_power"): {
+        _NOT_TWEEDIE: "--tweedie-power is for --loss tweedie, not {loss}; leave one of them out."
+    },
+    _given("quantile"): {
+        _OTHER_LOSS: "--quantile is for --loss quantile, not {loss}; leave one of them out.",
+        _BOOSTED_QUANTILES: "Boosting predicts one --quantile; train a model for each, or a forest with --trees.",
+        _CLASSIFICATION: "--quantile is for a target of numbers, and the task is {task}; leave it out.",
+        _TARGETS: "--quantile is for one target; train a model for each.",
+    },
+    _NO_TREATMENT: {
+        _given("control"): "--control names an arm of an experiment; add --treatment COLUMN.",
+        _set_to("criterion", "uplift"): "--criterion uplift is for an experiment; add --treatment COLUMN.",
+    },
+    _given("treatment"): {
+        _PRUNE_BY_METHOD: "An uplift tree was pruned on rows that it does not keep; give only --max-leaf-nodes.",
+        _changed("algorithm"): "--treatment grows a sliq tree, or a forest with --trees; leave out --algorithm.",
+        _NOT_UPLIFT: "--treatment splits by the effect, and not by {criterion}; leave out --criterion.",
+        _pruning_by(_NOT_FOR_EFFECTS): "Pruning by {prune} does not work for effects; choose from none, mdl.",
+        **{_changed(name): f"{flag(name)} is not for --treatment; leave it out." for name in _NOT_IN_UPLIFT.split()},
+        _given("start_from"): "--start-from is not for --treatment; leave it out.",
+        _FOREST_LEAVES: "--max-leaf-nodes is not for an uplift forest; give --max-depth or --min-samples-leaf.",
+        _TARGETS: "--treatment is for one target; train a model for each.",
+    },
+    _on("order_by"): {_given("group"): "--order-by and --group each decide the folds; give only one."},
     _off("subtree_raising"): _other_methods("subtree_raising", "leave it out, or give --prune pessimistic"),
     **{_given(option): _other_methods(option, "leave one of them out") for option in OWNERS},
     _given("start_from"): {
@@ -232,7 +257,7 @@ def refuse_conflicts(params: Params, **facts: Any) -> None:
     """Raise the error of the first conflict among the params and what is known of their run.
 
     The facts are the `command`, the `task`, the numbers of `targets` and of `classes`, and a True for each option that
-    names rows or a tree: `validation`, `validation_filter`, `start_from` and `data`.
+    names rows or a tree: `validation`, `validation_filter`, `start_from`, `order_by` and `data`.
     """
     run = defaultdict[str, Any](lambda: None, {**params, **facts})
     for condition, conflicts in CONFLICTS.items():

@@ -21,6 +21,7 @@ TASKS = ["classification", "regression"]
 _ALIASES = {"mse": "squared_error", "mae": "absolute_error", "log_loss": "entropy"}
 _LOSS_OPTIONS = {"tweedie_power": "tweedie", "quantile": "quantile"}
 _UNSTOPPED_ROUNDS = 100
+_UPLIFT_PATIENCE = 3
 _MOST_LEAVES, _REGRESSION_COLUMNS = 2**16, 0.5  # by default, in a tree of a forest
 _MOST_NUMBERS = 2**21  # in all its leaves, each of which has one for every class
 
@@ -39,10 +40,13 @@ def make_params(given: Mapping[str, Any], command: str = "train") -> Params:
         values |= _boosting_defaults(values, given.get("early_stopping", "trees" not in given))
     elif "trees" in given:  # The least size of a leaf then depends on the table.
         values |= {"min_samples_leaf": given.get("min_samples_leaf"), "bootstrap": values["bootstrap"] and None}
-    params = cast(Params, values | method_settings(given, "none" if "trees" in given else preset.prune))
+    method = "mdl" if "treatment" in given else "none" if "trees" in given else preset.prune
+    params = cast(Params, values | method_settings(given, method))
+    if "treatment" in given and params["prune"] == "mdl":
+        params["patience"] = given.get("patience", _UPLIFT_PATIENCE)
     if "start_from" in given and params["subtree_raising"]:
         params["subtree_raising"] = given.get("subtree_raising", False)
-    named = given.keys() & {"validation", "validation_filter", "start_from"}
+    named = given.keys() & {"validation", "validation_filter", "start_from", "order_by"}
     refuse_conflicts(params, command=command, **dict.fromkeys(named, True))
     return params
 
@@ -52,9 +56,10 @@ def _boosting_defaults(values: Mapping[str, Any], stops: bool) -> dict[str, Any]
     implied = [loss for option, loss in _LOSS_OPTIONS.items() if values[option]]
     implied += [name for name, loss in LOSSES.items() if loss.criterion == values["criterion"]]
     loss = choice("loss", values["loss"], LOSSES) if values["loss"] is not None else next(iter(implied), None)
-    options = ["learning_rate", *(option for option in _LOSS_OPTIONS if _LOSS_OPTIONS[option] == loss)]
+    options = ["learning_rate", *["tweedie_power"] * (loss == "tweedie")]
     return {name: values[name] or default_of(name) for name in options} | {
         "loss": loss,
+        "quantile": values["quantile"] or ([0.5] if loss == "quantile" else None),
         "criterion": None if loss and values["criterion"] == LOSSES[loss].criterion else values["criterion"],
         "trees": values["trees"] or (None if stops else _UNSTOPPED_ROUNDS),
         "early_stopping": stops,
@@ -63,6 +68,9 @@ def _boosting_defaults(values: Mapping[str, Any], stops: bool) -> dict[str, Any]
 
 def for_task(params: Params, regression: bool, targets: int) -> Params:
     """Return the params with the task's criterion and smoothing. What does not suit the task is refused."""
+    if params["treatment"]:  # It counts among the targets.
+        refuse_conflicts(params, targets=targets - 1)
+        return params | {"criterion": "uplift"}
     refuse_conflicts(params, task=TASKS[regression], targets=targets)
     criterion = params["criterion"] or ("squared_error" if regression else preset_of(params).criterion)
     if is_boosting(params):
@@ -78,7 +86,8 @@ def for_table(params: Params, targets: list[Target], codecs: Iterable[Codec], ro
     Gini's best subset among many classes splits off a single class, so that the tree needs a level for each, and other
     columns scatter the rows meanwhile. Entropy's halves the classes.
     """
-    regression, classes = targets[0].classes is None, max(target.width for target in targets)
+    regression = targets[0].classes is None or bool(params["treatment"])
+    classes = 1 if regression else max(target.width for target in targets)
     refuse_conflicts(params, classes=classes)
     has_many_values = any(len(all_keys(codec)) > FEW_CATEGORIES for codec in codecs)
     if not params["criterion"] and preset_of(params).pools and classes > FEW_CLASSES and has_many_values:

@@ -1,6 +1,6 @@
 """The algorithms as presets, and what follows from the options of a run."""
 
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 from bigtree.options import defaults_of
 from bigtree.params import Params, default_of
@@ -67,6 +67,11 @@ def needs_held_out_rows(params: Params) -> bool:
 def weighs_evidence(params: Params) -> bool:
     """Return whether growth allows for outliers, rare classes and unequal weights. Other trees are the textbook's."""
     return params["prune"] == "mdl" or is_forest(params)
+
+
+def quantile_levels(params: Params) -> list[float]:
+    """Return the quantiles that are predicted. Checking the option has made it a list."""
+    return cast(list[float], params["quantile"] or [])
 
 
 def chooses_alpha(params: Params) -> bool:

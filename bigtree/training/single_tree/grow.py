@@ -57,11 +57,11 @@ def _grow(dataset: Dataset, rows: Subset, params: Params, held_out: Rows | None,
     if start := dataset.survey.inputs.start:
         model, nodes = grow_on(start, setup, journal)
     else:
-        model, nodes = _grow_or_recall(setup, journal, is_last)
+        model, nodes = grow_or_recall(setup, journal, is_last)
     return GrownTree(within_limits(model.with_nodes(model.nodes), params, held_out), nodes)
 
 
-def _grow_or_recall(setup: Setup, journal: Journal, is_last: bool) -> GrownTree:
+def grow_or_recall(setup: Setup, journal: Journal, is_last: bool) -> GrownTree:
     """Grow a tree from its root. It is kept in the journal, so that failing to save it loses nothing."""
     if (tree := journal.recall(RECORDED)) is None:
         weighs_last = not setup.summary.weighs_rows

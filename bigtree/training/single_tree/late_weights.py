@@ -10,6 +10,7 @@ from bigtree.lists.subset import SubsetBlock
 from bigtree.storage.store import Store
 from bigtree.training.given_tree.kept_levels import RoutedRows
 from bigtree.training.growth import Setup
+from bigtree.tree.criteria import TINY
 from bigtree.tree.model import Model
 from bigtree.tree.stats import Stats
 
@@ -28,6 +29,9 @@ def with_weighted_classes(model: Model) -> Model:
     nodes, weights = model.nodes, np.array(model.targets[0].class_weights)
     counts = nodes.stats.class_rows.astype(np.int64)
     stats = Stats.of_classes(model.settings["criterion"], nodes.stats.value * weights, counts)
+    if nodes.stats.squares is not None:
+        growth = (stats.weight / nodes.stats.weight.clip(min=TINY)).clip(min=TINY)[:, None, None]
+        stats = replace(stats, squares=nodes.stats.squares * weights**2 / growth)
     return replace(model, trees=[replace(nodes, stats=stats)])
 
 

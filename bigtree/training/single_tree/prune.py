@@ -16,6 +16,7 @@ from bigtree.training.settings.weights import late_weights
 from bigtree.training.single_tree.grow import grow_tree
 from bigtree.training.single_tree.late_weights import with_weighted_classes
 from bigtree.tree.model import Model
+from bigtree.tree.node_intervals import with_intervals
 
 _FOLDS = 10
 _ENOUGH_HELD_OUT = 100_000  # rows, after which no more folds are grown unless the user asked for them
@@ -53,7 +54,7 @@ def prune_tree(model: Model, rows: Subset, params: Params, held_out: Rows | None
         if not is_pruned:
             evidence = rows.rows(workers) if METHODS[params["prune"]].rows == TRAINING else held_out
             model = prune_model(model, evidence, weakest_alpha(model.nodes.stats))
-    model = model.with_nodes(without_kept_splits(model.nodes).as_saved())
+    model = model.with_nodes(without_kept_splits(model.nodes))
     if "class_weight" in late_weights(params, len(model.targets)):
         model = with_weighted_classes(model)
-    return model.with_smoothing(params["smoothing"])
+    return with_intervals(model).with_smoothing(params["smoothing"])

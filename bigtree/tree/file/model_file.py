@@ -25,6 +25,7 @@ from bigtree.storage.location import Location
 from bigtree.storage.output import replacing
 from bigtree.tree.boosting import LOSSES, Boosting, score_count
 from bigtree.tree.criteria import CRITERIA
+from bigtree.tree.experiment import Experiment
 from bigtree.tree.file import text
 from bigtree.tree.file.columns import (
     Json,
@@ -41,10 +42,11 @@ from bigtree.tree.file.node_reader import Batch, SharedValues, check_binary, rea
 from bigtree.tree.file.node_writer import node_lines
 from bigtree.tree.footprint import Footprint
 from bigtree.tree.model import SCORE, Model, Schema
+from bigtree.tree.quantiles import Quantiles
 from bigtree.tree.target import Target
 
 VERSION = 3  # Each format is the next without the fields that the next added.
-_WITHOUT_BOOSTING = 2  # Other models are saved in this one, so that earlier releases can open them.
+_EARLIER = 2  # Models that have none of those fields are saved in this one, so that earlier releases can open them.
 _GZIP, _ZSTD = b"\x1f\x8b", b"\x28\xb5\x2f\xfd"
 _BAD_COMPRESSION = (EOFError, gzip.BadGzipFile, zlib.error, zstd.ZstdError)
 _DAMAGE = (ValueError, TypeError, LookupError, ArithmeticError, RecursionError, msgspec.DecodeError, *_BAD_COMPRESSION)
@@ -128,9 +130,9 @@ def _joined(chunks: Iterator[bytes]) -> Iterator[bytearray]:
 
 def _header_chunks(model: Model) -> Iterator[str]:
     """Yield the text that comes before the nodes."""
-    version = VERSION if model.boosting else _WITHOUT_BOOSTING
+    version = VERSION if model.boosting or model.trees[0].stats.figures else _EARLIER
     yield f'{{"format": "bigtree", "version": {version}, "task": "{model.task}",\n'
-    yield f'"targets": {to_json(list(map(target_json, model.targets)))},\n'
+    yield f'"targets": {to_json(list(map(target_json, model.labels[: len(model.targets)])))},\n'
     yield '"features": ['
     for number, feature in enumerate(model.features):
         yield (",\n" if number else "\n") + to_json(feature_json(feature))
@@ -140,8 +142,16 @@ def _header_chunks(model: Model) -> Iterator[str]:
     binary = [feature.name for feature in model.features if feature.is_binary]
     settings = model.settings | {"binary": binary} if binary else model.settings
     yield f'"settings": {to_json(dict(sorted(settings.items())))},\n'
-    if model.boosting:
-        yield f'"boosting": {to_json(model.boosting._asdict())},\n'
+    for name, part in ("boosting", model.boosting), ("quantiles", model.quantiles):
+        if part:
+            yield f'"{name}": {to_json(part._asdict())},\n'
+    if experiment := model.experiment:
+        record = {
+            "treatment": target_json(experiment.treatment),
+            "positive": experiment.positive,
+            "rows": experiment.rows,
+        }
+        yield f'"experiment": {to_json(record)},\n'
 
 
 def _read(open_file: Callable[[], IO[bytes]], path: str, footprint: Footprint) -> tuple[Model, int]:
@@ -212,7 +222,9 @@ def _read_model(contents: text.Text, path: str, footprint: Footprint) -> Model:
             footprint.start_tree()
         batches = _read_batches(texts, footprint, shared)
         if footprint.fits:
-            trees.append(nodes := read_tree(batches, schema, shared))
+            trees.append(
+                nodes := read_tree(batches, schema, len(model.quantile_levels) * bool(model.quantiles), shared)
+            )
             if contents.is_ensemble:
                 check_binary(nodes)
     footprint.require()
@@ -244,12 +256,18 @@ def _read_header(header: Json, path: str) -> Model:
     if header["version"] > VERSION:
         raise BigtreeError(f"{path} has model format {header['version']}, which is newer; upgrade bigtree.")
     task, settings = header["task"], dict(header["settings"])
-    expect(header["version"] in (1, 2, 3) and task in ("classification", "regression"), "its kind is unknown")
-    targets = [read_target(record, task == "regression") for record in header["targets"]]
+    expect(header["version"] in (1, 2, 3) and task in ("classification", "regression", "uplift"), "its kind is unknown")
+    experiment = _read_experiment(header["experiment"], *header["targets"]) if task == "uplift" else None
+    labels = (
+        [experiment.target] if experiment else [read_target(each, task == "regression") for each in header["targets"]]
+    )
+    schema = Schema.of(labels, [], read_csv(header.get("csv", {})), experiment)
+    targets, regression = schema.targets, task != "classification"
     boosting = _read_boosting(header["boosting"], targets) if "boosting" in header else None
     criterion = LOSSES[boosting.loss].criterion if boosting else settings["criterion"]
     expect(criterion in CRITERIA, "its criterion is unknown")
-    expect(CRITERIA[criterion].is_regression == (task == "regression"), "its criterion is for another task")
+    expect(CRITERIA[criterion].is_regression == regression, "its criterion is for another task")
+    expect((criterion == "uplift") == bool(experiment), "its criterion is for another task")
     binary = settings.pop("binary", [])
     expect(isinstance(binary, list), "its binary columns are no list")
     features = [replace(each, is_binary=each.name in binary) for each in map(read_feature, header["features"])]
@@ -261,9 +279,28 @@ def _read_header(header: Json, path: str) -> Model:
             isinstance(names, list) and len(targets) == 1 and targets[0].width <= 2, "its constraints are impossible"
         )
     smoothing = settings.get("smoothing", 0)
-    expect(0 <= smoothing <= MOST_SMOOTHING and not (smoothing and task == "regression"), "its smoothing is impossible")
+    expect(0 <= smoothing <= MOST_SMOOTHING and not (smoothing and regression), "its smoothing is impossible")
     settings.pop("trees", None)
-    return Model(Schema(targets, features, read_csv(header.get("csv", {}))), settings, [], boosting=boosting)
+    quantiles = _read_quantiles(header["quantiles"], settings["quantile"]) if "quantiles" in header else None
+    if "quantile" in settings:
+        expect(all(0 < level < 1 for level in settings["quantile"]), "its quantiles are impossible")
+        expect(task == "regression" and len(targets) == 1 and (quantiles or boosting), "its quantiles are impossible")
+    return Model(replace(schema, features=features), settings, [], boosting=boosting, quantiles=quantiles)
+
+
+def _read_experiment(record: Json, target_record: Json) -> Experiment:
+    positive, treatment = record["positive"], read_target(record["treatment"], regression=False)
+    target = read_target(target_record, regression=positive is None)
+    expect(treatment.width == 2 and (positive is None or positive in range(target.width)), "its experiment is wrong")
+    return Experiment(target, treatment, positive, int(record["rows"]))
+
+
+def _read_quantiles(record: Json, levels: list[float]) -> Quantiles:
+    quantiles = Quantiles(list(map(float, record["corrections"])), float(record["lowest"]), float(record["highest"]))
+    expect(
+        len(quantiles.corrections) == len(levels) and quantiles.lowest <= quantiles.highest, "its quantiles are wrong"
+    )
+    return quantiles
 
 
 def _read_boosting(record: Json, targets: list[Target]) -> Boosting:

@@ -9,7 +9,7 @@ import struct
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from functools import reduce
+from functools import partial, reduce
 from itertools import chain
 from operator import iadd
 from types import NoneType
@@ -24,7 +24,7 @@ from bigtree.tree.file.columns import expect
 from bigtree.tree.literals import own_type, plain_values, threshold_from_literal
 from bigtree.tree.model import Schema
 from bigtree.tree.nodes import ALL_BRANCHES, Categories, Nodes
-from bigtree.tree.stats import Stats
+from bigtree.tree.stats import FIGURES, HELD_OUT, Stats
 
 _WEIGHT_TOLERANCE = 0.05  # Weights are summed in fixed point, which a few very heavy rows among billions make coarse.
 _WRONG_NUMBERS = "a node has a wrong list of numbers"
@@ -41,7 +41,12 @@ class _Split(msgspec.Struct, gc=False):
     otherwise: _Index | None = None
 
 
-class _Node(msgspec.Struct, gc=False):
+_WithFigures: Any = msgspec.defstruct(
+    "Figures", [(name, tuple[float | None, ...], ()) for name in FIGURES], kw_only=True, gc=False
+)
+
+
+class _Node(_WithFigures):
     rows: Annotated[int, msgspec.Meta(ge=0, le=2**63 - 1)]
     weight: float
     impurity: float
@@ -117,8 +122,8 @@ def read_batch(text: bytes, first: int) -> Batch:
     )
 
 
-def read_tree(batches: list[Batch], schema: Schema, shared: SharedValues) -> Nodes:
-    """Return the tree that some batches make. They are taken out of the list, to free their memory."""
+def read_tree(batches: list[Batch], schema: Schema, quantiles: int, shared: SharedValues) -> Nodes:
+    """Return the tree that some batches make, with so many quantiles. They leave the list, to free their memory."""
     targets, regression = len(schema.targets), schema.targets[0].classes is None
     widths = (targets,) if regression else tuple(target.width for target in schema.targets)
     expect(batches, "nodes are missing or left over")
@@ -139,6 +144,7 @@ def read_tree(batches: list[Batch], schema: Schema, shared: SharedValues) -> Nod
     nodes = replace(nodes, stats=stats)
     _read_tests(nodes, schema.features, shared)
     _check_sums(replace(nodes), regression)
+    _check_figures(stats, schema, quantiles)
     return nodes
 
 
@@ -162,7 +168,12 @@ def _read_stats(records: list[_Node]) -> tuple[Stats, tuple[int, ...]]:
         expect(count_widths == widths, _WRONG_NUMBERS)
     else:
         counts = np.empty((len(records), len(widths), 0), np.int64)
-    return Stats(rows, weight, impurity, value, counts), widths
+    stats = Stats(rows, weight, impurity, value, counts)
+    for name in filter(partial(getattr, records[0]), FIGURES):
+        lists = [getattr(record, name) for record in records]
+        expect(len(set(map(len, lists))) == 1, _WRONG_NUMBERS)
+        stats = stats.with_figures(**{name: np.array(_concatenated(lists), float).reshape(len(lists), -1)})
+    return stats, widths
 
 
 def _padded(lists: list[_Numbers]) -> tuple[np.ndarray, tuple[int, ...]]:
@@ -266,3 +277,14 @@ def _check_sums(nodes: Nodes, regression: bool) -> None:
     if not regression:
         whole = np.allclose(stats.value.sum(axis=2), stats.weight[:, None], rtol=1e-9, atol=0)
         expect(whole and stats.value.min() >= 0, "its classes do not add up")
+
+
+def _check_figures(stats: Stats, schema: Schema, quantiles: int) -> None:
+    """Check that each figure has as many numbers as it should, and comes with those that it needs."""
+    found, width = {name: array.shape[1] for name, array in stats.figures.items()}, stats.value[0].size
+    wanted = dict.fromkeys(["low", "high"] * bool(schema.experiment or "low" in found), width)
+    wanted |= dict(zip(HELD_OUT, [1, width, width, width], strict=True)) if HELD_OUT[0] in found else {}
+    wanted |= {"arm_rows": 2, "arm_values": 2} if schema.experiment else {}
+    expect(found == wanted | ({"quantiles": quantiles} if quantiles else {}), _WRONG_NUMBERS)
+    needed = stats.figures.keys() & {"arm_rows", "arm_values", "quantiles", HELD_OUT[0]}
+    expect(all(np.isfinite(stats.figures[name]).all() for name in needed), _WRONG_NUMBERS)

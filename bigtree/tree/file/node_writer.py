@@ -16,7 +16,7 @@ from msgspec import UNSET
 from bigtree.tree.literals import to_literal
 from bigtree.tree.model import Model
 from bigtree.tree.nodes import ALL_BRANCHES, Categories, Nodes, Test
-from bigtree.tree.stats import Stats
+from bigtree.tree.stats import FIGURES, Stats
 
 _NODES_AT_ONCE = 2048
 _NUMBERS_AT_ONCE = 1 << 16
@@ -24,9 +24,8 @@ _NUMBERS_AT_ONCE = 1 << 16
 _LEAST_PLAIN, _LEAST_WITH_EXPONENT = 1e-4, 1e16
 
 # The fields are in the order of the file, and those that are UNSET are left out.
-_Node = msgspec.defstruct(
-    "Node", ["rows", "weight", "impurity", "impurities", "value", "counts", "inherits", "split", "children"], gc=False
-)
+_STATS = ["rows", "weight", "impurity", "impurities", "value", "counts", *FIGURES]
+_Node = msgspec.defstruct("Node", [*_STATS, "inherits", "split", "children"], gc=False)
 _Cut = msgspec.defstruct("Cut", ["feature", "threshold", "missing"], gc=False)
 _Subset = msgspec.defstruct("Subset", ["feature", "categories", "otherwise", "missing"], gc=False)
 
@@ -46,7 +45,7 @@ def node_lines(model: Model, nodes: Nodes) -> Iterator[bytes]:
 
 
 def _stats_fields(model: Model, stats: Stats) -> tuple:
-    """Return the nodes' `rows`, `weight`, `impurity`, `impurities`, `value` and `counts`."""
+    """Return the nodes' `_STATS`."""
     targets = len(model.targets)
     return (
         stats.rows.astype(np.int64).tolist(),
@@ -55,7 +54,15 @@ def _stats_fields(model: Model, stats: Stats) -> tuple:
         _rows(_doubles(stats.impurity)) if targets > 1 else repeat(UNSET),
         _rows(_doubles(stats.value[:, :, 0])) if model.is_regression else _by_class(model, stats.value),
         _by_class(model, stats.counts) if stats.is_weighted else repeat(UNSET),
+        *(_figures(name, stats.figures[name]) if name in stats.figures else repeat(UNSET) for name in FIGURES),
     )
+
+
+def _figures(name: str, numbers: np.ndarray) -> Iterator[tuple]:
+    """Yield each node's list of one of its figures, in which a number that is not known is null."""
+    if name.endswith("rows"):
+        return _rows(numbers.astype(np.int64))
+    return _rows(np.where(is_known := np.isfinite(numbers), _doubles(np.where(is_known, numbers, 0)), np.array(None)))
 
 
 def _split_fields(model: Model, nodes: Nodes, part: slice, first_child: int) -> list[list]:

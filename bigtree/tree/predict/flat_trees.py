@@ -34,7 +34,7 @@ class FlatTrees:
         roots: [tree] The index of its first record.
         listed: The tests of categories, as `Encoded` describes them.
         values: [leaf, target × class] A forest's probabilities or values, or [leaf, 1] what a boosted tree adds to
-            its score. A single tree has none here.
+            its score. Any quantiles follow the value. A single tree has none here.
         categories: The encoder of each categorical column, by its index in `columns`.
     """
 
@@ -43,7 +43,7 @@ class FlatTrees:
         if model.node_count >= _MOST_NODES:
             raise BigtreeError(f"A forest of {model.node_count:,} nodes is too large to apply; grow fewer trees.")
         self.columns, self.roots = list(model.tested_features.values()), starts_of(np.array(overview.nodes))
-        width = 1 if model.boosting else overview.roots.value[0].size
+        width = 1 if model.boosting else overview.roots.value[0].size + len(model.quantile_levels)
         self.values = np.empty((sum(overview.leaves) * model.is_ensemble, width))
         self._records = np.zeros(model.node_count, NODE_RECORD)
         self._large_thresholds: dict[int, int] = {}  # those that a double cannot hold, by their records
@@ -52,8 +52,10 @@ class FlatTrees:
         for tree, root, first_leaf in zip(model.each_tree(), self.roots.tolist(), first_leaves, strict=True):
             self._add_tree(tree.nodes, root, first_leaf, overview.tested, listed, codes)
             if model.is_ensemble:
-                leaves = tree.estimates[tree.nodes.branches == 0]
-                self.values[first_leaf : first_leaf + len(leaves)] = leaves.reshape(len(leaves), -1)
+                leaves = tree.estimates.reshape(len(tree.nodes), -1)
+                leaves = np.hstack([leaves, tree.nodes.stats.figures["quantiles"]]) if model.quantiles else leaves
+                leaves = leaves[tree.nodes.branches == 0]
+                self.values[first_leaf : first_leaf + len(leaves)] = leaves
         self.listed = np.frombuffer(listed, np.int32)
         self.categories = {index: _encoder_of(self.columns[index], list(codes[index])) for index in sorted(codes)}
         self._by_types: dict[tuple, tuple[list[Encoder], np.ndarray]] = {}
@@ -119,7 +121,8 @@ def predictor_bytes(nodes: Nodes) -> int:
     tests = nodes.test[nodes.branches > 0].tolist()
     listed = sum(4 + len(test.listed[0]) for test in tests if type(test) is Categories)
     large = sum(abs(test) >= EXACT_BELOW for test in tests if type(test) is int)
-    records, values = len(nodes) * NODE_RECORD.itemsize * (2 if large else 1), nodes.leaves * nodes.stats.value[0].size
+    width = nodes.stats.value[0].size + len(nodes.stats.figures.get("quantiles", [()])[0])
+    records, values = len(nodes) * NODE_RECORD.itemsize * (2 if large else 1), nodes.leaves * width
     return records + 8 * values + _PER_LISTED * listed + _PER_LARGE_THRESHOLD * large
 
 

@@ -57,6 +57,10 @@ class TreePrediction:
         estimates[self.blended] = self.blends
         return estimates
 
+    def quantiles(self, model: Model) -> np.ndarray:
+        """Return the [row, quantile] quantiles."""
+        return model.node_quantiles.take(self.leaves, axis=0)
+
     def probability(self, model: Model, target: int, labels: np.ndarray) -> np.ndarray:
         """Return each row's probability of one class of a target. `labels` has that class for each row."""
         _, targets, classes = model.probabilities.shape
@@ -70,7 +74,8 @@ class EnsemblePrediction:
     """What a forest or boosted trees predict for some rows. Its methods are those of `TreePrediction`.
 
     Attributes:
-        means: [row, target, class] The probabilities or, in regression, [row, target, 1] the values.
+        means: [row, target, class] The probabilities or, in regression, [row, target, 1] the values. A forest's
+            quantiles follow its value.
         leaves: [row, tree] Its leaf in each tree. It has no trees unless they were asked for.
         unknown: The values among these rows that training never saw. A slice of a prediction has none.
         contributions: [tested column, row] Its SHAP values. There are no columns unless they were asked for.
@@ -91,9 +96,13 @@ class EnsemblePrediction:
         """Return the predicted values, or the numbers of the predicted classes, as [row, target]."""
         return self.means[:, :, 0] if model.is_regression else model.decide(self.means)
 
-    def estimates(self, _: Model) -> np.ndarray:
+    def estimates(self, model: Model) -> np.ndarray:
         """Return the [row, target, class] probabilities or, in regression, the [row, target, 1] values."""
-        return self.means
+        return self.means[:, :, :1] if model.is_regression else self.means
+
+    def quantiles(self, model: Model) -> np.ndarray:
+        """Return the [row, quantile] quantiles. That of boosted trees is their value."""
+        return model.within_extremes(self.means[:, 0, self.means.shape[2] - len(model.quantile_levels) :])
 
     def probability(self, _: Model, target: int, labels: np.ndarray) -> np.ndarray:
         """Return each row's probability of one class of a target. `labels` has that class for each row."""

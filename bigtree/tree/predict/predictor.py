@@ -38,6 +38,8 @@ class Predictor:
         self._model, self.trees = model.for_tasks(), FlatTrees(model)
         self._readers = [ColumnReader(column) for column in self.trees.columns]
         self._value_shape = model.overview.roots.value.shape[1:]  # [target, class]
+        if model.quantiles and model.is_ensemble:
+            self._value_shape = 1, self.trees.values.shape[1]
         self._trees_with_leaves = len(model.trees) if leaves else 0
         averages = model.is_ensemble or ALL_BRANCHES in model.nodes.missing
         self.names, self.is_slow = model.tested_names, model.is_ensemble

@@ -6,22 +6,21 @@ import numpy as np
 
 from bigtree.builder.statistics.base import Details
 from bigtree.builder.sums.layout import SumsLayout
-from bigtree.builder.sums.limbs import LimbScales, add_to_limbs, count_at, scaled_weight
+from bigtree.builder.sums.limbs import LimbScales, add_to_limbs, count_at, scaled_weight, squared_weight
 from bigtree.lists.class_list import LoadedClassList, range_of
 from bigtree.runtime.kernels.jit import loop
 
 
 @dataclass
 class ClassDetails(Details):
-    """The rows [leaf, target, class] of each class and, if wanted, the two limbs of its squared weights."""
+    """The rows [leaf, target, class] of each class and, with weights, the two limbs of its squared weights."""
 
     layout: SumsLayout
     scales: LimbScales
-    has_squares: bool
 
     def zeros(self) -> tuple[np.ndarray, ...]:
         leaves, targets, width = len(self.scales.limb), self.layout.targets, self.layout.width
-        squares = np.zeros((leaves * self.has_squares, targets, 2 * width), np.int64)
+        squares = np.zeros((leaves * self.layout.weighted, targets, 2 * width), np.int64)
         return np.zeros((leaves, targets, width), np.int64), squares
 
     def add(self, class_list: LoadedClassList, outcomes: np.ndarray, arrays: tuple[np.ndarray, ...]) -> None:
@@ -47,5 +46,5 @@ def _add_squares(
             limbs = squares[leaf, target]
             for i in range_of(class_list, leaf):
                 weight, place = scaled_weight(layout, outcomes, i, weight_scale), 2 * int(outcomes[target, i])
-                term = weight * weight / count_at(layout, outcomes, i)
+                term = squared_weight(layout, outcomes, i, weight)
                 limbs[place], limbs[place + 1] = add_to_limbs((limbs[place], limbs[place + 1]), term, limb)

@@ -57,8 +57,8 @@ class Classes(Statistics):
     def needs_squares(self) -> bool:
         return self.layout.weighted
 
-    def details(self, extent: Extent, has_squares: bool) -> Details:
-        return ClassDetails(self.layout, LimbScales.of(self.layout, extent), has_squares)
+    def details(self, extent: Extent) -> Details:
+        return ClassDetails(self.layout, LimbScales.of(self.layout, extent))
 
     def leaf_stats(self, measured: Measurements) -> Stats:
         counts, squares = measured.details
@@ -66,8 +66,6 @@ class Classes(Statistics):
         if not self.layout.weighted:
             return Stats.of_classes(measured.criterion, value)
         stats = Stats.of_classes(measured.criterion, value / measured.scales.weight[:, None, None], counts)
-        if not len(squares):
-            return stats
         scales = LimbScales.of(self.layout, measured.extent)
         return replace(stats, squares=scales.joined(squares) * scales.unit_of_squares(stats.weight)[:, None, None])
 

@@ -1,0 +1,1 @@
+"""The quantiles of a tree or a forest, which are found after it has grown."""
