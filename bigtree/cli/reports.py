@@ -52,7 +52,8 @@ def summary_lines(tree: AnyModel) -> Iterator[str]:
     if summary.arm_rows:
         (control, control_rows), (treated, treated_rows) = ((readable(arm), n) for arm, n in summary.arm_rows.items())
         yield f"arms         {treated_rows:,} treated ({treated}), {control_rows:,} control ({control})"
-        yield f"{'':13}two thirds of the rows chose a tree's splits, and the others gave its effects"
+        if tree.depth:
+            yield f"{'':13}two thirds of the rows chose a tree's splits, and the others gave its effects"
     if summary.not_random:
         yield f"not random   the arms differ in their columns, so effects may be false: {summary.not_random}"
     yield f"columns      {len(tree.features):,} learned from, {len(tested):,} used{_first_names(tested)}"

@@ -29,8 +29,8 @@ from bigtree.tree.quantiles import Quantiles
 
 Grown = GrownTree | GrownEnsemble
 
-_FOLDS, _ENOUGH_HELD_OUT = 5, 5000  # rows, after which no more folds are grown
-_FEWEST_ROWS, _MOST_ROWS, _MOST_TREES = 50, 250_000, 16  # of the second model
+_FOLDS, _ENOUGH_HELD_OUT = 5, 3000  # rows, after which no more folds are grown
+_FEWEST_ROWS, _MOST_ROWS, _MOST_TREES = 50, 250_000, 64  # of the second model
 _AMPLE_BEYOND = 50  # If a leaf has so many rows beyond each quantile on average, nothing needs correcting.
 
 

@@ -10,6 +10,7 @@ from bigtree.tree.literals import to_texts
 from bigtree.tree.target import Target
 
 _CONTROLS = {"false", "0", "0.0", "control"}
+_STRENGTH = 2.5  # of pruning, so that arms which are random seem not to be in under 1 table of 100
 
 
 def experiment_of(labels: list[Target], params: Params, rows: int) -> Experiment:
@@ -39,5 +40,7 @@ def experiment_of(labels: list[Target], params: Params, rows: int) -> Experiment
 
 def assignment_params(params: Params) -> Params:
     """Return the params of the split that tests whether the columns tell the arms apart."""
-    given = {"criterion": "entropy", "max_depth": 1} | {name: params.get(name) for name in ("weight", "count")}
+    given = {"criterion": "entropy", "max_depth": 1, "mdl_strength": _STRENGTH} | {
+        name: params.get(name) for name in ("weight", "count")
+    }
     return for_task(make_params(given), regression=False, targets=1)

@@ -55,6 +55,7 @@ def grow_uplift(
         model = replace(
             model, settings=recorded(params), trees=[best_subtree(nodes, params["max_leaf_nodes"] or len(nodes))]
         )
+        estimating = estimating if len(model.nodes) > 1 else rows  # Without splits, no row has chosen one.
         with dataset.workers.progress.phase("estimating effects", whole.rows // _PARTS):
             (nodes,) = with_effects(model, estimating.rows(dataset.workers))
         return GrownTree(model.with_nodes(nodes), grown_nodes), pilot
