@@ -18,10 +18,12 @@ from benchmarks import (
     disk,
     failures,
     forests,
+    intervals,
     memory,
     model_files,
     serving,
     speed,
+    uplift,
 )
 from benchmarks.harness import report
 from benchmarks.harness.bench import ROOT, Bench
@@ -35,6 +37,7 @@ BENCHMARKS = [
     *(accuracy.truth, accuracy.patience, accuracy.presets, accuracy.fixed_rows, accuracy.log_loss),
     *(accuracy.forest_accuracy, boosting.boosting_speed, boosting.boosting_small, boosting.boosting_disk),
     *(boosting.boosting_accuracy, boosting.boosting_truth, boosting.boosting_options),
+    *(intervals.intervals, intervals.quantiles, uplift.uplift_truth, uplift.uplift_speed, uplift.uplift_memory),
     serving.serving,
 ]
 

@@ -49,7 +49,8 @@ PLANS = {
     ),
 }
 OTHER_PLANS = list(PLANS.values())[1:]  # all but the one that a small table gets anyway
-CRITERIA = [name for name in criteria.CRITERIA if name != "friedman_mse"]  # That is squared error by another name.
+# The first is squared error by another name, and the second has `tests/training/test_uplift.py`.
+CRITERIA = [name for name in criteria.CRITERIA if name not in ("friedman_mse", "uplift")]
 REGRESSION_CRITERIA = [name for name in CRITERIA if criteria.CRITERIA[name].is_regression]
 
 

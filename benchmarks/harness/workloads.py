@@ -11,6 +11,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from bigtree.loans import applicants
+from tests.experiments import customers
 
 CODE_SIZES = [4, 10, 25, 100, 300, 600, 1500, 3000, 6000, 15_000, 90_000, 150_000]
 SELLERS, BRANDS, CLASSES = 20_000, 2000, 300
@@ -88,6 +89,14 @@ def sparse(random, rows):
     return flags | {"target": (random.random(rows) * (1 + np.exp(-log_odds)) < 1).astype(np.int8)}
 
 
+def experiment(random, rows):
+    """An A/B test. Other columns set the base rate than the effect, which has a step, a slope and a harmed group."""
+    columns, treated = customers(random, rows), random.random(rows) < 0.5
+    base = 0.05 + 0.1 * columns["x3"] + 0.03 * (columns["age"] > 40)
+    effect = 0.04 * (columns["x0"] > 0.7) + 0.02 * columns["x1"] - 0.03 * (columns["x2"] < 0.2) * (columns["age"] > 50)
+    return columns | {"treated": treated, "target": random.random(rows) < base + effect * treated}
+
+
 def zipf(random, values, rows):
     """Whole numbers from 1 to `values`, whose shares follow Zipf's law."""
     return np.power(values, random.random(rows)).astype(np.int64)
@@ -99,6 +108,7 @@ GENERATORS = {
     "dense": dense,
     "dense-multiclass": partial(dense, edges=np.linspace(-3.2, 4.8, 9)),
     "dense-regression": dense_regression,
+    "experiment": experiment,
     "loans": applicants,
     "loans-narrow": loans_narrow,
     "needle": needle,

@@ -12,7 +12,6 @@ from typing import NamedTuple
 import numpy as np
 
 from bigtree.data.rows import Readable, Rows, Weighting
-from bigtree.errors import BigtreeError
 from bigtree.evaluation.exact_sums import WORDS, add_exactly, total_of
 from bigtree.evaluation.labelled_rows import labelled_batches, no_labels_error, predict_labelled
 from bigtree.runtime.kernels.jit import loop
@@ -41,8 +40,6 @@ class NodeEstimates(NamedTuple):
 
 def with_held_out(model: Model, rows: Rows) -> Model:
     """Return the model with each node's figures on some rows that it has not seen."""
-    if model.boosting:
-        raise BigtreeError("--data is for the nodes of a tree or a forest; to measure boosted trees, use evaluate.")
     trees = []
     for nodes, found in node_estimates(model, rows):
         counts = found.rows.sum(axis=1) if model.experiment else found.rows[:, 0]

@@ -102,7 +102,10 @@ def with_data(model: "Model", options: dict[str, Any]) -> "Model":
         return model
     from bigtree.evaluation.node_estimates import with_held_out
     from bigtree.evaluation.scoring import rows_for
+    from bigtree.tree.model import SCORE
 
+    if model.boosting or model.targets[0] is SCORE:
+        raise BigtreeError("--data is for the nodes of a tree or a forest; to measure boosted trees, use evaluate.")
     with rows_for(model, options["data"], options) as rows:
         return with_held_out(model, rows)
 

@@ -31,7 +31,7 @@ from bigtree.training.run.context import Context, start_context
 from bigtree.training.run.inputs import Inputs, open_inputs
 from bigtree.training.run.instruments import Stopwatch
 from bigtree.training.settings.defaults import make_params
-from bigtree.training.settings.presets import chooses_alpha, is_boosting, needs_held_out_rows
+from bigtree.training.settings.presets import chooses_alpha, is_boosting
 from bigtree.training.single_tree.grow import grow_tree
 from bigtree.training.single_tree.prune import choose_strength, prune_tree
 from bigtree.training.uplift.assignment import check_assignment
@@ -50,9 +50,8 @@ def train_model(data: Any, target: Names, given: Mapping[str, Any], progress: Pr
         rows, test_rows = hold_out_test(dataset, params)
         of_experiment = check_assignment(dataset, rows, params) if params["treatment"] else {}
         grown, pilot = learn(dataset, rows, params, given, is_last=not params["quantile"])
-        unseen = test_rows or (None if needs_held_out_rows(params) or chooses_alpha(params) else dataset.validation)
-        if unseen and isinstance(grown, GrownTree):
-            grown = grown._replace(model=with_held_out(grown.model, unseen))
+        if test_rows and isinstance(grown, GrownTree):
+            grown = grown._replace(model=with_held_out(grown.model, test_rows))
         summary = summarize_run(grown, dataset, test_rows, stopwatch, of_experiment)
         return grown.model, replace(summary, chosen=pilot.chosen, pilot_rows=pilot.rows)
 

@@ -54,7 +54,8 @@ def training_estimates(model: Model) -> Estimate:
 def with_intervals(model: Model) -> Model:
     """Return a tree that has just been measured as its file keeps it, with the intervals that counts do not tell."""
     nodes = model.nodes
-    if model.criterion.code != ABSOLUTE and (model.is_regression or model.settings.get("weight")):
+    has_weights = model.settings.get("weight") and nodes.stats.squares is not None  # Subtree raising loses them.
+    if model.criterion.code != ABSOLUTE and (model.is_regression or has_weights):
         _, low, high = _measured(model)
         nodes = nodes.with_figures(low=low, high=high)
     return model.with_nodes(nodes.as_saved())

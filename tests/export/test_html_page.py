@@ -130,6 +130,30 @@ def test_leaves_are_sorted_and_filtered_and_select_their_node(bench, visit, widt
     assert selected(page) == 1
 
 
+@at_both_widths
+def test_leaves_are_ranked_by_the_low_ends_of_their_intervals_and_marked(bench, visit, width):
+    tree = bench.train(groups(a=(400, 200), b=(4, 3), c=(200, 20)), algorithm="id3")
+    page = visit(tree, width, data=groups(a=(400, 120), c=(100, 11)))
+    if width == PHONE:
+        page.click("#views [value=leaves]")
+    assert page.locator(".entry .rows").all_inner_texts() == ["4", "400", "200"]
+    page.click("#leaf-columns [value=low]")
+    assert page.locator(".entry .low").all_inner_texts() == ["45.1%", "30.1%", "6.6%"]
+    assert page.locator(".entry .fails").all_inner_texts() == ["50.0% true"]
+    page.click(".entry >> nth=0")
+    assert page.locator("#notes p").all_inner_texts() == [
+        "95% interval 45.1% to 54.9%",
+        "held out 30.0% (25.7% to 34.7%) on 400 rows: does not hold up",
+    ]
+
+
+def test_an_uplift_tree_shows_effects(bench, visit):
+    x, treated = np.arange(4000) // 2 % 2, np.arange(4000) % 2
+    page = visit(bench.train({"x": x, "arm": treated, "y": 10.5 + treated * (5 * x - 1)}, treatment="arm"))
+    assert page.locator(".entry .value").all_inner_texts() == ["+4.00", "-1.00"]
+    assert (page.inner_text("h1"), page.inner_text("#leaf-columns .value")) == ("effect of arm 1 on y", "effect")
+
+
 def test_the_reader_chooses_the_class_that_ranks_the_leaves(bench, visit):
     table = {"group": list("a" * 10 + "b" * 5 + "c" * 5), "y": list("ppppppppqq" + "qqqrr" + "rrrrr")}
     page = visit(bench.train(table, algorithm="id3"))
@@ -295,7 +319,7 @@ def test_search_says_why_and_goes_both_ways_from_its_place(bench, visit, width):
 @pytest.mark.parametrize("classes", [[False, True], ["other", "usual"]])
 def test_one_share_is_one_number(bench, visit, classes):
     page = visit(bench.train({"x": [0] * 103, "y": np.repeat(classes, [5, 98])}))  # 95.146% must not round twice.
-    assert set(re.findall(r"9\d\.\d%", page.inner_text("body"))) == {"95.1%"}
+    assert set(re.findall(r"9\d\.\d%", page.inner_text("body"))) == {"95.1%", "97.9%"}  # The interval ends there.
     assert "98 · 95.1%" in page.inner_text("#classes")
 
 

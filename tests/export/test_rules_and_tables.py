@@ -28,7 +28,7 @@ def test_rules_merge_their_conditions_and_put_the_best_first(bench):
     }
     assert bench.train(table, class_weight="balanced").export("rules").splitlines()[:2] == [
         '1. IF 20 < x <= 39 AND kind != "even" THEN y = rare',
-        "   support 10.0% (10 rows: rare 10), confidence 100.0%, lift 10.00 [6]",
+        "   support 10.0% (10 rows: rare 10), confidence 100.0%, lift 10.00, 95% interval 72.2% to 100.0% [6]",
     ]
 
 

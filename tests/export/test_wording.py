@@ -29,7 +29,8 @@ def test_a_positive_class_is_shown_by_its_rate_among_the_rows(bench, class_weigh
     assert "x > 0: false (80.0% false; 100 rows" in tree.export(positive=False)
     assert tree.export("rules", positive=True).splitlines()[:2] == [
         "1. IF x > 0 THEN 20.0% true (predicts y = false)",
-        "   support 10.0% (100 rows: false 80, true 20), confidence of true 20.0%, lift 8.70 [2]",
+        "   support 10.0% (100 rows: false 80, true 20), confidence of true 20.0%, lift 8.70, "
+        "95% interval 13.3% to 28.9% [2]",
     ]
 
 
@@ -55,7 +56,8 @@ def test_huge_weights_give_the_rates_of_the_rows(bench, weight):
     tree = bench.reloaded(bench.train(RARE | {"w": [weight] * 1000}, weight="w"))
     assert tree.export("rules").splitlines()[:2] == [
         "1. IF x > 0 THEN 20.0% true by weight (predicts y = false)",
-        "   support 10.0% (100 rows: false 80, true 20), confidence of true 20.0%, lift 8.70 [2]",
+        "   support 10.0% (100 rows: false 80, true 20), confidence of true 20.0%, lift 8.70, "
+        "95% interval 13.3% to 28.9% [2]",
     ]
 
 

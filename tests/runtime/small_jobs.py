@@ -24,6 +24,7 @@ ROWS = 150
 CLASSES, TWO_CLASSES = random_table(0, ROWS, classes=3), random_table(1, ROWS, classes=2)
 VALUES = with_outcomes(CLASSES, 1, regression=True, targets=1, weights=None)
 WEIGHTED = with_outcomes(CLASSES, 1, regression=False, targets=2, weights="real")
+EXPERIMENT = with_outcomes(CLASSES, 1, True, 1, "real").append_column("arm", [np.arange(ROWS) % 2])
 BOOSTING = {"algorithm": "boosting", "trees": 3, "learning_rate": 1}
 RANKED = Forcing({}, "scan ranks")
 # The other plans take no way that these and the jobs below do not.
@@ -110,6 +111,11 @@ JOBS = {
     "apply C4.5": partial(apply, algorithm="c45"),
     "apply a forest": partial(apply, trees=2, min_samples_leaf=1, max_features=2),
     "prune": prune,
+    "quantiles": job(VALUES, quantile=[0.1, 0.9], test_fraction=0.2),
+    "uplift": job(EXPERIMENT, PLANS["streamed"], treatment="arm", min_samples_leaf=4),
+    "uplift by code": job(
+        codes_table(0, 600, 2).append_column("arm", [np.arange(600) % 2]), treatment="arm", task="regression"
+    ),
     "boosting": job(CLASSES, **BOOSTING, validation_fraction=0.2, early_stopping=True, max_samples=100),
     "boosting on codes": job(codes_table(0, 600, 2), **BOOSTING),
     "boosting of values": job(VALUES, **BOOSTING, increasing="real"),

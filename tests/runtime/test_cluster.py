@@ -106,6 +106,22 @@ def test_boosted_trees_have_the_same_bytes_although_a_worker_dies(cluster, bench
     assert found == bench.saved(expected).read_bytes()
 
 
+@pytest.mark.parametrize("trees", [None, 3])
+@pytest.mark.parametrize("options", [{"quantile": [0.1, 0.9]}, {"treatment": "flag", "filter": "flag IS NOT NULL"}])
+def test_quantiles_effects_and_held_out_figures_have_the_bytes_of_one_machine(cluster, bench, data, options, trees):
+    options = options | {"trees": trees, "max_depth": 3, "prune": "none", "task": "regression", "test_fraction": 0.2}
+    expected = bench.train(TABLE, **options)
+    assert train_on(cluster.scale(2), bench, data, **options) == bench.saved(expected).read_bytes()
+    reading = {"data": data, "filter": options.get("filter")}
+    assert expected.to_table(client=cluster.client, **reading) == expected.to_table(**reading)
+
+
+def test_folds_follow_time_on_a_cluster(cluster, data):
+    options = {"order_by": "real", "filter": '"real" IS NOT NULL', "folds": 2, "max_depth": 2, "prune": "none"}
+    found, expected = (bigtree.cv(data, "y", client=each, **options) for each in (cluster.scale(2).client, None))
+    assert found["accuracy"] == expected["accuracy"] and found["total_rows"] == expected["total_rows"]
+
+
 def test_refitting_and_growing_on_give_the_bytes_of_one_machine(cluster, bench, data):
     options = {"task": "regression", "max_depth": 3, "feature": ["real", "word"]}
     tree, client = bench.train(TABLE, **OPTIONS | options), cluster.scale(2).client

@@ -91,6 +91,15 @@ def test_boosting_keeps_the_budget_that_it_names():
     assert run("train data --target y --categorical code --algorithm boosting --trees 3 -o model.json") > SMALLEST
 
 
+@pytest.mark.parametrize("options", ["--quantile 0.1 --quantile 0.9", "--treatment arm"])
+def test_quantiles_and_uplift_keep_the_smallest_budget(options):
+    x = np.random.default_rng(0).random((4, 1_500_000), np.float32)
+    table = {"a": x[0], "b": x[1], "arm": x[2] < 0.5, "y": x[0] + x[1] * (x[2] < 0.5) + x[3]}
+    pq.write_table(pa.table(table), "data/0.parquet")
+    assert run(f"train data --target y {options} --test-fraction 0.1 -o model.json") == SMALLEST
+    assert run("export model.json --format table --data data -o nodes.csv") == SMALLEST
+
+
 def test_a_footer_that_cannot_fit_is_refused_with_a_budget_that_does():
     x = np.arange(200.0)
     table = pa.table({f"x{n}": x for n in range(1000)} | {"y": x > 9})

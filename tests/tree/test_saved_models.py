@@ -69,8 +69,12 @@ def test_predictions_and_measures(name, tree, answers, saved_again, bench):
 
 
 @pytest.mark.parametrize("name", FORMAT1)
-def test_exports_keep_their_text(name, tree, answers):
-    """Such a file does not say which columns had nulls, or which categories are common."""
+def test_exports_keep_their_text(name, tree, answers, monkeypatch):
+    """Such a file does not say which columns had nulls, or which categories are common. Only intervals are new."""
+    root = tree.to_table().to_pylist()[0]
+    assert all(root[column] < root[column.replace("low", "high")] for column in root if column.startswith("low"))
+    monkeypatch.setattr("bigtree.export.interval_wording.IntervalWording.interval", lambda *_: "")
+    monkeypatch.setattr("bigtree.export.text.table._interval_columns", lambda _: [])
 
     def check(format, pattern=".+", arrange=list):
         """A float32's threshold is shown as the last float32 that goes left, so its last digits may differ."""

@@ -15,6 +15,7 @@ from bigtree.lists.subset import Subset, SubsetBlock
 from bigtree.runtime.workers import Workers
 
 _SAMPLE_ROWS = 100_000
+_SORTS_BY_TIME = r"^\d{4}($|\W?(\d\d|W\d\d|[QH]\d))"  # such as 2026, 2026-01-31, 2026-W05 or 2026Q1
 
 
 def period_finder(rows: LabelledRows, name: str, folds: int, workers: Workers) -> LeafFinder:
@@ -52,7 +53,7 @@ def _sample(name: str, one_in: int, span: LabelledRows) -> list[pa.Array]:
         for values in map(normalized, reader.column(name)):
             if values.null_count:
                 raise BigtreeError(f"--order-by needs {name!r} in every row; leave the others out with --filter.")
-            if values.type == pa.string() and not is_true(pc.match_substring_regex(values, r"^\d{4}\D\w?\d")).all():
+            if values.type == pa.string() and not is_true(pc.match_substring_regex(values, _SORTS_BY_TIME)).all():
                 raise BigtreeError(f"--order-by needs numbers, dates, or text such as 2026-01, and {name!r} is not.")
             sample.append(values.take(np.arange(0, len(values), one_in)))
     return sample

@@ -143,6 +143,20 @@ _ONE_DIRECTION = "--increasing and --decreasing are for one target of numbers or
 # For a condition, those that it does not go with, each with the message if both hold. A message's fields are the run's
 # keys, and `found` is what the inner condition returned. The first conflict that applies is reported.
 CONFLICTS: dict[Condition, dict[Condition, str]] = {
+    _NO_TREATMENT: {
+        _given("control"): "--control names an arm of an experiment; add --treatment COLUMN.",
+        _set_to("criterion", "uplift"): "--criterion uplift is for an experiment; add --treatment COLUMN.",
+    },
+    _given("treatment"): {
+        _PRUNE_BY_METHOD: "An uplift tree was pruned on rows that it does not keep; give only --max-leaf-nodes.",
+        _changed("algorithm"): "--treatment grows a sliq tree, or a forest with --trees; leave out --algorithm.",
+        _NOT_UPLIFT: "--treatment splits by the effect, and not by {criterion}; leave out --criterion.",
+        _pruning_by(_NOT_FOR_EFFECTS): "Pruning by {prune} does not work for effects; choose from none, mdl.",
+        **{_changed(name): f"{flag(name)} is not for --treatment; leave it out." for name in _NOT_IN_UPLIFT.split()},
+        _given("start_from"): "--start-from is not for --treatment; leave it out.",
+        _FOREST_LEAVES: "--max-leaf-nodes is not for an uplift forest; give --max-depth or --min-samples-leaf.",
+        _TARGETS: "--treatment is for one target; train a model for each.",
+    },
     _BOOSTING: {
         **{_changed(name): f"{flag(name)} is not for boosting; leave it out." for name in _NOT_IN_BOOSTING.split()},
         _given("start_from"): "--start-from grows one tree; to add rounds, train again with the same --work-dir.",
@@ -163,20 +177,6 @@ CONFLICTS: dict[Condition, dict[Condition, str]] = {
         _BOOSTED_QUANTILES: "Boosting predicts one --quantile; train a model for each, or a forest with --trees.",
         _CLASSIFICATION: "--quantile is for a target of numbers, and the task is {task}; leave it out.",
         _TARGETS: "--quantile is for one target; train a model for each.",
-    },
-    _NO_TREATMENT: {
-        _given("control"): "--control names an arm of an experiment; add --treatment COLUMN.",
-        _set_to("criterion", "uplift"): "--criterion uplift is for an experiment; add --treatment COLUMN.",
-    },
-    _given("treatment"): {
-        _PRUNE_BY_METHOD: "An uplift tree was pruned on rows that it does not keep; give only --max-leaf-nodes.",
-        _changed("algorithm"): "--treatment grows a sliq tree, or a forest with --trees; leave out --algorithm.",
-        _NOT_UPLIFT: "--treatment splits by the effect, and not by {criterion}; leave out --criterion.",
-        _pruning_by(_NOT_FOR_EFFECTS): "Pruning by {prune} does not work for effects; choose from none, mdl.",
-        **{_changed(name): f"{flag(name)} is not for --treatment; leave it out." for name in _NOT_IN_UPLIFT.split()},
-        _given("start_from"): "--start-from is not for --treatment; leave it out.",
-        _FOREST_LEAVES: "--max-leaf-nodes is not for an uplift forest; give --max-depth or --min-samples-leaf.",
-        _TARGETS: "--treatment is for one target; train a model for each.",
     },
     _on("order_by"): {_given("group"): "--order-by and --group each decide the folds; give only one."},
     _off("subtree_raising"): _other_methods("subtree_raising", "leave it out, or give --prune pessimistic"),

@@ -94,9 +94,11 @@ def for_table(params: Params, targets: list[Target], codecs: Iterable[Codec], ro
         params = params | {"criterion": "entropy"}
     if is_forest(params):
         leaves = max(1, min(_MOST_LEAVES, _MOST_NUMBERS // (len(targets) * classes)))
+        # An effect mostly follows few columns, and pruning would remove the splits that come before they are drawn.
+        columns = 1.0 if params["treatment"] else _REGRESSION_COLUMNS if regression else "sqrt"
         params = params | {
             "min_samples_leaf": params["min_samples_leaf"] or -(-bootstrap_of(params, rows).expected_rows // leaves),
-            "max_features": params["max_features"] or (_REGRESSION_COLUMNS if regression else "sqrt"),
+            "max_features": params["max_features"] or columns,
         }
     return for_task(params, regression, len(targets))
 
