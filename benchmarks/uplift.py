@@ -54,9 +54,9 @@ def causalml(name, data, **options):
     table = pq.read_table(data)
     x, treated, y = as_matrix(table), table["treated"].to_numpy() * 1, table["target"].to_numpy() * 1
     if name == "CausalTreeRegressor":
-        (model := tree.CausalTreeRegressor(random_state=0, **options)).fit(x, treated, y)
+        (model := tree.CausalTreeRegressor(random_state=0, **options)).fit(x, treatment=treated, y=y)
         return lambda rows: model.predict(as_matrix(rows))
-    (model := tree.UpliftTreeClassifier("0", random_state=0, **options)).fit(x, treated.astype(str), y)
+    (model := tree.UpliftTreeClassifier("0", random_state=0, **options)).fit(x, treatment=treated.astype(str), y=y)
     return lambda rows: np.diff(model.predict(as_matrix(rows)))[:, 0]
 
 

@@ -11,6 +11,8 @@ import numpy as np
 
 from bigtree.builder.statistics.base import Details, LeafOutcomes, Measurements, Statistics, Targets
 from bigtree.builder.statistics.row_stats import value_stat, weight_of
+from bigtree.builder.statistics.scores import split_score
+from bigtree.builder.sums.items import SortedRows, add_row, value_of
 from bigtree.builder.sums.layout import COUNT_STAT, SumsLayout, count_in, row_stat, weight_in
 from bigtree.builder.sums.limbs import LimbScales, add_powers, scaled_weight, squared_weight
 from bigtree.builder.sums.scales import Extent
@@ -109,7 +111,7 @@ class Uplift(Statistics):
             mean, error = total[at + _SUM] / weight, 2.0**-44 * total[at + _SUM]
             start = below[at + _SUM] - mean * below[at]  # the deviations of the cuts before and after the bin
             end = start + inside[at + _SUM] - mean * within
-            spread = float(within) * within * _variance_in(inside, at, fineness) if within else 0.0
+            spread = float(within) * within * _variance_in(inside, at, fineness)
             reach = math.sqrt((end - start) ** 2 + spread)
             low = max((start + end - reach) / 2, end - inside[at + _SUM]) - error  # No value is negative.
             high = min((start + end + reach) / 2, start + inside[at + _SUM]) + error
@@ -119,6 +121,33 @@ class Uplift(Statistics):
             lowest, highest = min(low * small, low * large) - highest, max(high * small, high * large) - lowest
             pooled += _variance_in(total, at, fineness) * small
         return max(lowest * lowest, highest * highest) / pooled
+
+    @inlined
+    def has_estimates(self, total: np.ndarray) -> bool:
+        return True
+
+    @inlined
+    def try_by_estimate(
+        self, rows: SortedRows, left: np.ndarray, total: np.ndarray, to_beat: float
+    ) -> tuple[float, int, int]:
+        """Test each cut without a division, under the pooled variance, and score exactly those that may win."""
+        items, row_stats, previous = rows
+        a, b, after, left_weight = self.layout.first, self.layout.first + _WIDTH, -1, 0
+        mean_a, mean_b = total[a + _SUM] / max(total[a], 1), total[b + _SUM] / max(total[b], 1)
+        variance_a, variance_b = _variance_in(total, a, total[FINENESS]), _variance_in(total, b, total[FINENESS])
+        per_a, per_b, error = 1 / max(total[a], 1), 1 / max(total[b], 1), 2.0**-46 * (total[a + _SUM] + total[b + _SUM])
+        for i in range(len(items)):
+            # An arm's deviation over this harmonic weight is the difference of its means.
+            of_a, of_b = left[a] * per_a * (total[a] - left[a]), left[b] * per_b * (total[b] - left[b])
+            gap = abs((left[a + _SUM] - mean_a * left[a]) * of_b - (left[b + _SUM] - mean_b * left[b]) * of_a)
+            needed = (to_beat - self.margin(total, to_beat)) * (variance_a * of_b + variance_b * of_a) * of_a * of_b
+            if (gap + error * (of_a + of_b)) ** 2 >= needed and value_of(items[i]) != previous:
+                exact = split_score(self, left, total)
+                if exact > to_beat:
+                    to_beat, after, left_weight = exact, i, weight_in(self.layout, left)
+            add_row(self.layout, left, items[i], row_stats)
+            previous = value_of(items[i])
+        return to_beat, after, left_weight
 
     @inlined
     def write_priorities(self, total: np.ndarray, priorities: np.ndarray) -> None:
@@ -145,7 +174,7 @@ def _least_weight(layout: SumsLayout, total: np.ndarray, at: int) -> float:
 
 @inlined
 def _variance(weight: int, values: int, squares: int, fineness: int) -> float:
-    return float(squares) * fineness / weight - (values / weight) ** 2
+    return float(squares) * fineness / weight - (values / weight) ** 2 if weight else 0.0
 
 
 @inlined
