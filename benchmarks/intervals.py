@@ -14,24 +14,29 @@ from tests.experiments import CASES, prices
 LEVELS = np.array([0.05, 0.95])
 
 
-def intervals(bench, tables=200, rows=20_000):
+def intervals(bench, cases=tuple(CASES), tables=200, rows=20_000):
     """Share of default trees' leaves whose 95% interval covers the truth"""
-    print_header("Table", "Leaves of a tree", "Held-out rows, %", "Training rows, %", "Marked, %")
-    for name, case in CASES.items():
-        population, leaves = case.table(0, 1_000_000), []
+    print_header("Table", "Leaves of a tree", "New rows, %", "Test fraction, %", "Training rows, %", "Marked, %")
+    for name in cases:
+        case, rows_of_a_tree, leaves = CASES[name], bench.scaled(rows), []
+        population = case.table(0, 500_000)
         for seed in range(1, tables + 1):
-            table, _ = case.table(seed, bench.scaled(rows))
-            tree = bigtree.train(table, "target", test_fraction=0.25, random_state=seed, **case.options)
-            nodes = tree.to_table(positive=True if tree.task == "classification" else None)
-            nodes = nodes.append_column("truth", [case.true_values(tree, *population)])
-            leaves.append(nodes.filter(nodes["leaf"]))
-        found = pa.concat_tables(leaves).to_pandas()
-        held_out, training = (
-            100 * found["truth"].between(found[f"{of}low"], found[f"{of}high"]).mean() for of in ("held_out_", "")
-        )
-        print_row(name, len(found) / tables, held_out, training, 100 * found["holds_up"].eq(False).mean())
-        at_least(f"{name}, per cent covered", held_out, 93)
-        at_most(f"{name}, per cent covered", held_out, 97)
+            (table, _), (new, _) = case.table(seed, rows_of_a_tree), case.table([seed, 1], rows_of_a_tree // 4)
+            tree = bigtree.train(table, "target", test_fraction=0.25, **case.options)
+            positive, truth = True if tree.task == "classification" else None, case.true_values(tree, *population)
+            tested, on_new = (tree.to_table(positive=positive, data=data).to_pandas() for data in (None, new))
+            ends = (on_new, "held_out_"), (tested, "held_out_"), (tested, "")
+            found = [covers(nodes[f"{of}low"], nodes[f"{of}high"], truth) for nodes, of in ends]
+            leaves.append(np.column_stack([*found, on_new["holds_up"].eq(False)])[tested["leaf"]])
+        shares = 100 * np.nanmean(np.concatenate(leaves), axis=0)
+        print_row(name, sum(map(len, leaves)) / tables, *shares)
+        at_least(f"{name}, per cent covered", shares[0], 93)
+        at_most(f"{name}, per cent covered", shares[0], 97)
+
+
+def covers(low, high, truth):
+    """Return 1 where an interval covers the truth, 0 where it does not, and NaN where too few rows gave none."""
+    return np.where(low.notna(), (low <= truth) & (truth <= high), np.nan)
 
 
 def lightgbm_quantiles(train, test):
