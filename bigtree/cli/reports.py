@@ -233,7 +233,7 @@ def _score_lines(metrics: Metrics) -> Iterator[str]:
             yield from _field(TITLES.get(name, name), _with_baseline(name, metrics))
     if "treated_share" in metrics:
         share = percent(metrics["treated_share"])
-        yield from _field("", f"a row, from treating the {share} with a positive effect; the baseline treats all")
+        yield from _field("", f"per row, if the {share} with a positive effect are treated; the baseline treats all")
     if metrics.get("unseen_class_rows"):
         yield from _field("", f"{metrics['unseen_class_rows']:,} rows of classes unseen in training count as errors")
     if "classes" in metrics:

@@ -51,7 +51,8 @@ def train_model(data: Any, target: Names, given: Mapping[str, Any], progress: Pr
         of_experiment = check_assignment(dataset, rows, params) if params["treatment"] else {}
         grown, pilot = learn(dataset, rows, params, given, is_last=not params["quantile"])
         if test_rows and isinstance(grown, GrownTree):
-            grown = grown._replace(model=with_held_out(grown.model, test_rows))
+            measured = with_held_out(grown.model.with_positive(None, None), test_rows)
+            grown = grown._replace(model=replace(grown.model, trees=measured.trees))
         summary = summarize_run(grown, dataset, test_rows, stopwatch, of_experiment)
         return grown.model, replace(summary, chosen=pilot.chosen, pilot_rows=pilot.rows)
 

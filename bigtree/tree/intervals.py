@@ -34,13 +34,12 @@ class Estimate(NamedTuple):
 
 
 @np.errstate(all="ignore")
-def rate_estimates(weights: np.ndarray, squares: np.ndarray) -> Estimate:
-    """Return Wilson's intervals of the classes' shares, given [..., class] their weights and their squared weights."""
-    total, all_squares = weights.sum(axis=-1, keepdims=True), squares.sum(axis=-1, keepdims=True)
-    rates = weights / total
-    spread = squares * (1 - rates) ** 2 + (all_squares - squares) * rates**2
+def rate_estimates(weights: np.ndarray, total: np.ndarray, squares: np.ndarray, all_squares: np.ndarray) -> Estimate:
+    """Return Wilson's intervals of rates, given the weights of a class and of all rows, and their squared weights."""
+    rates = np.minimum(weights / total, 1)
+    spread = squares * (1 - rates) ** 2 + (all_squares - squares).clip(min=0) * rates**2
     # So many rows of equal weight would give a rate the same variance.
-    rows = total**2 * np.where((rates > 0) & (rates < 1), rates * (1 - rates) / spread, 1 / all_squares)
+    rows = total**2 * np.where((rates > 0) & (rates < 1 - 1e-12), rates * (1 - rates) / spread, 1 / all_squares)
     center, reach = rates * rows + _Z**2 / 2, _Z * np.sqrt(rates * (1 - rates) * rows + _Z**2 / 4)
     low, high = ((center + side * reach) / (rows + _Z**2) for side in (-1, 1))
     return Estimate(rates, low.clip(0, rates), high.clip(rates, 1))

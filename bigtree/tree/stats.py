@@ -11,7 +11,7 @@ from bigtree.tree.criteria import CRITERIA, TINY
 
 # The figures that a model file may have for each node, in its order. `model.schema.json` describes them.
 HELD_OUT = ["held_out_rows", "held_out_value", "held_out_low", "held_out_high"]
-FIGURES = ["low", "high", "arm_rows", "arm_values", "quantiles", *HELD_OUT]
+FIGURES = ["low", "high", "squares", "arm_rows", "arm_values", "quantiles", "held_out_class", *HELD_OUT]
 
 
 @dataclass(frozen=True)

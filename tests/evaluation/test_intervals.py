@@ -151,6 +151,24 @@ def test_training_keeps_the_figures_of_its_test_rows(bench, task):
     assert "held_out_rows" not in tree.refit(table).to_table().column_names
 
 
+def test_each_node_has_the_held_out_rate_of_its_own_class(bench, monkeypatch):
+    monkeypatch.setattr(node_estimates, "_SUMS_AT_ONCE", 200)
+    table = random_table(6, 2000, classes=5)
+    tree, later = bench.train(table[:1000].filter(pc.field("y") != 2), max_depth=7), table[1000:]
+    found, y = tree.to_table(data=later), later["y"].to_numpy()
+    pairs = zip(rows_of_nodes(bench.nodes(tree), tree.apply(later)), found["prediction"].to_numpy(), strict=True)
+    rates = [np.mean(y[own] == label) if len(own) else None for own, label in pairs]
+    assert found["held_out_value"].to_pylist() == pytest.approx(rates)
+
+
+def test_kept_figures_serve_either_of_two_classes_and_no_other(bench):
+    tree = bench.reloaded(bench.train(random_table(6, 500, classes=2), max_depth=2, test_fraction=0.3))
+    first, second = (columns(tree.to_table(positive=each), *HELD_OUT[1:]) for each in (0, 1))
+    assert first == pytest.approx(1 - second[[0, 2, 1]])
+    tree = bench.train(random_table(6, 500, classes=3), max_depth=2, test_fraction=0.3, positive=2)
+    assert [tree.to_table(positive=each)["held_out_value"].null_count for each in (None, 1)] == [0, 7]
+
+
 def test_what_has_no_interval(bench):
     table = {"x": [1.0, 2.0, 3.0], "y": [0.5, 1.5, 9.5]}
     assert bench.train(table).to_table()["low"].null_count == 3  # A single row tells no spread.

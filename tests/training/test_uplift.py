@@ -58,23 +58,10 @@ def left_sides(column):
     return cuts + [cut | np.isnan(values) for cut in cuts if column.null_count]
 
 
-@pytest.mark.parametrize(
-    ("seed", "plan"),
-    list(
-        enumerate(
-            [
-                "in memory",
-                "in memory",
-                "streamed",
-                "refined and merged",
-                "spilled",
-                "rounded",
-                "finished in memory",
-                "streamed",
-            ]
-        )
-    ),
-)
+WAYS = ["in memory"] * 2 + ["streamed", "refined and merged", "spilled", "rounded", "finished in memory", "streamed"]
+
+
+@pytest.mark.parametrize(("seed", "plan"), list(enumerate(WAYS)))
 def test_each_split_is_the_best_of_all(bench, monkeypatch, seed, plan):
     monkeypatch.setattr(grow, "drawn", lambda _, rows, *__: iter([(rows, rows)]))  # All rows choose the splits.
     random, table = np.random.default_rng(seed), random_table(seed, 260, classes=2, categories=4)
@@ -85,7 +72,7 @@ def test_each_split_is_the_best_of_all(bench, monkeypatch, seed, plan):
     table = pa.table(dict(zip(features.column_names, features, strict=True)) | {"y": y, "arm": arm, "w": w})
     options = {"weight": "w"} if seed % 3 == 1 else {"ignore": "w"}
     monkeypatch.setattr(grow, "_FEWEST_ROWS", 1)
-    tree = bench.train(table, PLANS[plan], treatment="arm", max_depth=5, min_samples_leaf=LEAF_ROWS, **options)
+    tree = bench.train(table, PLANS[plan], treatment="arm", max_depth=12, min_samples_leaf=LEAF_ROWS, **options)
     nodes = bench.nodes(tree)
     rows = rows_of_nodes(nodes, tree.apply(table))
     assert len(nodes) >= 7

@@ -12,6 +12,7 @@ from importlib.resources import files
 from itertools import chain
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 
 from bigtree.errors import BigtreeError
@@ -24,7 +25,7 @@ from bigtree.export.wording import Wording, class_text, lift_text, percent_text,
 from bigtree.options import choice
 from bigtree.tree.intervals import Estimate
 from bigtree.tree.model import Model
-from bigtree.tree.node_intervals import training_estimates
+from bigtree.tree.node_intervals import ClassRates
 from bigtree.tree.nodes import ALL_BRANCHES, Categories
 
 _VALUES_SHOWN = 8
@@ -107,21 +108,21 @@ def _values(words: IntervalWording) -> Iterator[list[list]]:
     """Yield the `FIGURES` of each regression node. Its lift is its value over the root's, if values are amounts."""
     model, values = words.model, words.model.prediction[:, 0].tolist()
     are_amounts = min(values) >= 0 and values[0] > 0 and not pa.types.is_temporal(model.targets[0].dtype)
-    estimates = training_estimates(model)
     for node, value in enumerate(values):
         lift = lift_text(value / values[0]) if are_amounts else ""
-        yield [[0, 0, value, words.prediction(node), lift, *_low_end(words, estimates.at((node, 0, 0)))]]
+        yield [[0, 0, value, words.prediction(node), lift, *_low_end(words, words.intervals.training.at((node, 0)))]]
 
 
 def _classes(words: IntervalWording) -> Iterator[list[list]]:
     """Yield, for each node, the `FIGURES` of the classes that it has: each target's commonest first."""
-    weights, estimates = words.model.value_without_class_weights, training_estimates(words.model)
+    weights, rates = words.model.value_without_class_weights, ClassRates(words.model)
     for node, rows in enumerate(words.model.nodes.stats.class_rows):
         shares, lifts, figures = words.shares(node), class_lifts(weights[node], weights[0]), []
+        estimates = rates.at(node, *np.indices(shares.shape))
         for at in sorted(zip(*shares.nonzero(), strict=True), key=lambda at: (at[0], -shares[at])):
             texts, low_end = (
                 [percent_text(shares[at]), lift_text(lifts[at])],
-                _low_end(words, estimates.at((node, *at))),
+                _low_end(words, estimates.at(at)),
             )
             figures.append([*map(int, at), shares[at], *texts, *low_end, rows_text(rows[at]).split()[0]])
         yield figures

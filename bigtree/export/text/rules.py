@@ -9,6 +9,7 @@ from bigtree.export.interval_wording import IntervalWording
 from bigtree.export.paths import Paths
 from bigtree.export.wording import lift_text, percent_text, rows_text
 from bigtree.tree.model import Model
+from bigtree.tree.node_intervals import shown_classes
 from bigtree.tree.nodes import ALL_BRANCHES
 
 
@@ -32,7 +33,7 @@ def rule_metrics(model: Model) -> RuleMetrics:
     if model.is_regression:
         return RuleMetrics(stats.weight / stats.weight[0])
     value = model.value_without_class_weights
-    labels = model.prediction if model.positive is None else np.full_like(model.prediction, model.positive)
+    labels = shown_classes(model)
     weight, hits = value[:, 0].sum(axis=1), np.take_along_axis(value, labels[:, :, None], axis=2)[:, :, 0]
     confidence, base_rates = _ratio(hits, weight[:, None]), value[0] / weight[0]
     lift = _ratio(confidence, base_rates[np.arange(len(base_rates)), labels])

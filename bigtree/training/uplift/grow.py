@@ -73,13 +73,13 @@ def grow_uplift(
 def with_effects(model: Model, rows: Rows) -> Iterator[Nodes]:
     """Yield each tree with the effects on some rows. A split goes if it leaves a side too few rows of an arm."""
     assert model.experiment
-    for nodes, found in node_estimates(model, rows):
-        (effects, low, high), arm_rows = found.effects, found.rows.astype(np.int64)
+    for tree, found in node_estimates(model, rows):
+        nodes, (effects, low, high), arm_rows = tree.nodes, found.effects, found.rows.astype(np.int64)
         if (lacking := arm_rows.min(axis=1) < _FEWEST_ROWS)[0]:
             raise _too_few_rows(model.experiment.treatment.name)
         impurity, counts = np.zeros((len(nodes), 1)), np.empty((len(nodes), 1, 0), np.int64)
         stats = Stats(arm_rows.sum(axis=1), found.weights.sum(axis=1), impurity, effects[:, None, None], counts)
-        stats = stats.with_figures(low=low, high=high, arm_rows=arm_rows, arm_values=found.estimates.value[:, :, -1])
+        stats = stats.with_figures(low=low, high=high, arm_rows=arm_rows, arm_values=found.estimates.value)
         keeps_split = (nodes.branches > 0) & (np.bincount(nodes.parent, lacking, len(nodes)) == 0)
         yield with_spread_of_effects(replace(nodes, stats=stats).pruned(keeps_split))
 

@@ -281,10 +281,13 @@ def _check_sums(nodes: Nodes, regression: bool) -> None:
 
 def _check_figures(stats: Stats, schema: Schema, quantiles: int) -> None:
     """Check that each figure has as many numbers as it should, and comes with those that it needs."""
-    found, width = {name: array.shape[1] for name, array in stats.figures.items()}, stats.value[0].size
-    wanted = dict.fromkeys(["low", "high"] * bool(schema.experiment or "low" in found), width)
-    wanted |= dict(zip(HELD_OUT, [1, width, width, width], strict=True)) if HELD_OUT[0] in found else {}
+    found, targets = {name: array.shape[1] for name, array in stats.figures.items()}, len(schema.targets)
+    has_classes = schema.targets[0].classes is not None
+    wanted = {"squares": stats.value[0].size} if has_classes else dict.fromkeys(["low", "high"], targets)
+    wanted = wanted if schema.experiment or wanted.keys() & found else {}
+    if HELD_OUT[0] in found:
+        wanted |= dict.fromkeys(HELD_OUT + ["held_out_class"] * has_classes, targets) | {HELD_OUT[0]: 1}
     wanted |= {"arm_rows": 2, "arm_values": 2} if schema.experiment else {}
     expect(found == wanted | ({"quantiles": quantiles} if quantiles else {}), _WRONG_NUMBERS)
-    needed = stats.figures.keys() & {"arm_rows", "arm_values", "quantiles", HELD_OUT[0]}
-    expect(all(np.isfinite(stats.figures[name]).all() for name in needed), _WRONG_NUMBERS)
+    may_be_unknown = {"low", "high", *HELD_OUT[1:]}
+    expect(all(np.isfinite(stats.figures[name]).all() for name in found.keys() - may_be_unknown), _WRONG_NUMBERS)

@@ -60,7 +60,7 @@ def _stats_fields(model: Model, stats: Stats) -> tuple:
 
 def _figures(name: str, numbers: np.ndarray) -> Iterator[tuple]:
     """Yield each node's list of one of its figures, in which a number that is not known is null."""
-    if name.endswith("rows"):
+    if name.endswith(("rows", "class")):
         return _rows(numbers.astype(np.int64))
     return _rows(np.where(is_known := np.isfinite(numbers), _doubles(np.where(is_known, numbers, 0)), np.array(None)))
 
