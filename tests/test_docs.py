@@ -67,15 +67,18 @@ def run_commands(transcript, capfd):
         assert (ending.value.code, steady_lines("".join(capfd.readouterr()))) == (0, steady_lines(shown)), command
 
 
-def test_the_guide_from_top_to_bottom(tmp_path, monkeypatch, capfd):
+@pytest.mark.parametrize(
+    ("name", "outputs"), [("guide.md", {"tree.json", "tree.html", "scores.parquet"}), ("recipes.md", {"qini.png"})]
+)
+def test_a_page_from_top_to_bottom(tmp_path, monkeypatch, capfd, name, outputs):
     """Its `sh` blocks need a database or a cluster, and are not run."""
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr("gc.disable", lambda: None)  # `show` expects its process to end.
-    for language, text in BLOCK.findall((ROOT / "docs" / "guide.md").read_text()):
+    for language, text in BLOCK.findall((ROOT / "docs" / name).read_text()):
         if language == "python":
             exec(text, {})
         elif language == "pycon":
-            run_doctest(text, "guide.md")
+            run_doctest(text, name)
         elif language == "console":
             run_commands(text, capfd)
-    assert {"tree.json", "tree.html", "scores.parquet"} <= {path.name for path in tmp_path.iterdir()}
+    assert outputs <= {path.name for path in tmp_path.iterdir()}
