@@ -215,7 +215,7 @@ class TrainedModel(Monitoring):
             array([[0.36, 0.64]])
         """
         if self.model.is_regression:
-            raise BigtreeError("A regression tree has no probabilities; use predict.")
+            raise BigtreeError(f"The task is {self.task}, which has no probabilities; use predict.")
         given = checked(options, RuntimeOptions)
         if lazy:
             return predict_lazily(self.model, data, OutputColumns(proba=True), given)
@@ -260,7 +260,7 @@ class TrainedModel(Monitoring):
             0.64
         """
         if proba and self.model.is_regression:
-            raise BigtreeError("A regression model has no probabilities; leave out proba.")
+            raise BigtreeError(f"The task is {self.task}, which has no probabilities; leave out proba.")
         encoded = self._row_encoder.encode(row) or encoded_as_table(self.model, self._predictor, row)
         return self._row_predictor.predict(encoded, proba)
 
@@ -352,7 +352,7 @@ class TrainedModel(Monitoring):
         if self.model.boosting:
             raise BigtreeError("explain is for a tree of the target, and boosted trees are of scores; train a tree.")
         if self.model.experiment:
-            raise BigtreeError("explain is for a tree of the target, and this model is of effects; try --ignore.")
+            raise BigtreeError("explain is not for uplift; to see another split, train with --ignore COLUMN.")
         given = checked(options, InspectOptions)
         return explain(self.model.chosen(given.pop("tree", None), "explain"), node, data, given, progress or SILENT)
 

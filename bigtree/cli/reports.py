@@ -44,7 +44,7 @@ def summary_lines(tree: AnyModel) -> Iterator[str]:
     yield f"rows         {summary.rows:,}"
     for rows, why in (
         (summary.held_out_rows, "were held out"),
-        (summary.unlabelled_rows, "have no label and were left out"),
+        (summary.unlabelled_rows, f"have no label{' or no arm' * bool(summary.arm_rows)} and were left out"),
         (summary.weightless_rows, "have no weight and were left out"),
     ):
         if rows:
@@ -178,7 +178,8 @@ def evaluation_lines(metrics: Metrics) -> Iterator[str]:
     """Yield the report of `bigtree evaluate`."""
     yield f"rows      {metrics['rows']:,}"
     if metrics["unlabelled_rows"]:
-        yield from _field("", f"{metrics['unlabelled_rows']:,} more have no label and were left out")
+        lacking = "no label or no arm" if "qini" in metrics else "no label"
+        yield from _field("", f"{metrics['unlabelled_rows']:,} more have {lacking} and were left out")
     if "trees" in metrics:
         yield f"trees     {metrics['trees']:,}"
     yield f"nodes     {metrics['nodes']:,}"

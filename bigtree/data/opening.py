@@ -68,10 +68,10 @@ def open_data(data: Any, reading: Reading, folder: WorkFolder, workers: LazyWork
         with workers.progress.phase("copying to Parquet", 0):
             source = _source_of(stage(data, reading.ordered, workers), None, workers)
     else:
-        needed = None  # all columns
+        needed = []  # all columns
         if reading.only_named and {*reading.expected} <= {*reading.named}:
             needed = [*reading.named, *(condition.names if condition else [])]
-        source = TableSource.of(_with_uuids(as_table(data, needed), reading.uuids))
+        source = TableSource.of(_with_uuids(as_table(data, needed, reading.optional), reading.uuids))
     source = _with_fields_of_null_structs(source, reading.expected).with_ordinals(reading.expected)
     source = where(source, condition, partial(workers.scan, "filtering")) if condition else source
     return source.with_date_parts(reading.date_parts)

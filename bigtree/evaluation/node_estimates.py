@@ -14,7 +14,7 @@ import numpy as np
 
 from bigtree.data.rows import Readable, Rows, Weighting
 from bigtree.evaluation.exact_sums import WORDS, add_exactly, total_of
-from bigtree.evaluation.labelled_rows import labelled_batches, no_labels_error, predict_labelled
+from bigtree.evaluation.labelled_rows import labelled_batches, no_labels_error
 from bigtree.runtime.kernels.jit import loop
 from bigtree.tree.intervals import Estimate, mean_estimates, rate_estimates, skewness_of
 from bigtree.tree.model import Model
@@ -45,7 +45,7 @@ def with_held_out(model: Model, rows: Rows) -> Model:
     """Return the model with each node's figures on some rows that it has not seen."""
     trees = []
     for tree, found in node_estimates(model, rows):
-        counts = found.rows.sum(axis=1) if model.experiment else found.rows[:, 0]
+        counts = found.rows.sum(axis=1) if model.experiment else found.rows[:, 0].round()
         figures = dict(zip(HELD_OUT, [counts, *(found.effects if model.experiment else found.estimates)], strict=True))
         if not model.is_regression:
             figures["held_out_class"] = shown_classes(tree)
@@ -54,7 +54,7 @@ def with_held_out(model: Model, rows: Rows) -> Model:
 
 
 def node_estimates(model: Model, rows: Rows) -> Iterator[tuple[Model, NodeEstimates]]:
-    """Yield each tree with what the rows tell of it. A row that C4.5 shares counts in its heaviest leaf."""
+    """Yield each tree with what the rows tell of it. C4.5 shares a row among leaves, as in training."""
     has_rates = model.experiment.positive is not None if model.experiment else not model.is_regression
     shape = 2 if model.experiment else len(model.targets), *(_OF_RATES if has_rates else _OF_MEANS)
     at_once, root = max(_SUMS_AT_ONCE // int(np.prod(shape)), 1), model.overview.roots[:1]
@@ -138,8 +138,12 @@ class _Task(NamedTuple):
         """Return the sums [node, group, cell, sum, word] of a chunk, for the nodes from `first` on."""
         (model, predictor, weighting, unit, parents, centers), sums = self, np.zeros((*shape, WORDS), np.int64)
         for batch in labelled_batches(model, predictor.names, weighting, chunk):
-            for prediction, truth, weights, counts in predict_labelled(predictor, batch):
-                leaves = prediction.leaves.reshape(len(truth), -1) + predictor.trees.roots
+            for rows, leaves, fractions in predictor.leaves_reached(batch.batch):
+                truth, weights, counts = (
+                    batch.truth[rows],
+                    batch.weights[rows] * fractions,
+                    batch.counts[rows] * fractions,
+                )
                 by_target = ((values, np.full(len(truth), number)) for number, values in enumerate(truth.T))
                 for values, groups in [model.experiment.outcomes(truth)] if model.experiment else by_target:
                     outcomes = np.column_stack([values, weights / unit, counts])

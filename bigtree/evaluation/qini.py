@@ -43,7 +43,7 @@ class QiniTally:
         """Return the Qini score, which is the area between the curve and its chord, and the gains."""
         weights, sums = self._sums.reshape(2, -1, 2)[:, ::-1].cumsum(axis=1)  # [bins from the highest on, arm]
         if not weights[-1].all():
-            raise BigtreeError("The rows are all of one arm, and an effect is measured between two; give both.")
+            raise BigtreeError("The rows to score, or a fold of them, are all of one arm; an effect needs both.")
         means = sums / np.where(weights, weights, 1)
         shares = np.append(0, weights.sum(axis=1) / weights[-1].sum())
         gains = shares * np.append(0, (means[:, 1] - means[:, 0]) * weights.all(axis=1))

@@ -5,6 +5,7 @@ from functools import cached_property
 import numpy as np
 
 from bigtree.export.wording import Wording, decimals_for, effect_text, percent_text, rows_text, value_text
+from bigtree.tree.criteria import ABSOLUTE
 from bigtree.tree.intervals import Estimate
 from bigtree.tree.node_intervals import NodeIntervals
 from bigtree.tree.stats import HELD_OUT
@@ -40,7 +41,8 @@ class IntervalWording(Wording):
             return f"held out {rows_text(rows[node])}"
         values = ", ".join(map(self.figure, range(len(own.value)), own.value, own.high - own.low))
         ranges = (ranges := self.ranges(own)) and f" ({ranges})"
-        return f"held out {values}{ranges} on {rows_text(rows[node])}" + f": {FAILS}" * bool(self.fails[node])
+        what = "held out, as a mean," if self.model.criterion.code == ABSOLUTE else "held out"
+        return f"{what} {values}{ranges} on {rows_text(rows[node])}" + f": {FAILS}" * bool(self.fails[node])
 
     def quantiles(self, node: int) -> str:
         """Return a text such as "quantiles 0.05: 410, 0.95: 1,270"."""

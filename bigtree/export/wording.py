@@ -58,8 +58,9 @@ def effect_text(experiment: Experiment, effect: float, width: float) -> str:
     """Return an effect with its sign, and with the digits of its interval's width. That on a rate is in points."""
     if experiment.positive is not None:
         return f"{100 * effect:+.{max(decimals_for(100 * width), 1)}f} points"
-    unit = f" {tick_name(experiment.target.dtype)}" if pa.types.is_temporal(experiment.target.dtype) else ""
-    return f"{effect:+,.{decimals_for(width)}f}{unit}" if not 0 < width < 1e-6 else f"{effect:+.3g}{unit}"
+    if pa.types.is_temporal(experiment.target.dtype):
+        return "+-"[int(effect < 0)] + error_text(experiment.target, abs(effect))
+    return f"{effect:+.3g}" if 0 < width < 1e-6 else f"{effect:+,.{decimals_for(width)}f}"
 
 
 def lift_text(lift: float) -> str:

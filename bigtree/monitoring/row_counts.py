@@ -9,9 +9,8 @@ from bigtree.data.rows import Readable, Rows
 from bigtree.runtime.packing import starts_of
 from bigtree.runtime.workers import added
 from bigtree.tree.model import Model
-from bigtree.tree.nodes import ALL_BRANCHES, Nodes
-from bigtree.tree.predict.descent import Encoded, branches_of, leaves_of
-from bigtree.tree.predict.predictor import Predictor
+from bigtree.tree.predict.descent import leaves_of
+from bigtree.tree.predict.predictor import Predictor, shared_rows
 
 BYTES_PER_NODE = 24  # of a task's counts, and of their sums
 
@@ -51,20 +50,6 @@ def _count_chunk(model: Model, predictor: Predictor, sizes: list[int], tested: l
                 reached = leaves_of(encoded, root, rows)
                 np.add.at(leaves, reached[reached >= 0], 1.0)
                 if (reached < 0).any():
-                    _add_shared(model.nodes, encoded, rows[reached < 0], leaves)
+                    for leaf, _, fractions in shared_rows(model.nodes, encoded, rows[reached < 0]):
+                        leaves[leaf] += fractions.sum()
     return RowCounts(total, leaves, nulls, unseen)
-
-
-def _add_shared(nodes: Nodes, encoded: Encoded, rows: np.ndarray, leaves: np.ndarray) -> None:
-    """Add to each leaf its fractions of these rows, which C4.5 shares."""
-    stack = [(0, rows, np.ones(len(rows)))]
-    while stack:
-        node, rows, fractions = stack.pop()
-        if not nodes.branches[node]:
-            leaves[node] += fractions.sum()
-            continue
-        taken = branches_of(encoded, node, rows)
-        for branch, child in enumerate(nodes.children(node)):
-            shares = np.where(taken == ALL_BRANCHES, nodes.share[child], taken == branch)
-            if (reaching := shares > 0).any():
-                stack.append((child, rows[reaching], (fractions * shares)[reaching]))

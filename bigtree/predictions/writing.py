@@ -106,7 +106,7 @@ class _Writer:
         self._keep = source.readable(keep)
         source.readable(self.predictor.names)
         if columns.proba and model.is_regression:
-            raise BigtreeError("A regression tree has no probabilities; leave out --proba.")
+            raise BigtreeError(f"The task is {model.task}, which has no probabilities; leave out --proba.")
         types = source.as_stored(self._keep).types
         self._kept_types = [_widened(types[name]) for name in self._keep]
         self.schema = pa.schema([*zip(self._keep, self._kept_types, strict=True), *columns.fields(model)])

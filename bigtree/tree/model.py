@@ -289,9 +289,8 @@ class Model:
         """
         if self.is_regression or len(self.targets) > 1:
             if positive is not None or threshold is not None:
-                raise BigtreeError(
-                    "--positive and --threshold are for a tree with one target of classes; leave them out."
-                )
+                kind = "that predicts classes, not effects" if self.experiment else "with one target of classes"
+                raise BigtreeError(f"--positive and --threshold are for a tree {kind}; leave them out.")
             return self
         if positive is None and self.settings.get("positive") in to_texts(self.targets[0].classes):
             positive = self.settings["positive"]

@@ -61,6 +61,24 @@ def test_the_training_rows_give_the_same_figures_as_held_out_ones(bench, criteri
         assert columns(found, f"held_out_low{suffix}", f"held_out_high{suffix}") == pytest.approx(training, abs=1e-6)
 
 
+def test_held_out_rows_are_shared_as_c45_shares_those_of_training(bench):
+    random = np.random.default_rng(0)
+    x, known = random.random((2, 3000)), random.random((2, 3000)) < 0.8
+    a, b = np.where(known, x, np.nan)
+    table = pa.table({"a": a, "b": b, "y": random.random(3000) < 0.1 + 0.4 * (x > 0.5).sum(axis=0)})
+    found = bench.train(table, algorithm="c45", max_depth=2).to_table(data=table)
+    assert len(found) == 7 and columns(found, *HELD_OUT[1:]) == pytest.approx(
+        columns(found, "confidence", "low", "high"), abs=1e-6
+    )
+
+
+@pytest.mark.parametrize("option", ["weight", "count"])
+def test_a_data_frame_keeps_the_weights_and_counts_of_training(bench, option):
+    table = random_table(4, 300, classes=2).append_column("n", [np.arange(300) % 3 + 1])
+    tree = bench.train(table, max_depth=2, **{option: "n"})
+    assert tree.to_table(data=table.to_pandas()) == tree.to_table(data=table) != tree.to_table(data=table.drop("n"))
+
+
 def test_held_out_values_are_those_of_each_nodes_rows(bench, monkeypatch):
     monkeypatch.setattr(node_estimates, "_SUMS_AT_ONCE", 40)
     table = table_for("squared_error", 2, 900, "real")
@@ -172,7 +190,8 @@ def test_kept_figures_serve_either_of_two_classes_and_no_other(bench):
 def test_what_has_no_interval(bench):
     table = {"x": [1.0, 2.0, 3.0], "y": [0.5, 1.5, 9.5]}
     assert bench.train(table).to_table()["low"].null_count == 3  # A single row tells no spread.
-    assert bench.train(table, criterion="absolute_error").to_table()["low"].null_count == 5
+    medians = bench.train(table, criterion="absolute_error")
+    assert medians.to_table()["low"].null_count == 5 and "held out, as a mean," in medians.export("text", data=table)
     boosted = bench.train(table, algorithm="boosting", trees=1)
     assert "low" not in boosted.to_table().column_names
     for options in ({}, {"tree": 0}):

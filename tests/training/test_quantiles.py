@@ -134,7 +134,7 @@ def test_boosting_gives_its_one_quantile_in_the_same_way():
         (lambda _: train({"x": [0, 1], "target": ["a", "b"]}), "regression needs numbers"),
         (lambda _: bigtree.train(TABLE, ["target", "x0"], quantile=0.5), "--quantile is for one target"),
         (lambda _: train(TABLE[:9], quantile=None).predict_quantiles(TABLE), "has no quantiles"),
-        (lambda tree: tree.export("sql", quantile=0.5), "no quantile 0.5; it was trained with 0.05, 0.95"),
+        (lambda tree: tree.export("sql", quantile=0.5), "are 0.05, 0.95; train it with --quantile 0.5"),
         (lambda _: train(TABLE[:9], trees=2).export("sql", quantile=0.05), "not of a forest"),
     ],
 )

@@ -112,6 +112,13 @@ def test_an_equal_effect_gives_one_leaf_with_the_difference_of_all_rows():
     assert tree.node_count == 1 and tree.predict(table[:1]) == pytest.approx(y[treated].mean() - y[~treated].mean())
 
 
+def test_an_effect_on_a_duration_has_a_unit_that_suits_it():
+    treated = np.arange(600) % 2 == 1
+    waits = np.where(treated, 3600, 5400) + np.arange(600) // 2 % 2
+    tree = train({"x": np.arange(600), "treated": treated, "target": waits.astype("m8[s]")})
+    assert "= -30 min" in tree.export("rules")
+
+
 def test_outliers_and_heavy_rows_win_no_split():
     random = np.random.default_rng(0)
     table = ab_test(0, 20_000)[0].drop_columns("target").append_column("target", [random.lognormal(0, 2.5, 20_000)])
@@ -238,7 +245,10 @@ def with_arms(*arms):
         (lambda _: train(with_arms(0, 1)).evaluate(with_arms(0, 1, 2)), "an arm other than 0 and 1.*--filter"),
         (lambda tree: tree.evaluate(LATER, filter="treated"), "all of one arm"),
         (lambda tree: tree.evaluate(LATER, permutation=True), "no true effect"),
-        (lambda tree: tree.explain(LATER), "this model is of effects"),
+        (lambda tree: tree.explain(LATER), "explain is not for uplift"),
+        (lambda tree: tree.predict_proba(LATER), "The task is uplift"),
+        (lambda tree: tree.export("rules", positive=False), "not effects"),
+        (lambda _: train(group="a"), "--group are not independent"),
         (lambda tree: tree.prune(), "give only --max-leaf-nodes"),
         (lambda tree: tree.plot("pruning"), "has the plots qini and importance"),
     ],

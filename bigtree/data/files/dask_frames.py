@@ -46,7 +46,7 @@ def _write(with_index: bool, partition: Any, target: Location | Path) -> None:
     target.parent.make_folder()
     # The index is named, since it is otherwise left out of those partitions in which it happens to be a range.
     names = [*partition.columns, partition.index.name] if with_index else partition.columns
-    table = as_table(partition, list(map(str, names)), with_index)
+    table = as_table(partition, list(map(str, names)), index=with_index)
     try:
         write_copy(table.to_reader(max(1, _SLICE_BYTES * len(table) // max(1, table.nbytes))), target)
     except pa.ArrowException as error:

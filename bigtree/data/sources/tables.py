@@ -2,7 +2,7 @@
 
 import datetime
 import sys
-from collections.abc import Collection, Iterable, Mapping, Sized
+from collections.abc import Collection, Iterable, Mapping, Sequence, Sized
 from decimal import Decimal
 from numbers import Real
 from typing import Any
@@ -26,11 +26,11 @@ _KINDS = {
 }
 
 
-def as_table(data: Any, needed: list[str] | None = None, index: bool = True) -> pa.Table:
+def as_table(data: Any, needed: Sequence[str] = (), optional: Sequence[str] = (), index: bool = True) -> pa.Table:
     """Return a frame, a dict of columns or a list of records as a table.
 
-    Only the `needed` columns are converted, and one that does not suit Arrow gets a stand-in. The named levels of a
-    pandas `index` are columns, as they are in the Parquet and CSV files that pandas writes.
+    If columns are `needed`, only those and any `optional` ones are converted. One that does not suit Arrow gets a
+    stand-in. The named levels of a pandas `index` are columns, as they are in the files that pandas writes.
     """
     if is_one_record(data):
         data = [dict(data)]
@@ -43,10 +43,10 @@ def as_table(data: Any, needed: list[str] | None = None, index: bool = True) -> 
             raise BigtreeError("The table has several columns of one name; rename them.")
         levels = enumerate(data.index.names if index and hasattr(data, "index") else [])
         named = {str(name): level for level, name in levels if name is not None and str(name) not in columns}
-        if named and type(data.index).__name__ == "RangeIndex" and named.keys().isdisjoint(needed or ()):
+        if named and type(data.index).__name__ == "RangeIndex" and named.keys().isdisjoint(needed):
             named = {}  # It only counts the rows, and Parquet files lack it.
         columns |= {name: data.index.get_level_values(level).to_series() for name, level in named.items()}
-        data = {name: _column_or_stand_in(name, columns[name]) for name in _needed_columns(needed or [], columns)}
+        data = {name: _column_or_stand_in(name, columns[name]) for name in _needed_columns(needed, optional, columns)}
     try:
         return with_recorded_orders(polars_stream(data).read_all() if is_polars(data) else pa.table(data))
     except _UNREADABLE as error:
@@ -127,15 +127,16 @@ def _column_or_stand_in(name: str, values: Any) -> pa.Array | pa.ChunkedArray:
         return pa.nulls(len(values), unreadable_type(str(error)))
 
 
-def _needed_columns(needed: list[str], columns: Collection[str]) -> list[str]:
-    """Return the columns that are needed, or have a needed field.
+def _needed_columns(needed: Sequence[str], optional: Sequence[str], columns: Collection[str]) -> list[str]:
+    """Return the columns that are needed or optional, or have such a field.
 
     If a needed one is absent, all are returned, so that the error can suggest the nearest name.
     """
     holders = [
-        {name[:end] for end, mark in enumerate(f"{name}.") if mark == "." and name[:end] in columns} for name in needed
+        {name[:end] for end, mark in enumerate(f"{name}.") if mark == "." and name[:end] in columns}
+        for name in (*needed, *optional)
     ]
-    wanted = set().union(*holders) if holders and all(holders) else columns
+    wanted = set().union(*holders) if needed and all(holders[: len(needed)]) else columns
     return [name for name in columns if name in wanted]
 
 

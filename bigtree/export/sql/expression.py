@@ -97,7 +97,7 @@ def _check_quantile(model: Model, quantile: float, gives_other: bool) -> None:
     """Refuse a quantile that the SQL cannot give. That of boosted trees is their prediction."""
     if quantile not in model.quantile_levels:
         known = ", ".join(map(str, model.quantile_levels)) or "none"
-        raise BigtreeError(f"The model has no quantile {quantile}; it was trained with {known}.")
+        raise BigtreeError(f"The model's quantiles are {known}; train it with --quantile {quantile}.")
     if gives_other:
         raise BigtreeError("One expression gives either --quantile or --leaf or --proba; export twice for both.")
     if model.is_ensemble and model.quantiles:

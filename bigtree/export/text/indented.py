@@ -7,6 +7,7 @@ from bigtree.export.interval_wording import IntervalWording
 from bigtree.export.text.terminal import text_width, wrapped
 from bigtree.export.wording import Wording, percent_text, readable
 from bigtree.tree.model import Model
+from bigtree.tree.stats import HELD_OUT
 
 VALUES_SHOWN = 12
 _FEWER_VALUES = (8, 5, 3, 2)  # which are tried in turn where a condition is too wide for the terminal
@@ -43,6 +44,7 @@ def tree_lines(model: Model, max_depth: int | None = None, width: int | None = N
     wordings = [words, *(Wording(model, values) for values in _FEWER_VALUES)]
     deepest = nodes.depth if max_depth is None else min(nodes.depth, max_depth)
     guides = _NARROW if width and deepest * len(_WIDE.trunk) > width / 3 else _WIDE
+    has_intervals = model.experiment or HELD_OUT[0] in nodes.stats.figures  # Otherwise they would crowd the lines.
     stack = [(0, 0, "", "")]  # a node, its depth, the indent of its line, and that of the lines below
     while stack:
         node, depth, indent, below = stack.pop()
@@ -50,9 +52,7 @@ def tree_lines(model: Model, max_depth: int | None = None, width: int | None = N
         cut_off = children != nodes.children(node)
         counted = not model.is_regression and (nodes.stats.impurity[node].any() or nodes.stats.is_weighted)
         counts = f": {words.counts(node)}" if counted and nodes.stats.rows[node] else ""
-        notes = filter(
-            None, [words.interval(node) if model.experiment else "", words.quantiles(node), words.held_out(node)]
-        )
+        notes = words.notes(node) if has_intervals else filter(None, [words.quantiles(node)])
         start = f"{words.prediction(node)} ({words.support(node)}"
         end = f"{''.join(f'; {note}' for note in notes)}) [{node}]{' ...' * cut_off}"
         hanging = below + (guides.trunk if children else " " * len(guides.trunk))

@@ -15,7 +15,8 @@ from bigtree.lists.subset import Subset, SubsetBlock
 from bigtree.runtime.workers import Workers
 
 _SAMPLE_ROWS = 100_000
-_SORTS_BY_TIME = r"^\d{4}($|\W?(\d\d|W\d\d|[QH]\d))"  # such as 2026, 2026-01-31, 2026-W05 or 2026Q1
+# Such as 2026, 2026Q1, 2026-W05, 20260131 or 2026-01-31 09:30:00.5. Each part after the year has all its digits.
+_SORTS_BY_TIME = r"^[12]\d{3}\W?([QH]\d|(W\d\d|0[1-9]|1[0-2])(\D?\d\d)*(\.\d+)?Z?)?$"
 
 
 def period_finder(rows: LabelledRows, name: str, folds: int, workers: Workers) -> LeafFinder:
@@ -25,7 +26,8 @@ def period_finder(rows: LabelledRows, name: str, folds: int, workers: Workers) -
     counted = pa.chunked_array([array for arrays in samples for array in arrays]).value_counts()
     order = pc.sort_indices(counted.field("values"))
     if len(order) <= folds:
-        raise BigtreeError(f"--folds {folds} needs {folds + 1} values of {name!r}, which has {len(order)}; give fewer.")
+        way_out = "give fewer folds" if len(order) > 2 else "name another column"
+        raise BigtreeError(f"--folds {folds} needs {folds + 1} values of {name!r}, which has {len(order)}; {way_out}.")
     before, numbers = np.append(0, counted.field("counts").take(order)).cumsum(), np.arange(1, folds + 1)
     starts = np.interp(before[-1] * numbers / (folds + 1), before, np.arange(len(before))).round().astype(int)
     starts = np.maximum.accumulate((starts - numbers).clip(0, len(order) - folds - 1)) + numbers  # None is empty.
@@ -53,7 +55,9 @@ def _sample(name: str, one_in: int, span: LabelledRows) -> list[pa.Array]:
         for values in map(normalized, reader.column(name)):
             if values.null_count:
                 raise BigtreeError(f"--order-by needs {name!r} in every row; leave the others out with --filter.")
-            if values.type == pa.string() and not is_true(pc.match_substring_regex(values, _SORTS_BY_TIME)).all():
+            if pa.types.is_nested(values.type) or (
+                values.type == pa.string() and not is_true(pc.match_substring_regex(values, _SORTS_BY_TIME)).all()
+            ):
                 raise BigtreeError(f"--order-by needs numbers, dates, or text such as 2026-01, and {name!r} is not.")
             sample.append(values.take(np.arange(0, len(values), one_in)))
     return sample

@@ -154,6 +154,7 @@ CONFLICTS: dict[Condition, dict[Condition, str]] = {
         _pruning_by(_NOT_FOR_EFFECTS): "Pruning by {prune} does not work for effects; choose from none, mdl.",
         **{_changed(name): f"{flag(name)} is not for --treatment; leave it out." for name in _NOT_IN_UPLIFT.split()},
         _given("start_from"): "--start-from is not for --treatment; leave it out.",
+        _given("group"): "The rows of a --group are not independent, as --treatment needs; give one row for each.",
         _FOREST_LEAVES: "--max-leaf-nodes is not for an uplift forest; give --max-depth or --min-samples-leaf.",
         _TARGETS: "--treatment is for one target; train a model for each.",
     },

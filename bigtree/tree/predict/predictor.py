@@ -10,7 +10,7 @@ import pyarrow as pa
 from bigtree.data.rows import Readable
 from bigtree.tree.encoding import ColumnReader
 from bigtree.tree.model import Model
-from bigtree.tree.nodes import ALL_BRANCHES
+from bigtree.tree.nodes import ALL_BRANCHES, Nodes
 from bigtree.tree.predict.descent import Encoded, add_trees, blend, branches_of, leaves_of
 from bigtree.tree.predict.flat_trees import FlatTrees
 from bigtree.tree.predict.prediction import EnsemblePrediction, Prediction, TreePrediction
@@ -85,6 +85,17 @@ class Predictor:
             means = (sums / np.where(trees, trees, np.nan)[:, None]).reshape(-1, *self._value_shape)
             yield EnsemblePrediction(means, np.empty((len(means), 0), np.int64), self._unknown(encoded))
 
+    def leaves_reached(self, batch: pa.RecordBatch) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
+        """Yield the numbers of some rows, their leaves [row, tree] in `trees`, and the fraction of each there."""
+        for part, encoded in self.encode_slices(batch):
+            rows = np.arange(encoded.matrix.shape[1])
+            leaves = np.column_stack([leaves_of(encoded, root, rows) for root in self.trees.roots.tolist()])
+            if (is_shared := leaves[:, 0] < 0).any():
+                for leaf, own, fractions in shared_rows(self._model.nodes, encoded, rows[is_shared]):
+                    yield part.start + own, np.full((len(own), 1), leaf, leaves.dtype), fractions
+                rows, leaves = rows[~is_shared], leaves[~is_shared]
+            yield part.start + rows, leaves, np.ones(len(rows))
+
     def shares_at(self, node: int, batch: pa.RecordBatch) -> np.ndarray:
         """Return the [row] share of each row's weight that reaches a node of a single tree."""
         nodes, encoded, shares = self._model.nodes, self.encode(batch), np.ones(batch.num_rows)
@@ -151,3 +162,18 @@ class Predictor:
 
     def _unknown(self, encoded: Encoded) -> UnknownValues:
         return UnknownValues.among(self.trees.columns, encoded.matrix)
+
+
+def shared_rows(nodes: Nodes, encoded: Encoded, rows: np.ndarray) -> Iterator[tuple[int, np.ndarray, np.ndarray]]:
+    """Yield each leaf that gets a part of some rows which C4.5 shares, with those rows and their fractions."""
+    stack = [(0, rows, np.ones(len(rows)))]
+    while stack:
+        node, rows, fractions = stack.pop()
+        if not nodes.branches[node]:
+            yield node, rows, fractions
+            continue
+        taken = branches_of(encoded, node, rows)
+        for branch, child in enumerate(nodes.children(node)):
+            shares = np.where(taken == ALL_BRANCHES, nodes.share[child], taken == branch)
+            if (reaching := shares > 0).any():
+                stack.append((child, rows[reaching], (fractions * shares)[reaching]))
