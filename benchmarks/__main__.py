@@ -48,7 +48,7 @@ def add_option(parser, name, default):
     if default is False:
         parser.add_argument(flag, action="store_true")
     elif isinstance(default, tuple):
-        kind, listed = type(default[0]), " ".join(map(str, default))
+        kind, listed = type(default[0]), " ".join(map(str, default)).replace("%", "%%")
         choices = default if kind is str else None
         parser.add_argument(flag, nargs="+", type=kind, choices=choices, default=default, metavar="X", help=listed)
     else:
