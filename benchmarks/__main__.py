@@ -60,7 +60,8 @@ def make_parser():
     names = parser.add_subparsers(metavar="NAME", required=True)
     for benchmark in BENCHMARKS:
         text = inspect.getdoc(benchmark)
-        command = names.add_parser(benchmark.__name__.replace("_", "-"), help=text.splitlines()[0], description=text)
+        summary = text.splitlines()[0].replace("%", "%%")
+        command = names.add_parser(benchmark.__name__.replace("_", "-"), help=summary, description=text)
         command.set_defaults(benchmark=benchmark)
         for keyword in list(inspect.signature(benchmark).parameters.values())[1:]:
             add_option(command, keyword.name, keyword.default)
