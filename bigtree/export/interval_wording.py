@@ -8,7 +8,6 @@ from bigtree.export.wording import Wording, decimals_for, effect_text, percent_t
 from bigtree.tree.criteria import ABSOLUTE
 from bigtree.tree.intervals import Estimate
 from bigtree.tree.node_intervals import NodeIntervals
-from bigtree.tree.stats import HELD_OUT
 
 FAILS = "does not hold up"
 
@@ -33,10 +32,9 @@ class IntervalWording(Wording):
 
     def held_out(self, node: int) -> str:
         """Return a text such as "held out 41.0% (36.0% to 46.1%) on 400 rows", which ends in any mark."""
-        if HELD_OUT[0] not in self.model.nodes.stats.figures:
-            return ""
         _, held_out, rows = self.intervals
-        assert held_out and rows is not None
+        if held_out is None or rows is None:
+            return ""
         if not np.isfinite((own := held_out.at(node)).value).all():
             return f"held out {rows_text(rows[node])}"
         values = ", ".join(map(self.figure, range(len(own.value)), own.value, own.high - own.low))

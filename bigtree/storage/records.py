@@ -68,12 +68,7 @@ def from_bytes(data: bytes, base: Location, types: Iterable[type]) -> Any:
             case "file" if ".." not in content[0]:  # No path may lead out of the folder.
                 path, dtype, offset, size = content
                 return InFile(WorkingFile((base / path).path, lasting=True), np.dtype(dtype), offset, size)
-        record_type = known[kind]
-        if dataclasses.is_dataclass(record_type):
-            return record_type(
-                **{each.name: decode(item) for each, item in zip(dataclasses.fields(record_type), content, strict=True)}
-            )
-        return record_type(*map(decode, content))
+        return known[kind](*map(decode, content))
 
     return decode(json.loads(text.tobytes()))
 

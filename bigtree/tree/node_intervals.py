@@ -8,7 +8,7 @@ from bigtree.tree.criteria import ABSOLUTE, POISSON
 from bigtree.tree.evidence import estimated_squares
 from bigtree.tree.intervals import Estimate, mean_estimates, rate_estimates
 from bigtree.tree.model import SCORE, Model
-from bigtree.tree.stats import HELD_OUT
+from bigtree.tree.stats import HELD_OUT, Stats
 
 
 class NodeIntervals(NamedTuple):
@@ -26,9 +26,10 @@ class NodeIntervals(NamedTuple):
     def of(cls, model: Model) -> "NodeIntervals":
         """Return those of a single tree."""
         figures = model.nodes.stats.figures
-        if model.is_regression:
+        if "low" in figures:
+            training = Estimate(_values(model.nodes.stats), figures["low"], figures["high"])
+        elif model.is_regression:
             training = _means(model)
-            training = Estimate(training.value, figures.get("low", training.low), figures.get("high", training.high))
         else:
             nodes, targets = np.arange(len(model.nodes))[:, None], np.arange(len(model.targets))
             training = ClassRates(model).at(nodes, targets, shown_classes(model))
@@ -86,13 +87,18 @@ def with_intervals(model: Model) -> Model:
     return model.with_nodes(nodes.as_saved())
 
 
+def _values(stats: Stats) -> np.ndarray:
+    """Return [node, target] the value of each regression node, or NaN if it has no rows."""
+    return np.where(stats.rows[:, None] > 0, stats.value[:, :, 0], np.nan)
+
+
 @np.errstate(all="ignore")
 def _means(model: Model) -> Estimate:
     """Return the estimates [node, target] that a tree's statistics give. A file has no squares or skewness."""
     stats, criterion, squares = model.nodes.stats, model.criterion, model.nodes.stats.squares
     if squares is None and (model.settings.get("weight") or criterion.code == POISSON):
         squares = estimated_squares(model.nodes, criterion)
-    means, weights = np.where(stats.rows[:, None] > 0, stats.value[:, :, 0], np.nan), stats.weight[:, None]
+    means, weights = _values(stats), stats.weight[:, None]
     unit, center, variance = (1, means, stats.impurity) if squares is None else squares.transpose(2, 0, 1)
     evidence = weights / unit / model.draw_noise * np.ones_like(means)
     if criterion.code == ABSOLUTE or model.targets[0] is SCORE:  # Neither a median nor a step is a mean.

@@ -1,7 +1,7 @@
 """The statistics of the training rows in each node."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -39,7 +39,7 @@ class Stats:
     value: np.ndarray
     counts: np.ndarray
     squares: np.ndarray | None = None
-    figures: dict[str, np.ndarray] = field(default_factory=dict, kw_only=True)
+    figures: dict[str, np.ndarray] = field(default_factory=dict)
 
     @classmethod
     def of_classes(cls, criterion: str, value: np.ndarray, counts: np.ndarray | None = None) -> "Stats":
@@ -56,9 +56,10 @@ class Stats:
     @classmethod
     def joined(cls, parts: Sequence["Stats"]) -> "Stats":
         """Return the statistics of several sets of nodes, one after another."""
-        arrays = map(np.concatenate, zip(*(part.arrays for part in parts), strict=False))
+        arrays: Iterable[Any] = map(np.concatenate, zip(*(part.arrays for part in parts), strict=False))
         names = [name for name in parts[0].figures if all(name in part.figures for part in parts)]
-        return cls(*arrays, figures={name: np.concatenate([part.figures[name] for part in parts]) for name in names})
+        figures = {name: np.concatenate([part.figures[name] for part in parts]) for name in names}
+        return replace(cls(*arrays), figures=figures)
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -73,8 +74,8 @@ class Stats:
 
     def map(self, function: Callable[[np.ndarray], np.ndarray]) -> "Stats":
         """Return the statistics whose arrays a function makes of these."""
-        figures = {name: function(array) for name, array in self.figures.items()}
-        return Stats(*map(function, self.arrays), figures=figures)
+        arrays: Iterable[Any] = map(function, self.arrays)
+        return replace(Stats(*arrays), figures={name: function(array) for name, array in self.figures.items()})
 
     def with_figures(self, **figures: np.ndarray) -> "Stats":
         """Return the statistics with some more figures, which may have any shape after their first axis."""

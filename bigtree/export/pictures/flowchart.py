@@ -55,8 +55,8 @@ def colours(model: Model) -> list[str]:
     """Return each node's colour.
 
     It deepens with the rate of the positive class or, in regression, with the prediction. Otherwise it is the predicted
-    class's, and paler where the node is less pure. An effect is blue if it is positive and red if not, and deepens with
-    its size.
+    class's, and paler where the node is less pure. An effect is blue if it is positive and orange if not, and deepens
+    with its size.
     """
     if model.experiment:
         effects = model.prediction[:, 0]

@@ -100,10 +100,9 @@ def _plain_columns(model: Model) -> pa.Table:
         columns += _interval_columns(model)
     for level, values in zip(model.quantile_levels, model.node_quantiles.T, strict=True):
         columns.append((quantile_name(level), model.targets[0].decode(values)))
-    for figure, name in ("arm_rows", "rows"), ("arm_values", "value"):
-        if model.experiment:
-            values = stats.figures[figure].astype(np.int64 if name == "rows" else float)
-            columns += zip((f"control_{name}", f"treated_{name}"), values.T, strict=True)
+    if model.experiment:
+        columns += zip(("control_rows", "treated_rows"), stats.figures["arm_rows"].astype(np.int64).T, strict=True)
+        columns += zip(("control_value", "treated_value"), stats.figures["arm_values"].T, strict=True)
     return pa.table([column for _, column in columns], [name for name, _ in columns])
 
 

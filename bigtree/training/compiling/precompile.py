@@ -78,9 +78,8 @@ def precompile(survey: Survey, params: Params, context: Context) -> None:
         stages += tuple(wide_stages(problem, rows) if streams else ())
     if weighs_evidence(params) or params["count"]:
         stages += (PILOT,)
-    if (
-        weighs_evidence(params) and params["count"] and not params["treatment"]
-    ):  # The pilot's sample has a row for each copy.
+    # The pilot's sample has a row for each copy.
+    if weighs_evidence(params) and params["count"] and not params["treatment"]:
         stages += tuple(
             growth_stages(survey.problem(params | {"count": None, "weighted_splits": False}), streams=False)
         )
@@ -95,9 +94,8 @@ def precompile(survey: Survey, params: Params, context: Context) -> None:
     stages = tuple(dict.fromkeys(stages))
     if not workers.share_memory:
         workers.prelude = partial(_prepare_worker, context.resources, stages)
-        stages = tuple(
-            each for each in stages if each in (RAISING, PILOT, PRUNING, QUANTILES) or is_boosting(params)
-        )  # for the driver
+        on_driver = RAISING, PILOT, PRUNING, QUANTILES
+        stages = tuple(each for each in stages if each in on_driver or is_boosting(params))
     if _must_compile(stages):
         with workers.progress.phase("compiling, which only the first such run does", 0):
             workers.everywhere(release_memory)

@@ -82,10 +82,8 @@ def open_inputs(
     The columns whose categories a starting tree has `listed` are categorical, and keep any order that they have.
     """
     targets, task = names_in(target), choice("task", given["task"], TASKS) if "task" in given else None
-    if not task and (
-        params["criterion"] == "poisson" or params["quantile"]
-    ):  # A few different counts would be taken for classes.
-        task = "regression"
+    if not task and (params["criterion"] == "poisson" or params["quantile"]):
+        task = "regression"  # A few different counts would be taken for classes.
     if treatment := names_in(params["treatment"]):
         if treatment[0] in (*targets, *names_in(given.get("feature")), *names_in(given.get("ignore"))):
             raise BigtreeError(
